@@ -1,0 +1,27 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of other people's files, which lies beside the checkout and never in it."""
+    if not (SHARED / "real-files").is_dir():
+        if os.environ.get("TILTYARD_REQUIRE_SHARED"):
+            pytest.fail(f"{SHARED} is missing")
+        pytest.skip("needs the reference files in ../shared")
+    return SHARED
