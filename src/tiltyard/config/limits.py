@@ -1,0 +1,40 @@
+"""How large a config may be. Each limit is far beyond real files, and bounds time and memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tiltyard.errors import ConfigError
+
+MAX_BYTES = 500_000
+MAX_DEPTH = 32
+MAX_VALUES = 30_000  # keys included, once aliases and defaults are expanded
+MAX_TEXT = 5_000  # characters in one value
+MAX_BEHAVIORS = 250
+
+TOO_DEEP = f"nesting goes beyond {MAX_DEPTH} levels, or an alias refers to itself."
+TOO_MANY = f"the config expands to over {MAX_VALUES:,} keys and values, which is the limit."
+
+
+def weight(value: object) -> int:
+    """Long text counts as several values, or aliases could multiply it without bound."""
+    return 1 + len(value) // 50 if isinstance(value, str) else 1
+
+
+def admit(data: Any, where: str, copies: int = 1) -> None:
+    """Refuse data if so many copies of it are too much, without looking at more than that."""
+    total, waiting = 0, [data]
+    while waiting:
+        value = waiting.pop()
+        total += weight(value)
+        if isinstance(value, Mapping):
+            waiting += [*value, *value.values()]
+        elif isinstance(value, list | tuple):
+            waiting += value
+        if (total + len(waiting)) * copies > MAX_VALUES:
+            raise ConfigError(f"{where}: {TOO_MANY}")
+
+
+def admit_behaviors(count: int, defaults: Any, where: str) -> None:
+    if count > MAX_BEHAVIORS:
+        raise ConfigError(f"{where}: there are {count:,} behaviors. The limit is {MAX_BEHAVIORS}.")
+    admit(defaults, where, copies=count)

@@ -1,0 +1,105 @@
+"""Warnings about settings that load, but probably do not do what their author expects."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.places import KeyPath, did_you_mean
+from tiltyard.config.section import Section
+from tiltyard.config.settings import Settings
+from tiltyard.config.values import is_null, is_on
+
+Notices = Iterator[tuple[KeyPath, str]]
+
+
+def notices(settings: Settings, written: dict[str, Any]) -> Notices:
+    """Each doubtful setting's keys, and what to say. `written` is the data behind `settings`."""
+    yield from _checkpoints(written.get("checkpoint_settings"))
+    yield from _curricula(settings, written.get("environment_parameters"))
+    yield from truncations(settings, written, ())
+    if settings.default_settings:
+        keys = ("default_settings",)
+        yield from _behavior(settings.default_settings, written["default_settings"], keys)
+    for name, behavior in settings.behaviors.items():
+        if "?team=" in name:
+            yield ("behaviors", name), f"{name!r} will match no behavior. Leave out the team."
+        yield from _behavior(behavior, written["behaviors"][name], ("behaviors", name))
+
+
+def _get(data: Any, *keys: str) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _checkpoints(written: Any) -> Notices:
+    at = ("checkpoint_settings",)
+    load, resume = is_on(_get(written, "load_model")), is_on(_get(written, "resume"))
+    if load:
+        yield (*at, "load_model"), "this is now called resume, and is treated as that."
+    if is_on(_get(written, "train_model")):
+        yield (*at, "train_model"), "this is not needed: training is the default."
+    if (load or resume) and not is_null(_get(written, "initialize_from")):
+        yield (*at, "initialize_from"), "the run resumes, so initialize_from is ignored."
+
+
+def _curricula(settings: Settings, written: Any) -> Notices:
+    guess_at = cache(lambda name: did_you_mean(name, settings.behaviors))
+    for name, parameter in settings.environment_parameters.items():
+        at = ("environment_parameters", name, "curriculum")
+        lessons = _get(written, name, "curriculum")
+        if lessons and not is_null(_get(lessons[-1], "completion_criteria")):
+            keys = (*at, len(lessons) - 1, "completion_criteria")
+            yield keys, "the last lesson never ends, so its completion_criteria are ignored."
+        for index, lesson in enumerate(parameter.curriculum):
+            criteria = lesson.completion_criteria
+            if criteria is None:
+                continue
+            measured = settings.behaviors.get(criteria.behavior, settings.default_settings)
+            if criteria.measure == "elo" and measured and not measured.self_play:
+                yield (
+                    (*at, index, "completion_criteria", "measure"),
+                    f"{criteria.behavior!r} has no self_play, so no ELO can end this lesson.",
+                )
+            if criteria.behavior in settings.behaviors:
+                continue
+            guess = guess_at(criteria.behavior)
+            if guess or not settings.default_settings:  # defaults can cover any name
+                yield (
+                    (*at, index, "completion_criteria", "behavior"),
+                    f"{criteria.behavior!r} is not listed under behaviors, "
+                    f"so this lesson may never end.{guess}",
+                )
+
+
+def _behavior(behavior: BehaviorSettings, written: Any, at: KeyPath) -> Notices:
+    batch, buffer = behavior.hyperparameters.batch_size, behavior.hyperparameters.buffer_size
+    if batch > buffer:
+        yield (
+            (*at, "hyperparameters", "batch_size"),
+            f"batch_size ({batch}) exceeds buffer_size ({buffer}), so no batch can be filled. "
+            f"Raise buffer_size to at least {batch}.",
+        )
+    if behavior.self_play and not 0 <= behavior.self_play.play_against_latest_model_ratio <= 1:
+        key = "play_against_latest_model_ratio"
+        yield (*at, "self_play", key), f"{key} is a chance, so it should be from 0 to 1."
+    for name, signal in behavior.reward_signals.enabled().items():
+        keys = (*at, "reward_signals", name)
+        if not 0 <= signal.gamma <= 1:
+            yield (*keys, "gamma"), "gamma is a discount, so it should be from 0 to 1."
+        if not is_null(_get(written, "reward_signals", name, "encoding_size")):
+            yield (
+                (*keys, "encoding_size"),
+                "encoding_size is deprecated, and counts only if network_settings is absent. "
+                "Use network_settings.hidden_units.",
+            )
+
+
+def truncations(resolved: object, written: Any, at: KeyPath) -> Notices:
+    """ML-Agents drops an integer setting's fraction, which turns a German 1.024 into 1."""
+    if isinstance(resolved, Section | dict):
+        for key, value in dict(resolved).items():
+            yield from truncations(value, _get(written, key), (*at, key))
+    elif type(resolved) is int and isinstance(written, float) and not written.is_integer():
+        yield at, f"{at[-1]} is a whole number, so {written} counts as {resolved}."

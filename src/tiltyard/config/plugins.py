@@ -1,0 +1,50 @@
+"""Trainer types that other packages install."""
+
+from functools import cache
+from typing import Any
+
+from pydantic import create_model
+
+from tiltyard.config.hyperparameters import HYPERPARAMETERS, Hyperparameters, PluginHyperparameters
+from tiltyard.config.values import Real, Switch, Text, Whole
+from tiltyard.errors import ConfigError
+
+_KINDS: dict[type, Any] = {bool: Switch, int: Whole, float: Real, str: Text}
+
+
+def hyperparameters_of(trainer_type: object) -> type[Hyperparameters] | None:
+    """None if there is no such trainer. Only a name that is not built in loads a plug-in."""
+    name = str(trainer_type).strip().lower()
+    if name in HYPERPARAMETERS:
+        return HYPERPARAMETERS[name]
+    plugin = trainer_plugin(name)
+    return plugin and _section_for(plugin)
+
+
+def trainer_plugin(name: str) -> Any:
+    from importlib.metadata import entry_points  # slow to import, and seldom needed
+
+    for entry in entry_points(group="tiltyard.trainer_types"):
+        if entry.name.lower() == name:
+            try:
+                return entry.load()
+            except Exception as error:  # whatever the plug-in's own code raises
+                raise ConfigError(
+                    f"The plug-in for trainer_type {name} ({entry.value}) cannot be loaded: "
+                    f"{error!r}. Repair or reinstall its package."
+                ) from error
+    return None
+
+
+@cache
+def _section_for(plugin: Any) -> type[PluginHyperparameters]:
+    fields: dict[str, Any] = {}
+    for key, default in getattr(plugin, "defaults", {}).items():
+        if type(default) not in _KINDS:
+            raise ConfigError(
+                f"The plug-in {plugin.__name__} gives {key} the default {default!r}. It must be a "
+                "number, a boolean or text."
+            )
+        common = PluginHyperparameters.model_fields.get(key)
+        fields[key] = common.rebuild_annotation() if common else _KINDS[type(default)], default
+    return create_model(plugin.__name__, __base__=PluginHyperparameters, **fields)

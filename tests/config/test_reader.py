@@ -1,0 +1,156 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tiltyard.config.loading import load_settings
+from tiltyard.errors import ConfigError
+
+CLEAN = """\
+behaviors:
+  Café:  # the waiter
+    trainer_type: ppo
+    max_steps: 50000000
+    threaded: false
+    hyperparameters:
+      learning_rate: 0.0001
+"""
+BLOCK = {
+    "trainer_type": "ppo",
+    "max_steps": 50_000_000,
+    "threaded": False,
+    "hyperparameters": {"learning_rate": 0.0001},
+}
+DATA = {"behaviors": {"Café": BLOCK}}
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+SPELLINGS = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace("  ", "\t").replace(": ", ":\t"),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0"),
+    "fences": f"```yaml\n{CLEAN}```\n",
+    "document marks": f"---\n{CLEAN}---\n",
+    "exponents": CLEAN.replace("50000000", "5e7").replace("0.0001", "1e-4"),
+    "signed exponents": CLEAN.replace("50000000", "5.0e+7").replace("0.0001", "1.E-4"),
+    "underscores": CLEAN.replace("50000000", "50_000_000"),
+    "quotes": CLEAN.replace("50000000", "'50000000'").replace("false", '"false"'),
+    "capitals": CLEAN.replace("ppo", "PPO").replace("false", "FALSE"),
+    "off": CLEAN.replace("false", "off"),
+    "None": CLEAN + "    self_play: None\n    init_path: None\n",
+    "empty sections": CLEAN + "    network_settings:\n    reward_signals:\nenv_settings:\n",
+    "empty extrinsic": CLEAN + "    reward_signals:\n      extrinsic:\n",
+    "json": json.dumps(DATA, separators=(",", ":")),
+    "json with tabs": json.dumps(DATA, indent="\t"),
+    "json with commas and comments": "// mine\n" + json.dumps(DATA).replace("}", ",}"),
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_encodings(load, encoding):
+    assert load(CLEAN.encode(encoding)) == load_settings(DATA)
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_spellings(load, caplog, name):
+    assert load(SPELLINGS[name].encode()) == load_settings(DATA)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "gbk", "cp949", "cp1251"])
+def test_comments_in_any_code_page(load, encoding):
+    comment = "# шаги\n".encode(encoding)
+    assert load(comment + CLEAN.encode("cp1252")) == load_settings(DATA)
+
+
+def test_a_narrow_locale_changes_nothing_and_errors_have_no_traceback(tmp_path):
+    path = tmp_path / "c.yaml"
+    path.write_text(CLEAN.replace("ppo", "選手"), encoding="utf-8-sig")
+    narrow = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "tiltyard", "check", path]
+    result = subprocess.run(
+        command, env=narrow | {"PYTHONIOENCODING": "ascii"}, capture_output=True
+    )
+    (line,) = result.stderr.decode("ascii").splitlines()
+    assert result.returncode == 1
+    assert line.endswith(
+        r"c.yaml:3: trainer_type must be 'ppo', 'sac' or 'poca', not '\u9078\u624b'."
+    )
+
+
+def test_step_counts_beyond_64_bits(load):
+    assert load("default_settings: {max_steps: 2e31}").behavior("A").max_steps == int(2e31)
+
+
+def test_names_and_arguments_are_text(load):
+    loaded = load("behaviors: {007: , No: }\nenv_settings: {env_args: [--n, 3, 0.5, 1e5]}")
+    assert list(loaded.behaviors) == ["007", "No"]
+    assert loaded.env_settings.env_args == ("--n", "3", "0.5", "1e5")
+
+
+def test_arguments_on_one_line_are_split(load):
+    loaded = load("env_settings:\n  env_args: --log 'C:\\my logs' a\\b")
+    assert loaded.env_settings.env_args == ("--log", "C:\\my logs", "a\\b")
+
+
+@pytest.mark.parametrize("written", ["{0}", "'{0}'", '"{0}"', "{1}"])
+@pytest.mark.parametrize("path", ["C:\\Users\\new\\b.exe", "builds\\new\\ball"])
+def test_windows_paths(load, written, path):
+    text = "env_settings:\n  env_path: " + written.format(path, json.dumps(path))
+    assert load(text).env_settings.env_path == path
+
+
+def test_anchors_and_merge_keys(load):
+    loaded = load("""
+        behaviors:
+          A: &a {max_steps: 1, time_horizon: 1}
+          B: &b {max_steps: 2, summary_freq: 2}
+          C: {time_horizon: 3, <<: [*a, *b]}
+          D: *a
+    """)
+    c = loaded.behavior("C")
+    assert (c.max_steps, c.summary_freq, c.time_horizon) == (1, 2, 3)
+    assert loaded.behavior("D") == loaded.behavior("A")
+
+
+def test_the_last_of_duplicate_keys_wins_with_a_warning(load, caplog):
+    assert load("env_settings:\n  seed: 1\n  seed: 2").env_settings.seed == 2
+    assert caplog.messages == ["c.yaml:3: 'seed' is also on line 2, which is ignored. Keep one."]
+
+
+@pytest.mark.parametrize("text", ["", "# later\n", "---\n", "{}"])
+def test_an_empty_file_gives_the_defaults_with_a_warning(load, caplog, text):
+    assert load(text) == load_settings()
+    assert "c.yaml is empty" in caplog.text
+
+
+REFUSALS = {
+    "conflict": ("a: 1\n<<<<<<< HEAD\n", ":2: this is a merge-conflict marker"),
+    "tab": ("a:\n  b: 1\n\tc: 2\n", ":3: this line is indented with a tab"),
+    "indentation": ("a:\n    b: 1\n  c: 2\n", ":3: invalid YAML"),
+    "no colon": ("a: 1\nb 2\nc: 3\n", ":2: invalid YAML"),
+    "open quote": ("a: 'b\nc: 3\n", ":1: invalid YAML"),
+    "no anchor": ("a: *b\n", "Define it with &name"),
+    "two documents": ("a: 1\n---\nb: 2\n", ":3: a second document"),
+    "python tag": ("a: !!python/object:a.B {}\n", ":1: the tag"),
+    "template": ("a: {{steps}}\n", ":1: a key must be plain text"),
+    "control character": ("a: 1\nb: \x01\n", ":2: there is a control character"),
+    "a list": ("- a\n", "Check that it is the right file"),
+    "decimal comma": ("engine_settings:\n  time_scale: 0,5\n", ":2: time_scale must be a number"),
+    "thousands": ("default_settings:\n  max_steps: 500,000\n", ":2: max_steps must be a number"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSALS)
+def test_refusals(refusal, name):
+    text, expected = REFUSALS[name]
+    assert expected in refusal(text.encode())
+
+
+def test_a_missing_file_suggests_its_neighbour(tmp_path):
+    (tmp_path / "ball.yaml").touch()
+    with pytest.raises(ConfigError, match=r"no config file at .* Did you mean 'ball.yaml'"):
+        load_settings(tmp_path / "ball.yml")
+    with pytest.raises(ConfigError, match="is a folder"):
+        load_settings(tmp_path)
