@@ -1,0 +1,227 @@
+"""Objects that live on the nodes of a Ray cluster. No other module imports Ray."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import grpc
+
+from tiltyard.config.settings import Settings
+from tiltyard.errors import ConfigError, RunError, TiltyardError
+from tiltyard.version import __version__
+
+try:
+    import ray
+except ImportError as error:
+    raise ConfigError(
+        '--ray needs Ray, which is an extra. In Tiltyard\'s folder, run: pip install ".[ray]"'
+    ) from error
+
+logger = logging.getLogger(__name__)
+
+PIECE_BYTES = 8 * 2**20  # the most of a file that one call carries
+
+_CONNECT_SECONDS = 5
+_POLL_SECONDS = 0.5
+_NOTICE_SECONDS = 20  # longer than an actor takes to start where there is room for it
+
+
+class Lost(Exception):
+    """An actor has died, alone or with its node."""
+
+
+class Actor:
+    """The driver's handle on one remote object. Calls to it are carried out in order."""
+
+    def __init__(self, handle: Any, node: str) -> None:
+        self._handle = handle
+        self.node = node  # its machine's name
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return self.send(method, *arguments)()
+
+    def send(self, method: str, *arguments: Any) -> Callable[[], Any]:
+        """Returns at once, with a function that waits for the result."""
+        _require_connection()
+        promise = self._handle.call.remote(method, *arguments)
+        return lambda: _result(promise, self.node)
+
+    def kill(self) -> None:
+        if ray.is_initialized():
+            ray.kill(self._handle)
+
+
+class _Host:
+    """What Ray runs. It meets the driver before it is given any of the driver's classes."""
+
+    def greet(self) -> tuple[str, str]:
+        return socket.gethostname(), __version__
+
+    def build(self, kind: Callable[[], object]) -> None:
+        self._guest = kind()
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._guest, method)(*arguments)
+
+
+class Cluster:
+    """A connection, and the resources that each actor asks for. Actors end with this process."""
+
+    def __init__(self, settings: Settings) -> None:
+        wanted = settings.experiment_settings
+        self._needs = {"CPU": wanted.ray_cpus, "GPU": wanted.ray_gpus}
+        self.request = f"--ray-cpus {wanted.ray_cpus:g} and --ray-gpus {wanted.ray_gpus:g}"
+        if any(need and need < 0.001 for need in self._needs.values()) or (
+            wanted.ray_gpus > 1 and wanted.ray_gpus % 1
+        ):
+            raise ConfigError(
+                f"Ray cannot give {self.request}. Ask for at least 0.001, and for whole GPUs "
+                "above 1."
+            )
+        self._hosts = ray.remote(
+            num_cpus=wanted.ray_cpus, num_gpus=wanted.ray_gpus, scheduling_strategy="SPREAD"
+        )(_Host)
+        self._patience = settings.env_settings.timeout_wait
+        self._notices: set[str] = set()
+        self._is_ours = not ray.is_initialized()  # or the user's program has connected already
+        if self._is_ours:
+            _connect(str(wanted.ray), settings.where("experiment_settings", "ray"), settings.debug)
+
+    def room(self) -> int:
+        """How many actors fit on the living nodes, if nobody else uses them."""
+        needs = [(name, need) for name, need in self._needs.items() if need]
+        return sum(
+            min(int(node.get(name, 0) / need + 1e-6) for name, need in needs) for node in _nodes()
+        )
+
+    def require_room(self, count: int, what: str) -> int:
+        """Returns `room`. Ray itself would wait for ever for a node that fits."""
+        if (room := self.room()) < count:
+            sizes = [
+                f"{each.get('CPU', 0):g} CPUs and {each.get('GPU', 0):g} GPUs" for each in _nodes()
+            ]
+            self.close()
+            raise ConfigError(
+                f"With {self.request}, the Ray cluster has room for {room} {what}, which is too "
+                f"few. Ask for less, or add nodes. Its nodes have: {'; '.join(sizes)}."
+            )
+        return room
+
+    def place(self, kind: Callable[[], object], cancelled: threading.Event) -> Actor:
+        """Wait for room, and make a `kind()` there. If `cancelled` is set first, it is `Lost`."""
+        _require_connection()
+        handle: Any = self._hosts.remote()
+        try:
+            greeting = handle.greet.remote()
+            self._wait(greeting, cancelled)
+            node, version = _result(greeting, "a node")
+            if version != __version__:
+                raise RunError(
+                    f"The Ray node {node} has Tiltyard {version}, and this machine has "
+                    f"{__version__}. Install the same version on every node."
+                )
+            _result(handle.build.remote(kind), node)
+        except BaseException:
+            Actor(handle, "").kill()
+            raise
+        return Actor(handle, node)
+
+    def close(self) -> None:
+        if self._is_ours:
+            self._is_ours = False
+            ray.shutdown()
+
+    def _wait(self, greeting: Any, cancelled: threading.Event) -> None:
+        started = had_room = time.monotonic()
+        while not ray.wait([greeting], timeout=_POLL_SECONDS)[0]:
+            now = time.monotonic()
+            if cancelled.is_set():
+                raise Lost("Ray had yet to find room for it.")
+            if self.room():
+                had_room = now
+                if now - started > _NOTICE_SECONDS:
+                    self._tell("Some work is waiting for the Ray cluster to have room for it.")
+            elif now - had_room < self._patience:
+                self._tell(f"No Ray node with {self.request} is left. Waiting for one to join.")
+            else:
+                raise RunError(
+                    f"The Ray cluster has had no node with {self.request} for {self._patience} s "
+                    "(--timeout-wait). Checkpoints that arrived are kept. Add a node, and resume."
+                )
+
+    def _tell(self, notice: str) -> None:
+        if notice not in self._notices:
+            self._notices.add(notice)
+            logger.warning("%s", notice)
+
+
+def _require_connection() -> None:
+    """For threads that outlast it. Ray would answer them by starting a cluster of its own."""
+    if not ray.is_initialized():
+        raise Lost("The connection to Ray was closed.")
+
+
+def _nodes() -> list[dict[str, float]]:
+    nodes: Callable[[], list[dict[str, Any]]] = ray.nodes
+    return [node["Resources"] for node in nodes() if node["Alive"]]
+
+
+def _result(promise: Any, node: str) -> Any:
+    _require_connection()
+    try:
+        return ray.get(promise)
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", None)
+        if isinstance(cause, TiltyardError):
+            raise type(cause)(f"On the Ray node {node}: {cause}") from None
+        if getattr(error, "actor_init_failed", False):
+            raise RunError(
+                f"A Ray node cannot load Tiltyard: {str(error).strip().splitlines()[-1]}. Install "
+                f"Tiltyard {__version__} for the Python that runs Ray, on every node."
+            ) from error
+        if isinstance(error, ray.exceptions.RayTaskError):  # such as a full disk
+            raise RunError(f"On the Ray node {node}: {type(cause).__name__}: {cause}") from error
+        raise Lost(f"Its Ray actor on {node} was lost.") from error
+
+
+def _connect(address: str, where: str, debug: bool) -> None:
+    # Ray replaces this handler with one that exits without saving.
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        if address != "auto":
+            _knock(address, where)
+        level = logging.INFO if debug else logging.ERROR
+        ray.init(address, logging_level=level, log_to_driver=debug)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise ConfigError(
+            f"{where}: cannot join a Ray cluster at {address}: {str(error).rstrip('.')}. Start one "
+            "with `ray start --head`, and make this machine one of its nodes with `ray start "
+            "--address`."
+        ) from error
+    finally:
+        with suppress(ValueError, TypeError):  # not the main thread, or not Python's handler
+            signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _knock(address: str, where: str) -> None:
+    """Ray would keep trying a wrong address for many minutes."""
+    parts = urlsplit(f"//{address}")
+    if "/" in address or not (parts.hostname and address.rpartition(":")[2].isdecimal()):
+        raise ConfigError(
+            f"{where}: {address!r} is not a Ray cluster's address. Give the HOST:PORT that "
+            "`ray start --head` printed, or auto."
+        )
+    socket.create_connection((parts.hostname, parts.port or 0), _CONNECT_SECONDS).close()
+    if os.environ.get("RAY_USE_TLS", "").lower() not in ("1", "true"):
+        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+            try:
+                grpc.channel_ready_future(channel).result(_CONNECT_SECONDS)
+            except grpc.FutureTimeoutError:
+                raise ConnectionError("another program has that port") from None

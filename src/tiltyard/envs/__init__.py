@@ -1,0 +1,1 @@
+"""Where agents live: Unity players, Gymnasium environments and built-in games."""

@@ -1,0 +1,119 @@
+"""The one interface between training and every kind of game."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.config.parameters import Sampler
+from tiltyard.specs import BehaviorSpec
+
+# Agent and group ids are unique across players: the player's index sits above this many bits.
+PLAYER_SHIFT = 32
+
+
+@dataclass(slots=True)
+class Steps:
+    """What the agents of one behavior report, one row each. The receiver may keep the arrays.
+
+    The first `ended` rows close an episode and hold its last observation. Each later row waits
+    for an action. An id appears at most once in each part, so an agent can end one episode and
+    open the next in the same `Steps`.
+    """
+
+    ended: int
+    agent_id: NDArray[np.int64]  # [rows]
+    observations: tuple[NDArray[Any], ...]  # [rows, *shape] for each sensor
+    reward: NDArray[np.float32]  # [rows] earned since the agent's previous row
+    # [rows] True where the episode really finished. An ended row without it was truncated.
+    terminated: NDArray[np.bool_]
+    # [rows, sum of branches] True where the choice is allowed. None allows everything.
+    action_mask: NDArray[np.bool_] | None = None
+    team: NDArray[np.int64] | None = None  # [rows] None puts everyone in team 0
+    group_id: NDArray[np.int64] | None = None  # [rows] 0, or None, for no group
+    group_reward: NDArray[np.float32] | None = None  # [rows] given whenever group_id is
+
+    def __len__(self) -> int:
+        return len(self.agent_id)
+
+    def take(self, rows: NDArray[np.int64], *, ended: int | None = None) -> "Steps":
+        """Some of the rows: in ascending order, or else with the number that end, which lead."""
+        optional = self.action_mask, self.team, self.group_id, self.group_reward
+        columns: list[Any] = [None if column is None else column[rows] for column in optional]
+        return Steps(
+            int(rows.searchsorted(self.ended)) if ended is None else ended,
+            self.agent_id[rows],
+            tuple(sensor[rows] for sensor in self.observations),
+            self.reward[rows],
+            self.terminated[rows],
+            *columns,
+        )
+
+
+@dataclass(slots=True)
+class Actions:
+    """The answer to a `Steps`: one row for each waiting agent, in the same order."""
+
+    continuous: NDArray[np.float32]  # [waiting, continuous] within the spec's bounds
+    discrete: NDArray[np.int64]  # [waiting, branches]
+
+
+class Aggregation(IntEnum):
+    """How a statistic's values combine between two summaries. The numbers are Unity's."""
+
+    AVERAGE = 0
+    MOST_RECENT = 1
+    SUM = 2
+    HISTOGRAM = 3
+
+
+class Stat(NamedTuple):
+    """A figure that the game reports about itself."""
+
+    name: str
+    value: float
+    aggregation: Aggregation = Aggregation.AVERAGE
+
+
+@dataclass(slots=True)
+class Tick:
+    """All that an environment has to say at one moment."""
+
+    steps: Mapping[str, Steps]  # by behavior; those with no rows are left out
+    stats: Sequence[Stat] = ()
+    # Players that were restarted: their agents vanished before any of these steps.
+    lost_players: Sequence[int] = ()
+
+
+class GameClosed(Exception):
+    """The user closed the game. Training saves and ends as a success."""
+
+
+class Environment(Protocol):
+    """Agents, batched by behavior. Any may join or leave, and each decides at its own pace.
+
+    Call `reset`, then `receive` and `send` in turn. They are apart so that the caller can work
+    while the game simulates.
+    """
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        """The behaviors so far. One is here by the time a `Tick` first holds it."""
+
+    def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        """Set environment parameters. They reach the game with the next `send` or `reset`."""
+
+    def reset(self) -> None:
+        """Restart every agent, in place of a `send` or after one. Open episodes get no last row."""
+
+    def receive(self) -> Tick:
+        """Wait until some agents have something to report."""
+
+    def send(self, actions: Mapping[str, Actions]) -> None:
+        """Answer the last `Tick`. A behavior with no waiting agent may be left out."""
+
+    def close(self) -> None:
+        """Release everything, child processes included. Safe at any moment, and twice."""

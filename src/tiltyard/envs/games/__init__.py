@@ -1,0 +1,1 @@
+"""Small built-in games, vectorised with NumPy."""

@@ -1,0 +1,68 @@
+"""Finding out how many frames an observation stacks, so that a replay buffer can share them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.envs.gymnasium.observations import ObservationCodec
+from tiltyard.specs import SensorSpec
+
+PROBE_STEPS = 8
+
+
+def declared_stack(env: gymnasium.Env[Any, Any]) -> int:
+    """The depth of the environment's `FrameStackObservation` wrapper, or 1."""
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.FrameStackObservation):
+            return int(env.stack_size)
+        env = env.env
+    return 1
+
+
+def probe_stacks(
+    make: Callable[[], gymnasium.Env[Any, Any]], codec: ObservationCodec
+) -> tuple[SensorSpec, ...]:
+    """The codec's sensors, with the stacks that show in a few steps of a spare environment.
+
+    A spare, because stepping one in training would leave a trace in its wrappers' state.
+    """
+    if not any(map(_may_hide_stack, codec.sensors)):
+        return codec.sensors
+    with closing(make()) as env:
+        env.action_space.seed(0)
+        rows = [codec.encode([env.reset(seed=0)[0]])]
+        for _ in range(PROBE_STEPS):
+            observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+            rows.append(codec.encode([observation]))
+            if terminated or truncated:
+                break
+    return tuple(
+        replace(sensor, stack=_depth([row[index][0] for row in rows]))
+        if _may_hide_stack(sensor)
+        else sensor
+        for index, sensor in enumerate(codec.sensors)
+    )
+
+
+def _may_hide_stack(sensor: SensorSpec) -> bool:
+    # Gray and RGB pictures are too common to be worth starting another simulator for.
+    return sensor.kind == "image" and sensor.stack == 1 and sensor.shape[0] not in (1, 3)
+
+
+def _depth(images: Sequence[NDArray[Any]]) -> int:
+    """How many frames slide through these consecutive [channels, height, width] images."""
+    if all(np.array_equal(old, new) for old, new in pairwise(images)):
+        return 1  # a still picture fits any depth
+    channels = len(images[0])
+    for shift in range(1, channels):
+        if channels % shift == 0 and all(
+            np.array_equal(old[shift:], new[:-shift]) for old, new in pairwise(images)
+        ):
+            return channels // shift
+    return 1

@@ -1,0 +1,86 @@
+"""What the two ways of stepping Gymnasium environments have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.config.parameters import Sampler
+from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.gymnasium.observations import Observations
+from tiltyard.envs.rendering import Footage
+from tiltyard.envs.sampling import ParameterDraws
+from tiltyard.specs import BehaviorSpec
+
+Agents = NDArray[np.int64]
+View = tuple[Observations, NDArray[np.bool_] | None]  # what some agents see, and their masks
+
+
+class Stepper(ABC):
+    """Steps some environments, each an agent, and restarts those whose episodes end."""
+
+    spec: BehaviorSpec
+
+    def __init__(self, agents: int, seed: int) -> None:
+        self._everyone = np.arange(agents, dtype=np.int64)
+        self._draws = ParameterDraws(seed)
+        # Environment i is seeded once, with this plus i, so that no two runs share a seed.
+        self._first_seed: int | None = seed * agents
+
+    def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        self._draws.update(parameters)
+
+    def reset(self) -> Steps:
+        observations, mask = self._reset_all(self._first_seed)
+        self._first_seed = None
+        agents = len(self._everyone)
+        reward, terminated = np.zeros(agents, np.float32), np.zeros(agents, np.bool_)
+        return Steps(0, self._everyone, observations, reward, terminated, mask)
+
+    @abstractmethod
+    def step(self, actions: Actions | None) -> Steps:
+        """Carry out the waiting agents' actions, which are None when nobody is waiting."""
+
+    @abstractmethod
+    def render(self) -> Footage:
+        """Of the first environment."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _reset_all(self, first_seed: int | None) -> View: ...
+
+    def _reset_options(self) -> dict[str, Any] | None:
+        """One episode's environment parameters, or None if there are none."""
+        return {name: float(value[0]) for name, value in self._draws.draw(1).items()} or None
+
+    def _roll_over(self, last: Steps, ended: Agents, first: View) -> Steps:
+        """Move the ended agents' rows to the front, and put their next first rows in the gaps."""
+        steps = select(last, ended, self._everyone)
+        opened = len(ended) + ended
+        observations, mask = first
+        for column, values in zip(steps.observations, observations, strict=True):
+            column[opened] = values
+        steps.reward[opened] = 0
+        steps.terminated[opened] = False
+        if steps.action_mask is None and mask is not None:
+            steps.action_mask = np.ones((len(steps), mask.shape[1]), np.bool_)
+        if steps.action_mask is not None:
+            steps.action_mask[opened] = True if mask is None else mask
+        return steps
+
+
+def select(steps: Steps, ended: Agents, waiting: Agents) -> Steps:
+    """Copy these rows, from a `Steps` that has one for each agent."""
+    rows = np.concatenate((ended, waiting))
+    return Steps(
+        len(ended),
+        rows,
+        tuple(column[rows] for column in steps.observations),
+        steps.reward[rows],
+        steps.terminated[rows],
+        None if steps.action_mask is None else steps.action_mask[rows],
+    )

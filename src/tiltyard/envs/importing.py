@@ -1,0 +1,28 @@
+"""Importing the module that holds a user's environment."""
+
+import importlib
+import pkgutil
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from tiltyard.config.places import did_you_mean
+from tiltyard.errors import ConfigError, GameError
+
+
+def import_named(name: str, usage: str) -> ModuleType:
+    """`usage` shows how the name is written in `--env`."""
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise ConfigError(f"{name!r} is not a module name. Write {usage}.")
+    # An installed command, unlike `python`, does not look in the working folder.
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        # Games often carry a version in their name, and a package keeps only the latest.
+        package = name.rpartition(".")[0]
+        folders = getattr(sys.modules.get(package), "__path__", []) if error.name == name else []
+        siblings = [each.name for each in pkgutil.iter_modules(folders, f"{package}.")]
+        advice = did_you_mean(name, siblings) or " Install what is missing, or start in its folder."
+        raise GameError(f"Cannot import {name}: {error}.{advice}") from error

@@ -1,0 +1,60 @@
+"""Environments that run in this process, opened by name: `game:ball`, `gym:CartPole-v1`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from tiltyard.envs.environment import Environment
+from tiltyard.errors import ConfigError
+
+
+def is_local(name: str) -> bool:
+    """Whether `--env NAME` means one of these, rather than the path of a Unity build."""
+    return name.startswith(("game:", "gym:", "pettingzoo:"))
+
+
+def rendering_options(name: str) -> tuple[str, ...]:
+    """What an environment must be opened with to give pictures. Built-in games always can."""
+    return ("render_mode=rgb_array",) if name.startswith(("gym:", "pettingzoo:")) else ()
+
+
+def open_local(
+    name: str, options: Sequence[str] = (), *, copies: int = 1, seed: int = 0
+) -> Environment:
+    """Open `copies` of an environment as one. `options` are `key=value` words."""
+    kind, _, target = name.partition(":")
+    # Imported late, so that each kind loads only its own libraries.
+    if kind == "game":
+        from tiltyard.envs.games.catalog import open_game
+
+        return open_game(target, _parse_options(options), copies=copies, seed=seed)
+    if kind == "gym":
+        from tiltyard.envs.gymnasium.registry import open_registered
+
+        return open_registered(target, _parse_options(options), copies=copies, seed=seed)
+    if kind == "pettingzoo":
+        from tiltyard.envs.pettingzoo.modules import open_module
+
+        return open_module(target, _parse_options(options), copies=copies, seed=seed)
+    raise ConfigError(
+        f"{name!r} is not an in-process environment. Use pettingzoo:MODULE, game:NAME or gym:ID."
+    )
+
+
+def _parse_options(words: Sequence[str]) -> dict[str, Any]:
+    options = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not (key and equals):
+            raise ConfigError(f"--env-args takes key=value words here, and {word!r} is not one.")
+        options[key] = _parse_value(text)
+    return options
+
+
+def _parse_value(text: str) -> Any:
+    # Python users write False, which as text would count as true.
+    as_json = {"True": "true", "False": "false", "None": "null"}.get(text, text)
+    try:
+        return json.loads(as_json)
+    except ValueError:
+        return text

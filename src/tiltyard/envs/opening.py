@@ -1,0 +1,81 @@
+"""From settings to the environment that they name."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tiltyard.config.settings import Settings
+from tiltyard.envs.environment import Environment
+from tiltyard.envs.local import is_local, open_local
+from tiltyard.envs.unity.side_channels import SideChannel
+from tiltyard.errors import ConfigError
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+    from gymnasium.vector import VectorEnv
+
+GymSource: TypeAlias = "Callable[[], Env[Any, Any]] | VectorEnv[Any, Any, Any]"
+
+FROM_PYTHON = "python:"  # the `env_path` of a run whose environment was given as an object
+
+
+def path_and_source(
+    env: "str | PathLike[str] | GymSource | None", *, editor: bool = False
+) -> "tuple[str | None, GymSource | None]":
+    """The `env` of a public function, as an `env_path` and a `source` for `open_environment`."""
+    if env is None:
+        return None, None
+    if editor:
+        raise ConfigError("--editor and --env name two games. Leave one out.")
+    if isinstance(env, str | PathLike):
+        return fspath(env), None
+    return FROM_PYTHON, env
+
+
+def open_environment(
+    settings: Settings,
+    log_folder: Path | None,
+    side_channels: Sequence[SideChannel] = (),
+    source: "GymSource | None" = None,
+) -> Environment:
+    """`source` takes the place of the settings' `env_path`. Imports are late: each kind is slow."""
+    env = settings.env_settings
+    copies, seed = env.num_envs * env.num_areas, env.seed % 2**31
+    if source is None and env.env_path == FROM_PYTHON:
+        raise ConfigError(
+            "This config is from a run whose environment was a Python object. Give it again as "
+            "tiltyard.train(..., env=...), or name one with --env."
+        )
+    is_unity = source is None and not (env.env_path and is_local(env.env_path))
+    if settings.experiment_settings.ray is not None:
+        if not (is_unity and env.env_path):
+            raise ConfigError(
+                f"{settings.where('experiment_settings', 'ray')}: a single run puts only the "
+                "players of a Unity build on Ray, not the Editor or a game in Python. Name a build "
+                "with --env, or leave --ray out."
+            )
+        from tiltyard.envs.remote.players import RemoteEnvironment
+
+        return RemoteEnvironment(settings, log_folder, side_channels)
+    if is_unity:
+        from tiltyard.envs.unity.environment import UnityEnvironment
+
+        return UnityEnvironment(
+            env,
+            settings.engine_settings,
+            seed=env.seed,
+            log_folder=log_folder,
+            side_channels=side_channels,
+            debug=settings.debug,
+        )
+    if side_channels:
+        raise ConfigError("Only Unity games have side channels. Leave side_channels out.")
+    if source is None:
+        return open_local(str(env.env_path), env.env_args or (), copies=copies, seed=seed)
+
+    from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
+
+    # An object has no name of its own, so it takes that of the config's only behavior.
+    name = next(iter(settings.behaviors)) if len(settings.behaviors) == 1 else "Agent"
+    return GymnasiumEnvironment(source, behavior=name, copies=copies, seed=seed)

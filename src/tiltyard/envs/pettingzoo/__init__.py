@@ -1,0 +1,1 @@
+"""PettingZoo games, parallel or turn-based."""

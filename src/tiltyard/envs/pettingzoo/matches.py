@@ -1,0 +1,86 @@
+"""One copy of a game, under either of PettingZoo's two APIs, as reports from its agents."""
+
+from collections.abc import Hashable, Mapping
+from copy import deepcopy
+from typing import Any, NamedTuple, Protocol
+
+
+class Report(NamedTuple):
+    """An agent's request for an action, or the end of its episode."""
+
+    agent: Hashable
+    observation: Any
+    info: Mapping[str, Any]
+    reward: float = 0.0  # since the agent's previous report
+    ended: bool = False
+    terminated: bool = False
+
+
+class Match(Protocol):
+    """The game is over once every report has `ended`.
+
+    Last observations are copies, since the game moves on before they are read and may reuse arrays.
+    """
+
+    def start(self, seed: int | None, options: dict[str, float] | None) -> list[Report]: ...
+
+    def play(self, actions: dict[Hashable, Any]) -> list[Report]: ...
+
+
+class ParallelMatch:
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._waiting: list[Report] = []
+
+    def start(self, seed: int | None, options: dict[str, float] | None) -> list[Report]:
+        seen, infos = self._env.reset(seed=seed, options=options)
+        self._waiting = [Report(each, seen[each], infos.get(each, {})) for each in self._env.agents]
+        return self._waiting
+
+    def play(self, actions: dict[Hashable, Any]) -> list[Report]:
+        seen, rewards, terminations, truncations, infos = self._env.step(actions)
+        alive = {
+            agent: Report(agent, seen[agent], infos.get(agent, {}), rewards.get(agent, 0.0))
+            for agent in self._env.agents
+            if not (terminations.get(agent) or truncations.get(agent))
+        }
+        ends = [
+            Report(
+                agent,
+                deepcopy(seen.get(agent, before)),  # some games show the dead nothing
+                {},
+                rewards.get(agent, 0.0),
+                ended=True,
+                terminated=bool(terminations.get(agent)),
+            )
+            for agent, before, *_ in self._waiting
+            if agent not in alive
+        ]
+        self._waiting = list(alive.values())
+        return ends + self._waiting
+
+
+class TurnBasedMatch:
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def start(self, seed: int | None, options: dict[str, float] | None) -> list[Report]:
+        self._env.reset(seed=seed, options=options)
+        return self._until_next_turn()
+
+    def play(self, actions: dict[Hashable, Any]) -> list[Report]:
+        self._env.step(actions[self._env.agent_selection])
+        return self._until_next_turn()
+
+    def _until_next_turn(self) -> list[Report]:
+        """An agent that has ended gets one more turn, to learn of it, and answers with None."""
+        env = self._env
+        ends: dict[Hashable, Report] = {}
+        # A game that never removes the dead comes round to one of them again.
+        while env.agents and (agent := env.agent_selection) not in ends:
+            seen, reward, terminated, truncated, info = env.last()
+            if not (terminated or truncated):
+                return [*ends.values(), Report(agent, seen, info, reward)]
+            ends[agent] = Report(agent, deepcopy(seen), {}, reward, True, bool(terminated))
+            env.step(None)
+        return list(ends.values())

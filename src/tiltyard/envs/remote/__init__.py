@@ -1,0 +1,1 @@
+"""Unity players on the nodes of a Ray cluster."""

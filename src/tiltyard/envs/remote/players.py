@@ -1,0 +1,138 @@
+"""The trainer's side of players on other machines."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+
+from tiltyard.cluster import Actor, Cluster, Lost
+from tiltyard.config.settings import Settings
+from tiltyard.envs.remote.builds import on_any_node
+from tiltyard.envs.remote.relay import Log, News, Relay
+from tiltyard.envs.unity.environment import UnityEnvironment
+from tiltyard.envs.unity.link import Ending, Launch
+from tiltyard.envs.unity.side_channels import SideChannel
+
+_CLOSE_SECONDS = 5.0  # for a relay to stop its player and send the rest of its log
+_UNPLACED = "\nRay had yet to start it. If the cluster is full, add nodes or lower --ray-cpus."
+
+
+class RemoteEnvironment(UnityEnvironment):
+    """Only the players are on the cluster. The trainer and its results stay here."""
+
+    def __init__(
+        self, settings: Settings, log_folder: Path | None, side_channels: Sequence[SideChannel]
+    ) -> None:
+        env = settings.env_settings
+        self._cluster = Cluster(settings)
+        self._cluster.require_room(env.num_envs, "players")
+        super().__init__(
+            env,
+            settings.engine_settings,
+            seed=env.seed,
+            log_folder=log_folder,
+            side_channels=side_channels,
+            debug=settings.debug,
+            launcher=partial(RemoteLink, self._cluster),
+        )
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._cluster.close()
+
+
+class RemoteLink:
+    """A `Link` through a `Relay`. A thread does all the waiting for it."""
+
+    def __init__(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
+        self.has_call = False
+        self._log, self._tail = launch.log, _UNPLACED
+        self._relay: Actor | None = None
+        self._ending: Ending | Exception | None = None
+        self._exchanges: SimpleQueue[Callable[[], News] | None] = SimpleQueue()
+        self._is_closing, self._grace = threading.Event(), 0.0
+        if self._log:
+            with suppress(OSError):  # the only account of a crash, if there was one
+                self._log.replace(self._log.with_stem(f"{self._log.stem}-prev"))
+        launch = replace(launch, build=on_any_node(str(launch.build)), log=None)
+        self._thread = threading.Thread(
+            target=self._live, args=(cluster, launch, deliver), name="ray-player", daemon=True
+        )
+        self._thread.start()
+
+    def answer(self, reply: bytes) -> None:
+        assert self._relay
+        self.has_call = False
+        # Sent from this thread, since the other might get no turn until the trainer next waits.
+        self._exchanges.put(self._relay.send("exchange", reply))
+
+    def ending(self) -> Ending | None:
+        if isinstance(self._ending, Exception):  # what a launch on this machine would have raised
+            raise self._ending
+        return self._ending
+
+    def dismiss(self) -> None:
+        if self._relay:
+            self._relay.send("dismiss")
+
+    def close(self, grace: float) -> None:
+        self._grace = grace
+        self._is_closing.set()
+        self._exchanges.put(None)
+        self._thread.join(grace + _CLOSE_SECONDS)
+        if self._relay:  # its node may be silent, and not yet known to be lost
+            self._relay.kill()
+
+    def log_tail(self) -> str:
+        return self._tail
+
+    def _live(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
+        try:
+            relay = cluster.place(Relay, self._is_closing)
+            self._tail = ""
+            try:
+                relay.call("start", launch)
+                self._relay = relay
+                self._pass_calls(relay, deliver)
+                self._is_closing.wait()
+                relay.call("stop", self._grace)
+                while self._keep(relay.call("read_log")):
+                    pass
+                relay.call("close")
+            finally:
+                relay.kill()
+        except Lost:
+            node = f" on {self._relay.node}" if self._relay else ""
+            self._ending = Ending(f"was lost with its Ray actor{node}", cleanly=False)
+        except Exception as error:
+            self._ending = error
+
+    def _pass_calls(self, relay: Actor, deliver: Callable[[bytes], None]) -> None:
+        exchange: Callable[[], News] | None = relay.send("exchange", None)
+        while exchange:
+            request, self._ending, log = exchange()
+            if log:
+                self._keep(log)
+            if self._ending or self._is_closing.is_set():
+                return
+            if request is None:
+                exchange = relay.send("exchange", None)
+            else:
+                self.has_call = True
+                deliver(request)
+                exchange = self._exchanges.get()
+
+    def _keep(self, log: Log) -> bool:
+        """Returns whether there may be more."""
+        self._tail = log.tail
+        if self._log and log.piece:
+            with suppress(OSError):  # no reason to stop training
+                self._log.parent.mkdir(parents=True, exist_ok=True)
+                with self._log.open("ab") as file:
+                    file.write(log.piece)
+        return bool(log.piece)

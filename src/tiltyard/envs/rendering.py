@@ -1,0 +1,46 @@
+"""Pictures from the environments that can draw themselves."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.errors import GameError
+
+_USUAL_FPS = 30
+
+
+class Frame(NamedTuple):
+    pixels: NDArray[np.uint8]  # [height, width, 3]
+    seconds: float  # for which to show it
+
+
+Footage: TypeAlias = Sequence[Frame]
+
+
+@runtime_checkable
+class Renders(Protocol):
+    def render(self) -> Footage:
+        """What one copy of the game looks like at the latest `Tick`."""
+
+
+def render_rgb(env: Any) -> Footage:
+    """From a Gymnasium or PettingZoo environment, or from the first of a `VectorEnv`'s."""
+    if getattr(env, "render_mode", None) != "rgb_array":
+        raise GameError(
+            "The environment cannot be filmed, since it was not made with render_mode='rgb_array'. "
+            "Give it that mode, or leave out --video."
+        )
+    try:
+        drawn = env.render()
+    except Exception as error:  # most often, pygame or a display is missing
+        raise GameError(
+            f"The environment failed to render ({type(error).__name__}: {error}). "
+            "Put that right, or leave out --video."
+        ) from error
+    pixels = np.asarray(drawn[0] if hasattr(env, "num_envs") and drawn is not None else drawn)
+    if pixels.ndim != 3 or pixels.shape[2] not in (3, 4):
+        raise GameError("The environment's render() gives no RGB array. Leave out --video.")
+    fps = getattr(env, "metadata", {}).get("render_fps") or _USUAL_FPS
+    return [Frame(pixels[..., :3].astype(np.uint8), 1 / fps)]

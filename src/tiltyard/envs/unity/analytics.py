@@ -1,0 +1,49 @@
+"""What a Unity game adds to analytics: its sensors as it declares them, and a channel to Unity."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from tiltyard.envs.unity import schema
+
+_MESSAGES = schema.build_messages(
+    {
+        "Any": "1 type_url string, 2 value bytes",
+        "TrainingEnvironmentInitialized": """1 mlagents_version string,
+            2 mlagents_envs_version string, 3 python_version string, 4 torch_version string,
+            5 torch_device_type string, 6 num_envs int32, 7 num_environment_parameters int32,
+            8 run_options string""",
+        "TrainingBehaviorInitialized": """1 behavior_name string, 2 trainer_type string,
+            3 extrinsic_reward_enabled bool, 4 gail_reward_enabled bool,
+            5 curiosity_reward_enabled bool, 6 rnd_reward_enabled bool,
+            7 behavioral_cloning_enabled bool, 8 recurrent_enabled bool, 9 visual_encoder string,
+            10 num_network_layers int32, 11 num_network_hidden_units int32,
+            12 trainer_threaded bool, 13 self_play_enabled bool, 14 curriculum_enabled bool,
+            15 config string""",
+    }
+)
+_Any, EnvironmentMessage, BehaviorMessage = _MESSAGES.values()
+
+
+class Declaration(NamedTuple):
+    """A sensor in the game's own words, some of which a `SensorSpec` leaves out or reorders."""
+
+    shape: tuple[int, ...]
+    dimension_properties: tuple[int, ...]
+    is_png: bool
+
+
+@runtime_checkable
+class UnityGame(Protocol):
+    """What an `Environment` also offers if Unity is behind it."""
+
+    def declarations(self, behavior: str) -> Sequence[Declaration]:
+        """One for each sensor in the behavior's spec."""
+
+    def send_analytics(self, message: Any) -> None:
+        """Give an `EnvironmentMessage` or a `BehaviorMessage` to the first player."""
+
+
+def pack(message: Any) -> bytes:
+    """The payload that Unity's channel reads."""
+    url = f"type.googleapis.com/communicator_objects.{message.DESCRIPTOR.name}"
+    return bytes(_Any(type_url=url, value=message.SerializeToString()).SerializeToString())

@@ -1,0 +1,181 @@
+"""The conversation with one player, from its handshake to its last step."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from tiltyard.config.settings import EnvSettings
+from tiltyard.envs.environment import Steps
+from tiltyard.envs.unity import limits, schema, wire
+from tiltyard.envs.unity.actions import ActionEncoder, read_action_spec
+from tiltyard.envs.unity.behavior import Behavior
+from tiltyard.envs.unity.link import Link
+from tiltyard.envs.unity.records import RecordDecoder, check_decoded_size
+from tiltyard.errors import GameError
+from tiltyard.specs import ActionSpec
+
+logger = logging.getLogger(__name__)
+
+_OLDEST_PACKAGE_FOR_MODELS = (2, 0, 0)
+_FIRST_VERSION_WITH_ACTION_SPEC = (1, 3, 0)
+
+
+class Stage(Enum):
+    """What the player should do next."""
+
+    LAUNCH = "launch"
+    CONNECTION = "connection"
+    FIRST_DECISION = "the first decision"
+    STEP = "a step"
+
+
+class Goodbye(Exception):
+    """The game is quitting."""
+
+
+class NewHandshake(wire.ProtocolError):
+    """From an Editor, this means that it was restarted without having said goodbye."""
+
+
+@dataclass(slots=True)
+class Report:
+    """The contents of one call."""
+
+    steps: list[tuple[Behavior, Steps]] = field(default_factory=list)
+    new_behaviors: list[Behavior] = field(default_factory=list)
+    side_channel: bytes = b""
+
+
+class Session:
+    """Answers the handshake and calls with no agents itself. The others wait for `answer`."""
+
+    def __init__(self, index: int, link: Link, settings: EnvSettings, seed: int) -> None:
+        self.index = index
+        self.link = link
+        self.stage = Stage.LAUNCH
+        self.outbox = b""  # side-channel frames for the next reply
+        self._settings = settings
+        self._seed = seed
+        self._silent_since = time.monotonic()
+        self._reset_due = self._takes_analytics = False
+        self._early_analytics = b""
+        self._package: wire.Version = ()
+        self._version: wire.Version = ()
+        self._action_specs: dict[str, ActionSpec] = {}
+        self._behaviors: dict[str, Behavior] = {}
+
+    def is_overdue(self) -> bool:
+        silence = time.monotonic() - self._silent_since
+        return not self.link.has_call and silence > self._settings.timeout_wait
+
+    def read(self, data: bytes) -> Report:
+        """Take in a call. If the report has steps, the player is waiting."""
+        request = wire.parse_request(data)
+        if request.header.status == schema.STATUS_CLOSING:
+            raise Goodbye
+        output = request.unity_output
+        if self.stage is Stage.LAUNCH:
+            self._greet(output.rl_initialization_output)
+            return Report()
+        if output.HasField("rl_initialization_output"):
+            if output.rl_initialization_output.communication_version:
+                raise NewHandshake("a second game connected to its port")
+            for brain in output.rl_initialization_output.brain_parameters:
+                self._action_specs[brain.brain_name] = read_action_spec(brain)
+                if len(self._action_specs) > limits.BEHAVIORS:
+                    raise wire.ProtocolError(
+                        f"it has over {limits.BEHAVIORS:,} behaviors and teams, which is the limit"
+                    )
+        if self.stage is Stage.CONNECTION:
+            self.stage = Stage.FIRST_DECISION
+            self.answer(wire.RESET)
+            return Report()
+
+        report = self._decode(output.rl_output)
+        if report.steps:
+            self.stage = Stage.STEP
+        if self._reset_due:
+            self._reset_due = False
+            report.steps.clear()
+            self.answer(wire.RESET)
+        elif not report.steps:
+            silent_since = self._silent_since
+            self.answer(b"")
+            self._silent_since = silent_since  # only agents count as progress
+        return report
+
+    def answer(self, rl_input: bytes) -> None:
+        outbox, self.outbox = self.outbox, b""
+        self._silent_since = time.monotonic()
+        self.link.answer(wire.reply(rl_input, outbox))
+
+    def reset_at_next_call(self) -> None:
+        """A game still in its handshake needs no reset, since it starts with one."""
+        self._reset_due = self.stage in (Stage.FIRST_DECISION, Stage.STEP)
+
+    def offer_analytics(self, frames: bytes) -> None:
+        """Send them if the player's handshake says that it can take them."""
+        if self.stage is Stage.LAUNCH:
+            self._early_analytics += frames
+        elif self._takes_analytics:
+            self.outbox += frames
+
+    def _decode(self, rl_output: Any) -> Report:
+        report = Report(side_channel=rl_output.side_channel)
+        if len(entries := rl_output.agent_infos) > limits.BEHAVIORS:
+            raise wire.ProtocolError(f"it has over {limits.BEHAVIORS:,} lists of agents")
+        size = 0
+        for entry in entries:
+            if records := entry.value:
+                behavior = self._behaviors.get(entry.key)
+                if behavior is None:
+                    behavior = self._add_behavior(entry.key, records)
+                    report.new_behaviors.append(behavior)
+                steps = behavior.read(records)
+                size += len(steps.reward) * behavior.decoder.row_bytes
+                if report.steps:  # each decoder has checked its own list
+                    check_decoded_size(size)
+                report.steps.append((behavior, steps))
+        if len(report.steps) > 1 and len(dict(report.steps)) < len(report.steps):
+            raise wire.ProtocolError("it lists one behavior twice")
+        return report
+
+    def _greet(self, hello: Any) -> None:
+        if not hello.communication_version:
+            raise wire.ProtocolError("its first message is not a handshake")
+        self._version = wire.parse_version(hello.communication_version)
+        self._package = wire.parse_version(hello.package_version)
+        if self._version[0] != wire.parse_version(schema.COMMUNICATION_VERSION)[0]:
+            raise GameError(
+                f"The game speaks version {hello.communication_version:.40} of the ML-Agents "
+                f"protocol and Tiltyard speaks {schema.COMMUNICATION_VERSION}. Build the game "
+                "with com.unity.ml-agents 2.0 to 4.x."
+            )
+        logger.info(
+            "Connected to Unity environment with package version %s and communication version %s",
+            hello.package_version,
+            hello.communication_version,
+        )
+        if self._package < _OLDEST_PACKAGE_FOR_MODELS and self.index == 0:
+            logger.warning(
+                "The game uses com.unity.ml-agents %s. It will train, but loading the exported "
+                "model needs 2.0.0 or later: upgrade the package in Unity's Package Manager.",
+                hello.package_version,
+            )
+        self.stage = Stage.CONNECTION
+        self._silent_since = time.monotonic()
+        self._takes_analytics = hello.capabilities.training_analytics
+        self.offer_analytics(self._early_analytics)
+        self.link.answer(wire.greeting(seed=self._seed, num_areas=self._settings.num_areas))
+
+    def _add_behavior(self, key: str, records: bytes) -> Behavior:
+        actions = self._action_specs.get(key)
+        if actions is None:
+            raise wire.ProtocolError(f"{key:.200} has agents but no brain parameters")
+        decoder = RecordDecoder(records, actions, self._package, self._settings.image_layout)
+        is_old = self._version < _FIRST_VERSION_WITH_ACTION_SPEC
+        encoder = ActionEncoder(key, actions, deprecated_field=is_old)
+        self._behaviors[key] = Behavior(key, self.index, decoder, encoder)
+        return self._behaviors[key]

@@ -1,0 +1,51 @@
+import os
+import socket
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from tests.envs.unity.scripted import ScriptedPlayer
+from tiltyard.config.settings import EngineSettings, EnvSettings
+from tiltyard.envs.unity.environment import UnityEnvironment
+
+
+@pytest.fixture
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture
+def build(tmp_path, monkeypatch):
+    """An executable that runs `scripted_build`."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]), prepend=os.pathsep)
+    command = f'"{sys.executable}" -m tests.envs.unity.scripted_build'
+    windows = sys.platform == "win32"
+    path = tmp_path / ("game.bat" if windows else "game")
+    text = f"@{command} %*\n" if windows else f'#!/bin/sh\nexec {command} "$@"\n'
+    path.write_text(text, encoding="utf-8")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def editor(free_port):
+    """Starts an environment, and a scripted Editor that makes the given calls to it."""
+    with ExitStack() as stack:
+
+        def start(*requests, host="127.0.0.1", side_channels=(), **settings):
+            env = UnityEnvironment(
+                EnvSettings(**settings),
+                EngineSettings(),
+                seed=1,
+                log_folder=None,
+                side_channels=side_channels,
+                editor_port=free_port,
+            )
+            stack.enter_context(closing(env))
+            env.reset()
+            return env, ScriptedPlayer(free_port, requests, host)
+
+        yield start
