@@ -1,0 +1,1 @@
+"""Actors and critics, as torch modules and as ONNX graphs."""

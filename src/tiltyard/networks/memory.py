@@ -1,0 +1,60 @@
+"""The recurrent layer."""
+
+import torch
+from torch import Tensor, nn
+
+from tiltyard.networks.graph import Graph, Value
+
+_FORGET_GATE = 1  # torch orders the gates input, forget, cell, output
+_ONNX_GATE_ORDER = (0, 3, 1, 2)  # input, output, forget, cell
+
+
+class Memory(nn.Module):
+    """An LSTM whose state is one vector of `size`: the hidden half, then the cell half."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.width = size // 2
+        self.lstm = nn.LSTM(inputs, self.width)
+        for name, parameter in self.lstm.named_parameters():
+            for index, gate in enumerate(parameter.detach().chunk(4)):
+                if name.startswith("weight"):
+                    nn.init.xavier_uniform_(gate)
+                else:
+                    gate.fill_(float(index == _FORGET_GATE))
+
+    def forward(
+        self,
+        x: Tensor,  # [time * sequences, inputs] time-major
+        memory: Tensor,  # [sequences, size] before the first step
+    ) -> tuple[Tensor, Tensor]:  # [time * sequences, size / 2], and the memory after the last step
+        state = tuple(half.contiguous() for half in memory.unsqueeze(0).chunk(2, dim=2))
+        outputs, state = self.lstm(x.reshape(-1, len(memory), x.shape[1]), state)
+        return outputs.flatten(0, 1), torch.cat(state, dim=2).squeeze(0)
+
+    def emit(self, graph: Graph, x: Value, memory: Value) -> tuple[Value, Value]:
+        """One step, on a memory of [batch, 1, size].
+
+        Barracuda recognises an LSTM only in exactly this arrangement of transposes and slices.
+        """
+        steps = graph.reshape(x, 1, self.lstm.input_size)
+        state = graph.transpose(memory, 1, 0, 2)
+        hidden = graph.slice(state, 0, self.width, axis=2)
+        cell = graph.slice(state, self.width, 2 * self.width, axis=2)
+        outputs, *halves = graph.multi_op(
+            "LSTM",
+            3,
+            graph.transpose(steps, 1, 0, 2),
+            graph.weight(lambda: self._reordered("weight_ih_l0")),
+            graph.weight(lambda: self._reordered("weight_hh_l0")),
+            graph.weight(lambda: self._reordered("bias_ih_l0", "bias_hh_l0")),
+            *("", hidden, cell),
+            hidden_size=self.width,
+        )
+        outputs = graph.transpose(graph.op("Squeeze", outputs, axes=[1]), 1, 0, 2)
+        memory = graph.transpose(graph.concat(halves, axis=2), 1, 0, 2)
+        return graph.reshape(outputs, self.width), memory
+
+    def _reordered(self, *names: str) -> Tensor:
+        gates = [self.lstm.get_parameter(name).chunk(4) for name in names]
+        return torch.cat([each[i] for each in gates for i in _ONNX_GATE_ORDER]).unsqueeze(0)

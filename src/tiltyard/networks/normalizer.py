@@ -1,0 +1,92 @@
+"""Running standardisation of vector observations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from tiltyard.networks.graph import Graph, Value
+from tiltyard.specs import SensorSpec
+
+LIMIT = 5.0  # standard deviations
+MOST_ROWS_HELD = 4096
+
+
+class Normalizer(nn.Module):
+    """clip((x - mean) / std, ±5), starting as if it had seen one row of mean 0 and variance 1."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        # The statistics stay in float64 on the host: float32 loses the variance of large values.
+        self._count = 1
+        self._mean = np.zeros(size)
+        self._squares = np.ones(size)  # summed squared deviations from the mean
+        self._held: list[NDArray[Any]] = []
+        self._rows_held = 0
+        self.register_buffer("mean", torch.zeros(size), persistent=False)
+        self.register_buffer("std", torch.ones(size), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean).div_(self.std).clamp_(-LIMIT, LIMIT)
+
+    def emit(self, graph: Graph, x: Value) -> Value:
+        centred = graph.op("Sub", x, graph.weight(self.mean))
+        scaled = graph.op("Div", centred, graph.weight(self.std))
+        return graph.op("Clip", scaled, min=-LIMIT, max=LIMIT)
+
+    def observe(self, rows: NDArray[Any]) -> None:
+        """Count `rows` in. They are held back while they are too few to move the statistics."""
+        self._held.append(rows)
+        self._rows_held += len(rows)
+        if self._rows_held > min(self._count // 16, MOST_ROWS_HELD):
+            batch = np.concatenate(self._held, dtype=np.float64)
+            self._held, self._rows_held = [], 0
+            self._count += len(batch)
+            before = batch - self._mean
+            self._mean += before.sum(axis=0) / self._count
+            self._squares += (before * (batch - self._mean)).sum(axis=0)
+            self._publish()
+
+    def get_extra_state(self) -> dict[str, Any]:
+        mean, squares = torch.tensor(self._mean), torch.tensor(self._squares)
+        return {"count": self._count, "mean": mean, "squares": squares}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._count = state["count"]
+        self._mean[:] = state["mean"].numpy()
+        self._squares[:] = state["squares"].numpy()
+        self._publish()
+
+    def _publish(self) -> None:
+        self.mean.copy_(torch.from_numpy(self._mean).float())
+        self.std.copy_(torch.from_numpy(np.sqrt(self._squares / self._count)).float())
+
+
+class Normalizers(nn.ModuleList):
+    """One layer for each sensor: a `Normalizer` for vectors, if enabled, and nothing otherwise."""
+
+    def __init__(self, sensors: Sequence[SensorSpec], enabled: bool) -> None:
+        super().__init__(
+            Normalizer(sensor.shape[0]) if enabled and sensor.kind == "vector" else nn.Identity()
+            for sensor in sensors
+        )
+        self._active = [(i, layer) for i, layer in enumerate(self) if isinstance(layer, Normalizer)]
+
+    def forward(self, observations: Sequence[Tensor]) -> list[Tensor]:
+        inputs = list(observations)
+        for index, normalizer in self._active:
+            inputs[index] = normalizer(inputs[index])
+        return inputs
+
+    def emit(self, graph: Graph, observations: Sequence[Value]) -> list[Value]:
+        return [graph.layer(layer, x) for layer, x in zip(self, observations, strict=True)]
+
+    def observe(self, observations: Sequence[NDArray[Any]]) -> None:
+        for index, normalizer in self._active:
+            normalizer.observe(observations[index])

@@ -1,0 +1,20 @@
+"""onnxruntime, set up for small batches."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+def open_session(model: onnx.ModelProto) -> Any:
+    options = onnxruntime.SessionOptions()
+    # A pool of spinning threads would take cores from the game.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
