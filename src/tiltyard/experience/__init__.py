@@ -1,0 +1,1 @@
+"""What agents saw and did, stored for learners."""

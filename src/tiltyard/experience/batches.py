@@ -1,0 +1,94 @@
+"""What learners are given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from tiltyard.experience.columns import Index, move
+
+
+@dataclass(slots=True)
+class Rows:
+    """What agents reported and how they answered. A column that is not in use has width 0."""
+
+    observations: list[Tensor]  # [rows, *shape] for each sensor, in the sensor's dtype
+    reward: Tensor  # [rows] earned on the way *to* this row
+    group_reward: Tensor  # [rows] likewise; with groups, the mates' own rewards too
+    terminated: Tensor  # [rows] bool: the agent's episode really finished here
+    mask: Tensor  # [rows, choices] bool: True where allowed
+    continuous: Tensor  # [rows, continuous]
+    discrete: Tensor  # [rows, branches] int64
+    distribution: Tensor  # [rows, packed] what the action was drawn from
+    memory: Tensor  # [rows, size] the actor's, before it saw this row
+    critic_memory: Tensor  # [rows, size] likewise, but only at the start of a segment
+
+    def __len__(self) -> int:
+        return self.reward.shape[0]
+
+    def __getitem__(self, index: Tensor | slice) -> Self:
+        if isinstance(index, slice):
+            return self._map(lambda column: column[index])
+        return self._map(lambda column: column.index_select(0, index))
+
+    def to(self, device: torch.device) -> Self:
+        return self._map(lambda column: move(column, device))
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        others = (change(getattr(self, name)) for name in self.__slots__[1:])
+        return type(self)([change(column) for column in self.observations], *others)
+
+
+@dataclass(slots=True)
+class Rollout:
+    """Whole segments, for an on-policy update.
+
+    `rows` holds the steps, segment after segment; then the rows that only follow a segment, whose
+    place in the store is `handoff`; then any that are only somebody's groupmate.
+    """
+
+    rows: Rows
+    successor: Tensor  # [steps] index into rows
+    lengths: Index  # [segments]
+    handoff: Index
+    mates: Tensor  # [steps + handoff, most mates] index into rows, or -1
+    outlived: Tensor  # [steps + handoff] bool: the agent ended here, and its group played on
+
+    @property
+    def steps(self) -> int:
+        return self.successor.shape[0]
+
+    def observed(self, index: Tensor) -> list[Tensor]:
+        return [sensor.index_select(0, index) for sensor in self.rows.observations]
+
+    def to(self, device: torch.device) -> Self:
+        return replace(
+            self,
+            rows=self.rows.to(device),
+            successor=move(self.successor, device),
+            mates=move(self.mates, device),
+            outlived=move(self.outlived, device),
+        )
+
+
+@dataclass(slots=True)
+class Sequences:
+    """Sequences of one padded length, for an off-policy update. Without memory the length is 1.
+
+    `rows` is time-major, `[(length + 1) * count]`: the successor of row i is row i + count.
+    """
+
+    rows: Rows
+    valid: Tensor  # [length * count] 1.0 for a step, 0.0 for padding
+    handoff: Index  # [count] the place in the store of the row that follows each sequence
+
+    @property
+    def count(self) -> int:
+        return len(self.handoff)
+
+    def to(self, device: torch.device) -> Self:
+        if self.valid.device == self.rows.reward.device == device:
+            return self
+        return replace(self, rows=self.rows.to(device), valid=move(self.valid, device))

@@ -1,0 +1,61 @@
+"""On-policy experience: gathered until there is enough, used once, and forgotten."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from tiltyard.experience.batches import Rollout
+from tiltyard.experience.columns import Placement
+from tiltyard.experience.store import Experience, Layout, Segments
+from tiltyard.experience.table import NO_ROW
+
+
+class Rollouts:
+    """Segments that are still open outlive an update, so the store grows with the agents."""
+
+    most_owed = 1
+
+    def __init__(self, layout: Layout, size: int, horizon: int, sequence_length: int = 1) -> None:
+        self.experience = Experience(layout, horizon, size + size // 4, Placement())
+        self._size = size
+        self._sequence_length = sequence_length
+        self._closed: list[Segments] = []
+        self._padded_steps = 0
+
+    @property
+    def updates_owed(self) -> int:
+        return int(self._padded_steps > self._size)
+
+    def make_room(self, rows: int) -> None:
+        """Nothing may be dropped before it was learned from."""
+
+    def add(self, segments: Segments, new_steps: int) -> None:
+        if len(segments.ends):
+            self._closed.append(segments)
+            sequences = -(-segments.lengths // self._sequence_length)
+            self._padded_steps += int(sequences.sum()) * self._sequence_length
+
+    def due(self, most: int | None = None) -> Iterator[Rollout]:
+        if self.updates_owed:
+            segments = Segments(*map(np.concatenate, zip(*self._closed, strict=True)))
+            self._closed, self._padded_steps = [], 0
+            yield self._gather(segments)
+            self.experience.release(segments)
+
+    def _gather(self, segments: Segments) -> Rollout:
+        steps = self.experience.trace(segments)
+        following = np.roll(steps, -1)
+        following[np.cumsum(segments.lengths) - 1] = segments.ends
+        handoff = segments.ends[~np.isin(segments.ends, steps)]
+        rows = np.concatenate([steps, handoff])
+
+        mates, outlived = np.empty((len(rows), 0), np.int64), np.zeros(len(rows), np.bool_)
+        if groups := self.experience.groups:
+            mates, outlived = groups.mates(rows), groups.outlived(rows)
+            rows = np.concatenate([rows, np.setdiff1d(mates[mates != NO_ROW], rows)])
+
+        index = np.full(rows.max() + 1, -1)
+        index[rows] = np.arange(len(rows))
+        successor, *links = map(torch.from_numpy, (index[following], index[mates], outlived))
+        return Rollout(self.experience.read(rows), successor, segments.lengths, handoff, *links)
