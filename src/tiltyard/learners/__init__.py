@@ -1,0 +1,1 @@
+"""Algorithms that turn batches of experience into better networks."""

@@ -1,0 +1,75 @@
+"""Adam over one flat vector."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+
+class Adam:
+    """torch's Adam with its default settings, at a fraction of the cost per step.
+
+    For small networks `torch.optim.Adam` spends far longer on bookkeeping than on arithmetic, and
+    creating one imports the compiler, which takes seconds. Here the parameters become views into
+    one vector, and so do their gradients, so a step is a single fused call. Create it after the
+    modules have reached their device.
+    """
+
+    def __init__(self, modules: Mapping[str, nn.Module]) -> None:
+        self._parameters = dict(nn.ModuleDict(modules).named_parameters())
+        self.weights = torch.cat([p.detach().flatten() for p in self._parameters.values()])
+        self.gradient = torch.zeros_like(self.weights)
+        self._moments = {name: torch.zeros_like(self.weights) for name in ("mean", "square")}
+        self._steps = self.weights.new_zeros(())
+        weights, gradients = self._views(self.weights), self._views(self.gradient)
+        for name, parameter in self._parameters.items():
+            parameter.data, parameter.grad = weights[name], gradients[name]
+
+    def minimize(self, loss: Tensor, learning_rate: float) -> None:
+        self.differentiate(loss)
+        self.step(learning_rate)
+
+    def differentiate(self, loss: Tensor) -> None:
+        """Replace the gradient. Other optimisers' parameters get none, and cost no time."""
+        self.gradient.zero_()
+        torch.autograd.backward(loss, inputs=list(self._parameters.values()))
+
+    def step(self, learning_rate: float) -> None:
+        """Step along the gradient that is already in place."""
+        adam(
+            [self.weights],
+            [self.gradient],
+            [self._moments["mean"]],
+            [self._moments["square"]],
+            [],
+            [self._steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def is_finite(self) -> bool:
+        """A gradient that is not, or whose square is not, shows in one of these two."""
+        return bool((self.weights.sum() + self._moments["square"].sum()).isfinite())
+
+    def state_dict(self) -> dict[str, Any]:
+        """Moments by parameter name, so that checkpoints do not depend on the vector's order."""
+        return {"steps": self._steps} | {k: self._views(v) for k, v in self._moments.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._steps.copy_(state["steps"])
+        for moment, vector in self._moments.items():
+            for name, view in self._views(vector).items():
+                view.copy_(state[moment][name])
+
+    def _views(self, vector: Tensor) -> dict[str, Tensor]:
+        pieces = vector.split_with_sizes([p.numel() for p in self._parameters.values()])
+        named = zip(self._parameters.items(), pieces, strict=True)
+        return {name: piece.view(parameter.shape) for (name, parameter), piece in named}

@@ -1,0 +1,43 @@
+"""Shuffles a rollout into minibatches: of steps or, with memory, of padded sequences."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tiltyard.experience.columns import Index, move
+
+
+class Minibatch(NamedTuple):
+    steps: Tensor  # [length * sequences] index into the rollout, time-major
+    starts: Tensor  # [sequences] the first of them
+    valid: Tensor | None  # [length * sequences] 0.0 for padding
+
+
+def cut_sequences(lengths: Index, length: int) -> tuple[Index, Index]:
+    """Split segments that lie end to end. Returns each sequence's first step and real length."""
+    stops, pieces = np.cumsum(lengths), -(-lengths // length)
+    ordinal = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    starts = np.repeat(stops - lengths, pieces) + ordinal * length
+    return starts, np.minimum(np.repeat(stops, pieces) - starts, length)
+
+
+def shuffled(
+    lengths: Index, length: int, batch_size: int, random: np.random.Generator, device: torch.device
+) -> Iterator[Minibatch]:
+    """One epoch. As in ML-Agents, what does not fill a last minibatch sits this epoch out."""
+    starts, sizes = cut_sequences(lengths, length)
+    # A buffer_size below batch_size still gets one step an epoch, where ML-Agents takes none.
+    per_batch = min(batch_size // length, len(starts))
+    order = random.permutation(len(starts))[: len(starts) // per_batch * per_batch]
+    starts, sizes = (each[order].reshape(-1, 1, per_batch) for each in (starts, sizes))
+    time = np.arange(length)[:, None]
+    # Padding repeats a sequence's last step.
+    steps = move(torch.from_numpy(starts + np.minimum(time, sizes - 1)), device).flatten(1)
+    if length == 1:
+        yield from (Minibatch(each, each, None) for each in steps)
+    else:
+        valid = move(torch.from_numpy(time < sizes).float(), device).flatten(1)
+        yield from map(Minibatch, steps, steps[:, :per_batch], valid)
