@@ -1,0 +1,142 @@
+"""The checkpoint file: one behavior's whole state, as tensors and plain data."""
+
+import io
+import logging
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, NonNegativeInt, TypeAdapter
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.errors import RunError
+from tiltyard.runs.mlagents.checkpoint import POLICY, MLAgentsCheckpoint
+from tiltyard.specs import BehaviorSpec
+from tiltyard.version import __version__
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "tiltyard_format"
+_ZIP_MAGIC = b"PK\x03\x04"
+
+
+class DamagedCheckpoint(RunError):
+    pass
+
+
+@dataclass
+class Checkpoint:
+    behavior: str
+    step: int
+    spec: BehaviorSpec
+    settings: BehaviorSettings
+    parts: dict[str, Any]  # state dicts of networks and optimisers, which any run can start from
+    progress: dict[str, Any]  # all else, which only a resumed run takes up
+    path: Path | None = None  # where it was read from
+
+    def to_bytes(self) -> bytes:
+        content = {
+            _VERSION_KEY: FORMAT_VERSION,
+            "tiltyard_version": __version__,
+            "behavior": self.behavior,
+            "step": self.step,
+            "spec": self.spec.to_dict(),
+            "settings": self.settings.model_dump(),
+            "parts": self.parts,
+            "progress": self.progress,
+        }
+        torch.save(content, buffer := io.BytesIO())
+        return buffer.getvalue()
+
+
+Saved = Checkpoint | MLAgentsCheckpoint
+
+
+def read_checkpoint(path: Path) -> Saved:
+    if not path.is_file():
+        raise RunError(f"There is no checkpoint at {path}. Check the path.")
+    content = _load(path)
+    with blaming(path):
+        if _VERSION_KEY in content:
+            return _own(path, content)
+        if POLICY in content:
+            return MLAgentsCheckpoint.from_content(path, content)
+    raise RunError(f"{path} was written by another program, and Tiltyard cannot start from it.")
+
+
+def read_newest(paths: Sequence[Path]) -> Saved:
+    """The first of `paths` that is whole, and finite: ML-Agents saves a run that has diverged."""
+    for path in paths[:-1]:
+        try:
+            saved = read_checkpoint(path)
+        except DamagedCheckpoint as error:
+            logger.warning("%s Trying the one before.", error)
+        else:
+            if isinstance(saved, Checkpoint) or saved.is_finite:
+                return saved
+            logger.warning("%s holds NaN or infinity. Trying the one before.", path)
+    return read_checkpoint(paths[-1])
+
+
+@contextmanager
+def blaming(file: Path | str | None) -> Iterator[None]:
+    """For code that takes up a checkpoint's content: what it misses there is the file's fault."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise DamagedCheckpoint(
+            f"{file} is damaged: part of its content is missing, or of the wrong kind."
+        ) from error
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            if file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC:  # torch's older format is not a zip
+                with zipfile.ZipFile(file) as archive:  # torch does not look at the checksums
+                    if archive.testzip() is not None:
+                        raise zipfile.BadZipFile("a checksum is wrong")
+            file.seek(0)
+            with warnings.catch_warnings(action="ignore"):  # torch's advice is for programmers
+                # weights_only: a checkpoint is data, and must never run code.
+                return dict(torch.load(file, map_location="cpu", weights_only=True))
+    except Exception as error:  # torch raises many kinds, depending on where the damage lies
+        raise DamagedCheckpoint(f"{path} is damaged, or is not a checkpoint.") from error
+
+
+def _own(path: Path, content: dict[str, Any]) -> Checkpoint:
+    if (version := content[_VERSION_KEY]) > FORMAT_VERSION:
+        raise RunError(f"{path} is from a newer Tiltyard (format {version}). Upgrade to read it.")
+    fields = _Fields.model_validate(content)
+    try:
+        spec = BehaviorSpec.from_dict(fields.spec)
+        settings = BehaviorSettings.model_validate(fields.settings)
+    except (KeyError, TypeError, ValueError) as error:
+        raise RunError(
+            f"{path} is from Tiltyard {content.get('tiltyard_version')}, and has settings that "
+            f"{__version__} does not know. Upgrade to read it."
+        ) from error
+    spec = TypeAdapter(BehaviorSpec).validate_python(fields.spec)
+    shapes = [sensor.shape for sensor in spec.sensors]
+    sizes = [spec.actions.continuous, *spec.actions.branches, *chain(*shapes)]
+    if "actor" not in fields.parts or min(sizes) < 0 or {*map(len, shapes)} - {1, 2, 3}:
+        raise ValueError("no actor, or an impossible one")
+    behavior, step = fields.behavior, fields.step
+    return Checkpoint(behavior, step, spec, settings, fields.parts, fields.progress, path)
+
+
+class _Fields(BaseModel, strict=True):
+    tiltyard_format: int
+    behavior: str
+    step: NonNegativeInt
+    spec: dict[str, Any]
+    settings: dict[str, Any]
+    parts: dict[str, dict[str, Any]]
+    progress: dict[str, Any]

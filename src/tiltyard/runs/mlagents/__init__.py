@@ -1,0 +1,1 @@
+"""Taking over the results of Unity's own trainer, `mlagents-learn`."""
