@@ -1,0 +1,103 @@
+"""Tiltyard: a fast reinforcement-learning trainer for games and simulations.
+
+The names in `__all__`, here and in `tiltyard.wrappers` and `tiltyard.plugins`, are the public API.
+Everything else may change between releases.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tiltyard.errors import ConfigError, GameError, RunError, TiltyardError
+from tiltyard.version import __version__
+
+if TYPE_CHECKING:
+    from tiltyard.config.loading import check
+    from tiltyard.envs.unity.side_channels import (
+        FloatPropertiesChannel,
+        IncomingMessage,
+        OutgoingMessage,
+        RawBytesChannel,
+        SideChannel,
+    )
+    from tiltyard.experiments.ranking import SearchResult
+    from tiltyard.experiments.search import search
+    from tiltyard.experiments.seeds import ManyResult, train_many
+    from tiltyard.reports.analytics import analytics
+    from tiltyard.reports.demo import demo
+    from tiltyard.reports.page import report
+    from tiltyard.training.evaluation import evaluate
+    from tiltyard.training.exporting import export
+    from tiltyard.training.inspection import inspect
+    from tiltyard.training.launch import train
+    from tiltyard.training.recording import record
+    from tiltyard.training.results import BehaviorResult, RunResult
+    from tiltyard.training.scores import Evaluation, Score
+    from tiltyard.training.upgrading import upgrade_config
+
+__all__ = [
+    "BehaviorResult",
+    "ConfigError",
+    "Evaluation",
+    "FloatPropertiesChannel",
+    "GameError",
+    "IncomingMessage",
+    "ManyResult",
+    "OutgoingMessage",
+    "RawBytesChannel",
+    "RunError",
+    "RunResult",
+    "Score",
+    "SearchResult",
+    "SideChannel",
+    "TiltyardError",
+    "__version__",
+    "analytics",
+    "check",
+    "demo",
+    "evaluate",
+    "export",
+    "inspect",
+    "record",
+    "report",
+    "search",
+    "train",
+    "train_many",
+    "upgrade_config",
+]
+
+# Loaded on first use, so that `--help` and players start at once.
+_HOMES = {
+    "config.loading": ["check"],
+    "envs.unity.side_channels": [
+        "FloatPropertiesChannel",
+        "IncomingMessage",
+        "OutgoingMessage",
+        "RawBytesChannel",
+        "SideChannel",
+    ],
+    "experiments.ranking": ["SearchResult"],
+    "experiments.search": ["search"],
+    "experiments.seeds": ["ManyResult", "train_many"],
+    "reports.demo": ["demo"],
+    "training.inspection": ["inspect"],
+    "training.launch": ["train"],
+    "training.recording": ["record"],
+    "training.results": ["BehaviorResult", "RunResult"],
+    "training.upgrading": ["upgrade_config"],
+    "reports.page": ["report"],
+    "training.exporting": ["export"],
+    "reports.analytics": ["analytics"],
+    "training.evaluation": ["evaluate"],
+    "training.scores": ["Evaluation", "Score"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The loop that joins an environment, policies and learners."""

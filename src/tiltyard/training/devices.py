@@ -1,0 +1,74 @@
+"""Choosing where the networks run, and on how many threads."""
+
+import logging
+import shutil
+import subprocess
+import sys
+import warnings
+
+import torch
+
+from tiltyard.errors import ConfigError
+from tiltyard.experience.columns import CPU
+from tiltyard.networks.actor import Actor
+
+logger = logging.getLogger(__name__)
+
+# Weights times batch size, below which a second thread costs more than it saves.
+_WORK_FOR_THREADS = 10_000_000
+
+
+def choose_device(requested: str | None, where: str) -> torch.device:
+    """The networks' device. `where` is the place of the setting, for errors."""
+    if requested is not None:
+        device, reason = present_device(requested, where), "as requested"
+    elif torch.cuda.is_available():
+        device, reason = present_device("cuda", where), "the first CUDA device"
+    else:
+        device, reason = CPU, "since torch sees no CUDA device"
+        if torch.version.cuda is None and (card := _nvidia_card()):
+            logger.warning(
+                "This machine has an %s, but the installed torch (%s) is a CPU-only build. To use "
+                "the card, reinstall torch with the CUDA command from pytorch.org/get-started. "
+                "Small networks train as fast on the CPU: --torch-device cpu hides this.",
+                *(card, torch.__version__),
+            )
+    # An optimiser keeps an LSTM's weights in its own vector. Following torch's advice to move them
+    # would cut them off from it, and the copy that cuDNN makes instead is small.
+    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+    logger.info("Using the device %s, %s.", device, reason)
+    return device
+
+
+def threads_for(actor: Actor, batch_size: int, most: int) -> int:
+    work = batch_size * sum(parameter.numel() for parameter in actor.parameters())
+    # Convolutions and attention use each weight many times.
+    reuses_weights = any(sensor.kind != "vector" for sensor in actor.spec.sensors)
+    return most if reuses_weights or work >= _WORK_FOR_THREADS else 1
+
+
+def present_device(name: str, where: str) -> torch.device:
+    kind, _, number = name.partition(":")
+    if kind == "cpu":
+        return CPU
+    backend = getattr(torch, kind)
+    count = backend.device_count() if backend.is_available() else 0
+    if int(number or 0) >= count:
+        others = f"{kind}:0 to {kind}:{count - 1}, or cpu" if count else "cpu"
+        raise ConfigError(
+            f"{where}: there is no device {name}, as torch {torch.__version__} sees {count} "
+            f"{kind} devices. Use {others}."
+        )
+    return torch.device(kind, int(number or 0))
+
+
+def _nvidia_card() -> str | None:
+    """The first card's name, from the tool that NVIDIA's driver installs."""
+    if sys.platform == "darwin" or not (tool := shutil.which("nvidia-smi")):
+        return None
+    command = [tool, "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(command, capture_output=True, timeout=5, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return listing.decode(errors="replace").strip().partition("\n")[0].strip() or None

@@ -1,0 +1,137 @@
+"""Writing the model of any checkpoint, ours or ML-Agents', without training."""
+
+import logging
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tiltyard.config.loading import load_settings
+from tiltyard.config.places import did_you_mean
+from tiltyard.config.settings import Settings
+from tiltyard.envs.environment import GameClosed
+from tiltyard.envs.opening import GymSource, open_environment, path_and_source
+from tiltyard.errors import ConfigError, GameError, RunError
+from tiltyard.networks import export as onnx_export
+from tiltyard.networks.actor import Actor
+from tiltyard.runs import files
+from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
+from tiltyard.runs.folder import BehaviorFolder, RunFolder
+from tiltyard.runs.mlagents.adoption import adopt
+from tiltyard.runs.mlagents.shapes import actions_of, sensors_of, settings_of
+from tiltyard.runs.restoring import restore
+from tiltyard.specs import BehaviorSpec
+from tiltyard.training.assembly import build_actor
+
+logger = logging.getLogger(__name__)
+
+
+def export(
+    checkpoint: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    env: "str | PathLike[str] | GymSource | None" = None,
+    editor: bool = False,
+    behavior: str | None = None,
+    deterministic: bool = False,
+    force: bool = False,
+    **flags: Any,
+) -> Path:
+    """Write a checkpoint's `.onnx` model, as `tiltyard export` does. Returns its path.
+
+    `checkpoint` is a `.pt` file, or a run's folder or id, from Tiltyard or from ML-Agents.
+    `behavior` chooses in a run or a game that has several. ML-Agents does not save the sensors'
+    sizes, so they come from the run's models, unless `env` or `editor` names a game to ask. `env`
+    and `flags` are as for `train`.
+    """
+    path, source = path_and_source(env, editor=editor)
+    settings = load_settings(env=path, **flags)
+    output = Path(output)
+    if output.suffix != ".onnx":
+        raise ConfigError(f"Unity looks for the ending .onnx, which {output} lacks. Add it.")
+    if output.exists() and not force:
+        raise RunError(f"{output} already exists. Choose another name, or add --force.")
+    results = Path(settings.checkpoint_settings.results_dir)
+    saved = read_newest(_checkpoints(Path(checkpoint), results, behavior))
+
+    if editor or env is not None:
+        name, spec = _ask_game(settings, source, behavior or saved.behavior, bool(behavior))
+    else:
+        name, spec = saved.behavior, _saved_spec(saved)
+    actor = _actor(saved, name, spec)
+    model = onnx_export.export(actor, deterministic)
+    onnx_export.verify(model, actor)
+    files.write(output, model.SerializeToString())
+    logger.info("Exported %s, from step %d of %s.", output, saved.step, saved.path)
+    return output
+
+
+def _checkpoints(given: Path, results: Path, behavior: str | None) -> list[Path]:
+    """Those of one behavior, newest first."""
+    path = next((each for each in (given, results / given) if each.exists()), None)
+    if path is None:
+        raise RunError(
+            f"There is no checkpoint or run at {given}, nor in {results}. Check the path."
+        )
+    if not path.is_dir():
+        return [path]
+    run = RunFolder(path)
+    folders = [each for each in (BehaviorFolder(path), *run.behaviors()) if each.checkpoints()]
+    names = [each.path.name for each in folders]
+    if not folders:
+        raise RunError(f"There is no checkpoint in {path}. Name a run, or a .pt file.")
+    if behavior is None and len(folders) > 1:
+        raise ConfigError(f"Choose which to export with --behavior: {', '.join(names)}.")
+    name = names[0] if behavior is None else files.file_name(behavior)
+    if name not in names:
+        raise RunError(
+            f"{path} has no checkpoint for {behavior!r}, only for: {', '.join(names)}."
+            f"{did_you_mean(name, names)}"
+        )
+    return folders[names.index(name)].checkpoints()
+
+
+def _saved_spec(saved: Saved) -> BehaviorSpec:
+    if isinstance(saved, Checkpoint):
+        return saved.spec
+    if sensors := sensors_of(saved):
+        return BehaviorSpec(sensors, actions_of(saved))
+    raise RunError(
+        f"{saved.path} is from ML-Agents, which does not save the sensors' sizes, and its run has "
+        "no .onnx model to take them from. Add --editor or --env BUILD, to ask the game."
+    )
+
+
+def _actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
+    settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
+    with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
+        actor = build_actor(spec, settings)
+    fresh = Checkpoint(name, 0, spec, settings, {"actor": actor.state_dict()}, {})
+    restore({"actor": actor}, adopt(saved, fresh), spec, settings)
+    if not all(parameter.isfinite().all() for parameter in actor.parameters()):
+        raise RunError(f"{saved.path} has weights that are not finite. Export an earlier one.")
+    return actor
+
+
+def _ask_game(
+    settings: Settings, source: "GymSource | None", name: str, is_required: bool
+) -> tuple[str, BehaviorSpec]:
+    """The behavior of that name among the first to decide, or else the only one."""
+    with closing(open_environment(settings, None, (), source)) as game:
+        try:
+            game.reset()
+            while not game.receive().steps:
+                game.send({})
+        except GameClosed:
+            raise GameError("The game closed before any agent asked for a decision.") from None
+        specs = dict(game.specs)
+    if name not in specs:
+        if is_required or len(specs) > 1:
+            raise GameError(
+                f"The game has no behavior {name!r} at its start. Choose with --behavior: "
+                f"{', '.join(specs)}."
+            )
+        (name,) = specs
+    return name, specs[name]

@@ -1,0 +1,71 @@
+"""Stopping on request, but never in the middle of a save."""
+
+import _thread
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+# Ctrl-C, a scheduler's request, a closed terminal, and Windows' Ctrl-Break.
+STOP_SIGNALS = [
+    getattr(signal, name)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+    if hasattr(signal, name)
+]
+
+
+class Interrupts:
+    """A request to stop raises KeyboardInterrupt, but only inside `with interrupts:`.
+
+    One that arrives at any other time waits for the next such block.
+    """
+
+    def __init__(self) -> None:
+        self._allowed = False
+        self._requested: int | None = None  # the signal
+
+    def __enter__(self) -> None:
+        self._allowed = True
+        self._raise_if_due()
+
+    def __exit__(self, *exception: object) -> None:
+        self._allowed = False
+
+    @property
+    def is_requested(self) -> bool:
+        return self._requested is not None
+
+    def request(self) -> None:
+        """From another thread."""
+        self._requested = signal.SIGINT
+        if self._allowed:  # the main thread may be waiting for the game
+            _thread.interrupt_main()
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        previous = {}
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                # nohup ignores SIGHUP so that a run outlives its terminal.
+                if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+                    previous[number] = signal.signal(number, self._handle)
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def pass_on(self) -> None:
+        """Give any request to its usual handler, so that a loop over runs stops too."""
+        if self._requested:
+            signal.raise_signal(self._requested)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        self._requested = number
+        self._raise_if_due()
+
+    def _raise_if_due(self) -> None:
+        if self._requested and self._allowed:
+            self._allowed = False
+            raise KeyboardInterrupt

@@ -1,0 +1,104 @@
+"""Starting a run: from settings to a result."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from os import PathLike
+from typing import Any
+
+from tiltyard.config.loading import Config, load_settings
+from tiltyard.config.settings import Settings
+from tiltyard.console import console
+from tiltyard.envs.opening import GymSource, open_environment, path_and_source
+from tiltyard.envs.unity.side_channels import SideChannel
+from tiltyard.errors import ConfigError
+from tiltyard.training.input_files import require_input_files
+from tiltyard.training.interrupts import Interrupts
+from tiltyard.training.origins import Origins
+from tiltyard.training.progress import live_progress
+from tiltyard.training.results import BehaviorResult, RunResult
+from tiltyard.training.settling import settled
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    config: Config | None = None,
+    *,
+    env: "str | PathLike[str] | GymSource | None" = None,
+    side_channels: Sequence[SideChannel] = (),
+    quiet: bool = False,
+    **flags: Any,
+) -> RunResult:
+    """Train every behavior of an environment, as `tiltyard train` does.
+
+    `config` is a YAML or JSON file, or a mapping of the same shape. `flags` are the command line's,
+    with underscores: `train("ball.yaml", env="game:ball", run_id="first", seed=1)`. `env` may also
+    be a function that makes a Gymnasium environment, or a Gymnasium `VectorEnv`. With `quiet`
+    nothing is printed, and messages go only to the `tiltyard` logger.
+
+    Ctrl-C or SIGTERM saves the run, and then has its usual effect on the program. Whatever the
+    user can put right raises a `TiltyardError`.
+    """
+    path, source = path_and_source(env)
+    with console(bool(flags.get("debug")), quiet=quiet):
+        settings = load_settings(config, env=path, **flags)
+    if settings.experiment_settings.num_runs > 1:
+        where = settings.where("experiment_settings", "num_runs")
+        raise ConfigError(
+            f"{where}: train() makes one run. Call tiltyard.train_many() for several."
+        )
+    return train_one(settings, side_channels=side_channels, source=source, quiet=quiet)
+
+
+def train_one(
+    settings: Settings,
+    *,
+    side_channels: Sequence[SideChannel] = (),
+    source: "GymSource | None" = None,
+    quiet: bool = False,
+    on_progress: Callable[[Sequence[BehaviorResult]], None] | None = None,
+) -> RunResult:
+    """In the foreground: with the terminal, and with the program's signals."""
+
+    def report(results: Sequence[BehaviorResult]) -> None:
+        redraw(results)
+        if on_progress:
+            on_progress(results)
+
+    interrupts = Interrupts()
+    with console(settings.debug, quiet=quiet) as terminal, live_progress(terminal) as redraw:
+        if settings.experiment_settings.multi_gpu:
+            logger.info("--multi-gpu has no effect on a single run. Add --num-runs to use it.")
+        result = launch(settings, interrupts, report, side_channels, source)
+    interrupts.pass_on()
+    return result
+
+
+def launch(
+    settings: Settings,
+    interrupts: Interrupts,
+    on_progress: Callable[[Sequence[BehaviorResult]], None],
+    side_channels: Sequence[SideChannel] = (),
+    source: "GymSource | None" = None,
+) -> RunResult:
+    require_input_files(settings)
+    settings = settled(settings)
+    origins = Origins(settings)
+    with ExitStack() as stack:
+        logs = origins.run.logs
+        if settings.checkpoint_settings.inference:
+            logs /= "inference"  # a trainer may be at work in the same folder
+        else:
+            stack.enter_context(origins.run.locked())
+        stack.enter_context(interrupts.installed())
+        environment = open_environment(settings, logs, side_channels, source)
+        stack.enter_context(closing(environment))
+
+        # Imported only now, so that torch loads while the game does.
+        import torch
+
+        from tiltyard.training.loop import Loop
+
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        return Loop(settings, origins, environment, interrupts, on_progress).run()

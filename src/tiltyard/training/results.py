@@ -1,0 +1,25 @@
+"""What training hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+MILESTONES = 20  # evenly spaced up to max_steps; results are reported at each
+
+
+@dataclass(frozen=True, kw_only=True)
+class BehaviorResult:
+    name: str
+    steps: int
+    max_steps: int | None  # None in inference, which has no end
+    mean_reward: float | None  # over the last 100 episodes; None if none has ended
+    model: Path  # the .onnx file for the game, which training writes
+    score: float | None  # the behavior's objective, over its last episodes
+    best_model: Path | None  # None until enough episodes have been judged
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    folder: Path
+    behaviors: Mapping[str, BehaviorResult]
+    finished: bool  # False if the game was closed, or the run interrupted, before its end

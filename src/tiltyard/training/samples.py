@@ -1,0 +1,149 @@
+"""Choosing and tallying the episodes that a score rests on."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from tiltyard.envs.environment import PLAYER_SHIFT, Environment, Steps, Tick
+from tiltyard.errors import GameError
+from tiltyard.training import playing
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Episode:
+    team: int
+    group: int
+    cluster: int  # shared by groupmates that played together, whose rewards are not independent
+    reward: float = 0.0  # the agent's own, and its group's
+    length: int = 0  # in decisions
+
+
+class Sample:
+    """One behavior's first episodes to *begin*. Taking the first to end would favour short ones."""
+
+    def __init__(self, behavior: str, size: int) -> None:
+        self.size = size
+        self.finished: list[Episode] = []
+        self.playing: dict[int, Episode] = {}  # by agent
+        self._behavior = behavior
+        self._passed_over: set[int] = set()  # agents in episodes that do not count
+        self._begun = 0
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.finished) == self.size
+
+    def rewards_by(self, key: Callable[[Episode], int]) -> dict[int, list[float]]:
+        rewards: dict[int, list[float]] = {}
+        for episode in self.finished:
+            rewards.setdefault(key(episode), []).append(episode.reward)
+        return rewards
+
+    def add(self, steps: Steps) -> None:
+        agents = steps.agent_id.tolist()
+        rewards = steps.reward if steps.group_reward is None else steps.reward + steps.group_reward
+        starting = []
+        for row, (agent, reward) in enumerate(zip(agents, rewards.tolist(), strict=True)):
+            if episode := self.playing.get(agent):
+                if not math.isfinite(reward):
+                    raise GameError(
+                        f"An agent of {self._behavior!r} was given a reward of {reward}. "
+                        "Look for a division by zero in the game."
+                    )
+                episode.reward += reward
+                episode.length += 1
+                if row < steps.ended:
+                    self.finished.append(self.playing.pop(agent))
+            elif row < steps.ended:
+                self._passed_over.discard(agent)
+            elif agent not in self._passed_over:
+                starting.append(row)  # whose reward pays for no action
+        if starting:
+            self._begin(steps, starting)
+
+    def dismiss(self, player: int) -> None:
+        """The next episodes to begin take the places of those that this player lost."""
+        for agent in [*self.playing, *self._passed_over]:
+            if agent >> PLAYER_SHIFT == player:
+                self.playing.pop(agent, None)
+                self._passed_over.discard(agent)
+
+    def _begin(self, steps: Steps, rows: list[int]) -> None:
+        self._passed_over.update(steps.agent_id[rows].tolist())
+        if not (room := self.size - len(self.finished) - len(self.playing)):
+            return
+        teams = {row: 0 if steps.team is None else int(steps.team[row]) for row in rows}
+        clusters = {each.group: each.cluster for each in self.playing.values()}
+        for row in _teams_in_turn(teams)[:room]:
+            agent = int(steps.agent_id[row])
+            group = 0 if steps.group_id is None else int(steps.group_id[row])
+            self._begun += 1
+            cluster = clusters.setdefault(group, self._begun) if group else self._begun
+            self.playing[agent] = Episode(teams[row], group, cluster)
+            self._passed_over.remove(agent)
+
+
+def _teams_in_turn(teams: dict[int, int]) -> list[int]:
+    """Unity lists one team after the other, so the first rows alone could all be of one."""
+    sizes, seen = Counter(teams.values()), Counter[int]()
+    places = {}
+    for row, team in teams.items():
+        places[row] = (seen[team] + 0.5) / sizes[team]
+        seen[team] += 1
+    return sorted(places, key=places.__getitem__)
+
+
+class Samples(dict[str, Sample]):
+    """A sample for each behavior that appears, or `only` for one."""
+
+    def __init__(self, size: int, only: str | None = None) -> None:
+        super().__init__()
+        self._size, self._only = size, only
+        self.is_complete = False
+
+    def fill(
+        self,
+        environment: Environment,
+        policy_for: playing.PolicyFor,
+        *,
+        absent: Callable[[], Iterable[str]] = tuple,
+        watch: Callable[[Environment, Tick], None] | None = None,
+    ) -> None:
+        """Play until all are complete. `absent` names behaviors to wait for, if not yet shown."""
+        idle = 0  # ticks since any incomplete sample had news
+        for tick, _ in playing.perform(environment, policy_for, self._only):
+            if watch:
+                watch(environment, tick)
+            idle = 0 if self._add(tick) else idle + 1
+            if not any(each.is_complete for each in self.values()):
+                continue
+            wanted = [self._only] if self._only else [*environment.specs, *absent()]
+            missing = [name for name in wanted if name not in self or not self[name].is_complete]
+            self.is_complete = not missing
+            if self.is_complete:
+                return
+            if idle > playing.PATIENCE:
+                logger.warning(
+                    "Gave up waiting for %s, which did not play in the last %d steps of the game.",
+                    *(", ".join(dict.fromkeys(missing)), playing.PATIENCE),
+                )
+                return
+
+    def _add(self, tick: Tick) -> bool:
+        """Returns whether any sample had a use for the tick."""
+        for player in tick.lost_players:
+            for sample in self.values():
+                sample.dismiss(player)
+        used = False
+        for name, steps in tick.steps.items():
+            if self._only in (None, name):
+                if name not in self:
+                    self[name] = Sample(name, self._size)
+                if not self[name].is_complete:
+                    self[name].add(steps)
+                    used = True
+        return used

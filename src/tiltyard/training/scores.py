@@ -1,0 +1,33 @@
+"""What an evaluation hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """One behavior's results at one time scale. Rewards include those of the agent's group."""
+
+    behavior: str
+    model: Path
+    time_scale: float | None  # None unless the game is Unity's
+    episodes: int  # that ended
+    mean_reward: float | None  # None if none did
+    # 95%, for the mean. None if the episodes are too few, all alike, or fewer than were asked for.
+    interval: tuple[float, float] | None
+    mean_length: float | None  # in decisions
+    team_rewards: Mapping[int, float]  # each team's mean
+    unfinished: int  # episodes that a stop cut short, which count in none of the above
+    unfinished_reward: float | None  # their mean reward by then
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    mean_reward: float | None  # over the episodes of all the scores
+    episodes: int
+    partial: bool  # True if play stopped before every episode had ended
+    seed: int  # which repeats the evaluation, if the game itself repeats
+    scores: tuple[Score, ...]
+    # The chance of time scales differing this much through noise alone. None if not compared.
+    time_scale_p_value: float | None
