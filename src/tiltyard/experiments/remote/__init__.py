@@ -1,0 +1,1 @@
+"""Running jobs on a Ray cluster, whose nodes share no files with this machine."""

@@ -1,0 +1,128 @@
+"""The `Executor` for a Ray cluster."""
+
+import logging
+import math
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from tiltyard.cluster import Actor, Cluster, Lost
+from tiltyard.config.settings import Settings
+from tiltyard.errors import ConfigError, RunError, TiltyardError
+from tiltyard.experiments.jobs import Event, Job, Outcome
+from tiltyard.experiments.local import thread_limits
+from tiltyard.experiments.remote.courier import Courier, Order
+from tiltyard.experiments.remote.station import Station
+from tiltyard.experiments.worker import SAVE_SECONDS
+
+logger = logging.getLogger(__name__)
+
+_MOST_IDLE_LOSSES = 5
+
+
+class RayExecutor:
+    """Each station has a thread here, which takes jobs from one queue.
+
+    A slot is not tied to a station, so when nodes are lost their jobs take turns on the others.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        wanted = settings.experiment_settings
+        if settings.env_settings.env_path is None:
+            raise ConfigError("The Editor cannot run on a Ray cluster. Name a build with --env.")
+        self._cluster = Cluster(settings)
+        room = self._cluster.require_room(1, "runs")
+        self.slots = wanted.jobs or room
+        logger.info(
+            "The Ray cluster has room for %d at once, with %s.", room, self._cluster.request
+        )
+        if wanted.multi_gpu:
+            logger.info("--multi-gpu has no effect with --ray, where --ray-gpus hands out GPUs.")
+        self._variables = thread_limits(math.floor(wanted.ray_cpus))
+        if not wanted.ray_gpus:  # they may be promised to others
+            self._variables["CUDA_VISIBLE_DEVICES"] = ""
+        self._events: SimpleQueue[Event | Exception] = SimpleQueue()
+        self._orders: dict[int, Order] = {}  # by slot
+        self._waiting: deque[Order] = deque()
+        self._change = threading.Condition()  # in those that are waiting, or in `_is_closed`
+        self._is_closed = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def start(self, job: Job, slot: int) -> None:
+        self._orders[slot] = Order(job)
+        self._queue(self._orders[slot])
+        if len(self._threads) < len(self._orders):
+            self._threads.append(threading.Thread(target=self._work, name="ray-jobs", daemon=True))
+            self._threads[-1].start()
+
+    def stop(self, slot: int) -> None:
+        order = self._orders[slot]
+        order.is_stopped.set()
+        with self._change:
+            if order in self._waiting:
+                self._waiting.remove(order)
+                self._events.put(Outcome(order.job.name, "stopped"))
+
+    def poll(self, seconds: float) -> Event | None:
+        try:
+            event = self._events.get(timeout=seconds)
+        except Empty:
+            return None
+        if isinstance(event, Exception):
+            raise event
+        return event
+
+    def close(self) -> None:
+        for slot in self._orders:
+            self.stop(slot)
+        with self._change:
+            self._is_closed.set()
+            self._change.notify_all()
+        deadline = time.monotonic() + SAVE_SECONDS
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+        self._cluster.close()
+
+    def _work(self) -> None:
+        """Keep one station at work, and replace it when it is lost."""
+        losses = 0  # in a row, of stations that had no job
+        try:
+            while not self._is_closed.is_set():
+                try:
+                    self._serve(self._cluster.place(Station, self._is_closed))
+                    losses = 0
+                except Lost as lost:
+                    if (losses := losses + 1) >= _MOST_IDLE_LOSSES:
+                        raise RunError(
+                            "Ray's actors keep dying before they get a job. Look for the cause in "
+                            "Ray's logs on the nodes, and resume."
+                        ) from lost
+        except Exception as error:  # such as a cluster with no nodes left
+            self._events.put(error)
+
+    def _serve(self, station: Actor) -> None:
+        courier = Courier(station, self._events.put)
+        try:
+            while courier.is_usable and (order := self._next_order()):
+                try:
+                    station.call("prepare", self._variables)
+                except Lost:  # while it was idle, which should not count against the job
+                    self._queue(order)
+                    raise
+                self._events.put(courier.carry(order))
+            with suppress(Lost, TiltyardError):
+                station.call("close")
+        finally:
+            station.kill()
+
+    def _queue(self, order: Order) -> None:
+        with self._change:
+            self._waiting.append(order)
+            self._change.notify()
+
+    def _next_order(self) -> Order | None:
+        with self._change:
+            self._change.wait_for(lambda: self._waiting or self._is_closed.is_set())
+            return None if self._is_closed.is_set() else self._waiting.popleft()

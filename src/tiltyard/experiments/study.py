@@ -1,0 +1,207 @@
+"""A search's memory: an Optuna study, in a journal file that survives a kill at any instant."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.samplers import RandomSampler, TPESampler
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from tiltyard.errors import RunError
+from tiltyard.experiments.space import Axis, Point, Space
+from tiltyard.training.results import MILESTONES
+
+FORMAT_VERSION = 1
+# A trial is hopeless if its best score so far is below the median of the finished trials' at the
+# same milestone. Learning is often flat at first, so none is judged early or against only a few.
+_PRUNER = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=MILESTONES // 4)
+_STATES: dict[TrialState, "State"] = {
+    TrialState.COMPLETE: "complete",
+    TrialState.PRUNED: "pruned",
+    TrialState.FAIL: "failed",
+}
+
+State = Literal["running", "complete", "pruned", "failed"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int  # Optuna's
+    index: int | None  # in the grid, or in the order of drawing; None if it was run elsewhere
+    name: str
+    point: Point
+    state: State
+    score: float | None
+
+
+@dataclass
+class RunRecord:
+    """Of a trial's run, or of a finalist's run on a fresh seed."""
+
+    has_begun: bool = False
+    seconds: float = 0.0
+    score: float | None = None
+    error: str | None = None
+    models: list[str] = field(default_factory=list)
+
+
+class Study:
+    """Only the search's own process writes to it, so any number of viewers can read it."""
+
+    def __init__(self, path: Path, space: Space, *, minimize: bool) -> None:
+        self._axes, self._minimize = space.axes, minimize
+        self._distributions = {path: _distribution(axis) for path, axis in space.axes.items()}
+        _drop_torn_line(path)
+        try:
+            self._storage = JournalStorage(JournalFileBackend(str(path), _HeldLock(str(path))))
+        except (AssertionError, LookupError, TypeError, ValueError) as error:
+            raise RunError(
+                f"{path} is damaged, or is not a study. Move it away to start the search afresh."
+            ) from error
+        self._study = optuna.create_study(
+            storage=self._storage,
+            study_name="search",
+            direction="minimize" if minimize else "maximize",
+            pruner=_PRUNER,
+            load_if_exists=True,
+        )
+        self._notes = self._study.user_attrs
+        if self.note("format") is None:
+            self.set_note("format", FORMAT_VERSION)
+        elif self.note("format") > FORMAT_VERSION:
+            raise RunError(f"{path} is from a newer Tiltyard. Upgrade to read it.")
+
+    @property
+    def has_scores(self) -> bool:
+        return bool(self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]))
+
+    @property
+    def names(self) -> list[str]:
+        """Of the runs that it has started, or taken over from a study with no scores."""
+        own = (each.user_attrs.get("run_id") for each in self._study.get_trials(deepcopy=False))
+        recorded = (key.removeprefix("run ") for key in self._notes if key.startswith("run "))
+        return [*filter(None, own), *recorded, *self.note("names", ())]
+
+    def badness(self, score: float | None) -> float:
+        """Sorts the best score first, and none last."""
+        return math.inf if score is None else score if self._minimize else -score
+
+    def note(self, key: str, default: Any = None) -> Any:
+        return self._notes.get(key, default)
+
+    def set_note(self, key: str, value: Any) -> None:
+        self._study.set_user_attr(key, value)
+        self._notes[key] = value
+
+    def record(self, name: str) -> RunRecord:
+        return RunRecord(**self.note(f"run {name}", {}))
+
+    def set_record(self, name: str, record: RunRecord) -> None:
+        self.set_note(f"run {name}", asdict(record))
+
+    def trials(self) -> list[Trial]:
+        """Without any that a viewer has added."""
+        frozen = self._study.get_trials(deepcopy=False)
+        return [self._trial(each) for each in frozen if "run_id" in each.user_attrs]
+
+    def draw(self, *, guided: bool, seed: int) -> Point:
+        """By seeds that differ for each trial, so that a resumed search repeats no draw."""
+        seed = zlib.crc32(f"{seed} {len(self._study.get_trials(deepcopy=False))}".encode())
+        sampler = TPESampler(n_startup_trials=2, seed=seed) if guided else RandomSampler(seed)
+        # Drawn in a copy, so that a trial enters the journal whole or not at all.
+        copy = optuna.create_study(direction=self._study.direction, sampler=sampler)
+        copy.add_trials(self._study.get_trials(deepcopy=False) if guided else [])
+        return self._decoded(copy.ask(self._distributions).params)
+
+    def add(self, name: str, index: int | None, point: Point, score: float | None = None) -> Trial:
+        """With a score, a trial that is over. Raises ValueError if the point is out of range."""
+        self._study.add_trial(
+            optuna.trial.create_trial(
+                state=TrialState.RUNNING if score is None else TrialState.COMPLETE,
+                value=score,
+                params={path: _encoded(value) for path, value in point.items()},
+                distributions=self._distributions,
+                user_attrs={"run_id": name, "index": index},
+            )
+        )
+        return self._trial(self._study.get_trials(deepcopy=False)[-1])
+
+    def is_hopeless(self, trial: Trial, milestone: int, score: float) -> bool:
+        """Record a score on the way, unless that milestone already has one."""
+        frozen = self._study.get_trials(deepcopy=False)[trial.number]
+        if milestone in frozen.intermediate_values:
+            return False
+        study_id = self._storage.get_study_id_from_name(self._study.study_name)
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
+        self._storage.set_trial_intermediate_value(trial_id, milestone, score)
+        return _PRUNER.prune(self._study, self._storage.get_trial(trial_id))
+
+    def end(self, trial: Trial, state: State, score: float | None) -> None:
+        (told,) = (theirs for theirs, ours in _STATES.items() if ours == state)
+        self._study.tell(trial.number, score if state == "complete" else None, told)
+
+    def _trial(self, frozen: FrozenTrial) -> Trial:
+        name, index = frozen.user_attrs["run_id"], frozen.user_attrs["index"]
+        state = _STATES.get(frozen.state, "running")
+        return Trial(frozen.number, index, name, self._decoded(frozen.params), state, frozen.value)
+
+    def _decoded(self, params: dict[str, Any]) -> Point:
+        return {
+            path: next(each for each in axis.choices if _encoded(each) == params[path])
+            if axis.choices
+            else params[path]
+            for path, axis in self._axes.items()
+        }
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+class _HeldLock(JournalFileOpenLock):
+    """The search's folder is already locked. Optuna's lock file would outlive a killed process."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+def _drop_torn_line(path: Path) -> None:
+    """A full disk or a power cut can leave half a line, which would spoil the next one too."""
+    if path.is_file() and not (content := path.read_bytes()).endswith(b"\n"):
+        with path.open("r+b") as file:
+            file.truncate(content.rfind(b"\n") + 1)
+
+
+def _distribution(axis: Axis) -> BaseDistribution:
+    if axis.choices:
+        return CategoricalDistribution([_encoded(each) for each in axis.choices])
+    if axis.integer:
+        return IntDistribution(int(axis.low), int(axis.high), log=axis.log)
+    return FloatDistribution(axis.low, axis.high, log=axis.log)
+
+
+def _encoded(value: Any) -> Any:
+    """Optuna stores only single values."""
+    return json.dumps(value) if isinstance(value, list | tuple | dict) else value

@@ -1,0 +1,136 @@
+"""Keeping an executor's slots filled with a plan's jobs."""
+
+import logging
+import time
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from tiltyard.config.settings import Settings
+from tiltyard.errors import ConfigError
+from tiltyard.experiments.board import Board
+from tiltyard.experiments.jobs import Executor, Job, Logged, Outcome, Progress
+from tiltyard.experiments.local import LocalExecutor
+from tiltyard.experiments.worker import SAVE_SECONDS
+from tiltyard.training.interrupts import Interrupts
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.2
+_MOST_RETRIES = 2  # of a lost job: one that crashes its process will do so again
+
+
+class Plan(Protocol):
+    """Which runs an experiment needs."""
+
+    @property
+    def jobs_left(self) -> int:
+        """Those under way included."""
+
+    def next_job(self) -> Job | None:
+        """None if there is nothing to start until another job ends, or ever."""
+
+    def should_continue(self, progress: Progress) -> bool: ...
+
+    def conclude(self, outcome: Outcome, seconds: float) -> None:
+        """A job has ended for good. One that the user interrupted has not."""
+
+
+@dataclass
+class _Attempt:
+    job: Job
+    slot: int
+    started: float
+    has_begun: bool = False
+    is_unwanted: bool = False
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, executor: Executor, board: Board) -> None:
+        self._plan, self._executor, self._board = plan, executor, board
+        self._running: dict[str, _Attempt] = {}
+        self._losses: Counter[str] = Counter()
+        self._is_stopping = False
+
+    def run(self, interrupts: Interrupts) -> bool:
+        """Returns whether the plan was carried out to its end."""
+        with interrupts.installed(), closing(self._executor):
+            while not interrupts.is_requested:
+                self._fill_slots()
+                if not self._running:
+                    return True
+                self._take_event()
+            logger.info("Stopping. Please wait for the runs to be saved.")
+            self._is_stopping = True
+            for attempt in self._running.values():
+                self._executor.stop(attempt.slot)
+            deadline = time.monotonic() + SAVE_SECONDS
+            while self._running and time.monotonic() < deadline:
+                self._take_event()
+        return False
+
+    def _fill_slots(self) -> None:
+        busy = {attempt.slot for attempt in self._running.values()}
+        for slot in range(self._executor.slots):
+            if slot not in busy:
+                if (job := self._plan.next_job()) is None:
+                    return
+                self._running[job.name] = _Attempt(
+                    job := _placed(job, slot), slot, time.monotonic()
+                )
+                self._executor.start(job, slot)
+
+    def _take_event(self) -> None:
+        event = self._executor.poll(_POLL_SECONDS)
+        if isinstance(event, Logged):
+            self._board.log(event)
+        elif isinstance(event, Progress):
+            attempt = self._running[event.job]
+            attempt.has_begun = True
+            self._board.advance(event)
+            if not (attempt.is_unwanted or self._plan.should_continue(event)):
+                attempt.is_unwanted = True
+                self._executor.stop(attempt.slot)
+        elif event:
+            self._end(self._running[event.job], event)
+        self._board.draw(self._plan.jobs_left)
+
+    def _end(self, attempt: _Attempt, outcome: Outcome) -> None:
+        name = outcome.job
+        if attempt.is_unwanted and outcome.state != "finished":
+            outcome = replace(outcome, state="stopped")
+        elif outcome.state == "stopped":
+            outcome = Outcome(name, "failed", error="Its game was closed, or it was told to stop.")
+        elif outcome.state == "lost" and self._losses[name] < _MOST_RETRIES:
+            self._losses[name] += 1
+            if not self._is_stopping:
+                logger.warning("%s: %s It carries on from its checkpoint.", name, outcome.error)
+                self._executor.start(attempt.job.again(has_begun=attempt.has_begun), attempt.slot)
+                return
+        del self._running[name]
+        if not self._is_stopping or outcome.state in ("finished", "stopped"):
+            self._plan.conclude(outcome, time.monotonic() - attempt.started)
+        self._board.remove(name, self._plan.jobs_left)
+
+
+def open_executor(settings: Settings, usual_slots: int) -> Executor:
+    """`usual_slots` is for when the user has not said how many jobs to run at once."""
+    if settings.experiment_settings.ray is not None:
+        from tiltyard.experiments.remote.executor import RayExecutor  # Ray is an extra
+
+        return RayExecutor(settings)
+    executor: Executor = LocalExecutor(settings.experiment_settings, usual_slots)
+    if executor.slots > 1 and settings.env_settings.env_path is None:
+        raise ConfigError(
+            "There is only one Editor, and it cannot serve several runs at once. Name a build "
+            "with --env."
+        )
+    return executor
+
+
+def _placed(job: Job, slot: int) -> Job:
+    env = job.settings["env_settings"]
+    if env.get("base_port") is None:
+        return job
+    return job.changed("env_settings", base_port=env["base_port"] + slot * env["num_envs"])

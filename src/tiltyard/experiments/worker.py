@@ -1,0 +1,124 @@
+"""The process that runs jobs, one after another, so that torch is imported only once.
+
+Orders arrive on standard input and events leave on standard output, a line of JSON each. When its
+input closes, as it does however the parent ends, it saves its run and exits.
+"""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from queue import SimpleQueue
+from statistics import fmean
+from typing import IO
+
+from tiltyard.config.loading import load_settings
+from tiltyard.errors import RunError, TiltyardError
+from tiltyard.experiments.jobs import Event, Job, Logged, Outcome, Progress
+from tiltyard.training.interrupts import Interrupts
+from tiltyard.training.launch import launch
+from tiltyard.training.results import BehaviorResult
+
+SAVE_SECONDS = 60  # for a run that was asked to stop
+_LOCK_SECONDS = 20  # for the worker of a killed parent, which may still be saving this very run
+
+_logger = logging.getLogger("tiltyard")
+
+
+class _Forwarder(logging.Handler):
+    """Sends a job's log to the parent, and keeps it beside the players' logs."""
+
+    def __init__(self, job: Job, send: Callable[[Event], None]) -> None:
+        super().__init__()
+        self._job, self._send = job, send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = self.format(record)
+        self._send(Logged(self._job.name, record.levelno, text))
+        path = self._job.folder.logs / "trainer.log"
+        with suppress(OSError), path.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"[{record.levelname}] {text}\n")
+
+
+def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> Outcome:
+    def scored(results: Sequence[BehaviorResult]) -> list[BehaviorResult]:
+        return [each for each in results if job.behavior in (None, each.name)]
+
+    def score(results: Sequence[BehaviorResult]) -> float | None:
+        scores = [each.score for each in scored(results) if each.score is not None]
+        return fmean(scores) if scores and len(scores) == len(scored(results)) else None
+
+    def on_progress(results: Sequence[BehaviorResult]) -> None:
+        if shares := [each.steps / max(each.max_steps or 0, 1) for each in results]:
+            send(Progress(job.name, min(*shares, 1.0), score(results)))
+
+    _logger.handlers, _logger.propagate = [_Forwarder(job, send)], False
+    try:
+        with job.folder.locked(wait=_LOCK_SECONDS):
+            pass
+        _logger.setLevel(logging.ERROR)  # the parent has given the settings' warnings
+        settings = load_settings(job.settings)
+        _logger.setLevel(logging.DEBUG if settings.debug else logging.INFO)
+        result = launch(settings, interrupts, on_progress)
+        results = list(result.behaviors.values())
+        if result.finished and not scored(results):
+            names = ", ".join(result.behaviors)
+            raise RunError(f"The game has no behavior {job.behavior!r} to score, only: {names}.")
+    except TiltyardError as error:
+        return Outcome(job.name, "failed", error=str(error))
+    except Exception as error:  # most likely from an environment written in Python
+        _logger.info("%s", traceback.format_exc())
+        return Outcome(job.name, "failed", error=f"{type(error).__name__}: {error}")
+    models = [each.model.name for each in results]
+    return Outcome(
+        job.name, "finished" if result.finished else "stopped", score(results), None, models
+    )
+
+
+def serve(orders: IO[str], events: IO[str]) -> None:
+    jobs: SimpleQueue[tuple[Job, Interrupts] | None] = SimpleQueue()
+    sending = threading.Lock()
+
+    def send(event: Event) -> None:
+        with sending, suppress(OSError):  # the parent may be gone
+            print(json.dumps([type(event).__name__, asdict(event)]), file=events, flush=True)
+
+    def listen() -> None:
+        interrupts = Interrupts()
+        for line in orders:
+            if order := json.loads(line):
+                jobs.put((Job(**order), interrupts := Interrupts()))
+            else:
+                interrupts.request()
+        interrupts.request()
+        jobs.put(None)
+        time.sleep(SAVE_SECONDS)
+        os._exit(1)  # the run is stuck, and nobody else is left to end it
+
+    threading.Thread(target=listen, name="orders", daemon=True).start()
+    while order := jobs.get():
+        send(run_job(*order, send))
+
+
+def main() -> None:
+    signal.signal(
+        signal.SIGINT, lambda number, frame: None
+    )  # between runs there is nothing to stop
+    # Both pipes are moved out of the way of whatever an environment prints or starts.
+    orders = os.fdopen(os.dup(0), encoding="utf-8")
+    events = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(sys.stderr.fileno(), 1)
+    serve(orders, events)
+    os._exit(0)  # everything is saved, and unloading torch would keep the parent waiting
+
+
+if __name__ == "__main__":
+    main()

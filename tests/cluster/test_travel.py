@@ -1,0 +1,178 @@
+"""What goes to a node and comes back, with a station in this process and Ray never started."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import tiltyard
+from tiltyard.config.loading import load_settings
+from tiltyard.errors import ConfigError, RunError
+from tiltyard.experiments.jobs import Job
+from tiltyard.scratch import Scratch
+
+pytest.importorskip("ray")
+
+from tiltyard.experiments.remote import station
+from tiltyard.experiments.remote.luggage import Luggage, is_inside
+from tiltyard.experiments.remote.mirror import Mirror
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+
+def job(behavior=(), **flags):
+    settings = load_settings({"default_settings": dict(behavior)}, env="game:ball", **flags)
+    return Job.of(settings, "run", 1)
+
+
+def put(path, content=b"x"):
+    (path := Path(path)).parent.mkdir(parents=True, exist_ok=True)
+    path.with_name("new").write_bytes(content)
+    path.with_name("new").replace(path)
+
+
+class Nearby:
+    """Stands in for an actor. `on_read` may play the run's part between two pieces."""
+
+    def __init__(self, monkeypatch):
+        monkeypatch.setattr(station, "PIECE_BYTES", 1000)
+        self.station, self.pieces, self.on_read = station.Station(), [], lambda: None
+        self.run = next(Path().glob("tiltyard-scratch-*/")) / "results" / "run"
+        self.job, self.beginnings = job(), []
+        luggage = Luggage(self.job, resumes=False)
+        self.mirror = Mirror(self, luggage, self.job.folder, lambda: self.beginnings.append(1))
+
+    def begin(self):
+        put(self.run / "configuration.yaml", load_settings(self.job.settings).to_yaml().encode())
+        self.mirror.update()
+        self.pieces.clear()
+
+    def call(self, method, *arguments):
+        result = getattr(self.station, method)(*arguments)
+        if method == "read" and result:
+            self.pieces.append(len(result[1]))
+            self.on_read()
+        return result
+
+
+@pytest.fixture
+def node(monkeypatch):
+    return Nearby(monkeypatch)
+
+
+def test_only_logs_return_until_the_run_has_begun(node):
+    put("results/run/A/checkpoint.pt", b"earlier")
+    put(node.run / "run_logs" / "trainer.log", b"starting")
+    put(node.run / "A" / "checkpoint.pt", b"later")
+    node.mirror.update()
+    assert Path("results/run/run_logs/trainer.log").read_bytes() == b"starting"
+    assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.beginnings) == (b"earlier", [])
+    node.begin()
+    node.mirror.update()
+    assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.beginnings) == (b"later", [1])
+    assert Path("results/run/configuration.yaml").read_bytes() == (
+        (node.run / "configuration.yaml").read_bytes()
+    )
+
+
+def test_a_file_that_is_replaced_on_its_way_leaves_the_old_ones_whole(node):
+    for name in "checkpoint.pt", "A-1.pt":
+        put(node.run / "A" / name, b"1" * 2500)
+    node.begin()
+    (node.run / "A" / "A-1.pt").unlink()
+    put(node.run / "A" / "checkpoint.pt", b"2" * 2500)
+    node.on_read = lambda: put(node.run / "A" / "checkpoint.pt", b"3" * 2400)
+    node.mirror.update()
+
+    def here():
+        return {each.name: each.read_bytes() for each in Path("results/run/A").iterdir()}
+
+    assert here() == {"checkpoint.pt": b"1" * 2500, "A-1.pt": b"1" * 2500}
+    node.on_read = lambda: None
+    node.mirror.update()
+    assert here() == {"checkpoint.pt": b"3" * 2400}
+    assert node.pieces[-3:] == [1000, 1000, 400]
+
+
+def test_a_log_sends_only_what_is_new_until_it_is_started_afresh(node):
+    put(log := node.run / "run_logs" / "Player-0.log", b"a" * 1500)
+    node.begin()
+    with log.open("ab") as file:
+        file.write(b"b" * 1200)
+    node.mirror.update()
+    here = Path("results/run/run_logs/Player-0.log")
+    assert (here.read_bytes(), node.pieces) == (b"a" * 1500 + b"b" * 1200, [1000, 200])
+    put(log, b"c" * 3000)
+    node.mirror.update()
+    assert here.read_bytes() == b"c" * 3000
+
+
+@pytest.mark.parametrize("name", ["../other/a.log", "/a.log", "C:a.log", "..\\a.log"])
+def test_nothing_lands_outside_the_run(node, name):
+    node.station.listing = lambda folder: {name: station.Stamp(1, 1, 1)}
+    with pytest.raises(RunError, match="would land outside"):
+        node.mirror.update()
+
+
+def test_inputs_travel_under_names_that_stay_in_the_folder(tmp_path):
+    demo, weights = tmp_path / "far" / "expert.demo", "../" + tmp_path.name + "/w.pt"
+    donated = ["configuration.yaml", "A/checkpoint.pt", "A/A-4.pt", "A/A-3.pt", "A/A-1.pt"]
+    for path in demo, weights, "results/donor/A/A-2.pt", "results/run/A/checkpoint.pt":
+        put(path)
+    for name in donated:
+        put(f"results/donor/{name}")
+
+    gail = {"reward_signals": {"gail": {"demo_path": str(demo)}}}
+    original = job({"init_path": weights, **gail})
+    luggage = Luggage(original, resumes=True)
+    assert set(luggage.files.values()) == {demo, Path(weights), Path("results/run/A/checkpoint.pt")}
+    assert all(map(is_inside, luggage.files))
+    there = luggage.job.settings["default_settings"]
+    assert luggage.files[there["init_path"]] == Path(weights)
+    assert luggage.files[there["reward_signals"]["gail"]["demo_path"]] == demo
+    assert luggage.restored(luggage.job.settings) == original.settings
+
+    luggage = Luggage(job({"init_path": "A-1.pt"}, initialize_from="donor"), resumes=False)
+    assert set(luggage.files) == {f"results/donor/{name}" for name in donated}
+
+
+def test_a_scratch_folder_is_swept_once_its_process_is_gone(tmp_path):
+    code = "import os, tiltyard.scratch as s; print(s.Scratch().path, flush=True); os._exit(0)"
+    code = f"import tempfile; tempfile.tempdir = {str(tmp_path)!r}; {code}"
+    used = Scratch()
+    left = Path(subprocess.check_output([sys.executable, "-c", code], text=True).strip())
+    assert left.is_dir()
+    Scratch()
+    assert (left.exists(), used.path.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({}, "--ray: a single run puts only the players of a Unity build"),
+        ({"env": "game:ball"}, "--ray: a single run puts only the players of a Unity build"),
+        ({"env": "Game", "ray": "local"}, "--ray: 'local' is not a Ray cluster's address"),
+        ({"env": "Game", "ray_gpus": 1.5}, "whole GPUs"),
+    ],
+)
+def test_mistaken_flags(flags, message, monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    with pytest.raises(ConfigError, match=message):
+        tiltyard.train(quiet=True, **{"ray": "auto"} | flags)
+
+
+def test_without_ray_only_the_flag_fails():
+    code = (
+        "import sys; sys.modules['ray'] = None; from tiltyard.cli.main import main; "
+        "sys.exit(main(['train', '--num-runs', '2', '--env', 'game:ball', '--ray', 'auto']))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert 'pip install ".[ray]"' in done.stderr
+    assert "Traceback" not in done.stderr
