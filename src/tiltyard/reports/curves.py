@@ -1,0 +1,58 @@
+"""The arithmetic of a chart: thinning, smoothing, and merging seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.reports.history import Numbers, Series
+
+MOST_POINTS = 200  # about one for every two pixels, however long the run
+
+Line = tuple[Numbers, Numbers]
+
+
+@dataclass(frozen=True)
+class Band:
+    """The mean and the extremes of the seeds that reached each `x`."""
+
+    x: Numbers
+    mean: Numbers
+    low: Numbers
+    high: Numbers
+    has_all: NDArray[np.bool_]
+
+
+def thinned(x: Numbers, y: Numbers) -> Line:
+    """Means of neighbours, in place of more points than can be seen."""
+    starts = np.linspace(0, len(x), min(len(x), MOST_POINTS), endpoint=False).astype(int)
+    sizes = np.diff(starts, append=len(x))
+    return np.add.reduceat(x, starts) / sizes, np.add.reduceat(y, starts) / sizes
+
+
+def smoothed(x: Numbers, y: Numbers) -> Line:
+    """A Gaussian mean, a fiftieth of the run wide. It looks both ways, so it does not lag."""
+    x, y = thinned(x, y)
+    places = np.arange(len(x))
+    # Narrower towards the ends, where a one-sided mean would pull the line inwards.
+    widths = np.minimum(len(x) / 50, np.minimum(places, places[::-1]) / 3 + 1e-9)
+    weights = np.exp(-0.5 * ((places - places[:, None]) / widths[:, None]) ** 2)
+    return x, y[0] + weights @ (y - y[0]) / weights.sum(axis=1)  # a constant stays exact
+
+
+def band(lines: Sequence[Line], *, hold: bool = False) -> Band:
+    """With `hold`, a line that has ended still counts, at its last value."""
+    grid = np.unique(np.concatenate([x for x, _ in lines]))
+    grid = grid[np.linspace(0, len(grid) - 1, min(len(grid), MOST_POINTS)).astype(int)]
+    table = np.array([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in lines])
+    has_all = ~np.isnan(table).any(axis=0)
+    if hold:
+        table = np.array([np.interp(grid, x, y, left=np.nan) for x, y in lines])
+    mean, low, high = (each(table, axis=0) for each in (np.nanmean, np.nanmin, np.nanmax))
+    return Band(grid, mean, low, high, has_all)
+
+
+def final(series: Series) -> float:
+    """The mean of the last tenth of the summaries, since the last alone is noisy."""
+    return float(series.values[-max(len(series.values) // 10, 1) :].mean())

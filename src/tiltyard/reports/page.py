@@ -1,0 +1,133 @@
+"""One HTML page about some runs, which needs no other file and no network."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from os import PathLike, sep
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from tiltyard.errors import RunError
+from tiltyard.reports.behavior import BehaviorSection
+from tiltyard.reports.effects import effect_charts
+from tiltyard.reports.finding import find, is_search
+from tiltyard.reports.groups import Group, Run, read_groups
+from tiltyard.reports.search import Search
+from tiltyard.reports.stages import Stages, advice
+from tiltyard.reports.wording import compact, counted, duration, ending, number, setting, visible
+from tiltyard.runs import files
+from tiltyard.version import __version__
+
+_FILE_NAME = "report.html"
+
+
+def report(
+    *runs: str | PathLike[str],
+    output: str | PathLike[str] | None = None,
+    results_dir: str | PathLike[str] = "results",
+) -> Path:
+    """Write one self-contained HTML page about `runs`, as `tiltyard report` does.
+
+    Each is the folder of a run or a search, a folder that holds several, or an id in
+    `results_dir`. The page goes to `output`, or else to report.html in the run's folder, or beside
+    the runs if there are several. Returns its path.
+    """
+    if not runs:
+        raise RunError("There is nothing to report on. Name a run, or a results folder.")
+    found = list(dict.fromkeys(each for run in runs for each in find(run, Path(results_dir))))
+    searches, notes = _read_searches(found)
+    trials = {each for folder, search in searches.items() for each in search.folders(folder)}
+    # The ranking covers every trial, so only the best are read, and any that were asked for.
+    named = {Path(run).name for run in runs}
+    folders = [each for folder, search in searches.items() for each in search.best_folders(folder)]
+    folders += [f for f in found if not is_search(f) and (f not in trials or f.name in named)]
+    groups = read_groups(list(dict.fromkeys(folders)))
+    of_search = [group for group in groups if all(run.folder in trials for run in group.runs)]
+    page = _render(groups, list(searches.values()), of_search, notes)
+
+    if output is None:
+        output = found[0] if len(found) == 1 else found[0].parent
+    path = Path(output).expanduser()
+    if path.is_dir() or str(output).endswith(("/", sep)):
+        path /= _FILE_NAME
+    if path.suffix.lower() not in (".html", ".htm") and path.exists():
+        raise RunError(f"The report would replace {path}. Name a file that ends in .html.")
+    try:
+        files.write(path, page)
+    except RunError as error:
+        raise RunError(f"{error} Or put the page elsewhere, with -o.") from error
+    return path
+
+
+def _read_searches(found: Sequence[Path]) -> tuple[dict[Path, Search], list[str]]:
+    """Those that can be read, and why the others cannot. One bad file does not cost the page."""
+    searches, problems = {}, []
+    for folder in filter(is_search, found):
+        try:
+            searches[folder] = Search.read(folder)
+        except RunError as error:
+            if len(found) == 1:
+                raise
+            problems.append(str(error))
+    return searches, problems
+
+
+def _render(
+    groups: list[Group], searches: list[Search], trials: list[Group], notes: list[str]
+) -> str:
+    names = [each.run_id for each in searches] + [g.name for g in groups if g not in trials]
+    runs = [run for group in groups for run in group.runs]
+    behaviors = dict.fromkeys(name for run in runs for name in run.behaviors)
+    sections = [BehaviorSection(name, groups) for name in behaviors]
+    charted = [each for each in groups if any(each in section.charted for section in sections)]
+
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (compact, counted, duration, effect_charts, ending, number, setting)
+    templates.filters |= {each.__name__: each for each in filters}
+    return templates.get_template("page.html").render(
+        title=" · ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} others",
+        trials=trials,
+        searches=searches,
+        sections=sections,
+        timings=list(_timings(charted)),
+        notes=notes + [note for run in runs for note in _notes(run)],
+        version=__version__,
+        now=datetime.now(),
+    )
+
+
+def _shown(value: Any) -> Any:
+    """Every value on its way into the page, before its markup is escaped."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return visible(value) if is_text else value
+
+
+def _timings(groups: Sequence[Group]) -> Iterator[tuple[str, Stages, str]]:
+    """Each group's name, its seeds' mean stages, and advice."""
+    for group in groups:
+        if timed := [run.stages for run in group.runs if run.stages]:
+            stages = Stages(*(sum(each) / len(timed) for each in zip(*timed, strict=True)))
+            yield group.name, stages, advice(stages, group.settings)
+
+
+def _notes(run: Run) -> Iterator[str]:
+    if not run.behaviors:
+        yield f"{run.name} has no statistics yet. The first come after summary_freq steps."
+        return
+    if not run.stages:
+        yield f"{run.name} has no timers.json to read. It may be running, or have been killed."
+    if not run.settings:
+        yield f"{run.name} has no configuration.yaml to read, so its settings are unknown."
+    for name, history in run.behaviors.items():
+        if history.not_finite:
+            tags = ", ".join(history.not_finite[:5])
+            yield f"{run.name}: {name} logged NaN or infinity in {tags}. The charts skip those."

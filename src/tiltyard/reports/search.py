@@ -1,0 +1,108 @@
+"""A search's ranking, as `search.json` records it."""
+
+import json
+import math
+from itertools import islice
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ValidationError
+
+from tiltyard.errors import RunError
+from tiltyard.runs.folder import SEARCH_FILE
+
+_BEST_TRIALS = 4
+_MEASURES = {"auto": "score", "reward": "reward", "group_reward": "group reward", "elo": "ELO"}
+
+_Score = Annotated[
+    float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)
+]
+
+
+class Objective(BaseModel):
+    measure: str = "auto"
+    stat: str | None = None
+    episodes: int
+    minimize: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.stat or _MEASURES.get(self.measure, self.measure)
+
+
+class Parameter(BaseModel):
+    choices: list[Any] | None = None
+    log: bool = False
+
+
+class Rerun(BaseModel):
+    run_id: str
+    score: _Score = None
+
+
+class Trial(BaseModel):
+    run_id: str
+    state: str
+    parameters: dict[str, Any]
+    score: _Score = None
+    seconds: float | None = None
+    error: str | None = None
+    reruns: list[Rerun] = []
+    rerun_mean: _Score = None
+    rerun_interval: tuple[float, float] | None = None
+
+    def folders(self, beside: Path) -> list[Path]:
+        """Its own and its reruns', whether or not they still exist."""
+        ids = [self.run_id, *(rerun.run_id for rerun in self.reruns)]
+        return [beside.parent / PureWindowsPath(each).name for each in ids]  # either kind of slash
+
+
+class Search(BaseModel):
+    format: Literal[1]
+    run_id: str
+    method: str
+    objective: Objective
+    parameters: dict[str, Parameter]
+    winner: str | None = None
+    trials: list[Trial]
+    """Best first."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / SEARCH_FILE
+        try:
+            return cls.model_validate(json.loads(path.read_text(encoding="utf-8")))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        except (OSError, ValueError) as error:
+            cause = str(error)
+        raise RunError(
+            f"Cannot read {path} ({cause}). If a later release wrote it, upgrade Tiltyard. "
+            "Otherwise, name the trials' folders instead."
+        )
+
+    def folders(self, own: Path) -> list[Path]:
+        return [each for trial in self.trials for each in trial.folders(own)]
+
+    def best_folders(self, own: Path) -> list[Path]:
+        """Those of the few best trials that still have any."""
+        scored = (trial for trial in self.trials if trial.score is not None)
+        kept = ([each for each in trial.folders(own) if each.is_dir()] for trial in scored)
+        return [each for folders in islice(filter(None, kept), _BEST_TRIALS) for each in folders]
+
+    @property
+    def best(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.run_id == self.winner), None)
+
+    @property
+    def rival(self) -> Trial | None:
+        """The best other trial whose reruns' interval overlaps the winner's."""
+        if self.best is None or self.best.rerun_interval is None:
+            return None
+        low, high = self.best.rerun_interval
+        for trial in self.trials:
+            other = trial.rerun_interval
+            if trial is not self.best and other and other[0] <= high and low <= other[1]:
+                return trial
+        return None
