@@ -1,0 +1,4 @@
+from tiltyard.cli.grim.wrapper import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""`grimagents`, `grimsearch` and `grimwrapper`: their arguments and files, over our own trainer."""

@@ -1,0 +1,44 @@
+"""The `tiltyard` command."""
+
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+
+from tiltyard.cli.running import run_command
+from tiltyard.version import __version__
+
+# Each is a module here, with `add_arguments` and `run`.
+_COMMANDS = {
+    "demo": "train a built-in game in under a minute",
+    "train": "train a Unity game or another environment",
+    "search": "tune settings by grid, random or Bayesian search",
+    "evaluate": "play an exported model, and say how well it does",
+    "report": "write one HTML page about runs, seeds or a search",
+    "analytics": "summarise what the runs in a results folder have trained",
+    "export": "write the .onnx model of a checkpoint, Tiltyard's or ML-Agents'",
+    "check": "validate a config, and print the settings that training would use",
+    "upgrade-config": "rewrite an old ML-Agents config in today's format",
+    "record": "play a trained model, and save its episodes as a .demo file",
+    "inspect": "describe a .demo file, an .onnx model or a checkpoint",
+    "player": "serve an environment to any ML-Agents trainer, as a Unity build would",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    parser = ArgumentParser(
+        prog="tiltyard", description="A fast reinforcement-learning trainer for games."
+    )
+    parser.add_argument("--version", action="version", version=f"tiltyard {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if name in words[:2]:  # so that no command waits for another's imports
+            module = import_module(f"tiltyard.cli.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    return run_command(args.run, args)

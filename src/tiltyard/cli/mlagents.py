@@ -1,0 +1,21 @@
+"""`mlagents-learn` and `mlagents-run-experiment`: other names for `tiltyard train`."""
+
+from argparse import ArgumentParser
+
+from tiltyard.cli import train
+from tiltyard.cli.running import run_command
+
+
+def learn() -> int:
+    parser = ArgumentParser(description="Train a Unity game with Tiltyard.")
+    train.add_arguments(parser)
+    return run_command(train.run, parser.parse_args())
+
+
+def run_experiment() -> int:
+    parser = ArgumentParser(description="Train with Tiltyard, taking every setting from one file.")
+    train.add_arguments(parser)
+    args = parser.parse_args()
+    if args.config is None:
+        parser.error("a config file is required")
+    return run_command(train.run, args)

@@ -1,0 +1,41 @@
+"""The arguments that `evaluate` and `record` share: which model, and in which game."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from tiltyard.cli.flags import borrow_flag, typed_flags
+from tiltyard.config.flags import FLAGS
+
+_BORROWED = ("results_dir", "debug")
+_GAME_SECTIONS = (("env_settings",), ("engine_settings",))
+_FOR_TRAINING_ONLY = ("on_nan", "send_analytics")
+_HELP = {"env": "a Unity build, game:NAME, gym:ID or pettingzoo:MODULE"}
+
+
+def add_playing_arguments(parser: ArgumentParser, *, episodes: int, own: str = "") -> None:
+    """`own` is a training flag that the command defines for itself."""
+    add = parser.add_argument
+    add("model", metavar="RUN_OR_ONNX", help="a run's id or folder, or an .onnx file")
+    add(
+        "--episodes",
+        type=int,
+        default=episodes,
+        metavar="N",
+        help="how many (default: %(default)s)",
+    )
+    add("--behavior", metavar="NAME", help="the one that counts, if the game has several")
+    add("--best", action="store_true", help="play the run's best models instead of its last")
+    add("--deterministic", action="store_true", help=FLAGS["deterministic"].help)
+    group = parser.add_argument_group(
+        "the game", "A run is played in the game that it was trained in, and a file in the Editor."
+    )
+    group.add_argument("--editor", action="store_true", help="play a run in the Editor instead")
+    for flag in FLAGS.values():
+        is_wanted = flag.name in _BORROWED or flag.keys[:1] in _GAME_SECTIONS
+        if is_wanted and flag.name not in (own, *_FOR_TRAINING_ONLY):
+            borrow_flag(group.add_argument, flag.name, _HELP.get(flag.name))
+
+
+def playing_options(args: Namespace) -> dict[str, Any]:
+    chosen = {name: getattr(args, name) for name in ("episodes", "behavior", "best", "editor")}
+    return chosen | typed_flags(args)

@@ -1,0 +1,31 @@
+"""`tiltyard report`: one HTML page about some runs."""
+
+from argparse import ArgumentParser, Namespace
+
+import tiltyard
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        metavar="RUN",
+        help="the id or folder of a run or a search, or a whole results folder",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="where the page goes; by default report.html, in the run's folder or beside the runs",
+    )
+    parser.add_argument(
+        "--results-dir", default="results", metavar="FOLDER", help="where ids are looked up"
+    )
+
+
+def run(args: Namespace) -> int:
+    from tiltyard.console import printable  # here, so that --help does not load rich
+
+    page = tiltyard.report(*args.runs, output=args.output, results_dir=args.results_dir)
+    print(printable(str(page)))
+    return 0

@@ -1,0 +1,55 @@
+"""How every command reports failure. Exit status: 0 done or stopped, 1 failed, 2 bad arguments."""
+
+import logging
+import os
+import signal
+import sys
+import traceback
+from argparse import Namespace
+from collections.abc import Callable
+
+from tiltyard.errors import TiltyardError
+from tiltyard.training.interrupts import STOP_SIGNALS
+
+
+def run_command(run: Callable[[Namespace], int], args: Namespace) -> int:
+    from tiltyard.console import printable  # here, so that --help does not load rich
+
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return printable(f"[{record.levelname}] {record.getMessage()}")
+
+    # Standard output is for results. Training prints there through a console of its own.
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter())
+    logger = logging.getLogger("tiltyard")
+    logger.addHandler(handler)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    # Being asked to stop is no failure, by whichever signal.
+    stoppable = [each for each in STOP_SIGNALS if signal.getsignal(each) == signal.SIG_DFL]
+    for number in stoppable:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        return run(args)
+    except KeyboardInterrupt:
+        return 0
+    except TiltyardError as error:
+        if getattr(args, "debug", False):
+            traceback.print_exc()
+        logger.error("%s", error)
+        return 1
+    finally:
+        for number in stoppable:
+            signal.signal(number, signal.SIG_DFL)
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        _flush_output()
+
+
+def _flush_output() -> None:
+    """If the terminal or pipe has closed, Python's own last flush would change the exit status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
