@@ -1,0 +1,57 @@
+"""How often `tiltyard evaluate`'s interval holds the true mean, and how its time-scale test does.
+
+Run it with `python benchmarks/evaluation.py`. It prints the tables of docs/evaluation.md.
+"""
+
+import numpy as np
+
+from tiltyard.training.uncertainty import chance_of_difference, mean_interval
+
+INTERVALS, TESTS = 1000, 400  # for each cell of a table
+
+random = np.random.default_rng(0)
+
+# For each kind of reward: its mean, its standard deviation, and how to draw so many clusters.
+REWARDS = {
+    "Normal": (0, 1, lambda n: random.normal(size=(n, 1))),
+    "Exponential": (1, 1, lambda n: random.exponential(size=(n, 1))),
+    "Log-normal": (np.exp(0.5), (np.e**2 - np.e) ** 0.5, lambda n: random.lognormal(size=(n, 1))),
+    "Wins 95% of the time": (0.95, 0.0475**0.5, lambda n: 1.0 * (random.random((n, 1)) < 0.95)),
+    "Noisy, and 2% disasters": (
+        -1,
+        50**0.5,
+        lambda n: random.normal(size=(n, 1)) - 50 * (random.random((n, 1)) < 0.02),
+    ),
+    "Shared by groups of 3": (0, 1, lambda n: random.normal(size=(n // 3, 1)).repeat(3, axis=1)),
+}
+COMPARISONS = ("Normal", 2), ("Normal", 4), ("Log-normal", 2), ("Shared by groups of 3", 2)
+
+
+def coverage(kind: str, episodes: int) -> str:
+    """Among the trials that get an interval."""
+    mean, _, draw = REWARDS[kind]
+    intervals = filter(None, (mean_interval(draw(episodes).tolist()) for _ in range(INTERVALS)))
+    covered = [low <= mean <= high for low, high in intervals]
+    return f"{np.mean(covered):.1%}" if covered else "none"
+
+
+def alarms(kind: str, scales: int, shift: float) -> str:
+    """With 100 episodes at each scale, of which one scores `shift` standard deviations lower."""
+    _, deviation, draw = REWARDS[kind]
+    shifts = [0.0] * (scales - 1) + [shift * deviation]
+    rounds = ([(draw(100) - each).tolist() for each in shifts] for _ in range(TESTS))
+    return f"{np.mean([chance_of_difference(each) < 0.05 for each in rounds]):.1%}"
+
+
+def main() -> None:
+    print("| Rewards | 10 episodes | 30 | 100 |\n|---|---|---|---|")
+    for kind in REWARDS:
+        print("|", " | ".join([kind, *(coverage(kind, n) for n in (10, 30, 100))]), "|")
+    print("\n| Rewards | Scales | No difference | 0.5 deviations |\n|---|---|---|---|")
+    for kind, scales in COMPARISONS:
+        rates = (alarms(kind, scales, shift) for shift in (0, 0.5))
+        print("|", " | ".join([kind, str(scales), *rates]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

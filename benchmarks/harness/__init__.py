@@ -1,0 +1,1 @@
+"""What speed.py, overheads.py and learning.py share: running a trainer, and measuring it."""

@@ -1,0 +1,73 @@
+"""Installs and starts Unity's mlagents-learn, whose pins need a Python of their own."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from harness.command_line import BUILD
+from harness.runs import Trainer, peer
+
+VERSION = "1.1.0"
+HOME = BUILD / "upstream"
+
+CONDA_PACKAGES = ["python=3.10", "pytorch-cpu=2.4", "numpy=1.23.5", "pip"]
+# What upstream declares, less gym and pettingzoo, which its trainer never imports.
+REQUIREMENTS = [
+    "attrs>=19.3",
+    "cattrs>=1.1,<1.7",
+    "cloudpickle",
+    "filelock>=3.4",
+    "grpcio>=1.11,<=1.48.2",
+    "h5py>=2.9",
+    "huggingface-hub>=0.14",
+    "numpy==1.23.5",
+    "onnx==1.15.0",
+    "pillow>=4.2.1",
+    "protobuf>=3.6,<3.21",
+    "pyyaml>=3.1",
+    "setuptools<80",
+    "six>=1.16",
+    "tensorboard>=2.14",
+]
+
+
+def install() -> Path:
+    """Upstream's Python, in build/upstream. The first call creates it."""
+    python = HOME / "bin" / "python"
+    finished = HOME / "installed"
+    if finished.is_file():
+        return python
+    conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+    if conda is None:
+        sys.exit(
+            f"Installing mlagents {VERSION} needs micromamba, mamba or conda. Install one, or "
+            "give --upstream-python a Python that has it already."
+        )
+    print(f"Installing mlagents {VERSION} into {HOME}", file=sys.stderr)
+    shutil.rmtree(HOME, ignore_errors=True)  # whatever an interrupted install left
+    pip = [python, "-m", "pip", "install", "--quiet"]
+    trainer = [f"mlagents=={VERSION}", f"mlagents-envs=={VERSION}"]
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    for step in (
+        [conda, "create", "--yes", "--quiet", "--prefix", HOME, *channel, *CONDA_PACKAGES],
+        [*pip, *REQUIREMENTS],
+        [*pip, "--no-deps", "--ignore-requires-python", *trainer],
+    ):
+        if subprocess.run(step, stdout=sys.stderr, check=False).returncode:
+            sys.exit(f"Installing mlagents {VERSION} failed, for the reason above.")
+    finished.touch()
+    return python
+
+
+def trainer(python: Path | None = None) -> Trainer:
+    """On `python`, or else on the one in build/upstream."""
+    python = python or install()
+    show_version = "import mlagents.trainers as trainers; print(trainers.__version__)"
+    program = shutil.which(python)
+    found = program and subprocess.run([program, "-c", show_version], capture_output=True).stdout
+    if not program or found.strip() != VERSION.encode():
+        sys.exit(f"{python} is not a Python with mlagents {VERSION} installed.")
+    launcher = Path(__file__).resolve().with_name("upstream_launcher.py")
+    # -E, since what PYTHONPATH holds is for Tiltyard's Python.
+    return peer(f"mlagents-learn {VERSION}", [str(Path(program).absolute()), "-E", str(launcher)])

@@ -1,0 +1,27 @@
+"""The example configs, with changes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+
+# Values by dotted path, from the top of the file or of its one behavior. None removes a key.
+Changes = Mapping[str, Any]
+
+
+def example(name: str, changes: Changes) -> dict[str, Any]:
+    config: dict[str, Any] = YAML(typ="safe").load(EXAMPLES / f"{name}.yaml")
+    (behavior,) = config["behaviors"].values()
+    for path, value in changes.items():
+        *parents, key = path.split(".")
+        section = config if path.partition(".")[0] in config else behavior
+        for parent in parents:
+            section = section[parent]
+        if value is None:
+            del section[key]
+        else:
+            section[key] = value
+    return config

@@ -1,0 +1,12 @@
+# Eight agents that see 64×84 PNG images, with small and frequent updates.
+title: PPO, camera
+target: 2.5
+game: [stand-in:camera]
+steps: 5400 # twenty updates
+config:
+  behaviors:
+    StandIn:
+      trainer_type: ppo
+      time_horizon: 5
+      hyperparameters: { batch_size: 32, buffer_size: 256 }
+      network_settings: { num_layers: 1, hidden_units: 128, vis_encode_type: simple }

@@ -1,0 +1,12 @@
+# Ten agents with 158 observations and 20 actions, where the arithmetic dominates.
+title: PPO, 3×512 network
+target: 2.5
+game: [stand-in:joints]
+steps: 23000 # just past the first update
+config:
+  behaviors:
+    StandIn:
+      trainer_type: ppo
+      time_horizon: 1000
+      hyperparameters: { batch_size: 2048, buffer_size: 20480 }
+      network_settings: { num_layers: 3, hidden_units: 512, normalize: true }
