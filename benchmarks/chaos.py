@@ -240,7 +240,7 @@ def chance_of_so_low(sample: list[float], others: list[float]) -> float:
 
 
 def main() -> int:
-    from scoring import mean_return, wins_against_random
+    from harness.scoring import mean_return, wins_against_random
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5, help="for each scenario (default: 5)")

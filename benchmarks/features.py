@@ -15,9 +15,9 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
-from experiments import EXPERIMENTS, Experiment, Score
-from scoring import random_return
-from variants import Changes, example
+from harness.experiments import EXPERIMENTS, Experiment, Score
+from harness.scoring import random_return
+from harness.variants import Changes, example
 
 ROOT = Path(__file__).resolve().parents[1]  # where the robot environment is imported from
 

@@ -16,7 +16,7 @@ from math import inf
 from multiprocessing import get_context
 from statistics import median
 
-from variants import example
+from harness.variants import example
 
 import tiltyard
 

@@ -1,1 +1,1 @@
-"""What speed.py, overheads.py and learning.py share: running a trainer, and measuring it."""
+"""What the benchmark scripts share: running a trainer, measuring it, and scoring its models."""

@@ -21,6 +21,11 @@ def printable(text: str) -> str:
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
+def in_units(size: int) -> str:
+    """A number of bytes, for a message."""
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{max(size / 2**20, 0.1):,.1f} MiB"
+
+
 class _Output:
     """Standard output, except that a closed terminal or pipe never stops a run."""
 

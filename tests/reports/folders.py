@@ -5,7 +5,7 @@ import json
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from tiltyard.runs.files import file_name
+from tiltyard.runs.naming import file_name
 from tiltyard.runs.statistics import REWARD
 
 

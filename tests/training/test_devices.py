@@ -7,16 +7,16 @@ from tests.training.synthetic import Synthetic, run, small
 from tiltyard.errors import ConfigError
 from tiltyard.training import devices, room
 
-GB = 10**9
+GIB = 2**30
 CPU, GPU = torch.device("cpu"), torch.device("cuda:1")
 
 
 @pytest.fixture
 def two_gpus(monkeypatch):
-    """With 8 GB free on each, and 20 GB of RAM."""
+    """With 8 GiB free on each, and 20 GiB of RAM."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(room, "_free_bytes", lambda d: (8 if d.type == "cuda" else 20) * GB)
+    monkeypatch.setattr(room, "_free_bytes", lambda d: (8 if d.type == "cuda" else 20) * GIB)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def two_gpus(monkeypatch):
 def test_the_buffer_goes_where_it_is_told_or_fits(
     two_gpus, tmp_path, requested, need, model, expected
 ):
-    assert str(room.Room().place(requested, int(need * GB), model, tmp_path, "here")) == expected
+    assert str(room.Room().place(requested, int(need * GIB), model, tmp_path, "here")) == expected
 
 
 def test_auto_falls_back_to_a_file(tmp_path, monkeypatch):
@@ -45,7 +45,7 @@ def test_auto_falls_back_to_a_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("requested", "need", "complaint"),
     [
-        ("cuda:1", 9, r"here: .*needs 9.00 GB, but cuda:1 has 8.00 GB free"),
+        ("cuda:1", 9, r"here: .*needs 9.0 GiB, but cuda:1 has 8.0 GiB free"),
         ("cuda:2", 1, r"no device cuda:2.* sees 2 cuda devices. Use cuda:0 to cuda:1"),
         ("auto", 10**9, r"but disk has .* free"),
     ],
@@ -54,7 +54,7 @@ def test_a_device_that_is_absent_or_too_small_gives_the_numbers(
     two_gpus, tmp_path, requested, need, complaint
 ):
     with pytest.raises(ConfigError, match=complaint):
-        room.Room().place(requested, need * GB, CPU, tmp_path, "here")
+        room.Room().place(requested, need * GIB, CPU, tmp_path, "here")
 
 
 def test_the_run_says_which_device_it_chose_and_why(two_gpus, log):
@@ -76,9 +76,9 @@ def test_an_nvidia_card_beside_a_cpu_only_torch_gets_the_fix(monkeypatch, log, r
 
 
 def test_ram_is_not_promised_twice(two_gpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(room.shutil, "disk_usage", lambda folder: Mock(free=99 * GB))
+    monkeypatch.setattr(room.shutil, "disk_usage", lambda folder: Mock(free=99 * GIB))
     shared = room.Room()
-    places = [str(shared.place("auto", 9 * GB, CPU, tmp_path, "here")) for _ in range(2)]
+    places = [str(shared.place("auto", 9 * GIB, CPU, tmp_path, "here")) for _ in range(2)]
     assert places == ["cpu", "disk"]
 
 
@@ -90,5 +90,5 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
 
 def test_a_rollout_that_cannot_fit_is_refused(tmp_path):
     config = {"default_settings": small(hyperparameters={"buffer_size": 10**13})}
-    with pytest.raises(ConfigError, match=r"needs .* GB, but cpu has .* Lower buffer_size"):
+    with pytest.raises(ConfigError, match=r"needs .* GIB, but cpu has .* Lower buffer_size"):
         run(Synthetic(), tmp_path, config)

@@ -7,8 +7,8 @@ is tried again on the next seed. As a rule only the first is trained.
 import pytest
 
 import tiltyard
-from benchmarks.scoring import mean_return, wins_against_random
-from benchmarks.variants import example
+from benchmarks.harness.scoring import mean_return, wins_against_random
+from benchmarks.harness.variants import example
 
 SHORT_MAZE = {"max_steps": 130_000, "hyperparameters.learning_rate_schedule": "constant"}
 

@@ -53,6 +53,42 @@ class Steps:
         )
 
 
+def merge(parts: Sequence[Steps]) -> Steps:
+    """All the parts' ended rows, then all their waiting rows, each in the order given."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def join(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        pairs = list(zip(columns, parts, strict=True))
+        ended = [column[: part.ended] for column, part in pairs if part.ended]
+        return np.concatenate(ended + [column[part.ended :] for column, part in pairs])
+
+    def join_optional(columns: Sequence[NDArray[Any] | None], default: int) -> NDArray[Any] | None:
+        given = next((column for column in columns if column is not None), None)
+        if given is None:
+            return None
+        return join(
+            [
+                np.full((len(part), *given.shape[1:]), default, given.dtype)
+                if column is None
+                else column
+                for column, part in zip(columns, parts, strict=True)
+            ]
+        )
+
+    return Steps(
+        ended=sum(part.ended for part in parts),
+        agent_id=join([part.agent_id for part in parts]),
+        observations=tuple(map(join, zip(*(part.observations for part in parts), strict=True))),
+        reward=join([part.reward for part in parts]),
+        terminated=join([part.terminated for part in parts]),
+        action_mask=join_optional([part.action_mask for part in parts], True),
+        team=join_optional([part.team for part in parts], 0),
+        group_id=join_optional([part.group_id for part in parts], 0),
+        group_reward=join_optional([part.group_reward for part in parts], 0),
+    )
+
+
 @dataclass(slots=True)
 class Actions:
     """The answer to a `Steps`: one row for each waiting agent, in the same order."""

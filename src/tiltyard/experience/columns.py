@@ -100,7 +100,3 @@ def move(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda":
         return tensor.to(device)
     return (tensor.pin_memory() if tensor.is_cpu else tensor).to(device, non_blocking=True)
-
-
-def in_units(size: int) -> str:
-    return f"{size / 1e9:,.2f} GB" if size >= 1e9 else f"{max(size / 1e6, 0.1):.1f} MB"

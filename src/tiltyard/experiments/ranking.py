@@ -12,9 +12,10 @@ from typing import Any
 
 from tiltyard.config.experiments import ExperimentSettings, SearchSettings
 from tiltyard.config.settings import CheckpointSettings, Settings
-from tiltyard.experiments.scores import aligned, as_text, figure, scored_behaviors, span
+from tiltyard.experiments.scores import scored_behaviors
 from tiltyard.experiments.space import Axis, Space
 from tiltyard.experiments.study import Study, Trial
+from tiltyard.experiments.wording import aligned, as_text, figure, span
 from tiltyard.runs import files
 from tiltyard.runs.estimates import bootstrap_interval
 from tiltyard.runs.folder import SEARCH_FILE

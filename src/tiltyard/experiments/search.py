@@ -20,8 +20,8 @@ from tiltyard.experiments.space import Point, Space
 from tiltyard.experiments.study import Study, quiet_optuna
 from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.trials import Round, Trials
-from tiltyard.runs.files import unused
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
+from tiltyard.runs.naming import unused
 from tiltyard.training.input_files import require_input_files
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.settling import draw_seed, run_folder, timestamp

@@ -13,8 +13,9 @@ from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.board import open_board
 from tiltyard.experiments.jobs import Job, Outcome, Progress, seed_stride
-from tiltyard.experiments.scores import aligned, figure, is_minimized, span
+from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.supervisor import Supervisor, open_executor
+from tiltyard.experiments.wording import aligned, figure, span
 from tiltyard.runs import files
 from tiltyard.runs.estimates import bootstrap_interval, interquartile_mean
 from tiltyard.training.input_files import require_input_files

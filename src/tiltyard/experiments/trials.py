@@ -9,9 +9,9 @@ from pathlib import Path
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.jobs import Job, Outcome, Progress, seed_stride
 from tiltyard.experiments.ranking import finalists, rerun_names, write_ranking
-from tiltyard.experiments.scores import figure, listed
 from tiltyard.experiments.space import Space
 from tiltyard.experiments.study import RunRecord, State, Study, Trial
+from tiltyard.experiments.wording import figure, listed
 from tiltyard.training.results import MILESTONES
 from tiltyard.training.settling import run_folder, timestamp
 

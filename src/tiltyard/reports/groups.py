@@ -12,8 +12,8 @@ from tiltyard.config.reader import read_file
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.reports.history import EVENT_FILES, History, Series, read_history
 from tiltyard.reports.stages import Stages, read_stages
-from tiltyard.runs.files import file_name
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.naming import file_name
 
 Settings = dict[KeyPath, Any]
 

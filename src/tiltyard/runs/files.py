@@ -1,14 +1,11 @@
 """Writing files so that a crash leaves the old one or the new one, never a mixture."""
 
-import hashlib
 import json
 import logging
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,8 +14,6 @@ from tiltyard.errors import RunError
 logger = logging.getLogger(__name__)
 
 PARTIAL_SUFFIX = ".partial"
-_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
-_RESERVED = re.compile(r"run_logs|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 @contextmanager
@@ -56,26 +51,6 @@ def deliver(file: Path, folder: Path) -> Path:
     write(folder / file.name, file.read_bytes())
     logger.info("Copied %s to %s.", file, folder / file.name)
     return folder / file.name
-
-
-def file_name(behavior: str) -> str:
-    """The behavior's own name if that is safe on every system. It comes from the game."""
-    safe = _UNSAFE.sub("_", behavior)[:100]
-    if safe and safe == behavior and not _RESERVED.fullmatch(safe):
-        return safe
-    digest = hashlib.sha256(behavior.encode("utf-8", "replace")).hexdigest()[:8]
-    return f"{safe.replace('.', '_')}-{digest}"
-
-
-def namesakes(path: Path) -> Iterator[Path]:
-    """`path`, and then `path-2`, `path-3` and so on."""
-    yield path
-    for number in count(2):
-        yield path.with_name(f"{path.name}-{number}")
-
-
-def unused(path: Path) -> Path:
-    return next(each for each in namesakes(path) if not each.exists())
 
 
 def _replace(source: Path, target: Path) -> None:

@@ -9,7 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from tiltyard.errors import RunError
-from tiltyard.runs.files import PARTIAL_SUFFIX, file_name, unused
+from tiltyard.runs.files import PARTIAL_SUFFIX
+from tiltyard.runs.naming import file_name, unused
 
 # In a search's folder. The report reads what the search writes.
 STUDY_FILE = "study.log"

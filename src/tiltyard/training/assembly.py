@@ -20,9 +20,9 @@ from tiltyard.config.behavior import (
     SACHyperparameters,
 )
 from tiltyard.config.plugins import trainer_plugin
+from tiltyard.console import in_units
 from tiltyard.envs.unity.sensors import ImageLayout
 from tiltyard.experience.buffer import Buffer
-from tiltyard.experience.columns import in_units
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
 from tiltyard.experience.replay import Replay, rows_for
 from tiltyard.experience.rollouts import Rollouts

@@ -21,6 +21,7 @@ from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
 from tiltyard.runs.mlagents.adoption import adopt
 from tiltyard.runs.mlagents.shapes import actions_of, sensors_of, settings_of
+from tiltyard.runs.naming import file_name
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.assembly import build_actor
@@ -84,7 +85,7 @@ def _checkpoints(given: Path, results: Path, behavior: str | None) -> list[Path]
         raise RunError(f"There is no checkpoint in {path}. Name a run, or a .pt file.")
     if behavior is None and len(folders) > 1:
         raise ConfigError(f"Choose which to export with --behavior: {', '.join(names)}.")
-    name = names[0] if behavior is None else files.file_name(behavior)
+    name = names[0] if behavior is None else file_name(behavior)
     if name not in names:
         raise RunError(
             f"{path} has no checkpoint for {behavior!r}, only for: {', '.join(names)}."

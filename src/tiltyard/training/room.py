@@ -7,8 +7,9 @@ from pathlib import Path
 import psutil
 import torch
 
+from tiltyard.console import in_units
 from tiltyard.errors import ConfigError
-from tiltyard.experience.columns import CPU, Placement, in_units
+from tiltyard.experience.columns import CPU, Placement
 from tiltyard.training.devices import present_device
 
 # `auto` leaves the rest for the networks, the game and the system.

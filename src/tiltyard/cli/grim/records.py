@@ -9,6 +9,7 @@ from pathlib import Path
 from tiltyard.console import printable
 from tiltyard.errors import RunError, TiltyardError
 from tiltyard.runs import files
+from tiltyard.runs.naming import file_name
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def remember(command: Sequence[str]) -> None:
 
 
 def _open_log(name: str) -> logging.Handler:
-    path = _FOLDER / f"{files.file_name(name.removesuffix('.log'))}.log"
+    path = _FOLDER / f"{file_name(name.removesuffix('.log'))}.log"
     try:
         _FOLDER.mkdir(exist_ok=True)
         handler = logging.FileHandler(path, encoding="utf-8")

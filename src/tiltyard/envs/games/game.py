@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.config.parameters import Sampler
-from tiltyard.envs.environment import Actions, Steps, Tick
+from tiltyard.envs.environment import Actions, Steps, Tick, merge
 from tiltyard.envs.rendering import Footage, Frame
 from tiltyard.envs.sampling import ParameterDraws
 from tiltyard.specs import BehaviorSpec
@@ -119,7 +119,7 @@ class GameEnvironment:
                 steps = self._start(finished, reward)
         if np.count_nonzero(self._playing) < game.agents:
             steps = steps.take(np.flatnonzero(self._playing))
-        self._steps = _join(last.take(ended), steps) if len(ended) else steps
+        self._steps = merge([last.take(ended, ended=len(ended)), steps]) if len(ended) else steps
 
     def render(self) -> Footage:
         """The first arena. Its episodes restart at once, so an ending comes before the start."""
@@ -182,20 +182,3 @@ def _cleared(rewards: Rewards, who: Agents) -> Rewards:
     rewards = rewards.copy()
     rewards[who] = 0
     return rewards
-
-
-def _join(ended: Steps, waiting: Steps) -> Steps:
-    def both(first: Any, second: Any) -> Any:
-        return None if first is None else np.concatenate((first, second))
-
-    return Steps(
-        len(ended),
-        both(ended.agent_id, waiting.agent_id),
-        tuple(map(both, ended.observations, waiting.observations)),
-        both(ended.reward, waiting.reward),
-        both(ended.terminated, waiting.terminated),
-        both(ended.action_mask, waiting.action_mask),
-        both(ended.team, waiting.team),
-        both(ended.group_id, waiting.group_id),
-        both(ended.group_reward, waiting.group_reward),
-    )

@@ -1,6 +1,5 @@
 """One team of one behavior in one player: its records become `Steps`, and `Actions` its reply."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -99,42 +98,6 @@ def split_key(key: str) -> tuple[str, int]:
         return name, int(np.int32(team or 0))
     except (ValueError, OverflowError):
         raise ProtocolError(f"the team in {key!r:.200} is not a number") from None
-
-
-def merge(parts: Sequence[Steps]) -> Steps:
-    """All the parts' ended rows, then all their waiting rows, each in the order given."""
-    if len(parts) == 1:
-        return parts[0]
-
-    def join(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        pairs = list(zip(columns, parts, strict=True))
-        ended = [column[: part.ended] for column, part in pairs if part.ended]
-        return np.concatenate(ended + [column[part.ended :] for column, part in pairs])
-
-    def join_optional(columns: Sequence[NDArray[Any] | None], default: int) -> NDArray[Any] | None:
-        given = next((column for column in columns if column is not None), None)
-        if given is None:
-            return None
-        return join(
-            [
-                np.full((len(part), *given.shape[1:]), default, given.dtype)
-                if column is None
-                else column
-                for column, part in zip(columns, parts, strict=True)
-            ]
-        )
-
-    return Steps(
-        ended=sum(part.ended for part in parts),
-        agent_id=join([part.agent_id for part in parts]),
-        observations=tuple(map(join, zip(*(part.observations for part in parts), strict=True))),
-        reward=join([part.reward for part in parts]),
-        terminated=join([part.terminated for part in parts]),
-        action_mask=join_optional([part.action_mask for part in parts], True),
-        team=join_optional([part.team for part in parts], 0),
-        group_id=join_optional([part.group_id for part in parts], 0),
-        group_reward=join_optional([part.group_reward for part in parts], 0),
-    )
 
 
 def _spread(rows: NDArray[Any], where: NDArray[np.bool_]) -> NDArray[Any]:

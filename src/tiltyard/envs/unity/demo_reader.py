@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.console import in_units
 from tiltyard.envs.unity import limits, schema
 from tiltyard.envs.unity.actions import read_action_spec
 from tiltyard.envs.unity.demo_format import (
@@ -254,8 +255,8 @@ def _joined(records: Sequence[bytes]) -> bytes:
 def _check_size(path: Path, size: int) -> None:
     if size > limits.DEMO_BYTES:
         raise DemoError(
-            f"{path} needs {limits.in_units(size)} of memory, and the limit for one recording is "
-            f"{limits.in_units(limits.DEMO_BYTES)}. Record fewer steps, or smaller images."
+            f"{path} needs {in_units(size)} of memory, and the limit for one recording is "
+            f"{in_units(limits.DEMO_BYTES)}. Record fewer steps, or smaller images."
         )
 
 

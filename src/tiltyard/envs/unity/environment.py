@@ -8,9 +8,9 @@ from typing import Any
 
 from tiltyard.config.parameters import Sampler
 from tiltyard.config.settings import EngineSettings, EnvSettings
-from tiltyard.envs.environment import Actions, Steps, Tick
+from tiltyard.envs.environment import Actions, Steps, Tick, merge
 from tiltyard.envs.unity import analytics, frames, schema, wire
-from tiltyard.envs.unity.behavior import Behavior, merge
+from tiltyard.envs.unity.behavior import Behavior
 from tiltyard.envs.unity.catalog import Catalog
 from tiltyard.envs.unity.fleet import Fleet
 from tiltyard.envs.unity.link import Ending, Launch, Launcher, Link, LocalLink

@@ -15,8 +15,3 @@ STAT_NAME_LENGTH = 1000
 
 DEMO_BYTES = 16 << 30  # of one file, and of its contents once decoded
 DEMO_STEPS = 10_000_000
-
-
-def in_units(size: int) -> str:
-    """A number of bytes, for a message."""
-    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"

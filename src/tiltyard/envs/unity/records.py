@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.console import in_units
 from tiltyard.envs.unity import limits, schema
 from tiltyard.envs.unity.sensors import ImageLayout, ObservationDecoder, read_sensor
 from tiltyard.envs.unity.wire import ProtocolError, Version, parse, varint
@@ -114,8 +115,8 @@ class RecordDecoder:
 def check_decoded_size(size: int) -> None:
     if size > limits.DECODED_BYTES:
         raise ProtocolError(
-            f"one step needs {limits.in_units(size)} of memory, and the limit is "
-            f"{limits.in_units(limits.DECODED_BYTES)}; use fewer agents or smaller observations"
+            f"one step needs {in_units(size)} of memory, and the limit is "
+            f"{in_units(limits.DECODED_BYTES)}; use fewer agents or smaller observations"
         )
 
 

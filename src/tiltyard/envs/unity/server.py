@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import grpc
 
+from tiltyard.console import in_units
 from tiltyard.envs.unity import limits, schema
 from tiltyard.envs.unity.wire import CLOSING
 from tiltyard.errors import GameError
@@ -93,7 +94,7 @@ class Server:
             logger.warning(
                 "A message to port %d was lost. Unless the game ended while sending it, it was "
                 "above the limit of %s: use fewer agents in each player, or smaller observations.",
-                *(self.port, limits.in_units(limits.MESSAGE_BYTES)),
+                *(self.port, in_units(limits.MESSAGE_BYTES)),
             )
         self._was_delivered = False
 

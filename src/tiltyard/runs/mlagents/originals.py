@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tiltyard.errors import RunError
 from tiltyard.runs.checkpoints import Checkpoint, Saved
-from tiltyard.runs.files import PARTIAL_SUFFIX, namesakes, replacing
+from tiltyard.runs.files import PARTIAL_SUFFIX, replacing
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.naming import namesakes
 
 logger = logging.getLogger(__name__)
 

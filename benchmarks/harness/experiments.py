@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from scoring import (
+import tiltyard
+
+from .scoring import (
     blinded_return,
     mean_return,
     random_return,
     wins_against_early_selves,
     wins_against_random,
 )
-from standalone import best_summary, on_ball, on_gymnasium
-from variants import EXAMPLES, Changes
-
-import tiltyard
+from .standalone import best_summary, on_ball, on_gymnasium
+from .variants import EXAMPLES, Changes
 
 Score = Callable[[Path, str], float]  # from the exported model and the environment's name
 

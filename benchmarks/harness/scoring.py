@@ -96,7 +96,8 @@ def _wins(models: Sequence[Path | None], side: int, env: str) -> list[bool]:
 
 
 def _random_actions(spec: ActionSpec, rows: int, random: np.random.Generator) -> Actions:
+    low, high = np.transpose(spec.bounds) if spec.bounds else (-1, 1)
     return Actions(
-        random.uniform(-1, 1, (rows, spec.continuous)).astype(np.float32),
+        random.uniform(low, high, (rows, spec.continuous)).astype(np.float32),
         random.integers(spec.branches, size=(rows, len(spec.branches))),
     )

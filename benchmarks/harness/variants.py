@@ -1,12 +1,13 @@
 """The example configs, with changes."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+from .workload import BENCHMARKS
+
+EXAMPLES = BENCHMARKS.parent / "examples"
 
 # Values by dotted path, from the top of the file or of its one behavior. None removes a key.
 Changes = Mapping[str, Any]

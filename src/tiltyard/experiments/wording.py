@@ -1,0 +1,31 @@
+"""Scores, settings and tables, as text for the terminal."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tiltyard.console import printable
+
+
+def figure(score: float | None) -> str:
+    return "-" if score is None else f"{score:.3f}"
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def listed(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{path.rpartition('.')[2]} {as_text(each)}" for path, each in point.items())
+
+
+def span(interval: Sequence[float] | None) -> str:
+    return " to ".join(map(figure, interval)) if interval else "-"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
