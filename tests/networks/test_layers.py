@@ -3,7 +3,16 @@ import pytest
 import torch
 from torch.distributions import Categorical, Normal, TanhTransform, TransformedDistribution
 
-from tests.networks.shapes import ENTITIES, GOAL, HYBRID, MEMORY, VECTOR, make_actor, observations
+from tests.networks.shapes import (
+    CAMERA,
+    ENTITIES,
+    GOAL,
+    HYBRID,
+    MEMORY,
+    VECTOR,
+    make_actor,
+    observations,
+)
 from tiltyard.config.behavior import NetworkSettings
 from tiltyard.learners.adam import Adam
 from tiltyard.networks.actor import Actor
@@ -131,3 +140,18 @@ def test_acting_follows_updates_and_the_normalizer():
     actor.normalizers.observe([sensors[0].repeat(50, axis=0) + 3])
     assert not np.allclose(first, second)
     assert not np.allclose(second, means())
+
+
+@pytest.mark.parametrize("squashed", [False, True])
+def test_a_policy_takes_up_new_filters(squashed):
+    actor = make_actor([CAMERA], squashed=squashed)
+    policy = Policy(actor, np.random.default_rng(0), deterministic=True)
+    (images,), no_memory = observations(actor.spec, 2), np.empty((2, 0), "f4")
+    before = policy.act([images], None, no_memory).distribution[:, :2]
+    with torch.no_grad():
+        actor.get_parameter("body.senses.images.0.convolutions.0.weight").neg_()
+        expected, _ = actor([torch.tensor(images)], torch.ones(2, 5) > 0, torch.tensor(no_memory))
+    policy.refresh()
+    after = policy.act([images], None, no_memory).distribution[:, :2]
+    np.testing.assert_allclose(after, expected.mean, atol=1e-5)
+    assert not np.allclose(before, after, atol=1e-3)

@@ -5,7 +5,7 @@ shorter, but what it writes changes between torch releases, and Unity's importer
 narrow set of operators and patterns.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Graph:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
         self._weights: dict[Value, Callable[[], Tensor]] = {}
+        self.filters: list[Value] = []  # the convolutions' weights
 
     def input(self, name: str, shape: Shape, dtype: str = "float32") -> Value:
         self._inputs.append(_describe(name, shape, dtype))
@@ -93,9 +94,10 @@ class Graph:
                 product = self.op("MatMul", x, self.weight(lambda: layer.weight.T))
                 return self.op("Add", self.weight(layer.bias), product)
             case nn.Conv2d(bias=Tensor() as bias):
+                self.filters += self.weight(layer.weight), self.weight(bias)
                 return self.op(
                     "Conv",
-                    *(x, self.weight(layer.weight), self.weight(bias)),
+                    *(x, *self.filters[-2:]),
                     dilations=[1, 1],
                     group=1,
                     kernel_shape=layer.kernel_size,
@@ -136,11 +138,11 @@ class Graph:
             for name, source in self._weights.items()
         }
 
-    def model(self, *, weights_as_inputs: bool = False) -> onnx.ModelProto:
-        """Finish the graph. With its weights as inputs, one session outlives every update."""
+    def model(self, as_inputs: Collection[Value] = ()) -> onnx.ModelProto:
+        """Finish the graph. Weights that are inputs can change without a new session."""
         inputs, stored = list(self._inputs), []
         for name, array in self.weights().items():
-            if weights_as_inputs:
+            if name in as_inputs:
                 inputs.append(_describe(name, array.shape, array.dtype.name))
             else:
                 stored.append(numpy_helper.from_array(array, name))

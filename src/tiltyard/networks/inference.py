@@ -58,7 +58,10 @@ class OnnxInference:
         if self._recurrent:
             graph.output("next_memory", emitted.memory, [BATCH, 1, memory_size])
             self._outputs.append("next_memory")
-        self._session = open_session(graph.model(weights_as_inputs=True))
+        # Filters that are part of the session are applied twice as fast, but each update then costs
+        # a new session. That pays, except with SAC's updates every few steps.
+        self._built_in = [] if actor.squashed else graph.filters
+        self._session: Any = None
         self.refresh()
 
     def __call__(
@@ -74,7 +77,9 @@ class OnnxInference:
         return results[0], results[1][:, 0] if self._recurrent else memory
 
     def refresh(self) -> None:
-        self._feed = self._graph.weights()
+        self._feed = {k: v for k, v in self._graph.weights().items() if k not in self._built_in}
+        if self._built_in or self._session is None:
+            self._session = open_session(self._graph.model(as_inputs=self._feed))
 
 
 class TorchInference:

@@ -40,10 +40,11 @@ class ImageEncoder(nn.Module):
         self.dense = nn.Sequential(dense(self._features, size, gain=1.41), activation)
 
     def forward(self, image: Tensor) -> Tensor:
-        # Convolutions are faster with channels last, and bytes are cheaper to reorder than floats.
-        image = image.contiguous(memory_format=torch.channels_last)
+        # Convolutions are faster with channels last. Bytes are cheaper to reorder than floats,
+        # and `stack` does it in half the time of `contiguous`.
         if image.dtype == torch.uint8:
-            image = image.float().div_(255)
+            image = torch.stack(image.unbind(1), dim=3).permute(0, 3, 1, 2).float().div_(255)
+        image = image.contiguous(memory_format=torch.channels_last)
         encoding: Tensor = self.dense(self.convolutions(image).flatten(1))
         return encoding
 
@@ -69,7 +70,7 @@ class _Residual(nn.Module):
 def _plain(channels: int, kind: str) -> nn.Sequential:
     layers = nn.Sequential()
     for filters, kernel, stride in _CONVOLUTIONS[kind]:
-        layers.extend([nn.Conv2d(channels, filters, kernel, stride), nn.LeakyReLU()])
+        layers.extend([nn.Conv2d(channels, filters, kernel, stride), nn.LeakyReLU(inplace=True)])
         channels = filters
     return layers
 

@@ -106,8 +106,8 @@ class _PngSensor:
         planes = image[self._channels]
         planes[self._channels < 0] = 0
         pngs = io.BytesIO()
-        for picture in planes.transpose(0, 2, 3, 1):
-            Image.fromarray(picture).save(pngs, "PNG", compress_level=1)
+        for picture in planes:
+            Image.fromarray(np.dstack(picture)).save(pngs, "PNG", compress_level=1)
         data = _field("Observation", "compressed_data", pngs.getvalue())
         return _field("AgentInfo", "observations", self._description + data)
 
