@@ -17,7 +17,9 @@ from tiltyard.training.trainer import Trainer
 AGENTS = 4
 
 
-def make_trainer(kind="ppo", sensors=(VECTOR,), actions=HYBRID, network=(), device="cpu", **other):
+def make_trainer(
+    kind="ppo", sensors=(VECTOR,), actions=HYBRID, network=(), device="cpu", machine=(), **other
+):
     hyperparameters = {"batch_size": 16, "buffer_size": 40} | other.pop("hyperparameters", {})
     settings = BehaviorSettings.model_validate(
         {
@@ -28,9 +30,8 @@ def make_trainer(kind="ppo", sensors=(VECTOR,), actions=HYBRID, network=(), devi
         }
         | other
     )
-    builder = partial(
-        build_learning, settings=settings, cores=1, folder=Path(), where="test", room=Room()
-    )
+    surroundings = {"cores": 1, "folder": Path(), "where": "test", "room": Room()} | dict(machine)
+    builder = partial(build_learning, settings=settings, **surroundings)
     spec = BehaviorSpec(tuple(sensors), actions)
     return Trainer("Test", spec, settings, 0, torch.device(device), builder)
 

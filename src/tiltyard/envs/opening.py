@@ -33,6 +33,11 @@ def path_and_source(
     return FROM_PYTHON, env
 
 
+def is_unity(env_path: str | None) -> bool:
+    """A build or the Editor, and not a game in this process."""
+    return not env_path or not (env_path == FROM_PYTHON or is_local(env_path))
+
+
 def open_environment(
     settings: Settings,
     log_folder: Path | None,
@@ -47,9 +52,9 @@ def open_environment(
             "This config is from a run whose environment was a Python object. Give it again as "
             "tiltyard.train(..., env=...), or name one with --env."
         )
-    is_unity = source is None and not (env.env_path and is_local(env.env_path))
+    in_unity = source is None and is_unity(env.env_path)
     if settings.experiment_settings.ray is not None:
-        if not (is_unity and env.env_path):
+        if not (in_unity and env.env_path):
             raise ConfigError(
                 f"{settings.where('experiment_settings', 'ray')}: a single run puts only the "
                 "players of a Unity build on Ray, not the Editor or a game in Python. Name a build "
@@ -58,7 +63,7 @@ def open_environment(
         from tiltyard.envs.remote.players import RemoteEnvironment
 
         return RemoteEnvironment(settings, log_folder, side_channels)
-    if is_unity:
+    if in_unity:
         from tiltyard.envs.unity.environment import UnityEnvironment
 
         return UnityEnvironment(

@@ -1,5 +1,6 @@
 """Adam over one flat vector."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,10 +23,25 @@ class Adam:
         self.weights = torch.cat([p.detach().flatten() for p in self._parameters.values()])
         self.gradient = torch.zeros_like(self.weights)
         self._moments = {name: torch.zeros_like(self.weights) for name in ("mean", "square")}
-        self._steps = self.weights.new_zeros(())
+        self._sizes = {k: sum(p.numel() for p in m.parameters()) for k, m in modules.items()}
+        self._counts = self.weights.new_zeros(len(modules))  # of steps, for `split`
+        self._steps = self._counts[0]
         weights, gradients = self._views(self.weights), self._views(self.gradient)
         for name, parameter in self._parameters.items():
             parameter.data, parameter.grad = weights[name], gradients[name]
+
+    def split(self) -> list["Adam"]:
+        """An optimiser for each module, on the same vectors. Each must take as many steps."""
+        parts, start = [], 0
+        for (name, size), count in zip(self._sizes.items(), self._counts, strict=True):
+            part, span = copy.copy(self), slice(start, start := start + size)
+            named = self._parameters.items()
+            part._parameters = {k: p for k, p in named if k.startswith(f"{name}.")}
+            part.weights, part.gradient = self.weights[span], self.gradient[span]
+            part._moments = {k: vector[span] for k, vector in self._moments.items()}
+            part._steps = count
+            parts.append(part)
+        return parts
 
     def minimize(self, loss: Tensor, learning_rate: float) -> None:
         self.differentiate(loss)
@@ -64,7 +80,7 @@ class Adam:
         return {"steps": self._steps} | {k: self._views(v) for k, v in self._moments.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._steps.copy_(state["steps"])
+        self._counts.fill_(float(state["steps"]))
         for moment, vector in self._moments.items():
             for name, view in self._views(vector).items():
                 view.copy_(state[moment][name])

@@ -24,9 +24,9 @@ from tiltyard.specs import ActionSpec
 
 VALUE_LOSS = "Losses/Value Loss"
 BASELINE_LOSS = "Losses/Baseline Loss"
-LOSS_WEIGHTS = {VALUE_LOSS: 0.5, BASELINE_LOSS: 0.25}
+_LOSS_WEIGHTS = {VALUE_LOSS: 0.5, BASELINE_LOSS: 0.25}
 # These bound the memory that a pass over a whole rollout takes.
-_ROWS_AT_ONCE, _VALUES_AT_ONCE = 512, 1 << 20
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 512, 1 << 19
 
 
 class Estimates(NamedTuple):
@@ -44,9 +44,9 @@ class Exercise(NamedTuple):
     before: Estimates  # for the whole rollout
     batch: Minibatch
     inputs: list[Tensor]  # the batch's observations
-    features: Tensor  # what the actor's body made of them
     returns: Tensor  # [steps, signals]
     clip: float
+    features: Tensor | None = None  # what the actor's body made of them, for a shared critic
 
 
 class Critic(Protocol):
@@ -121,7 +121,7 @@ class GroupCritic:
         return Estimates(*self.network.judge(features, members), memory)
 
     def losses(self, exercise: Exercise) -> dict[str, Tensor]:
-        rollout, before, batch, _, _, returns, clip = exercise
+        rollout, before, batch, _, returns, clip, _ = exercise
         features = self._think(rollout, batch.steps)
         if self.network.memory:
             features, _ = _recall(self.network.memory, features, before.memory[batch.starts])
@@ -142,6 +142,11 @@ class GroupCritic:
         actions = flat_actions(rows.continuous[members], rows.discrete[members], self._branches)
         mate_actions = actions.view(*group.shape, -1)[:, 1:]
         return self.network.think(encodings, mate_actions, (group < 0).float())
+
+
+def weighted(losses: dict[str, Tensor]) -> Tensor:
+    first, *others = (_LOSS_WEIGHTS[tag] * loss for tag, loss in losses.items())
+    return sum(others, first)
 
 
 def _members(mates: Tensor) -> Tensor:

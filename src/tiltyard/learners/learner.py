@@ -1,6 +1,6 @@
 """What the training loop needs from any algorithm."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
@@ -19,6 +19,8 @@ class Stateful(Protocol):
 class Outcome(NamedTuple):
     metrics: Metrics
     critic_memory: Tensor | None = None  # for the batch's `handoff` rows
+    # The part of the update that acting need not wait for. It must be done before the next.
+    remainder: Callable[[], Metrics] | None = None
 
 
 class Learner(Protocol[Batch_contra]):

@@ -1,7 +1,9 @@
 """Proximal policy optimisation (Schulman et al. 2017). Given a `GroupCritic`, it is MA-POCA."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +16,12 @@ from tiltyard.experience.columns import move
 from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.critics import (
-    LOSS_WEIGHTS,
     VALUE_LOSS,
     Critic,
     Estimates,
     Exercise,
     SeparateCritic,
+    weighted,
 )
 from tiltyard.learners.dense import is_plain
 from tiltyard.learners.dense_ppo import DensePPO
@@ -49,6 +51,11 @@ class Targets(NamedTuple):
 
 
 class PPO:
+    """With `defer_critic`, an update trains the actor, and the critic is its remainder.
+
+    The two share no weights and their targets are fixed, so the order changes no result.
+    """
+
     def __init__(
         self,
         actor: Actor,
@@ -56,6 +63,8 @@ class PPO:
         rewards: Rewards,
         settings: BehaviorSettings,
         random: np.random.Generator,
+        *,
+        defer_critic: bool = False,
     ) -> None:
         assert isinstance(settings.hyperparameters, OnPolicyHyperparameters)
         self._settings = settings.hyperparameters
@@ -63,8 +72,11 @@ class PPO:
         self._sequence_length = settings.network_settings.sequence_length
         self._actor, self._critic, self._rewards, self._random = actor, critic, rewards, random
         self.optimizer = Adam({"actor": actor, "critic": critic.network})
+        self._at_once, self._deferred = self.optimizer, None
         self.by_hand = None
-        if is_plain(actor) and isinstance(critic, SeparateCritic):
+        if defer_critic:
+            self._at_once, self._deferred = self.optimizer.split()
+        elif is_plain(actor) and isinstance(critic, SeparateCritic):
             self.by_hand = DensePPO(actor, critic)
         self.critic_memory_size = critic.memory_size
         self.gradient_steps = 0
@@ -80,27 +92,37 @@ class PPO:
         rollout = replace(batch, rows=replace(batch.rows, observations=inputs))
         targets, metrics = self._targets(batch, rollout)
 
-        # Summed in place: small tensors that outlive large ones would keep their memory from reuse.
-        totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
-        first_step = self.gradient_steps
-        for _ in range(settings.num_epoch):
-            for minibatch in shuffled(
-                batch.lengths, self._sequence_length, settings.batch_size, self._random, device
-            ):
-                losses = self.differentiate(rollout, minibatch, targets, beta, clip)
-                self.optimizer.step(rate)
-                self.gradient_steps += 1
-                if self._rewards.are_learned:
-                    now, _, valid = minibatch
-                    then = batch.successor[now]
-                    losses |= self._rewards.learn(Transitions(batch.rows, now, then, valid))
-                for tag, loss in losses.items():
-                    totals[tag] += torch.as_tensor(loss).abs() if tag == POLICY_LOSS else loss
+        sizes = self._sequence_length, settings.batch_size
+        minibatches = [
+            minibatch
+            for _ in range(settings.num_epoch)
+            for minibatch in shuffled(batch.lengths, *sizes, self._random, device)
+        ]
 
-        metrics |= {tag: each / (self.gradient_steps - first_step) for tag, each in totals.items()}
+        def learn(minibatch: Minibatch) -> Metrics:
+            losses = self.differentiate(rollout, minibatch, targets, beta, clip)
+            self._at_once.step(rate)
+            self.gradient_steps += 1
+            if self._rewards.are_learned:
+                now, _, valid = minibatch
+                then = batch.successor[now]
+                losses |= self._rewards.learn(Transitions(batch.rows, now, then, valid))
+            return losses | {POLICY_LOSS: torch.as_tensor(losses[POLICY_LOSS]).abs()}
+
+        def learn_values(optimizer: Adam, minibatch: Minibatch) -> Metrics:
+            inputs, returns = rollout.observed(minibatch.steps), targets.returns[minibatch.steps]
+            exercise = Exercise(rollout, targets.before, minibatch, inputs, returns, clip)
+            losses = self._critic.losses(exercise)
+            optimizer.minimize(weighted(losses), rate)
+            return {tag: loss.detach() for tag, loss in losses.items()}
+
+        metrics |= _mean_over(minibatches, learn)
         metrics |= {"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": clip}
         carried = targets.before.memory[batch.steps :] if self.critic_memory_size else None
-        return Outcome(metrics, carried)
+        if self._deferred is None:
+            return Outcome(metrics, carried)
+        remainder = partial(_mean_over, minibatches, partial(learn_values, self._deferred))
+        return Outcome(metrics, carried, remainder)
 
     def differentiate(
         self, rollout: Rollout, batch: Minibatch, targets: Targets, beta: float, clip: float
@@ -125,12 +147,12 @@ class PPO:
         actions = self._actor.distribution(features, mask)
         log_ratio = actions.log_prob(continuous, discrete) - old_log_prob
         policy_loss = clipped_policy_loss(log_ratio, advantage, batch.valid, clip=clip)
-        exercise = Exercise(rollout, targets.before, batch, inputs, features, returns, clip)
-        losses = self._critic.losses(exercise)
-        total = policy_loss - beta * masked_mean(actions.entropy(), batch.valid)
-        for tag, loss in losses.items():
-            total = total + LOSS_WEIGHTS[tag] * loss
-        self.optimizer.differentiate(total)
+        total, losses = policy_loss - beta * masked_mean(actions.entropy(), batch.valid), {}
+        if self._deferred is None:
+            exercise = Exercise(rollout, targets.before, batch, inputs, returns, clip, features)
+            losses = self._critic.losses(exercise)
+            total = total + weighted(losses)
+        self._at_once.differentiate(total)
         return {tag: loss.detach() for tag, loss in (losses | {POLICY_LOSS: policy_loss}).items()}
 
     @torch.no_grad()
@@ -173,3 +195,13 @@ class PPO:
             schedules.beta(settings.beta_schedule, settings.beta, progress),
             schedules.epsilon(settings.epsilon_schedule, settings.epsilon, progress),
         )
+
+
+def _mean_over(minibatches: list[Minibatch], learn: Callable[[Minibatch], Metrics]) -> Metrics:
+    # Summed in place: small tensors that outlive large ones would keep their memory from reuse.
+    device = minibatches[0].steps.device
+    totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
+    for minibatch in minibatches:
+        for tag, loss in learn(minibatch).items():
+            totals[tag] += loss
+    return {tag: total / len(minibatches) for tag, total in totals.items()}

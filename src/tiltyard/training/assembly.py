@@ -77,6 +77,7 @@ def build_learning(
     where: str,
     room: Room,
     agents: int = 0,
+    is_unity: bool = False,
     image_layout: ImageLayout = "auto",
 ) -> Learning:
     """`folder` is for a buffer on disk, and `where` is the behavior's place, for errors."""
@@ -112,7 +113,11 @@ def build_learning(
     else:
         critic = _critic(actor, settings, len(rewards))
         critic.network.to(device)
-        learner = PPO(actor, critic, rewards, settings, random)
+        # While a game renders, in a process of its own, there is time for a critic to learn.
+        renders = is_unity and any(sensor.kind == "image" for sensor in spec.sensors)
+        has_idle_core = device.type == "cpu" and cores > 1 and not settings.threaded
+        defer = renders and has_idle_core and not isinstance(critic, SharedCritic)
+        learner = PPO(actor, critic, rewards, settings, random, defer_critic=defer)
     sizes = packed_size(spec.actions), actor.body.memory_size, learner.critic_memory_size
     layout = Layout(spec, *sizes, with_groups=settings.trainer_type == "poca")
     # Twice, since an update works on a copy.

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from tiltyard.config.settings import Settings
+from tiltyard.envs.opening import is_unity
 from tiltyard.errors import GameError, RunError
 from tiltyard.networks.export import export, verify
 from tiltyard.runs.checkpoints import Checkpoint, blaming, read_checkpoint, read_newest
@@ -81,6 +82,7 @@ class Behaviors(dict[str, Behavior]):
                 where=where,
                 room=self._room,
                 agents=agents,
+                is_unity=is_unity(self._settings.env_settings.env_path),
                 image_layout=self._settings.env_settings.image_layout,
             )
         seed = self._settings.env_settings.seed

@@ -1,0 +1,125 @@
+"""While a Unity game renders, the critic learns on another thread. Nothing else may change."""
+
+import os
+import sys
+import threading
+
+import pytest
+import torch
+
+from tests.learners.harness import first_batch, make_trainer, play
+from tests.networks.shapes import CAMERA, MEMORY, VECTOR
+from tests.training.synthetic import plain
+
+UNITY = {"cores": 2, "is_unity": True}
+SIGHTED = {"sensors": (CAMERA, VECTOR), "machine": UNITY}
+
+
+@pytest.fixture(autouse=True)
+def _restore_threads():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
+def trained(updates=3, **settings):
+    trainer = make_trainer(**SIGHTED | settings)
+    for update in range(updates):
+        play(trainer, 20, start=20 * update)
+        trainer.learn()
+    return trainer
+
+
+def on_critics_gradient(trainer, hook):
+    return next(trainer.learning.parts()["critic"].parameters()).register_hook(hook)
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_deferred"),
+    [
+        ({}, True),
+        ({"kind": "poca"}, True),
+        ({"sensors": (VECTOR,)}, False),
+        ({"machine": UNITY | {"cores": 1}}, False),
+        ({"machine": UNITY | {"is_unity": False}}, False),
+        ({"threaded": True}, False),
+        ({"hyperparameters": {"shared_critic": True}}, False),
+    ],
+)
+def test_it_needs_an_idle_core_and_a_critic_of_its_own(settings, is_deferred):
+    trainer = make_trainer(**SIGHTED | settings)
+    outcome = trainer.learning.learner.update(first_batch(trainer), 0)
+    assert (outcome.remainder is not None) == is_deferred
+    assert ("Losses/Value Loss" in outcome.metrics) != is_deferred
+
+
+@pytest.mark.parametrize("kind", ["ppo", "poca"])
+@pytest.mark.parametrize("network", [{}, {"memory": MEMORY}])
+def test_weights_moments_and_losses_are_those_of_a_joint_update(kind, network):
+    deferred = trained(kind=kind, network=network)
+    joint = trained(kind=kind, network=network, machine={})
+    ours, theirs = deferred.checkpoint().parts, joint.checkpoint().parts
+    assert ours["optimizer"]["steps"] >= 18
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4)
+    losses = [each.scoreboard.take()["Losses/Value Loss"].value for each in (deferred, joint)]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_a_resumed_run_goes_on_exactly_as_the_first_does():
+    first, second = trained(1), make_trainer(**SIGHTED)
+    second.resume(first.checkpoint())
+    batch = first_batch(make_trainer(**SIGHTED))
+    for trainer in (first, second):
+        trainer.learning.learner.update(batch, trainer.step).remainder()
+    assert plain(first.checkpoint().parts) == plain(second.checkpoint().parts)
+
+
+def test_play_goes_on_meanwhile_and_a_save_waits():
+    trainer, go_on = make_trainer(**SIGHTED), threading.Event()
+    on_critics_gradient(trainer, lambda gradient: (go_on.wait(60), gradient)[1])
+    play(trainer, 20)
+    trainer.learn()
+    play(trainer, 3, start=20)
+    saving = threading.Thread(target=trainer.checkpoint)
+    saving.start()
+    saving.join(0.2)
+    assert saving.is_alive()
+    go_on.set()
+    saving.join()
+
+
+def test_a_critic_that_diverges_undoes_the_whole_update(caplog):
+    trainer = make_trainer(**SIGHTED)
+    play(trainer, 20)
+    before = plain(trainer.checkpoint().parts)
+    on_critics_gradient(trainer, lambda gradient: gradient * torch.nan)
+    trainer.learn()
+    assert plain(trainer.actor.state_dict()) != before["actor"]
+    assert plain(trainer.checkpoint().parts) == before
+    assert "was undone" in caplog.text
+
+
+def test_its_failure_reaches_the_loop_and_the_run_can_still_be_saved():
+    trainer = make_trainer(**SIGHTED)
+    on_critics_gradient(trainer, lambda gradient: 1 / 0)
+    play(trainer, 20)
+    trainer.learn()
+    play(trainer, 20, start=20)
+    with pytest.raises(ZeroDivisionError):
+        trainer.learn()
+    assert trainer.checkpoint().parts["optimizer"]["steps"] > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives each thread a priority")
+def test_only_its_own_thread_gives_way():
+    def share():
+        return torch.get_num_threads(), os.nice(0)
+
+    trainer, seen, niceness = make_trainer(**SIGHTED), set(), os.nice(0)
+    on_critics_gradient(trainer, lambda gradient: seen.add(share()))
+    for start in (0, 20):
+        play(trainer, 20, start)
+        trainer.learn()
+    trainer.finish_learning()
+    assert seen == {(1, min(niceness + 5, 19))}
+    assert share() == (2, niceness)
