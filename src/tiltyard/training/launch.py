@@ -1,8 +1,9 @@
 """Starting a run: from settings to a result."""
 
+import gc
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from typing import Any
 
@@ -96,9 +97,22 @@ def launch(
         stack.enter_context(closing(environment))
 
         # Imported only now, so that torch loads while the game does.
-        import torch
+        with _collector_paused():
+            import torch
 
-        from tiltyard.training.loop import Loop
+            from tiltyard.training.loop import Loop
 
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         return Loop(settings, origins, environment, interrupts, on_progress).run()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A quarter of torch's import time goes on searching its new objects for garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
