@@ -100,7 +100,7 @@ def test_the_announced_need_is_what_is_allocated():
     layout = Layout(BehaviorSpec((stacked, SensorSpec("joints", (7,))), ActionSpec(2, (3,))))
     store = make(100_000, layout=layout).experience
     arrays = [c.array for table in store._tables().values() for c in table._columns.values()]
-    arrays += [table._free_rows for table in store._tables().values()]
+    arrays += [table._freed.array for table in store._tables().values()]
     need = layout.bytes_for(rows_for(100_000))
     assert need == pytest.approx(sum(array.nbytes for array in arrays), rel=0.002)
     assert 100_000 * 84 * 84 < need < 0.85e9

@@ -23,7 +23,13 @@ class Table:
         self.capacity = self._planned = capacity + 1
         self._columns: dict[str, Column] = {}
         self._holds = self.host_column("holds", "int64")
-        self._find_free_rows()
+        # Freed rows are reused before fresh ones, which keeps untouched pages out of memory.
+        self._freed, self._freed_count = HostColumn(self.capacity, (), "int64"), 0
+        self._first_fresh = NO_ROW + 1
+
+    @property
+    def free(self) -> int:
+        return self._freed_count + self.capacity - self._first_fresh
 
     @property
     def growth(self) -> float:
@@ -41,8 +47,11 @@ class Table:
         """New rows, each held once. They still contain whatever was last written to them."""
         if count > self.free:
             self._grow(max(self.capacity * 3 // 2, self.capacity + count))
-        self.free -= count
-        rows = self._free_rows[self.free : self.free + count][::-1].copy()
+        reused = min(count, self._freed_count)
+        self._freed_count -= reused
+        rows = np.arange(self._first_fresh - reused, self._first_fresh + count - reused)
+        rows[:reused] = self._freed.array[self._freed_count : self._freed_count + reused][::-1]
+        self._first_fresh += count - reused
         self._holds.array[rows] = 1
         return rows
 
@@ -57,9 +66,7 @@ class Table:
         freed: Index = rows[holds[rows] == 0]
         if len(freed) > 1:
             freed = np.unique(freed)
-        # A stack: reusing rows before fresh ones keeps untouched pages out of resident memory.
-        self._free_rows[self.free : self.free + len(freed)] = freed[::-1]
-        self.free += len(freed)
+        self._put_back(freed)
         return freed
 
     def dump(self, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -83,11 +90,12 @@ class Table:
                 values = torch.from_numpy(pieces[f"{prefix}/{name}/{start}"])
                 column.write(np.arange(start, start + len(values)), values)
                 start += len(values)
-        self._find_free_rows()
+        self._first_fresh = used
+        self._put_back(np.flatnonzero(self._holds.array[1:used] == 0) + 1)
 
     def _grow(self, capacity: int) -> None:
         try:
-            for column in self._columns.values():
+            for column in (*self._columns.values(), self._freed):
                 column.grow(capacity)
         except (MemoryError, OSError, torch.OutOfMemoryError) as error:
             raise RunError(
@@ -95,9 +103,7 @@ class Table:
                 "time_horizon, sequence_length or the number of agents, and --resume."
             ) from error
         self.capacity = capacity
-        self._find_free_rows()
 
-    def _find_free_rows(self) -> None:
-        free = np.flatnonzero(self._holds.array[1:] == 0)[::-1] + 1
-        self.free = len(free)
-        self._free_rows = np.resize(free, self.capacity)
+    def _put_back(self, rows: Index) -> None:
+        self._freed.array[self._freed_count : self._freed_count + len(rows)] = rows[::-1]
+        self._freed_count += len(rows)
