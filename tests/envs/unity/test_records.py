@@ -5,6 +5,7 @@ import struct
 from contextlib import suppress
 
 import numpy as np
+import pyspng
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,11 +14,12 @@ from PIL import Image
 from tests.envs.unity.scripted import actions_in, agent, floats
 from tiltyard.envs.unity import schema, wire
 from tiltyard.envs.unity.actions import ActionEncoder
-from tiltyard.envs.unity.images import fit_grid
+from tiltyard.envs.unity.images import PngDecoder, fit_grid
 from tiltyard.envs.unity.records import RecordDecoder
 from tiltyard.specs import ActionSpec, SensorSpec
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (12, 4, 5), np.uint8)
+CAMERA = SensorSpec("camera", (3, 4, 5), "uint8")
 
 
 def serialise(*records):
@@ -128,11 +130,28 @@ def test_pngs(planes, shape, mapping, expected):
 def test_a_stacked_frame_is_decoded_once(monkeypatch):
     calls = [serialise(agent(0, png(PICTURE[at : at + 6], (6, 4, 5)))) for at in (0, 3, 6)]
     decoder = RecordDecoder(calls[0], ActionSpec(), (4, 0, 0))
-    opened, real_open = [], Image.open
-    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(a) or real_open(*a, **k))
+    opened, load = [], pyspng.load
+    monkeypatch.setattr(pyspng, "load", lambda *a: opened.append(a) or load(*a))
     pictures = [decoder.decode(call).observations[0][0] for call in calls]
     np.testing.assert_array_equal(pictures, [PICTURE[:6], PICTURE[3:9], PICTURE[6:]])
     assert len(opened) == 4
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P"])
+def test_any_kind_of_png_reads_as_pillow_reads_it(mode):
+    image, data = Image.fromarray(PICTURE[:3].transpose(1, 2, 0)).convert(mode), io.BytesIO()
+    image.save(data, "PNG")
+    picture = PngDecoder(CAMERA, []).decode([data.getvalue()])[0]
+    np.testing.assert_array_equal(picture.transpose(1, 2, 0), image.convert("RGB"))
+
+
+def test_a_png_with_a_byte_changed_is_refused():
+    whole = png(PICTURE[:3], CAMERA.shape)["compressed_data"]
+    for at in range(len(whole) - 12):  # the last chunk only marks the end
+        damaged = bytearray(whole)
+        damaged[at] ^= 1
+        with pytest.raises(wire.ProtocolError):
+            PngDecoder(CAMERA, []).decode([bytes(damaged)])
 
 
 def test_a_grid_that_is_not_square_is_laid_out_as_in_the_game():

@@ -1,12 +1,12 @@
 """PNG observations, as the channels-first pictures that the game's own inference is given."""
 
-import io
 import struct
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyspng
 from numpy.typing import NDArray
-from PIL import Image
 
 from tiltyard.envs.unity import limits
 from tiltyard.envs.unity.wire import ProtocolError
@@ -73,11 +73,8 @@ class PngDecoder:
         if size not in ((height, width), (width, height)):
             raise ProtocolError(f"{name} declares {height}x{width} but sent {size[0]}x{size[1]}")
         try:
-            image = Image.open(io.BytesIO(png), formats=["PNG"])
-            if (image.height, image.width) != size:  # checked before any pixel is unpacked
-                raise ValueError("a second header overrides the first")
-            pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-        except Exception as error:  # Pillow has no one error for a damaged file
+            pixels: Pixels = pyspng.load(png, "RGB")  # in under half of Pillow's time
+        except RuntimeError as error:
             raise ProtocolError(f"a PNG from {name} is damaged") from error
         planes = pixels.transpose(2, 0, 1)
         return planes if size == (height, width) else fit_grid(planes)
@@ -108,7 +105,11 @@ def split_pngs(data: bytes) -> Iterator[bytes]:
     start, end = 0, _SIGNATURE_BYTES
     while end + _CHUNK.size <= len(data):
         length, kind = _CHUNK.unpack_from(data, end)
-        end += _CHUNK.size + length + 4
+        kind_at, end = end + 4, end + _CHUNK.size + length + 4
+        # Checked here, since pyspng would decode damaged pixels without a word.
+        checksum = zlib.crc32(data[kind_at : end - 4]).to_bytes(4)
+        if end <= len(data) and checksum != data[end - 4 : end]:
+            raise ProtocolError("a PNG is damaged")
         if kind == b"IEND":
             yield data[start:end]
             start, end = end, end + _SIGNATURE_BYTES
