@@ -61,6 +61,7 @@ def test_weights_moments_and_losses_are_those_of_a_joint_update(kind, network):
     ours, theirs = deferred.checkpoint().parts, joint.checkpoint().parts
     assert ours["optimizer"]["steps"] >= 18
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4)
+    deferred.stop_learning()
     losses = [each.scoreboard.take()["Losses/Value Loss"].value for each in (deferred, joint)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 
@@ -86,6 +87,27 @@ def test_play_goes_on_meanwhile_and_a_save_waits():
     assert saving.is_alive()
     go_on.set()
     saving.join()
+
+
+def test_a_save_changes_neither_the_statistics_nor_the_policy(monkeypatch):
+    trainer, refreshes = trained(1), []
+    monkeypatch.setattr(trainer.policy, "refresh", lambda: refreshes.append(trainer.step))
+    trainer.checkpoint()
+    assert not refreshes
+    assert "Losses/Value Loss" not in trainer.scoreboard.take()
+    play(trainer, 20, start=20)
+    trainer.learn()
+    assert len(refreshes) == 1
+    assert "Losses/Value Loss" in trainer.scoreboard.take()
+
+
+@pytest.mark.parametrize("threaded", [False, True])
+def test_its_thread_ends_with_the_learning(threaded):
+    before = set(threading.enumerate())
+    trainer = trained(1, threaded=threaded)
+    (thread,) = set(threading.enumerate()) - before
+    trainer.stop_learning()
+    assert not thread.is_alive()
 
 
 def test_a_critic_that_diverges_undoes_the_whole_update(caplog):

@@ -57,6 +57,7 @@ class Learning:
     rewards: Rewards
     threads: int  # for torch, during updates
     cloning: Cloning | None = None
+    defers_critic: bool = False  # whether its updates have a remainder
 
     def parts(self) -> dict[str, Stateful]:
         cloning = self.cloning.parts() if self.cloning else {}
@@ -107,6 +108,7 @@ def build_learning(
         return Learning(actor, sac, replay, rewards, threads, cloning)
 
     learner: Learner[Any]
+    defer = False
     if isinstance(hyperparameters, PluginHyperparameters):
         plugin = trainer_plugin(settings.trainer_type)
         learner = PluginLearner(plugin, actor, rewards, settings, random)
@@ -123,7 +125,7 @@ def build_learning(
     # Twice, since an update works on a copy.
     room.place("cpu", layout.bytes_for(2 * hyperparameters.buffer_size), device, folder, where)
     rollouts = Rollouts(layout, hyperparameters.buffer_size, settings.time_horizon, length)
-    return Learning(actor, learner, rollouts, rewards, threads, cloning)
+    return Learning(actor, learner, rollouts, rewards, threads, cloning, defer)
 
 
 def _critic(actor: Actor, settings: BehaviorSettings, signals: int) -> Critic:

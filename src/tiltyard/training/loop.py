@@ -183,7 +183,7 @@ class Loop:
             try:
                 for behavior in self.behaviors.values():
                     self._judge(behavior)
-                    behavior.trainer.finish_learning()
+                    behavior.trainer.stop_learning()
             finally:
                 self._saver.finish()
         self._recorder.close()

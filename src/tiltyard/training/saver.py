@@ -45,7 +45,7 @@ class Saver:
 
     def note_best(self, trainer: Trainer) -> None:
         # First, since a checkpoint waits for a threaded update, whose weights have yet to play.
-        played = copy.deepcopy(trainer.actor.state_dict())
+        played = trainer.acting_weights()
         best = self._best[trainer.name] = copy.deepcopy(self._behaviors.checkpoint(trainer))
         best.parts["actor"] = played
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from tiltyard.config.behavior import SelfPlaySettings
 from tiltyard.envs.environment import Actions, Steps
@@ -167,11 +166,7 @@ class SelfPlay:
         return policy
 
     def _snapshot(self) -> Snapshot:
-        weights = {
-            name: value.to("cpu", copy=True) if isinstance(value, Tensor) else value
-            for name, value in self._trainer.actor.state_dict().items()
-        }
-        return Snapshot(weights, Rated(self.rating.elo))
+        return Snapshot(self._trainer.acting_weights(), Rated(self.rating.elo))
 
     def _rate(self, steps: Steps, episodes: Episodes) -> None:
         """The sign of the last step's reward says who won. A time-out decides nothing."""

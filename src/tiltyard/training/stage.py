@@ -16,8 +16,8 @@ from tiltyard.config.loading import load_settings, read_draft
 from tiltyard.config.parameters import Sampler, seeded
 from tiltyard.config.settings import Settings
 from tiltyard.envs.environment import Environment
-from tiltyard.envs.local import is_local, rendering_options
-from tiltyard.envs.opening import FROM_PYTHON, GymSource, open_environment, path_and_source
+from tiltyard.envs.local import rendering_options
+from tiltyard.envs.opening import FROM_PYTHON, GymSource, is_unity, open_environment, path_and_source
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.networks.frozen import FrozenPolicy
 from tiltyard.specs import BehaviorSpec
@@ -65,9 +65,8 @@ class Stage:
     @property
     def time_scale(self) -> float | None:
         """Only Unity games have one."""
-        path = self._settings.env_settings.env_path
-        in_process = path is not None and (path == FROM_PYTHON or is_local(path))
-        return None if in_process else self._settings.engine_settings.time_scale
+        has_one = is_unity(self._settings.env_settings.env_path)
+        return self._settings.engine_settings.time_scale if has_one else None
 
     def absent(self) -> list[str]:
         """The run's behaviors that the game has not shown so far."""

@@ -24,7 +24,7 @@ from tiltyard.training.assembly import Learning, build_actor
 from tiltyard.training.performer import decide
 from tiltyard.training.roster import Episodes, Roster, Who
 from tiltyard.training.scoreboard import Scoreboard
-from tiltyard.training.updater import ThreadedUpdater, Updater
+from tiltyard.training.updater import DeferringUpdater, ThreadedUpdater, Updater
 
 LearningBuilder = Callable[[Actor, np.random.Generator], Learning]
 
@@ -50,8 +50,9 @@ class Trainer:
             self.learning = build_learning(self.actor, self.random) if build_learning else None
         self._updater = None
         if self.learning:
-            kind = ThreadedUpdater if settings.threaded else Updater
-            self._updater = kind(name, self.learning, self._take_up)
+            unthreaded = DeferringUpdater if self.learning.defers_critic else Updater
+            kind = ThreadedUpdater if settings.threaded else unthreaded
+            self._updater = kind(name, self.learning, self)
         if self.learning and settings.threaded:
             # Weights of its own to act with, so that it never sees half an update.
             self.actor = copy.deepcopy(
@@ -124,6 +125,26 @@ class Trainer:
         if self._updater:
             self._updater.finish()
 
+    def stop_learning(self) -> None:
+        if self._updater:
+            self._updater.close()
+
+    def take_up_weights(self) -> None:
+        """Act with the learner's new ones."""
+        if self.learning and self.learning.actor is not self.actor:
+            self.actor.copy_weights(self.learning.actor)
+        self.policy.refresh()
+
+    def note_metrics(self, metrics: Metrics) -> None:
+        self.scoreboard.statistics.add_all(metrics)
+
+    def acting_weights(self) -> dict[str, Any]:
+        """A copy on the CPU. A deep copy would take along the optimiser's whole vector."""
+        return {
+            name: value.to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
+            for name, value in self.actor.state_dict().items()
+        }
+
     def interrupt(self, who: Who = None) -> None:
         """Those agents have vanished. Their steps so far are still used."""
         rows = self.roster.dismiss(who)
@@ -142,7 +163,7 @@ class Trainer:
     def start_from(self, checkpoint: Checkpoint) -> None:
         """Take its weights and optimisers."""
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
-        self._take_up([])
+        self.take_up_weights()
 
     def resume(self, checkpoint: Checkpoint) -> None:
         self.start_from(checkpoint)
@@ -152,14 +173,6 @@ class Trainer:
 
     def _parts(self) -> dict[str, Stateful]:
         return self.learning.parts() if self.learning else {"actor": self.actor}
-
-    def _take_up(self, metrics: list[Metrics]) -> None:
-        """Act with the learner's new weights."""
-        if self.learning and self.learning.actor is not self.actor:
-            self.actor.copy_weights(self.learning.actor)
-        self.policy.refresh()
-        for each in metrics:
-            self.scoreboard.statistics.add_all(each)
 
 
 def next_multiple(step: int, interval: int) -> int:

@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -18,35 +18,40 @@ _Result = tuple[Index, Outcome]  # with its batch's handoff rows
 _NICENESS = 5  # enough to let a waking game in, and too little to starve while holding the GIL
 
 
+class Audience(Protocol):
+    def take_up_weights(self) -> None:
+        """The learner's actor has changed."""
+
+    def note_metrics(self, metrics: Metrics) -> None:
+        """Those of an update that stands."""
+
+
 class Updater:
-    """`publish` is called whenever the weights have changed, with the updates' metrics.
+    """Makes each update at once, while the game waits."""
 
-    An update's remainder runs on a thread while the game goes on. It is taken up only before the
-    next update or a save, never as soon as it is ready, so a seeded run still repeats exactly.
-    """
-
-    def __init__(
-        self, behavior: str, learning: Learning, publish: Callable[[list[Metrics]], None]
-    ) -> None:
-        self._learning, self._publish = learning, publish
+    def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
+        self._learning, self._audience = learning, audience
         self._device = next(learning.actor.parameters()).device
         self._rollback = Rollback(behavior, learning.parts())
         self._is_midway = False  # the weights may have changed, and have yet to be checked
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner")
-        self._remainder: Future[Metrics] | None = None
 
     def keep_up(self, step: int) -> None:
         if self._learning.buffer.updates_owed:
-            self.finish()
-            self._is_midway = True
-            self._conclude(self._update(self._learning.buffer.due(), step))
+            self._update_now(step)
 
     def finish(self) -> None:
         """Leave the weights whole and finite, even if Ctrl-C has cut an update short."""
         if self._is_midway:
-            self._wait_for_thread()
-            done, self._remainder = self._remainder, None
-            self._check([done.result()] if done else [])
+            self._check()
+
+    def close(self) -> None:
+        """No more updates will follow."""
+        self.finish()
+
+    def _update_now(self, step: int) -> list[Outcome]:
+        self.finish()
+        self._is_midway = True
+        return self._conclude(self._update(self._learning.buffer.due(), step))
 
     def _update(self, batches: Iterable[Any], step: int) -> Iterator[_Result]:
         """Touches only the learner's networks, and never the store."""
@@ -59,31 +64,71 @@ class Updater:
                 outcome.metrics.update(cloning.update(step))
             yield batch.handoff, outcome
 
-    def _conclude(self, results: Iterable[_Result]) -> None:
-        metrics, remainder = [], None
+    def _conclude(self, results: Iterable[_Result]) -> list[Outcome]:
+        """Returns the outcomes, or none if they were undone."""
+        outcomes = []
         for handoff, outcome in results:
-            metrics.append(outcome.metrics)
-            remainder = outcome.remainder
+            outcomes.append(outcome)
             if outcome.critic_memory is not None:
                 memory = outcome.critic_memory.nan_to_num()  # a rollback does not reach the store
                 self._learning.buffer.experience.set_critic_memory(handoff, memory)
-        if self._check(metrics) and remainder:
-            self._is_midway = True
-            self._thread.submit(_give_way, self._learning.threads)
-            self._remainder = self._thread.submit(remainder)
+        if not self._check():
+            return []
+        for outcome in outcomes:
+            self._audience.note_metrics(outcome.metrics)
+        return outcomes
 
-    def _check(self, metrics: list[Metrics]) -> bool:
-        """Whether the weights are finite. If not, they are put back before being published."""
+    def _check(self, *, is_actor_new: bool = True) -> bool:
+        """Whether the weights are finite. If not, they are put back before anyone acts on them."""
         stands = False
         try:
             stands = self._rollback.after_updates()
         finally:
-            self._publish(metrics if stands else [])
+            if is_actor_new or not stands:
+                self._audience.take_up_weights()
             self._is_midway = False
         return stands
 
-    def _wait_for_thread(self) -> None:
-        self._thread.submit(int).result()  # comes after whatever was submitted before
+
+class DeferringUpdater(Updater):
+    """Leaves an update's remainder to a thread, while the game goes on.
+
+    Its metrics are reported with the next update, however soon it ends or a save waits for it. So
+    they do not depend on the clock.
+    """
+
+    def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
+        super().__init__(behavior, learning, audience)
+        self._thread = _Thread()
+        self._under_way: Future[Metrics] | None = None
+        self._unreported: Metrics = {}
+
+    def keep_up(self, step: int) -> None:
+        if not self._learning.buffer.updates_owed:
+            return
+        self._report()
+        for outcome in self._update_now(step):  # one at most, since a rollout is one batch
+            if outcome.remainder:
+                self._is_midway = True
+                self._thread.submit(_give_way, self._learning.threads)
+                self._under_way = self._thread.submit(outcome.remainder)
+
+    def finish(self) -> None:
+        if self._is_midway:
+            self._thread.wait()
+            done, self._under_way = self._under_way, None
+            metrics = done.result() if done else {}
+            if self._check(is_actor_new=done is None):
+                self._unreported = metrics
+
+    def close(self) -> None:
+        self._report()
+        self._thread.shutdown()
+
+    def _report(self) -> None:
+        self.finish()
+        metrics, self._unreported = self._unreported, {}
+        self._audience.note_metrics(metrics)
 
 
 class ThreadedUpdater(Updater):
@@ -93,10 +138,9 @@ class ThreadedUpdater(Updater):
     updates are made as without the thread, and the acting policy is never far behind.
     """
 
-    def __init__(
-        self, behavior: str, learning: Learning, publish: Callable[[list[Metrics]], None]
-    ) -> None:
-        super().__init__(behavior, learning, publish)
+    def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
+        super().__init__(behavior, learning, audience)
+        self._thread = _Thread()
         self._under_way: Future[list[_Result]] | None = None
 
     def keep_up(self, step: int) -> None:
@@ -109,11 +153,15 @@ class ThreadedUpdater(Updater):
 
     def finish(self) -> None:
         if self._is_midway:
-            self._wait_for_thread()
+            self._thread.wait()
             done, self._under_way = self._under_way, None
             self._conclude(results := done.result() if done else [])
             for handoff, _ in results:
                 self._learning.buffer.experience.unpin(handoff)
+
+    def close(self) -> None:
+        self.finish()
+        self._thread.shutdown()
 
     def _start(self, step: int) -> None:
         buffer, batches = self._learning.buffer, []
@@ -123,6 +171,15 @@ class ThreadedUpdater(Updater):
             batches.append(batch)
         self._is_midway = True
         self._under_way = self._thread.submit(list, self._update(batches, step))
+
+
+class _Thread(ThreadPoolExecutor):
+    def __init__(self) -> None:
+        super().__init__(1, thread_name_prefix="learner")
+
+    def wait(self) -> None:
+        """For all that was submitted, even if Ctrl-C lost us its future."""
+        self.submit(int).result()
 
 
 def _use_threads(count: int) -> None:
