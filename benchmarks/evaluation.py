@@ -5,7 +5,7 @@ Run it with `python benchmarks/evaluation.py`. It prints the tables of docs/eval
 
 import numpy as np
 
-from tiltyard.training.uncertainty import chance_of_difference, mean_interval
+from tiltyard.playback.uncertainty import chance_of_difference, mean_interval
 
 INTERVALS, TESTS = 1000, 400  # for each cell of a table
 

@@ -25,3 +25,9 @@ def shared():
             pytest.fail(f"{SHARED} is missing")
         pytest.skip("needs the reference files in ../shared")
     return SHARED
+
+
+@pytest.fixture
+def log(caplog):
+    caplog.set_level("INFO", "tiltyard")
+    return caplog

@@ -12,8 +12,8 @@ from tiltyard.envs.environment import Actions
 from tiltyard.envs.local import open_local
 from tiltyard.networks.frozen import FrozenPolicy
 from tiltyard.networks.policy import Decision
+from tiltyard.playback.evaluation import play
 from tiltyard.specs import ActionSpec, BehaviorSpec
-from tiltyard.training.evaluation import play
 from tiltyard.training.performer import Performer
 
 EPISODES = 600  # in a built-in game, all at once: one for each agent

@@ -22,17 +22,17 @@ if TYPE_CHECKING:
     from tiltyard.experiments.ranking import SearchResult
     from tiltyard.experiments.search import search
     from tiltyard.experiments.seeds import ManyResult, train_many
+    from tiltyard.playback.evaluation import evaluate
+    from tiltyard.playback.recording import record
+    from tiltyard.playback.scores import Evaluation, Score
     from tiltyard.reports.analytics import analytics
     from tiltyard.reports.demo import demo
     from tiltyard.reports.page import report
-    from tiltyard.training.evaluation import evaluate
-    from tiltyard.training.exporting import export
-    from tiltyard.training.inspection import inspect
+    from tiltyard.tools.exporting import export
+    from tiltyard.tools.inspection import inspect
+    from tiltyard.tools.upgrading import upgrade_config
     from tiltyard.training.launch import train
-    from tiltyard.training.recording import record
     from tiltyard.training.results import BehaviorResult, RunResult
-    from tiltyard.training.scores import Evaluation, Score
-    from tiltyard.training.upgrading import upgrade_config
 
 __all__ = [
     "BehaviorResult",
@@ -79,16 +79,16 @@ _HOMES = {
     "experiments.search": ["search"],
     "experiments.seeds": ["ManyResult", "train_many"],
     "reports.demo": ["demo"],
-    "training.inspection": ["inspect"],
+    "tools.inspection": ["inspect"],
     "training.launch": ["train"],
-    "training.recording": ["record"],
+    "playback.recording": ["record"],
     "training.results": ["BehaviorResult", "RunResult"],
-    "training.upgrading": ["upgrade_config"],
+    "tools.upgrading": ["upgrade_config"],
     "reports.page": ["report"],
-    "training.exporting": ["export"],
+    "tools.exporting": ["export"],
     "reports.analytics": ["analytics"],
-    "training.evaluation": ["evaluate"],
-    "training.scores": ["Evaluation", "Score"],
+    "playback.evaluation": ["evaluate"],
+    "playback.scores": ["Evaluation", "Score"],
 }
 
 

@@ -15,8 +15,8 @@ from tests.training.experts import Aim, Aimer, aim
 from tests.training.synthetic import Synthetic, prepare, run, small
 from tiltyard.networks.frozen import FrozenPolicy
 from tiltyard.networks.policy import Policy
+from tiltyard.playback.recording import write_episodes
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
-from tiltyard.training.recording import write_episodes
 
 STORED = Path(__file__).with_name("stored")
 VECTOR = SensorSpec("vector", (3,))

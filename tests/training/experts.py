@@ -7,8 +7,8 @@ from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.games.game import Game, GameEnvironment
 from tiltyard.envs.unity.demo_writer import DemoWriter
 from tiltyard.networks.policy import Decision
+from tiltyard.playback.recording import write_episodes
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
-from tiltyard.training.recording import write_episodes
 
 
 class Aim(Game):

@@ -14,8 +14,8 @@ from tests.training.synthetic import small
 from tiltyard.config.loading import load_settings
 from tiltyard.envs.environment import Steps, Tick
 from tiltyard.networks.policy import Decision
+from tiltyard.playback.evaluation import play
 from tiltyard.runs.checkpoints import read_checkpoint
-from tiltyard.training.evaluation import play
 
 PLAYER = Path(sys.executable).with_name("tiltyard-player")
 

@@ -13,7 +13,7 @@ from tiltyard.envs.environment import Actions
 from tiltyard.envs.local import open_local
 from tiltyard.errors import ConfigError
 from tiltyard.networks.policy import Decision, Policy
-from tiltyard.training.evaluation import play
+from tiltyard.playback.evaluation import play
 from tiltyard.training.input_files import require_input_files
 
 NO_REWARD = {"extrinsic": {"strength": 0}}

@@ -11,7 +11,7 @@ import tiltyard
 from tiltyard.config.loading import load_settings
 from tiltyard.envs.local import open_local
 from tiltyard.networks.frozen import FrozenPolicy
-from tiltyard.training.evaluation import play
+from tiltyard.playback.evaluation import play
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SAC = {

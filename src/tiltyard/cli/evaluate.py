@@ -11,7 +11,7 @@ from dataclasses import asdict
 
 import tiltyard
 from tiltyard.cli.playing import add_playing_arguments, playing_options
-from tiltyard.training.scores import Evaluation, Score
+from tiltyard.playback.scores import Evaluation, Score
 
 _NOISE = 0.05  # the p-value from which a difference is put down to chance
 

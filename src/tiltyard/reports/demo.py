@@ -44,8 +44,8 @@ def demo(results_dir: str | PathLike[str] = "results") -> RunResult:
 
 def _present(result: RunResult) -> None:
     # Imported only now, so that training starts at once.
+    from tiltyard.playback.evaluation import evaluate
     from tiltyard.reports.page import report
-    from tiltyard.training.evaluation import evaluate
 
     video = result.folder / "3DBall.gif"
     evaluation = evaluate(

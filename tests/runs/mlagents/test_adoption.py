@@ -38,12 +38,6 @@ def afresh(log):
 
 
 @pytest.fixture
-def log(caplog):
-    caplog.set_level("INFO", "tiltyard")
-    return caplog
-
-
-@pytest.fixture
 def x():
     return torch.randn(5, 3, generator=torch.Generator().manual_seed(0))
 

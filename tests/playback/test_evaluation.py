@@ -12,14 +12,15 @@ import onnx
 import pytest
 
 import tiltyard
-from tests.training import synthetic, timed_build
+from tests.playback import timed_build
+from tests.training import synthetic
 from tests.training.synthetic import SPEC, Synthetic, fail_with
 from tiltyard.cli.main import main
 from tiltyard.envs.environment import PLAYER_SHIFT, GameClosed, Steps
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.envs.unity.fleet import Fleet
+from tiltyard.playback.samples import Sample
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
-from tiltyard.training.samples import Sample
 
 TINY = {"max_steps": 50, "checkpoint_interval": 20, "network_settings": {"hidden_units": 8}}
 BOTH = {"Test": SPEC, "Late": SPEC}
@@ -51,7 +52,7 @@ def pair(tmp_path_factory):
 
 def put_on_stage(game, monkeypatch):
     game.close = lambda: None
-    monkeypatch.setattr("tiltyard.training.stage.open_environment", lambda *_: game)
+    monkeypatch.setattr("tiltyard.playback.stage.open_environment", lambda *_: game)
 
 
 @pytest.fixture
@@ -166,7 +167,7 @@ def test_a_run_killed_after_resuming_does_not_play_its_old_final_model(run):
 )
 def test_mistakes_are_explained(run, monkeypatch, change, cause):
     monkeypatch.chdir(run.parents[1])
-    monkeypatch.setattr("tiltyard.training.playing.PATIENCE", 5)
+    monkeypatch.setattr("tiltyard.playback.playing.PATIENCE", 5)
     with pytest.raises(tiltyard.TiltyardError, match=cause):
         tiltyard.evaluate(**{"model": "first"} | change)
 
@@ -239,7 +240,7 @@ def test_a_late_behavior_is_waited_for(pair, evaluate_in):
 
 
 def test_a_behavior_that_never_comes_is_given_up(pair, evaluate_in, monkeypatch, log):
-    monkeypatch.setattr("tiltyard.training.playing.PATIENCE", 20)
+    monkeypatch.setattr("tiltyard.playback.playing.PATIENCE", 20)
     result = evaluate_in(Synthetic(), pair, episodes=4)
     assert (result.episodes, result.partial) == (4, True)
     assert "Gave up waiting for Late" in log.text

@@ -6,8 +6,8 @@ from PIL import Image, ImageSequence
 import tiltyard
 from tiltyard.envs.environment import Steps, Tick
 from tiltyard.envs.gymnasium import GymnasiumEnvironment
+from tiltyard.playback.video import LONGEST_SIDE, MOST_FRAMES, Video
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
-from tiltyard.training.video import LONGEST_SIDE, MOST_FRAMES, Video
 
 CONFIG = {"default_settings": {"max_steps": 1, "network_settings": {"hidden_units": 8}}}
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tiltyard.envs.environment import PLAYER_SHIFT, Environment, Steps, Tick
 from tiltyard.errors import GameError
-from tiltyard.training import playing
+from tiltyard.playback import playing
 
 logger = logging.getLogger(__name__)
 

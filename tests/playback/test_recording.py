@@ -11,7 +11,7 @@ from tests.training.experts import Aimer, aim, record_expert
 from tiltyard.cli.main import main
 from tiltyard.envs.environment import GameClosed
 from tiltyard.envs.unity.demo_reader import read_demo
-from tiltyard.training.recording import write_episodes
+from tiltyard.playback.recording import write_episodes
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_the_command_repeats_with_a_seed_and_overwrites_only_by_force(run, tmp_p
     ],
 )
 def test_a_failure_leaves_the_old_file(run, tmp_path, monkeypatch, change, cause):
-    monkeypatch.setattr("tiltyard.training.playing.PATIENCE", 5)
+    monkeypatch.setattr("tiltyard.playback.playing.PATIENCE", 5)
     (output := tmp_path / "a.demo").write_bytes(b"old")
     arguments = {"model": run / "3DBall.onnx", "output": output, "env": "game:ball"} | change
     with pytest.raises(tiltyard.TiltyardError, match=cause):

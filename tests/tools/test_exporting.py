@@ -17,7 +17,7 @@ from tiltyard.networks.runtime import open_session
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.mlagents.shapes import sensors_of
 from tiltyard.specs import BehaviorSpec, SensorSpec
-from tiltyard.training import exporting
+from tiltyard.tools import exporting
 
 # The convolutions of each encoder, and the features that they leave of a 36 by 36 image.
 RESNET = [("sequential.0", 16, 1, 3), ("sequential.4", 32, 16, 3), ("sequential.8", 32, 32, 3)]

@@ -11,9 +11,9 @@ from tiltyard.envs.environment import PLAYER_SHIFT, Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.envs.unity.demo_writer import DemoWriter
 from tiltyard.errors import ConfigError, GameError, RunError
+from tiltyard.playback.playing import PolicyFor, perform, require_episodes
+from tiltyard.playback.stage import Stage
 from tiltyard.runs.files import replacing
-from tiltyard.training.playing import PolicyFor, perform, require_episodes
-from tiltyard.training.stage import Stage
 
 logger = logging.getLogger(__name__)
 

@@ -18,13 +18,13 @@ from tiltyard.console import Terminal, console, printable
 from tiltyard.envs.environment import Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError
-from tiltyard.training.playing import PolicyFor, require_episodes
+from tiltyard.playback.playing import PolicyFor, require_episodes
+from tiltyard.playback.samples import Sample, Samples
+from tiltyard.playback.scores import Evaluation, Score
+from tiltyard.playback.stage import Stage
+from tiltyard.playback.uncertainty import Clusters, chance_of_difference, mean_interval
+from tiltyard.playback.video import Video
 from tiltyard.training.progress import live_display
-from tiltyard.training.samples import Sample, Samples
-from tiltyard.training.scores import Evaluation, Score
-from tiltyard.training.stage import Stage
-from tiltyard.training.uncertainty import Clusters, chance_of_difference, mean_interval
-from tiltyard.training.video import Video
 
 logger = logging.getLogger(__name__)
 

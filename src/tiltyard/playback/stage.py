@@ -17,12 +17,18 @@ from tiltyard.config.parameters import Sampler, seeded
 from tiltyard.config.settings import Settings
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.local import rendering_options
-from tiltyard.envs.opening import FROM_PYTHON, GymSource, is_unity, open_environment, path_and_source
+from tiltyard.envs.opening import (
+    FROM_PYTHON,
+    GymSource,
+    is_unity,
+    open_environment,
+    path_and_source,
+)
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.networks.frozen import FrozenPolicy
+from tiltyard.playback.models import RunModels, find_models
+from tiltyard.playback.playing import PolicyFor
 from tiltyard.specs import BehaviorSpec
-from tiltyard.training.models import RunModels, find_models
-from tiltyard.training.playing import PolicyFor
 from tiltyard.training.settling import draw_seed
 
 logger = logging.getLogger(__name__)

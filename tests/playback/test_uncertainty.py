@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tiltyard.training.uncertainty import chance_of_difference, mean_interval
+from tiltyard.playback.uncertainty import chance_of_difference, mean_interval
 
 
 def apart(rewards):

@@ -1,0 +1,1 @@
+"""Playing finished models, to score, film or record them."""

@@ -1,0 +1,1 @@
+"""Commands on stored files: exporting a checkpoint, inspecting a file, upgrading a config."""

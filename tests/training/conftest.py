@@ -1,9 +1,0 @@
-import logging
-
-import pytest
-
-
-@pytest.fixture
-def log(caplog):
-    caplog.set_level(logging.INFO, "tiltyard")
-    return caplog
