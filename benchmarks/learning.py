@@ -91,11 +91,11 @@ def load_racer(path: Path, rival: Workload, scale: float) -> Workload:
 def race(
     cache: Cache, sides: dict[str, tuple[Trainer, Workload]], seeds: range
 ) -> dict[str, list[Run]]:
-    """One run at a time, since the clock decides."""
+    """One run at a time, in an order that reverses with each seed, since the clock decides."""
     runs: dict[str, list[Run]] = {side: [] for side in sides}
     for seed in seeds:
-        for side, (trainer, workload) in sides.items():
-            runs[side].append(cache.run(trainer, workload, seed, alone=True))
+        for side in sides if seed % 2 else reversed(sides):
+            runs[side].append(cache.run_anew(*sides[side], seed))
     return runs
 
 
@@ -128,7 +128,7 @@ def main() -> int:
     try:
         started = {
             name: {
-                side: [pool.submit(cache.run, each, workloads[name], s, alone=False) for s in seeds]
+                side: [pool.submit(cache.run, each, workloads[name], seed) for seed in seeds]
                 for side, each in {"peer": peer, "tiltyard": TILTYARD}.items()
             }
             for name in args.parts

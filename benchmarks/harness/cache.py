@@ -24,20 +24,16 @@ class Cache:
         self._games = _digest([*_SOURCE.glob("envs/games/*.py"), *judges])
         self._tiltyard = _digest(list(_SOURCE.rglob("*.py")))
 
-    def run(self, trainer: Trainer, workload: Workload, seed: int, *, alone: bool) -> Run:
-        """`alone` says that nothing else is running. Only such runs are reused for their times."""
-        code = self._games, self._tiltyard if trainer is TILTYARD else None
-        identity = [trainer.name, code, asdict(replace(workload, title="")), seed]
-        key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-        stem = f"{trainer.name.split()[0].lower()}-{workload.name}-{seed}-{key}"
-        solo, shared = self._folder / f"{stem}-alone.json", self._folder / f"{stem}.json"
-        for path in [solo] if alone else [solo, shared]:
-            if path.is_file():
-                kept = json.loads(path.read_bytes())
-                return Run(**kept | {"work": Work(**kept["work"])})
+    def run(self, trainer: Trainer, workload: Workload, seed: int) -> Run:
+        """A kept run if there is one, whose steps still count but whose times do not."""
+        path = self._path(trainer, workload, seed)
+        if not path.is_file():
+            return self.run_anew(trainer, workload, seed)
+        kept = json.loads(path.read_bytes())
+        return Run(**kept | {"work": Work(**kept["work"])})
 
-        run = train(trainer, workload, seed)
-        path = solo if alone else shared
+    def run_anew(self, trainer: Trainer, workload: Workload, seed: int) -> Run:
+        run, path = train(trainer, workload, seed), self._path(trainer, workload, seed)
         self._folder.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".tmp")
         draft.write_text(json.dumps(asdict(run)), encoding="utf-8")
@@ -49,6 +45,12 @@ class Cache:
             file=sys.stderr,
         )
         return run
+
+    def _path(self, trainer: Trainer, workload: Workload, seed: int) -> Path:
+        code = self._games, self._tiltyard if trainer is TILTYARD else None
+        identity = [trainer.name, code, asdict(replace(workload, title="")), seed]
+        key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+        return self._folder / f"{trainer.name.split()[0].lower()}-{workload.name}-{seed}-{key}.json"
 
 
 def _digest(paths: list[Path]) -> str:

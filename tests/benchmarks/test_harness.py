@@ -127,7 +127,7 @@ with subprocess.Popen([sys.executable, "-c", player, "player"], stdin=-1, stdout
     game.stdout.readline()
     if not os.fork():
         own = b"x" * 50 * 2**20
-        time.sleep(1.5)
+        time.sleep(3.5)
         os._exit(0)
     os.wait()
     game.communicate(b"\\n")

@@ -2,7 +2,7 @@
 title: PPO, 12 agents
 target: 4
 game: [game:ball, agents=12]
-steps: 26500 # just past the second update
+steps: 51500 # just past the fourth update
 config:
   behaviors:
     3DBall:

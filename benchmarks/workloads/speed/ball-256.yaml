@@ -2,7 +2,7 @@
 title: PPO, 256 agents
 target: 8
 game: [game:ball, agents=256]
-steps: 72000 # just past the third update
+steps: 135000 # just past the sixth update
 config:
   behaviors:
     3DBall:

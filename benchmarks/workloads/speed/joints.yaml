@@ -2,7 +2,7 @@
 title: PPO, 3×512 network
 target: 2.5
 game: [stand-in:joints]
-steps: 23000 # just past the first update
+steps: 64000 # just past the third update
 config:
   behaviors:
     StandIn:

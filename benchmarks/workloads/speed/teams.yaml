@@ -2,7 +2,7 @@
 title: POCA with self-play
 target: 3
 game: [stand-in:teams]
-steps: 23000 # just past the first update
+steps: 64000 # just past the third update
 config:
   behaviors:
     StandIn:
