@@ -1,6 +1,5 @@
 """Proximal policy optimisation (Schulman et al. 2017). Given a `GroupCritic`, it is MA-POCA."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -199,9 +198,10 @@ class PPO:
 
 def _mean_over(minibatches: list[Minibatch], learn: Callable[[Minibatch], Metrics]) -> Metrics:
     # Summed in place: small tensors that outlive large ones would keep their memory from reuse.
-    device = minibatches[0].steps.device
-    totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
+    totals: dict[str, Tensor] = {}
     for minibatch in minibatches:
         for tag, loss in learn(minibatch).items():
+            if tag not in totals:
+                totals[tag] = torch.zeros((), device=minibatch.steps.device)
             totals[tag] += loss
     return {tag: total / len(minibatches) for tag, total in totals.items()}
