@@ -24,6 +24,7 @@ def _restore_threads():
 
 def trained(updates=3, **settings):
     trainer = make_trainer(**SIGHTED | settings)
+    trainer.learning.threads = 1  # their number changes the rounding, which Adam magnifies
     for update in range(updates):
         play(trainer, 20, start=20 * update)
         trainer.learn()
@@ -60,7 +61,7 @@ def test_weights_moments_and_losses_are_those_of_a_joint_update(kind, network):
     joint = trained(kind=kind, network=network, machine={})
     ours, theirs = deferred.checkpoint().parts, joint.checkpoint().parts
     assert ours["optimizer"]["steps"] >= 18
-    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(ours, theirs)
     deferred.stop_learning()
     losses = [each.scoreboard.take()["Losses/Value Loss"].value for each in (deferred, joint)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)

@@ -90,5 +90,5 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
 
 def test_a_rollout_that_cannot_fit_is_refused(tmp_path):
     config = {"default_settings": small(hyperparameters={"buffer_size": 10**13})}
-    with pytest.raises(ConfigError, match=r"needs .* GIB, but cpu has .* Lower buffer_size"):
+    with pytest.raises(ConfigError, match=r"needs .* GiB, but cpu has .* Lower buffer_size"):
         run(Synthetic(), tmp_path, config)

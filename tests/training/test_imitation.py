@@ -89,9 +89,9 @@ def test_gail_alone_follows_the_expert_even_a_wrong_one(tmp_path, kind, use_vail
         "learning_rate": 0.003 if kind == "sac" else 0.01,
         "network_settings": {"hidden_units": 32},
     }
-    # At the 0.01 that suits PPO, SAC learns this on only some seeds.
+    # A faster policy can settle on one action before the discriminator knows better.
     sac = {"learning_rate": 0.003, "steps_per_update": 20, "init_entcoef": 0.5, "buffer_size": 4000}
-    pace = sac if kind == "sac" else {}
+    pace = sac if kind == "sac" else {"learning_rate": 0.001}
     score = score_after(6000, aim(0, Point), kind, pace, reward_signals={"gail": gail})
     assert score == expert_score
 
