@@ -123,8 +123,9 @@ def test_nothing_grows_with_new_agents_groups_pictures_stats_and_channels(monkey
         return sum(trace.size for trace in ours.traces)
 
     with rehearse(calls()) as (env, _), memory_cap(10 << 20):
-        before, after = memory_after(50), memory_after(400)
-    assert 0 < after < before + 4 * 400  # less than half a pointer for each step
+        before, after = memory_after(50), memory_after(2000)
+    # Less than half a pointer for each step, over enough steps to outweigh what caches hold.
+    assert 0 < after < before + 4 * 2000
     assert caplog.text.count("Ignoring the statistic") == 1
     assert caplog.text.count("unknown side channel") == 10
 
