@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tiltyard.experience.columns import Index, move
+from tiltyard.experience.pixels import select
 
 
 @dataclass(slots=True)
@@ -31,7 +32,7 @@ class Rows:
     def __getitem__(self, index: Tensor | slice) -> Self:
         if isinstance(index, slice):
             return self._map(lambda column: column[index])
-        return self._map(lambda column: column.index_select(0, index))
+        return self._map(lambda column: select(column, index))
 
     def to(self, device: torch.device) -> Self:
         return self._map(lambda column: move(column, device))
@@ -61,7 +62,7 @@ class Rollout:
         return self.successor.shape[0]
 
     def observed(self, index: Tensor) -> list[Tensor]:
-        return [sensor.index_select(0, index) for sensor in self.rows.observations]
+        return [select(sensor, index) for sensor in self.rows.observations]
 
     def to(self, device: torch.device) -> Self:
         return replace(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from tiltyard.experience import pixels
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import Placement
 from tiltyard.experience.store import Experience, Layout, Segments
@@ -58,4 +59,6 @@ class Rollouts:
         index = np.full(rows.max() + 1, -1)
         index[rows] = np.arange(len(rows))
         successor, *links = map(torch.from_numpy, (index[following], index[mates], outlived))
-        return Rollout(self.experience.read(rows), successor, segments.lengths, handoff, *links)
+        copies = self.experience.read(rows)
+        copies.observations = [pixels.reorder(sensor) for sensor in copies.observations]
+        return Rollout(copies, successor, segments.lengths, handoff, *links)

@@ -116,7 +116,8 @@ class PluginLearner:
     def _flattened(self, rollout: Rollout) -> Batch:
         count, then, acted = rollout.steps, rollout.successor, rollout.rows[: rollout.steps]
         now = torch.arange(count, device=then.device)
-        inputs = self._actor.normalizers(rollout.rows.observations)
+        # A plug-in may call `view` on an image, which fails with its channels last.
+        inputs = [each.contiguous() for each in self._actor.normalizers(rollout.rows.observations)]
         acting = ActionDistribution.from_packed(self._actor.spec.actions, acted.distribution)
         return Batch(
             observations=[sensor[:count] for sensor in inputs],

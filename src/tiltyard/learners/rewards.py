@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tiltyard.config.behavior import RewardSignalSettings
 from tiltyard.experience.batches import Rows
+from tiltyard.experience.pixels import select
 from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.learners.losses import masked_mean
 
@@ -28,7 +29,7 @@ class Transitions:
     valid: Tensor | None = None  # [steps] 0.0 for padding
 
     def observed(self, index: Tensor) -> list[Tensor]:
-        return [sensor.index_select(0, index) for sensor in self.rows.observations]
+        return [select(sensor, index) for sensor in self.rows.observations]
 
     def actions(self) -> tuple[Tensor, Tensor]:
         """Continuous and discrete."""

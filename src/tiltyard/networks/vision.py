@@ -43,7 +43,9 @@ class ImageEncoder(nn.Module):
         # Convolutions are faster with channels last. Bytes are cheaper to reorder than floats,
         # and `stack` does it in half the time of `contiguous`.
         if image.dtype == torch.uint8:
-            image = torch.stack(image.unbind(1), dim=3).permute(0, 3, 1, 2).float().div_(255)
+            if image.stride(1) != 1:
+                image = torch.stack(image.unbind(1), dim=3).movedim(3, 1)
+            image = image.float().div_(255)
         image = image.contiguous(memory_format=torch.channels_last)
         encoding: Tensor = self.dense(self.convolutions(image).flatten(1))
         return encoding
