@@ -2,7 +2,7 @@
 title: PPO, 12 agents
 target: 4
 game: [game:ball, agents=12]
-steps: 51500 # just past the fourth update
+steps: 40500 # just past the third update, which comes later as episodes lengthen
 config:
   behaviors:
     3DBall:
