@@ -15,7 +15,7 @@ from tests.networks.shapes import (
     MEMORY,
     VECTOR,
 )
-from tiltyard.learners.minibatches import Minibatch, shuffled
+from tiltyard.learners.minibatches import shuffled
 from tiltyard.specs import ActionSpec
 
 CPU = torch.device("cpu")
@@ -28,24 +28,25 @@ def prepare(trainer):
     return ppo, batch, ppo._targets(batch, batch)[0]
 
 
-def whole(batch):
-    steps = torch.arange(batch.steps)
-    return Minibatch(steps, steps, None)
-
-
 @pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID, ActionSpec(0, (4,))])
-@pytest.mark.parametrize("network", [{"num_layers": 1}, {"hidden_units": [8, 5, 6]}])
+@pytest.mark.parametrize(
+    "network", [{"num_layers": 1}, {"hidden_units": [8, 5, 6]}, {"memory": MEMORY}]
+)
 def test_the_gradient_by_hand_is_autograds(actions, network):
-    ppo, batch, targets = prepare(make_trainer("ppo", [VECTOR, VECTOR], actions, network))
+    trainer = make_trainer("ppo", [VECTOR, VECTOR], actions, network)
+    ppo, batch, targets = prepare(trainer)
+    length = trainer.settings.network_settings.sequence_length
+    (everything,) = shuffled(batch.lengths, length, 10_000, np.random.default_rng(0), CPU)
+    assert length == 1 or not everything.valid.all()
     disturb(ppo.optimizer)
     ppo.optimizer.gradient.fill_(99)  # all of it must be overwritten
-    by_hand = ppo.differentiate(batch, whole(batch), targets, beta=0.3, clip=0.1)
+    by_hand = ppo.differentiate(batch, everything, targets, beta=0.3, clip=0.1)
     gradient = ppo.optimizer.gradient.clone()
-    unclipped = ppo.differentiate(batch, whole(batch), targets, beta=0.3, clip=99)
+    unclipped = ppo.differentiate(batch, everything, targets, beta=0.3, clip=99)
 
     assert ppo.by_hand is not None
     ppo.by_hand = None
-    torch.testing.assert_close(by_hand, ppo.differentiate(batch, whole(batch), targets, 0.3, 0.1))
+    torch.testing.assert_close(by_hand, ppo.differentiate(batch, everything, targets, 0.3, 0.1))
     torch.testing.assert_close(gradient, ppo.optimizer.gradient, atol=2e-6, rtol=1e-4)
     assert unclipped["Losses/Policy Loss"] < by_hand["Losses/Policy Loss"]
 
@@ -54,7 +55,6 @@ def test_the_gradient_by_hand_is_autograds(actions, network):
     "settings",
     [
         {"network": {"activation": "tanh"}},
-        {"network": {"memory": MEMORY}},
         {"sensors": [VECTOR, GOAL], "network": {"num_layers": 1}},
         {"sensors": [VECTOR, ENTITIES]},
         {"hyperparameters": {"shared_critic": True}},

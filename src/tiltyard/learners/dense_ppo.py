@@ -1,13 +1,14 @@
-"""PPO's gradient for plain dense networks, derived by hand."""
+"""PPO's gradient for plain dense networks, with or without memory, derived by hand."""
 
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from tiltyard.learners.critics import SeparateCritic
-from tiltyard.learners.dense import Layer, Regressor, Stack
+from tiltyard.learners.critics import Exercise, SeparateCritic
+from tiltyard.learners.dense import Layer, Regressor, Stack, shares
 from tiltyard.networks.actor import Actor
+from tiltyard.networks.body import join
 from tiltyard.networks.distribution import FORBIDDEN, LOG_SQRT_TWO_PI
 
 
@@ -20,25 +21,31 @@ class DensePPO:
         self._logits = Layer(actor.logits) if actor.logits else None
         if isinstance(actor.log_std, nn.Parameter):
             self._log_std, self._log_std_grad = actor.log_std.detach(), actor.log_std.grad
+        self._remembers = actor.body.memory is not None
+        # What to call the methods in. Inference mode is faster, but a memory needs autograd.
+        self.mode = torch.no_grad if self._remembers else torch.inference_mode
 
-    def of_value_loss(self, inputs: Tensor, returns: Tensor) -> Tensor:
+    def of_value_loss(self, exercise: Exercise) -> Tensor:
         """Differentiates half the mean squared error, and returns the whole of it."""
-        return self._critic.fit(self._critic.forward(inputs), returns)
+        _, before, batch, inputs, returns, *_ = exercise
+        memory = before.memory[batch.starts] if self._remembers else None
+        return self._critic.fit(self._critic.forward(join(inputs), memory), returns, batch.valid)
 
     def of_policy_loss(
         self,
-        inputs: Tensor,
+        exercise: Exercise,
         mask: Tensor,
         continuous: Tensor,
         discrete: Tensor,
         old_log_prob: Tensor,
         advantage: Tensor,
-        clip: float,
         beta: float,
     ) -> Tensor:
         """Differentiates the clipped loss less `beta` times the entropy; returns the former."""
-        features = self._actor.forward(inputs)
-        size = self._spec.continuous
+        rollout, _, batch, inputs, _, clip, _ = exercise
+        memory = rollout.rows.memory[batch.starts] if self._remembers else None
+        features = self._actor.forward(join(inputs), memory)
+        size, share = self._spec.continuous, shares(len(features), batch.valid)
         log_probs = []
         if self._mean:
             precision = self._log_std.neg().exp_()
@@ -52,7 +59,7 @@ class DensePPO:
         log_prob = log_probs[0] if len(log_probs) == 1 else torch.cat(log_probs, 1)
 
         ratio = log_prob.sub_(old_log_prob).exp_()
-        weight = advantage * (-1 / ratio.numel())
+        weight = advantage * (share / -ratio.shape[1])
         free, bounded = ratio * weight, ratio.clamp(1 - clip, 1 + clip).mul_(weight)
         # d(loss)/d(log_prob) is the loss term itself, except where the clip holds it still.
         grad = free.where(free >= bounded, 0.0)
@@ -73,7 +80,7 @@ class DensePPO:
                 terms = chance * branch  # these sum to minus the entropy
                 # d(-entropy)/d(logit) = p (log p + entropy); d(log_prob)/d(logit) = one_hot - p.
                 part = terms.addcmul_(chance, terms.sum(1, keepdim=True), value=-1)
-                part.mul_(beta / len(inputs)).addcmul_(chance, own, value=-1)
+                part.mul_(beta * share).addcmul_(chance, own, value=-1)
                 parts.append(part.scatter_add_(1, choice, own))
             logit_grad = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
             self._logits.backward(logit_grad)

@@ -34,7 +34,6 @@ from tiltyard.learners.losses import (
 from tiltyard.learners.minibatches import Minibatch, shuffled
 from tiltyard.learners.rewards import Rewards, Transitions
 from tiltyard.networks.actor import Actor
-from tiltyard.networks.body import join
 from tiltyard.networks.distribution import ActionDistribution
 
 POLICY_LOSS = "Losses/Policy Loss"
@@ -72,10 +71,10 @@ class PPO:
         self._actor, self._critic, self._rewards, self._random = actor, critic, rewards, random
         self.optimizer = Adam({"actor": actor, "critic": critic.network})
         self._at_once, self._deferred = self.optimizer, None
-        self.by_hand = None
         if defer_critic:
             self._at_once, self._deferred = self.optimizer.split()
-        elif is_plain(actor) and isinstance(critic, SeparateCritic):
+        self.by_hand = None
+        if is_plain(actor) and isinstance(critic, SeparateCritic):
             self.by_hand = DensePPO(actor, critic)
         self.critic_memory_size = critic.memory_size
         self.gradient_steps = 0
@@ -111,8 +110,13 @@ class PPO:
         def learn_values(optimizer: Adam, minibatch: Minibatch) -> Metrics:
             inputs, returns = rollout.observed(minibatch.steps), targets.returns[minibatch.steps]
             exercise = Exercise(rollout, targets.before, minibatch, inputs, returns, clip)
-            losses = self._critic.losses(exercise)
-            optimizer.minimize(weighted(losses), rate)
+            if self.by_hand:
+                with self.by_hand.mode():
+                    losses = {VALUE_LOSS: self.by_hand.of_value_loss(exercise)}
+            else:
+                losses = self._critic.losses(exercise)
+                optimizer.differentiate(weighted(losses))
+            optimizer.step(rate)
             return {tag: loss.detach() for tag, loss in losses.items()}
 
         metrics |= _mean_over(minibatches, learn)
@@ -132,24 +136,24 @@ class PPO:
             column.index_select(0, batch.steps) if column.shape[1] else column[: len(batch.steps)]
             for column in (rows.mask, rows.continuous, rows.discrete, *targets[:3])
         )
+        exercise = Exercise(rollout, targets.before, batch, inputs, returns, clip)
+        losses: dict[str, Tensor] = {}
         if self.by_hand:
-            with torch.inference_mode():
-                x = join(inputs)
-                return {
-                    POLICY_LOSS: self.by_hand.of_policy_loss(
-                        x, mask, continuous, discrete, old_log_prob, advantage, clip, beta
-                    ),
-                    VALUE_LOSS: self.by_hand.of_value_loss(x, returns),
-                }
+            with self.by_hand.mode():
+                policy_loss = self.by_hand.of_policy_loss(
+                    exercise, mask, continuous, discrete, old_log_prob, advantage, beta
+                )
+                if self._deferred is None:
+                    losses[VALUE_LOSS] = self.by_hand.of_value_loss(exercise)
+            return {**losses, POLICY_LOSS: policy_loss}
 
         features, _ = self._actor.body(inputs, rows.memory[batch.starts])
         actions = self._actor.distribution(features, mask)
         log_ratio = actions.log_prob(continuous, discrete) - old_log_prob
         policy_loss = clipped_policy_loss(log_ratio, advantage, batch.valid, clip=clip)
-        total, losses = policy_loss - beta * masked_mean(actions.entropy(), batch.valid), {}
+        total = policy_loss - beta * masked_mean(actions.entropy(), batch.valid)
         if self._deferred is None:
-            exercise = Exercise(rollout, targets.before, batch, inputs, returns, clip, features)
-            losses = self._critic.losses(exercise)
+            losses = self._critic.losses(exercise._replace(features=features))
             total = total + weighted(losses)
         self._at_once.differentiate(total)
         return {tag: loss.detach() for tag, loss in (losses | {POLICY_LOSS: policy_loss}).items()}

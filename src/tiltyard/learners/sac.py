@@ -74,7 +74,7 @@ class SAC:
         self._value_weights = self.critic_optimizer.weights[: len(self._target_weights)]
 
         self.by_hand = None
-        if is_plain(actor) and not actions.branches:
+        if is_plain(actor) and not (actions.branches or actor.body.memory):
             critics = self.q1, self.q2, self.value, self.target
             self.by_hand = DenseSAC(actor, critics, self.temperature["log_alpha"])
         self.critic_memory_size = 3 * actor.body.memory_size
