@@ -1,4 +1,4 @@
-"""While a Unity game renders, the critic learns on another thread. Nothing else may change."""
+"""While a Unity game plays, the critic learns on another thread. Nothing else may change."""
 
 import os
 import sys
@@ -13,6 +13,7 @@ from tests.training.synthetic import plain
 
 UNITY = {"cores": 2, "is_unity": True}
 SIGHTED = {"sensors": (CAMERA, VECTOR), "machine": UNITY}
+REMEMBERS = {"network": {"memory": MEMORY}}
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +40,8 @@ def on_critics_gradient(trainer, hook):
     ("settings", "is_deferred"),
     [
         ({}, True),
-        ({"kind": "poca"}, True),
+        ({"sensors": (VECTOR,), "kind": "poca"}, True),
+        ({"sensors": (VECTOR,)} | REMEMBERS, True),
         ({"sensors": (VECTOR,)}, False),
         ({"machine": UNITY | {"cores": 1}}, False),
         ({"machine": UNITY | {"is_unity": False}}, False),
@@ -55,10 +57,10 @@ def test_it_needs_an_idle_core_and_a_critic_of_its_own(settings, is_deferred):
 
 
 @pytest.mark.parametrize("kind", ["ppo", "poca"])
-@pytest.mark.parametrize("network", [{}, {"memory": MEMORY}])
-def test_weights_moments_and_losses_are_those_of_a_joint_update(kind, network):
-    deferred = trained(kind=kind, network=network)
-    joint = trained(kind=kind, network=network, machine={})
+@pytest.mark.parametrize("settings", [{}, REMEMBERS, REMEMBERS | {"sensors": (VECTOR,)}])
+def test_weights_moments_and_losses_are_those_of_a_joint_update(kind, settings):
+    deferred = trained(kind=kind, **settings)
+    joint = trained(kind=kind, **settings, machine={})
     ours, theirs = deferred.checkpoint().parts, joint.checkpoint().parts
     assert ours["optimizer"]["steps"] >= 18
     torch.testing.assert_close(ours, theirs)

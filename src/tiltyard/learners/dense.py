@@ -63,7 +63,9 @@ class Recall:
         return self._output.detach()
 
     def backward(self, grad: Tensor) -> Tensor:
-        grad, *grads = torch.autograd.grad(self._output, [self._input, *self._parameters], grad)
+        with torch.enable_grad():  # given `grad` itself, autograd would import sympy: 30 MB
+            total = torch.dot(self._output.flatten(), grad.flatten())
+        grad, *grads = torch.autograd.grad(total, [self._input, *self._parameters])
         for parameter, each in zip(self._parameters, grads, strict=True):
             cast(Tensor, parameter.grad).copy_(each)
         del self._input, self._output

@@ -30,6 +30,7 @@ from tiltyard.experience.store import Layout
 from tiltyard.learners.cloning import Cloning
 from tiltyard.learners.critics import Critic, GroupCritic, SeparateCritic, SharedCritic
 from tiltyard.learners.curiosity import Curiosity
+from tiltyard.learners.dense import is_plain
 from tiltyard.learners.gail import GAIL
 from tiltyard.learners.learner import Learner, Stateful
 from tiltyard.learners.plugin import PluginLearner
@@ -115,10 +116,9 @@ def build_learning(
     else:
         critic = _critic(actor, settings, len(rewards))
         critic.network.to(device)
-        # While a game renders, in a process of its own, there is time for a critic to learn.
-        renders = is_unity and any(sensor.kind == "image" for sensor in spec.sensors)
-        has_idle_core = device.type == "cpu" and cores > 1 and not settings.threaded
-        defer = renders and has_idle_core and not isinstance(critic, SharedCritic)
+        # While a game plays, in a process of its own, there is time for a critic to learn.
+        has_idle_core = is_unity and device.type == "cpu" and cores > 1 and not settings.threaded
+        defer = has_idle_core and _is_worth_a_thread(critic, actor)
         learner = PPO(actor, critic, rewards, settings, random, defer_critic=defer)
     sizes = packed_size(spec.actions), actor.body.memory_size, learner.critic_memory_size
     layout = Layout(spec, *sizes, with_groups=settings.trainer_type == "poca")
@@ -135,6 +135,13 @@ def _critic(actor: Actor, settings: BehaviorSettings, signals: int) -> Critic:
     if settings.hyperparameters.shared_critic:
         return SharedCritic(actor.body, signals)
     return SeparateCritic(ValueNetwork(*shape))
+
+
+def _is_worth_a_thread(critic: Critic, actor: Actor) -> bool:
+    """A small dense critic gains nothing by it, and a large one would take 35 MB more."""
+    if isinstance(critic, SeparateCritic):
+        return not is_plain(actor) or actor.body.memory is not None
+    return not isinstance(critic, SharedCritic)
 
 
 def _signal(
