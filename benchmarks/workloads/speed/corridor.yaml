@@ -2,7 +2,7 @@
 title: PPO with memory
 target: 3
 game: [game:corridor, agents=16, length=100]
-steps: 9800 # just past the sixth update
+steps: 19400 # just past the twelfth update
 config:
   behaviors:
     Corridor:
