@@ -1,5 +1,5 @@
 # Settings that barely learn, and a search that finds better ones:
-#   tiltyard search examples/ball_search.yaml --run-id ball --jobs 2
+#   tiltyard search examples/ball_search.yaml --run-id tuned --jobs 2
 env_settings:
   env_path: game:ball
   env_args: [agents=32]

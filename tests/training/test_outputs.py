@@ -179,11 +179,11 @@ def test_an_export_fault_shows_before_the_first_step(tmp_path, monkeypatch):
 
 
 def test_a_misspelt_behavior_lists_both_names_or_warns_if_defaults_cover_it(tmp_path, log):
-    config = {"behaviors": {"Walkr": small()}}
+    config = {"behaviors": {"Walkr": small(), "Worm": small()}}
     with pytest.raises(ConfigError, match=r"(?s)announces: Walker.*lists: Walkr"):
         run(Synthetic({"Walker": SPEC}), tmp_path, config)
     run(Synthetic({"Walker": SPEC}), tmp_path, config | {"default_settings": small()})
-    assert log.text.count("not announced a behavior 'Walkr'") == 1
+    assert log.text.count("not announced") == log.text.count("behavior 'Walkr' or 'Worm'") == 1
 
 
 @pytest.mark.parametrize("name", ["../../out", "a/b", "run_logs", "..", "CON", "x\x1b[2J"])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.training.curriculum import Curriculum
-from tiltyard.training.judge import Judge
+from tiltyard.training.judge import Judge, Verdict
 from tiltyard.training.league import table
 from tiltyard.training.results import BehaviorResult
 from tiltyard.training.screening import Screen
@@ -76,10 +76,20 @@ class Behavior:
     def sum_up(self) -> None:
         name, stat = self.trainer.name, self.trainer.settings.objective.stat
         if self.trainer.learning and (best := self.judge.best):
-            score = self.judge.shown(best)
-            logger.info("%s was best at step %d, with a score of %.3f.", name, best.step, score)
+            logger.info(
+                "%s's best stretch ended at step %d, with a mean score of %.3f.%s",
+                *(name, best.step, self.judge.shown(best), self._remark_on_the_end(best)),
+            )
         if stat is not None and self.judge.score is None:
             logger.warning("%s's objective is the stat %r, which the game never sent.", name, stat)
         if self.self_play and self.self_play.frozen:
             ratings = {path: each.rating for path, each in self.self_play.frozen.items()}
             logger.info("Results against the frozen opponents of %s:\n%s", name, table(ratings))
+
+    def _remark_on_the_end(self, best: Verdict) -> str:
+        if not self.judge.has_since_beaten(best):
+            return ""
+        return (
+            f" The latest episodes score {self.judge.score:.3f}, but their stretch is unfinished, "
+            "so the final model may be better than the best one."
+        )

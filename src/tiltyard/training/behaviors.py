@@ -136,12 +136,13 @@ class Behaviors(dict[str, Behavior]):
 
     def warn_of_unused(self, announced: Iterable[str]) -> None:
         names = list(announced)
-        for name in sorted(self._settings.behaviors.keys() - {*names, *self._warned_of}):
-            self._warned_of.add(name)
+        if unused := sorted(self._settings.behaviors.keys() - {*names, *self._warned_of}):
+            self._warned_of.update(unused)
             logger.warning(
-                "%s: the game has not announced a behavior %r, so those settings are unused. "
+                "%s: the game has not announced a behavior %s, so those settings are unused. "
                 "It has announced: %s.",
-                *(self._settings.where("behaviors", name), name, ", ".join(names)),
+                self._settings.where("behaviors", unused[0]),
+                *(" or ".join(map(repr, unused)), ", ".join(names)),
             )
 
 

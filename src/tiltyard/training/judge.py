@@ -94,6 +94,13 @@ class Judge:
         """Its score as the user knows it."""
         return self._sign * verdict.mean
 
+    def has_since_beaten(self, verdict: Verdict) -> bool:
+        """Whether the open stretch, and the latest episodes, are clearly better so far."""
+        if self.score is None or not self._count:
+            return False
+        ceiling = verdict.mean + (verdict.mean - verdict.floor)
+        return min(self._sign * self._total / self._count, self._sign * self.score) > ceiling
+
     def reason_to_stop(self, verdict: Verdict, in_last_lesson: bool) -> str | None:
         target, patience = self._objective.target, self._objective.patience
         if not in_last_lesson:

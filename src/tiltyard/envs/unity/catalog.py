@@ -47,7 +47,7 @@ class Catalog:
         if self._headless and "grid" not in sensor.spec.name.lower():
             logger.warning(
                 "%s is an image, and cameras draw nothing without graphics. If it is a camera, "
-                "leave out --no-graphics and --no-graphics-monitor.",
+                "leave no_graphics and no_graphics_monitor off, and their flags out.",
                 label,
             )
         if sensor.is_oblong_grid:
