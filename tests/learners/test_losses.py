@@ -94,6 +94,14 @@ def test_sequences_stay_inside_their_segments_and_are_padded_at_the_end():
     assert batch.starts.tolist() == steps[:, 0].tolist()
 
 
+def test_a_minibatch_ends_soon_after_its_longest_sequence():
+    batches = list(shuffled(np.array([3, 9, 30]), 30, 30, np.random.default_rng(0), CPU))
+    assert {int(each.valid.sum()): len(each.steps) for each in batches} == {3: 8, 9: 16, 30: 30}
+    (batch,) = shuffled(np.array([3, 9]), 30, 60, np.random.default_rng(0), CPU)
+    assert sorted(batch.steps[batch.valid > 0].tolist()) == list(range(12))
+    assert len(batch.steps) == 2 * 16
+
+
 def test_adam_steps_as_the_paper_says_and_resumes_from_its_state():
     def fresh():
         layer = nn.Linear(1, 1, bias=False)

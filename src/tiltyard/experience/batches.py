@@ -56,6 +56,7 @@ class Rollout:
     handoff: Index
     mates: Tensor  # [steps + handoff, most mates] index into rows, or -1
     outlived: Tensor  # [steps + handoff] bool: the agent ended here, and its group played on
+    sequence_length: int  # into which a learner cuts each segment; 1 without memory
 
     @property
     def steps(self) -> int:

@@ -61,4 +61,4 @@ class Rollouts:
         successor, *links = map(torch.from_numpy, (index[following], index[mates], outlived))
         copies = self.experience.read(rows)
         copies.observations = [pixels.reorder(sensor) for sensor in copies.observations]
-        return Rollout(copies, successor, segments.lengths, handoff, *links)
+        return Rollout(copies, successor, segments.lengths, handoff, *links, self._sequence_length)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import move
 from tiltyard.learners.losses import clipped_value_loss, value_loss
-from tiltyard.learners.minibatches import Minibatch
+from tiltyard.learners.minibatches import Minibatch, cut_sequences
 from tiltyard.networks.body import Body
 from tiltyard.networks.critics import GroupNetwork, ValueNetwork
 from tiltyard.networks.distribution import flat_actions
@@ -34,7 +34,7 @@ class Estimates(NamedTuple):
 
     value: Tensor  # [rows, signals]
     baseline: Tensor  # [rows, signals] what advantages are measured from
-    memory: Tensor  # [rows, size] before each row
+    memory: Tensor  # [rows, size] before the row, if it starts a sequence or is a handoff
 
 
 class Exercise(NamedTuple):
@@ -164,27 +164,36 @@ def _in_chunks(rollout: Rollout, function: Callable[[Tensor], Tensor]) -> Tensor
     return results
 
 
-def _recall(layer: Memory, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+def _recall(
+    layer: Memory, features: Tensor, memory: Tensor, counts: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Run `layer` on [rows, size] or on [rows, views, size], with the views' memories joined."""
-    outputs, after = layer(features.flatten(0, -2), memory.reshape(-1, 2 * layer.width))
+    apart = memory.reshape(-1, 2 * layer.width)
+    counts = None if counts is None else counts * (len(apart) // len(memory))
+    outputs, after = layer(features.flatten(0, -2), apart, counts)
     return outputs.view(*features.shape[:-1], -1), after.view_as(memory)
 
 
 def _remember(layer: Memory | None, features: Tensor, rollout: Rollout) -> tuple[Tensor, Tensor]:
-    """Carry each agent's own memory along its rows, from segment into segment.
+    """Carry each agent's own memory along its rows, from sequence into sequence.
 
-    Returns the layer's output at each row, and the memory before each row.
+    Returns the layer's output at each row, and the memory that `Estimates` holds.
     """
     memory = rollout.rows.critic_memory[: len(features)].clone()
     if layer is None:
         return features, memory
     outputs = features.new_empty(*features.shape[:-1], layer.width)
     successor = rollout.successor.numpy(force=True)
-    frontier = np.setdiff1d(np.arange(rollout.steps), successor)
-    while len(frontier):
-        at = move(torch.from_numpy(frontier), features.device)
-        outputs[at], after = _recall(layer, features[at], memory[at])
-        continuing = np.flatnonzero(frontier < rollout.steps)
-        frontier = successor[frontier[continuing]]
-        memory[torch.from_numpy(frontier)] = after[torch.from_numpy(continuing)]
+    sizes = np.ones(len(features), np.int64)  # by first row. A handoff row is a sequence by itself
+    np.put(sizes, *cut_sequences(rollout.lengths, rollout.sequence_length))
+    starts = np.setdiff1d(np.arange(rollout.steps), successor)
+    while len(starts):  # of the sequences whose memory is now known
+        starts = starts[np.argsort(-sizes[starts], kind="stable")]
+        time, sequence = np.nonzero(np.arange(sizes[starts[0]])[:, None] < sizes[starts])
+        at = move(torch.from_numpy(starts[sequence] + time), features.device)
+        counts = torch.from_numpy(np.bincount(time))
+        outputs[at], after = _recall(layer, features[at], memory[at[: len(starts)]], counts)
+        continuing = np.flatnonzero(starts < rollout.steps)
+        starts = successor[(starts + sizes[starts] - 1)[continuing]]
+        memory[torch.from_numpy(starts)] = after[torch.from_numpy(continuing)]
     return outputs, memory

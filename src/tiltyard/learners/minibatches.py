@@ -9,6 +9,9 @@ from torch import Tensor
 
 from tiltyard.experience.columns import Index, move
 
+# A minibatch ends with its longest sequence, rounded up: each new shape costs the LSTM a set-up.
+_SPAN_UNIT = 8
+
 
 class Minibatch(NamedTuple):
     steps: Tensor  # [length * sequences] index into the rollout, time-major
@@ -40,4 +43,6 @@ def shuffled(
         yield from (Minibatch(each, each, None) for each in steps)
     else:
         valid = move(torch.from_numpy(time < sizes).float(), device).flatten(1)
-        yield from map(Minibatch, steps, steps[:, :per_batch], valid)
+        spans = -(-sizes.max(axis=(1, 2)) // _SPAN_UNIT) * _SPAN_UNIT
+        for each, weights, rows in zip(steps, valid, spans * per_batch, strict=True):
+            yield Minibatch(each[:rows], each[:per_batch], weights[:rows])

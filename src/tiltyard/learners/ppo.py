@@ -67,7 +67,6 @@ class PPO:
         assert isinstance(settings.hyperparameters, OnPolicyHyperparameters)
         self._settings = settings.hyperparameters
         self._max_steps = max(settings.max_steps, 1)
-        self._sequence_length = settings.network_settings.sequence_length
         self._actor, self._critic, self._rewards, self._random = actor, critic, rewards, random
         self.optimizer = Adam({"actor": actor, "critic": critic.network})
         self._at_once, self._deferred = self.optimizer, None
@@ -90,7 +89,7 @@ class PPO:
         rollout = replace(batch, rows=replace(batch.rows, observations=inputs))
         targets, metrics = self._targets(batch, rollout)
 
-        sizes = self._sequence_length, settings.batch_size
+        sizes = batch.sequence_length, settings.batch_size
         minibatches = [
             minibatch
             for _ in range(settings.num_epoch)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
 from tiltyard.networks.graph import Graph, Value
 
@@ -27,10 +28,15 @@ class Memory(nn.Module):
         self,
         x: Tensor,  # [time * sequences, inputs] time-major
         memory: Tensor,  # [sequences, size] before the first step
+        counts: Tensor | None = None,  # [time] on the CPU
     ) -> tuple[Tensor, Tensor]:  # [time * sequences, size / 2], and the memory after the last step
+        """With `counts`, the longest sequences come first, and so many have a row at each time."""
         state = tuple(half.contiguous() for half in memory.unsqueeze(0).chunk(2, dim=2))
-        outputs, state = self.lstm(x.reshape(-1, len(memory), x.shape[1]), state)
-        return outputs.flatten(0, 1), torch.cat(state, dim=2).squeeze(0)
+        if counts is None:
+            outputs, state = self.lstm(x.reshape(-1, len(memory), x.shape[1]), state)
+        else:
+            (outputs, *_), state = self.lstm(PackedSequence(x, counts), state)
+        return outputs.flatten(0, -2), torch.cat(state, dim=2).squeeze(0)
 
     def emit(self, graph: Graph, x: Value, memory: Value) -> tuple[Value, Value]:
         """One step, on a memory of [batch, 1, size].
