@@ -58,7 +58,14 @@ class Rollouts:
 
         index = np.full(rows.max() + 1, -1)
         index[rows] = np.arange(len(rows))
-        successor, *links = map(torch.from_numpy, (index[following], index[mates], outlived))
         copies = self.experience.read(rows)
         copies.observations = [pixels.reorder(sensor) for sensor in copies.observations]
-        return Rollout(copies, successor, segments.lengths, handoff, *links, self._sequence_length)
+        return Rollout(
+            copies,
+            successor=torch.from_numpy(index[following]),
+            lengths=segments.lengths,
+            handoff=handoff,
+            mates=torch.from_numpy(index[mates]),
+            outlived=torch.from_numpy(outlived),
+            sequence_length=self._sequence_length,
+        )
