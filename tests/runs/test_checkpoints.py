@@ -1,6 +1,7 @@
 """Reading files that are not what they should be."""
 
 import copy
+import pickle
 from pathlib import Path
 
 import pytest
@@ -88,13 +89,24 @@ def test_wrong_content_in_one_of_ml_agents_is_damage(tmp_path, keys, value):
         read_checkpoint(tmp_path / "bad.pt")
 
 
-@pytest.mark.parametrize("zipped", [True, False])
-def test_tensors_saved_on_a_gpu_load_without_one(tmp_path, monkeypatch, zipped):
+def test_tensors_saved_on_a_gpu_load_without_one(tmp_path, monkeypatch):
     content, path = their_files.checkpoint(), tmp_path / "gpu.pt"
     monkeypatch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:7")
-    torch.save(content, path, _use_new_zipfile_serialization=zipped)
+    torch.save(content, path)
     assert b"cuda:7" in path.read_bytes()
     torch.testing.assert_close(read_checkpoint(path).networks["Policy"], content["Policy"])
+
+
+def test_torchs_older_format_loads_or_says_which_torch_reads_it(tmp_path):
+    content, path = their_files.checkpoint(), tmp_path / "old.pt"
+    torch.save(content, path, _use_new_zipfile_serialization=False)
+    try:
+        torch.load(path, weights_only=True)
+    except pickle.UnpicklingError:  # as in torch 2.16
+        with pytest.raises(RunError, match=r"before 1\.6.*Install torch 2\.13"):
+            read_checkpoint(path)
+    else:
+        torch.testing.assert_close(read_checkpoint(path).networks["Policy"], content["Policy"])
 
 
 def test_the_older_format_cannot_run_code_either(tmp_path):

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _VERSION_KEY = "tiltyard_format"
 _ZIP_MAGIC = b"PK\x03\x04"
+_OLDER_MAGIC = b"\x80\x02\x8a\x0a"  # of torch's format before 1.6, a series of pickles
 
 
 class DamagedCheckpoint(RunError):
@@ -97,9 +98,10 @@ def blaming(file: Path | str | None) -> Iterator[None]:
 
 
 def _load(path: Path) -> dict[str, Any]:
+    magic = b""
     try:
         with path.open("rb") as file:
-            if file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC:  # torch's older format is not a zip
+            if (magic := file.read(len(_ZIP_MAGIC))) == _ZIP_MAGIC:
                 with zipfile.ZipFile(file) as archive:  # torch does not look at the checksums
                     if archive.testzip() is not None:
                         raise zipfile.BadZipFile("a checksum is wrong")
@@ -108,6 +110,11 @@ def _load(path: Path) -> dict[str, Any]:
                 # weights_only: a checkpoint is data, and must never run code.
                 return dict(torch.load(file, map_location="cpu", weights_only=True))
     except Exception as error:  # torch raises many kinds, depending on where the damage lies
+        if magic == _OLDER_MAGIC and "not in the zipfile format" in str(error):
+            raise RunError(
+                f"{path} is in the format of torch before 1.6, which torch {torch.__version__} "
+                "cannot read safely. Install torch 2.13 to read it."
+            ) from error
         raise DamagedCheckpoint(f"{path} is damaged, or is not a checkpoint.") from error
 
 
