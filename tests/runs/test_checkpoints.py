@@ -115,6 +115,6 @@ def test_the_older_format_cannot_run_code_either(tmp_path):
             return Path.touch, (tmp_path / "touched",)
 
     torch.save({"Policy": Toucher()}, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
-    with pytest.raises(DamagedCheckpoint):
+    with pytest.raises(RunError, match=r"is damaged|cannot read safely"):
         read_checkpoint(tmp_path / "old.pt")
     assert not (tmp_path / "touched").exists()
