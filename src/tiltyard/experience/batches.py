@@ -34,6 +34,9 @@ class Rows:
             return self._map(lambda column: column[index])
         return self._map(lambda column: select(column, index))
 
+    def observed(self, index: Tensor) -> list[Tensor]:
+        return [select(sensor, index) for sensor in self.observations]
+
     def to(self, device: torch.device) -> Self:
         return self._map(lambda column: move(column, device))
 
@@ -63,7 +66,7 @@ class Rollout:
         return self.successor.shape[0]
 
     def observed(self, index: Tensor) -> list[Tensor]:
-        return [select(sensor, index) for sensor in self.rows.observations]
+        return self.rows.observed(index)
 
     def to(self, device: torch.device) -> Self:
         return replace(

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from tiltyard.config.behavior import RewardSignalSettings
 from tiltyard.experience.batches import Rows
-from tiltyard.experience.pixels import select
 from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.learners.losses import masked_mean
 
@@ -29,7 +28,7 @@ class Transitions:
     valid: Tensor | None = None  # [steps] 0.0 for padding
 
     def observed(self, index: Tensor) -> list[Tensor]:
-        return [select(sensor, index) for sensor in self.rows.observations]
+        return self.rows.observed(index)
 
     def actions(self) -> tuple[Tensor, Tensor]:
         """Continuous and discrete."""
