@@ -17,7 +17,7 @@ from harness.cache import Cache
 from harness.command_line import BUILD, Parser
 from harness.ranks import chance_of_ranking_so_high, find_faults
 from harness.reports import Report, spread, verdict
-from harness.runs import TILTYARD, Run, Trainer
+from harness.runs import TILTYARD, Run, Trainer, turns
 from harness.workload import BENCHMARKS, Workload, load_workloads
 from ruamel.yaml import YAML
 
@@ -89,13 +89,12 @@ def load_racer(path: Path, rival: Workload, scale: float) -> Workload:
 
 
 def race(
-    cache: Cache, sides: dict[str, tuple[Trainer, Workload]], seeds: range
+    cache: Cache, sides: dict[str, tuple[Trainer, Workload]], seeds: int
 ) -> dict[str, list[Run]]:
-    """One run at a time, in an order that reverses with each seed, since the clock decides."""
+    """One run at a time, since the clock decides."""
     runs: dict[str, list[Run]] = {side: [] for side in sides}
-    for seed in seeds:
-        for side in sides if seed % 2 else reversed(sides):
-            runs[side].append(cache.run_anew(*sides[side], seed))
+    for seed, side in turns(sides, seeds):
+        runs[side].append(cache.run_anew(*sides[side], seed))
     return runs
 
 
@@ -122,7 +121,7 @@ def main() -> int:
         rival = workloads["ball-ppo"]
         racer = load_racer(args.race_config, rival, args.scale)
         sides = {"tiltyard": (TILTYARD, racer), "peer": (peer, rival)}
-        compare_times(racer, race(cache, sides, seeds), report)
+        compare_times(racer, race(cache, sides, args.seeds), report)
 
     pool = ThreadPoolExecutor(args.jobs)
     try:

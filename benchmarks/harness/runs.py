@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,19 +94,24 @@ def train(trainer: Trainer, workload: Workload, seed: int) -> Run:
         )
 
 
-def take_turns(sides: Mapping[str, tuple[Trainer, Workload]], repeats: int) -> dict[str, list[Run]]:
+def turns(sides: Collection[str], seeds: int) -> Iterator[tuple[int, str]]:
     """The order reverses each time, so that a machine that warms up or slows down favours none."""
+    for seed in range(1, seeds + 1):
+        for side in sides if seed % 2 else reversed(list(sides)):
+            yield seed, side
+
+
+def take_turns(sides: Mapping[str, tuple[Trainer, Workload]], repeats: int) -> dict[str, list[Run]]:
     runs: dict[str, list[Run]] = {side: [] for side in sides}
-    for seed in range(1, repeats + 1):
-        for side in sides if seed % 2 else reversed(sides):
-            trainer, workload = sides[side]
-            runs[side].append(run := train(trainer, workload, seed))
-            updates = f", {run.work.gradient_steps:,} gradient steps" if run.work else ""
-            print(
-                f"{workload.name}, seed {seed}, {side}: {run.speed:,.0f} steps/s "
-                f"for {run.seconds:.1f} s{updates}",
-                file=sys.stderr,
-            )
+    for seed, side in turns(sides, repeats):
+        trainer, workload = sides[side]
+        runs[side].append(run := train(trainer, workload, seed))
+        updates = f", {run.work.gradient_steps:,} gradient steps" if run.work else ""
+        print(
+            f"{workload.name}, seed {seed}, {side}: {run.speed:,.0f} steps/s "
+            f"for {run.seconds:.1f} s{updates}",
+            file=sys.stderr,
+        )
     return runs
 
 
