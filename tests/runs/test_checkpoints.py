@@ -97,11 +97,13 @@ def test_tensors_saved_on_a_gpu_load_without_one(tmp_path, monkeypatch):
     torch.testing.assert_close(read_checkpoint(path).networks["Policy"], content["Policy"])
 
 
-def test_torchs_older_format_loads_or_says_which_torch_reads_it(tmp_path):
+def test_torchs_older_format_loads_or_says_which_torch_reads_it(tmp_path, monkeypatch):
     content, path = their_files.checkpoint(), tmp_path / "old.pt"
+    monkeypatch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:7")
     torch.save(content, path, _use_new_zipfile_serialization=False)
+    assert b"cuda:7" in path.read_bytes()
     try:
-        torch.load(path, weights_only=True)
+        torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:  # as in torch 2.16
         with pytest.raises(RunError, match=r"before 1\.6.*Install torch 2\.13"):
             read_checkpoint(path)
