@@ -68,13 +68,12 @@ def test_the_best_model_has_the_weights_of_the_peak(tmp_path, sign):
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize(("reward_at", "is_improving"), [(lambda step: step, True), (peak, False)])
 def test_the_end_says_when_the_final_model_may_be_better(
-    tmp_path, caplog, sign, reward_at, is_improving
+    tmp_path, log, sign, reward_at, is_improving
 ):
-    caplog.set_level("INFO", "tiltyard")
     game = paying(lambda step: sign * reward_at(step))
     prepare(game, tmp_path, config(minimize=sign < 0, episodes=28)).run()
-    assert "best stretch ended at step" in caplog.text
-    assert ("final model may be better" in caplog.text) == is_improving
+    assert "best stretch ended at step" in log.text
+    assert ("final model may be better" in log.text) == is_improving
 
 
 def test_the_weights_kept_are_those_that_played(tmp_path):
