@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tiltyard.envs.unity.process import GameProcess, find_executable
-from tiltyard.envs.unity.server import Server
+from tiltyard.envs.unity.server import Server, fastest_transport
 
 logger = logging.getLogger(__name__)
 
@@ -64,9 +64,8 @@ class LocalLink:
     def __init__(self, launch: Launch, deliver: Callable[[bytes], None]) -> None:
         executable = None if launch.build is None else find_executable(launch.build)
         self._process: GameProcess | None = None
-        self._server = server = Server(launch.port, launch.listen)
+        self._server = server = Server(launch.port, launch.listen, deliver, fastest_transport())
         try:
-            server.start(deliver)
             if executable is None:
                 logger.info("Listening on port %d. To start, press Play in Unity.", server.port)
             else:

@@ -2,123 +2,100 @@
 
 import logging
 import socket
-import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from contextlib import closing
+from functools import cache
 from queue import SimpleQueue
-from typing import Any, cast
 
 import grpc
 
 from tiltyard.console import in_units
 from tiltyard.envs.unity import limits, schema
+from tiltyard.envs.unity.core_transport import CoreTransport
+from tiltyard.envs.unity.transport import PublicTransport, Transport
 from tiltyard.envs.unity.wire import CLOSING
 from tiltyard.errors import GameError
 
 logger = logging.getLogger(__name__)
 
 _FREE_PORT_ATTEMPTS = 10
-_FLUSH_SECONDS = 0.5
+_TRIAL_SECONDS = 3.0
 
 
 class Server:
-    """Holds each call open until `answer`."""
+    """Hands each request to `deliver`, on another thread, and holds the call until `answer`."""
 
-    def __init__(self, port: int | None, listen: str | None) -> None:
+    def __init__(
+        self,
+        port: int | None,
+        listen: str | None,
+        deliver: Callable[[bytes], None],
+        transport: type[Transport],
+    ) -> None:
         """Take `port`, or a free one."""
         hosts = listening_hosts(listen)
-        self.port = _find_port(hosts, port)
-        self.has_call = False
-        self.has_lost_a_call = False
-        self._was_delivered = self._closing = False
-        self._replies: SimpleQueue[bytes] = SimpleQueue()
-        self._taken: SimpleQueue[None] = SimpleQueue()
-        self._worker = _Worker(self._after_call)
-        options = (
-            ("grpc.so_reuseport", 0),  # or two trainers would share a port, and a game's calls
-            ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
-            # Unity compresses nothing, and a compressed message could grow past the limit.
-            (
-                "grpc.compression_enabled_algorithms_bitset",
-                1 << grpc.Compression.NoCompression.value,
-            ),
-        )
-        self._server = grpc.server(cast(Any, self._worker), options=options)
+        self.port = port = _find_port(hosts, port)
+        self.has_call = self.has_lost_a_call = False
+        self._deliver, self._closing = deliver, False
+        addresses = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host in hosts]
         try:
-            for host in hosts:
-                self._server.add_insecure_port(
-                    f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
-                )
+            self._transport = transport(addresses, self._on_call)
         except RuntimeError as error:  # taken in the instant since it was found free
-            raise GameError(f"Port {self.port} is in use. Try again.") from error
-
-    def start(self, deliver: Callable[[bytes], None]) -> None:
-        """Hand each request to `deliver`, on another thread."""
-
-        def exchange(request: bytes, _context: object) -> bytes:
-            if self._closing:
-                return CLOSING
-            self.has_call = self._was_delivered = True
-            deliver(request)
-            reply = self._replies.get()
-            self._taken.put(None)
-            return reply
-
-        methods: dict[str, Any] = {schema.METHOD: grpc.unary_unary_rpc_method_handler(exchange)}
-        handler = grpc.method_handlers_generic_handler(schema.SERVICE, methods)
-        self._server.add_generic_rpc_handlers([handler])
-        self._server.start()
-        self._worker.thread.start()
+            raise GameError(f"Port {port} is in use. Try again.") from error
 
     def answer(self, reply: bytes) -> None:
         self.has_call = False
-        self._replies.put(reply)
-        # The worker needs the GIL to send the reply. Returning now would keep the game waiting
-        # until our caller next blocks, rather than simulating while our caller works.
-        self._taken.get()
+        self._transport.reply(reply)
 
     def dismiss(self) -> None:
         """Tell the game to quit, in answer to the open call or to its next."""
         self._closing = True
-        self._replies.put(CLOSING)
+        self._transport.reply(CLOSING)
 
     def close(self) -> None:
         self.dismiss()
-        self._server.stop(_FLUSH_SECONDS).wait()
-        self._worker.shutdown()
+        self._transport.close()
 
-    def _after_call(self) -> None:
-        """gRPC refuses an oversized message without telling us, so its absence is the only sign."""
-        if not (self._was_delivered or self._closing or self.has_lost_a_call):
+    def _on_call(self, request: bytes | None) -> None:
+        if self._closing:
+            self._transport.reply(CLOSING)
+        elif request is not None:
+            self.has_call = True
+            self._deliver(request)
+        elif not self.has_lost_a_call:
             self.has_lost_a_call = True
             logger.warning(
                 "A message to port %d was lost. Unless the game ended while sending it, it was "
                 "above the limit of %s: use fewer agents in each player, or smaller observations.",
                 *(self.port, in_units(limits.MESSAGE_BYTES)),
             )
-        self._was_delivered = False
 
 
-class _Worker(Executor):
-    """One thread. Unlike a `ThreadPoolExecutor`'s, it cannot block exit while a call is open."""
+@cache
+def fastest_transport() -> type[Transport]:
+    """A new release of grpcio may break the faster one, which must cost no more than speed."""
+    try:
+        _try_a_call(CoreTransport)
+    except Exception as error:
+        logger.warning(
+            "Each step will take a little longer, since the fast way to use grpcio %s failed: "
+            "%r. Look for a newer Tiltyard.",
+            *(grpc.__version__, error),
+        )
+        return PublicTransport
+    return CoreTransport
 
-    def __init__(self, after_job: Callable[[], None]) -> None:
-        self._after_job = after_job
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self.thread = threading.Thread(target=self._run, name="unity-server", daemon=True)
 
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        self._jobs.put(lambda: future.set_result(fn(*args, **kwargs)))
-        return future
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._jobs.put(None)
-
-    def _run(self) -> None:
-        while job := self._jobs.get():
-            job()
-            self._after_job()
+def _try_a_call(transport: type[Transport]) -> None:
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    with (
+        closing(Server(None, None, requests.put, transport)) as server,
+        grpc.insecure_channel(f"127.0.0.1:{server.port}", [("grpc.enable_http_proxy", 0)]) as line,
+    ):
+        reply = line.unary_unary(schema.METHOD_PATH).future(b"echo", _TRIAL_SECONDS)
+        server.answer(requests.get(timeout=_TRIAL_SECONDS))
+        if reply.result() != b"echo":
+            raise ValueError("a message was garbled")
 
 
 def listening_hosts(listen: str | None) -> list[str]:
