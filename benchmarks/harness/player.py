@@ -62,12 +62,14 @@ def main() -> None:
     add("options", nargs="*")
     add("--folder", type=Path, required=True)
     add("--steps", type=int, required=True)
+    add("--warm-up", type=int, default=0)
     add("--step-delay", type=float, default=0.0)
     add("--goal", type=float, default=math.inf)
     add("--episodes", type=int, default=0)
     add("--mlagents-port", type=int, required=True)
     add("-logFile", help="ignored")
-    args, clock = parser.parse_args(), Clock()
+    args = parser.parse_args()
+    clock = Clock(args.warm_up)
 
     def open_game(seed: int, areas: int) -> Environment:
         if args.game in STAND_INS:

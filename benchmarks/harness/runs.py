@@ -51,7 +51,7 @@ def peer(name: str, command: Sequence[str], library: Sequence[Path] = ()) -> Tra
 @dataclass(frozen=True)
 class Run:
     steps: int
-    seconds: float  # from the first decision answered to the last
+    seconds: float  # from the first decision answered, or the end of the warm-up, to the last
     speed: float  # steps per second, added up over the copies
     startup: float  # seconds from the launch to the first decision answered
     memory: int
@@ -82,12 +82,11 @@ def train(trainer: Trainer, workload: Workload, seed: int) -> Run:
         if process.returncode or len(clocks) != workload.copies:
             text = log.read_text(encoding="utf-8", errors="replace")
             sys.exit(f"{text}\n{trainer.name} failed on {workload.name}, with the output above.")
-        first = min(clock.first_answer for clock in clocks)
         return Run(
             steps=sum(clock.steps for clock in clocks),
-            seconds=max(clock.last_answer for clock in clocks) - first,
+            seconds=max(clock.last_answer for clock in clocks) - min(clock.start for clock in clocks),
             speed=sum(clock.speed for clock in clocks),
-            startup=first - launch,
+            startup=min(clock.first_answer for clock in clocks) - launch,
             memory=memory,
             reached_goal=any(clock.reached_goal for clock in clocks),
             work=trainer.read_work(folder),
@@ -140,6 +139,7 @@ def _write_player(workload: Workload, folder: Path) -> Path:
         *("env", f"PYTHONPATH={_python_path()}", sys.executable, "-m", _PLAYER, *workload.game),
         f"--folder={folder}",
         f"--steps={math.ceil(workload.steps / workload.copies)}",
+        f"--warm-up={workload.warm_up}",
         f"--step-delay={workload.step_delay}",
     ]
     if workload.goal is not None:

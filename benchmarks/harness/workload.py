@@ -19,6 +19,7 @@ class Workload:
     config: dict[str, Any]  # for the trainer, with one behavior
     copies: int = 1  # players, or Gymnasium environments
     step_delay: float = 0.0
+    warm_up: int = 0  # decisions that each player makes first, off the clock
     target: float = 0.0  # the least ratio that passes
     goal: float | None = None  # a mean return that ends the run sooner
     episodes: int = 0  # how many that mean is over

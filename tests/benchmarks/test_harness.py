@@ -1,6 +1,7 @@
 import math
 import sys
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -74,6 +75,15 @@ def test_the_game_ends_at_its_goal_or_after_its_steps(goal, is_reached):
         answer(Refereed(corridor, clock, steps=100, goal=goal, episodes=8), max_steps=1000)
     # Two episodes for each agent, less the answer that starts the clock.
     assert (clock.reached_goal, clock.steps) == (is_reached, 4 * 9 if is_reached else 100)
+
+
+def test_the_warm_up_is_off_the_clock_but_not_part_of_the_start_up(monkeypatch):
+    times = [10, 30, 50, 51, 52]
+    monkeypatch.setattr("benchmarks.harness.clock.time", Mock(monotonic=iter(times).__next__))
+    clock = Clock(warm_up=7)
+    for _ in times:
+        clock.count(4)
+    assert (clock.first_answer, clock.start, clock.steps, clock.speed) == (10, 50, 8, 4)
 
 
 @pytest.mark.parametrize("name", STAND_INS)

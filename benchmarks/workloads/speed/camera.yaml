@@ -2,7 +2,8 @@
 title: PPO, camera
 target: 2.5
 game: [stand-in:camera]
-steps: 5400 # twenty updates
+warm_up: 400 # just past the first update
+steps: 5260 # twenty more
 config:
   behaviors:
     StandIn:

@@ -2,7 +2,8 @@
 title: PPO with memory
 target: 3
 game: [game:corridor, agents=16, length=100]
-steps: 19400 # just past the twelfth update
+warm_up: 1800 # just past the first update
+steps: 19200 # just past the thirteenth
 config:
   behaviors:
     Corridor:

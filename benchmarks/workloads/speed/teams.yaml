@@ -2,7 +2,8 @@
 title: POCA with self-play
 target: 3
 game: [stand-in:teams]
-steps: 64000 # just past the third update
+warm_up: 22400 # just past the first update
+steps: 62600 # just past the fourth
 config:
   behaviors:
     StandIn:
