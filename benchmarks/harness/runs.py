@@ -82,9 +82,10 @@ def train(trainer: Trainer, workload: Workload, seed: int) -> Run:
         if process.returncode or len(clocks) != workload.copies:
             text = log.read_text(encoding="utf-8", errors="replace")
             sys.exit(f"{text}\n{trainer.name} failed on {workload.name}, with the output above.")
+        start = min(clock.start for clock in clocks)
         return Run(
             steps=sum(clock.steps for clock in clocks),
-            seconds=max(clock.last_answer for clock in clocks) - min(clock.start for clock in clocks),
+            seconds=max(clock.last_answer for clock in clocks) - start,
             speed=sum(clock.speed for clock in clocks),
             startup=min(clock.first_answer for clock in clocks) - launch,
             memory=memory,

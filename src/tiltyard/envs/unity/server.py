@@ -53,8 +53,10 @@ class Server:
         self._transport.reply(CLOSING)
 
     def close(self) -> None:
-        self.dismiss()
-        self._transport.close()
+        try:
+            self.dismiss()
+        finally:
+            self._transport.close()
 
     def _on_call(self, request: bytes | None) -> None:
         if self._closing:
@@ -92,7 +94,8 @@ def _try_a_call(transport: type[Transport]) -> None:
         closing(Server(None, None, requests.put, transport)) as server,
         grpc.insecure_channel(f"127.0.0.1:{server.port}", [("grpc.enable_http_proxy", 0)]) as line,
     ):
-        reply = line.unary_unary(schema.METHOD_PATH).future(b"echo", _TRIAL_SECONDS)
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = line.unary_unary(schema.METHOD_PATH)
+        reply = call.future(b"echo", _TRIAL_SECONDS)
         server.answer(requests.get(timeout=_TRIAL_SECONDS))
         if reply.result() != b"echo":
             raise ValueError("a message was garbled")
