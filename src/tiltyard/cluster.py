@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 PIECE_BYTES = 8 * 2**20  # the most of a file that one call carries
 
 _CONNECT_SECONDS = 5
+_PLACEMENT_ATTEMPTS = 3
 _POLL_SECONDS = 0.5
 _NOTICE_SECONDS = 20  # longer than an actor takes to start where there is room for it
 
@@ -116,6 +117,21 @@ class Cluster:
 
     def place(self, kind: Callable[[], object], cancelled: threading.Event) -> Actor:
         """Wait for room, and make a `kind()` there. If `cancelled` is set first, it is `Lost`."""
+        # Ray goes on choosing a node that has died until it notices, which takes seconds.
+        for _ in range(_PLACEMENT_ATTEMPTS - 1):
+            try:
+                return self._place_once(kind, cancelled)
+            except Lost:
+                if cancelled.is_set():
+                    raise
+        return self._place_once(kind, cancelled)
+
+    def close(self) -> None:
+        if self._is_ours:
+            self._is_ours = False
+            ray.shutdown()
+
+    def _place_once(self, kind: Callable[[], object], cancelled: threading.Event) -> Actor:
         _require_connection()
         handle: Any = self._hosts.remote()
         try:
@@ -132,11 +148,6 @@ class Cluster:
             Actor(handle, "").kill()
             raise
         return Actor(handle, node)
-
-    def close(self) -> None:
-        if self._is_ours:
-            self._is_ours = False
-            ray.shutdown()
 
     def _wait(self, greeting: Any, cancelled: threading.Event) -> None:
         started = had_room = time.monotonic()

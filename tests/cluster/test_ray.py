@@ -156,6 +156,28 @@ def test_players_move_from_a_lost_node(cluster, home, start):
     assert not any(map(is_running, players))
 
 
+DIES_ONCE = """
+import os, pathlib, sys, threading
+from tiltyard.cluster import Cluster
+from tiltyard.config.settings import Settings
+
+def die_once(mark=pathlib.Path(sys.argv[2])):
+    if not mark.exists():
+        mark.touch()
+        os._exit(1)
+    return "alive"
+
+cluster = Cluster(Settings(experiment_settings={"ray": sys.argv[1]}))
+print(cluster.place(die_once, threading.Event()).call("upper"))
+"""
+
+
+def test_an_actor_that_is_lost_before_its_work_begins_is_placed_again(cluster, home):
+    mark = cluster.root / "died"
+    assert "ALIVE" in cluster.drive(home, "-c", DIES_ONCE, ADDRESS, mark).finish()
+    assert mark.exists()
+
+
 def test_a_player_that_fails_shows_its_log(home, start):
     output = start("train", *BUILD, "game:bal").finish(1)
     assert "Player 0 failed at launch: it exited with code 1" in output
