@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 
@@ -84,6 +85,18 @@ def test_a_call_is_held_until_its_answer_and_a_second_waits_its_turn(line):
     line.server.answer(b"2")
     assert (first.result(), second.result()) == (b"1", b"2")
     assert not line.server.has_call
+
+
+def test_how_long_a_call_may_wait_its_turn_is_ours_to_set(monkeypatch):
+    monkeypatch.setattr("tiltyard.envs.unity.transport._QUEUE_SECONDS", 1)
+    with ExitStack() as stack:
+        line = Line(CoreTransport, stack)
+        first = line.call(b"first")
+        line.take()
+        second = line.call(b"second")
+        time.sleep(1.5)
+        line.server.answer(b"1")
+        assert (first.result(), second.code()) == (b"1", grpc.StatusCode.CANCELLED)
 
 
 def test_the_answer_to_a_game_that_has_gone_does_not_reach_the_next(line):

@@ -11,6 +11,7 @@ import grpc
 from tiltyard.envs.unity import limits, schema
 
 FLUSH_SECONDS = 0.5
+_QUEUE_SECONDS = 2**31 - 1
 
 # Given each request, on the transport's thread. None stands for one that never arrived whole,
 # which takes no reply: gRPC gives no other sign of having refused a message for its size.
@@ -21,6 +22,8 @@ def options() -> tuple[tuple[str, int], ...]:
     return (
         ("grpc.so_reuseport", 0),  # or two trainers would share a port, and a game's calls
         ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+        # A restarted Editor's call waits its turn through a long update. gRPC would allow it 30 s.
+        ("grpc.server_max_unrequested_time_in_server", _QUEUE_SECONDS),
         # Unity compresses nothing, and a compressed message could grow past the limit.
         ("grpc.compression_enabled_algorithms_bitset", 1 << grpc.Compression.NoCompression.value),
     )
