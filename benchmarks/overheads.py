@@ -3,6 +3,7 @@
 The exit status is 1 if a target is missed. docs/benchmarks.md has the method.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -73,10 +74,15 @@ def time_crowds(workload: Workload, repeats: int, report: Report) -> None:
 
 
 def time_command(arguments: list[str], repeats: int, report: Report) -> None:
+    # An installed package has its bytecode, which that variable would keep a clone from writing.
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+
     def seconds() -> float:
         start = time.perf_counter()
         command = [SCRIPTS / "tiltyard", *arguments]
-        subprocess.run(command, cwd=BENCHMARKS.parent, stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(
+            command, cwd=BENCHMARKS.parent, env=variables, stdout=subprocess.DEVNULL, check=True
+        )
         return time.perf_counter() - start
 
     seconds()  # the first compiles the modules, and reads them from disk
