@@ -75,6 +75,13 @@ class Synthetic:
         )
 
 
+def in_unity(game, package):
+    """Makes a game pass for a Unity one with that version of the package."""
+    game.package_version = package
+    game.declarations = game.send_analytics = lambda _: ()
+    return game
+
+
 def prepare(environment, folder, config=None, **flags):
     config = config or {"default_settings": small()}
     settings = load_settings(config, **{"results_dir": str(folder), "seed": 1} | flags)

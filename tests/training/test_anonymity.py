@@ -73,6 +73,7 @@ def reported(settings, name, behavior, folder):
     sent, run = [], RunFolder(folder)
     game = SimpleNamespace(
         specs={name: SPEC},
+        package_version=None,
         declarations=lambda name: [Declaration((3,), (1,), False)],
         send_analytics=lambda message: sent.append(pack(message)),
     )

@@ -16,6 +16,7 @@ from tests.training import synthetic
 from tiltyard.config.parameters import Constant, Gaussian, MultiRangeUniform, Uniform
 from tiltyard.envs.environment import Actions, GameClosed
 from tiltyard.envs.unity import frames, schema, server
+from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.envs.unity.side_channels import FloatPropertiesChannel, RawBytesChannel
 from tiltyard.errors import GameError
 from tiltyard.specs import ActionSpec
@@ -61,6 +62,15 @@ def test_teams_merge_with_ends_first_and_each_gets_its_own_actions(editor, caplo
     assert first_values(player.replies()[2]) == {"B?team=0": [1, 0], "B?team=1": [5]}
     assert "press Play" in caplog.text
     assert "Connected new brain: B?team=1" in caplog.text
+
+
+@pytest.mark.parametrize(("announced", "known"), [("2.3.0-exp.3", "2.3.0-exp.3"), ("mine", None)])
+def test_the_package_version_is_known_once_a_player_has_connected(editor, announced, known):
+    env, _ = editor(hello(announced), READY, step([agent(0)]))
+    assert isinstance(env, UnityGame)
+    assert env.package_version is None
+    env.receive()
+    assert env.package_version == known
 
 
 def test_a_decision_overtaken_by_its_end_is_hidden_but_keeps_its_slot(editor):

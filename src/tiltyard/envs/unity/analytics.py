@@ -1,4 +1,4 @@
-"""What a Unity game adds to analytics: its sensors as it declares them, and a channel to Unity."""
+"""What a Unity game adds: its package, its sensors as it declares them, and a channel to Unity."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -35,6 +35,10 @@ class Declaration(NamedTuple):
 @runtime_checkable
 class UnityGame(Protocol):
     """What an `Environment` also offers if Unity is behind it."""
+
+    @property
+    def package_version(self) -> str | None:
+        """Of com.unity.ml-agents, such as `3.0.0-exp.1`. None until a player has announced one."""
 
     def declarations(self, behavior: str) -> Sequence[Declaration]:
         """One for each sensor in the behavior's spec."""

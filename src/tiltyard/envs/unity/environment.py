@@ -60,6 +60,7 @@ class UnityEnvironment:
         self._sessions = self._fleet.sessions
         self._waiting: dict[int, list[tuple[Behavior, Steps]]] = {}  # by player index
         self._analytics = b""  # all frames so far, for a first player that is restarted
+        self.package_version: str | None = None
 
         atexit.register(self.close)
         try:
@@ -158,6 +159,7 @@ class UnityEnvironment:
                 event = f"sent a message that cannot be used: {error}"
                 self._restart(session, Ending(event, cleanly=False))
         else:
+            self.package_version = session.package_version
             for behavior in report.new_behaviors:
                 self._catalog.add(behavior, session.index)
             if report.steps:

@@ -56,6 +56,7 @@ class Session:
         self.link = link
         self.stage = Stage.LAUNCH
         self.outbox = b""  # side-channel frames for the next reply
+        self.package_version: str | None = None
         self._settings = settings
         self._seed = seed
         self._silent_since = time.monotonic()
@@ -147,6 +148,8 @@ class Session:
             raise wire.ProtocolError("its first message is not a handshake")
         self._version = wire.parse_version(hello.communication_version)
         self._package = wire.parse_version(hello.package_version)
+        if any(self._package):  # it is stored with the run, and a game may send any text
+            self.package_version = hello.package_version[:40]
         if self._version[0] != wire.parse_version(schema.COMMUNICATION_VERSION)[0]:
             raise GameError(
                 f"The game speaks version {hello.communication_version:.40} of the ML-Agents "
