@@ -1,29 +1,30 @@
 """The model that Unity loads: an actor, with sampling and rescaling inside the graph."""
 
-import copy
-
-import numpy as np
 import onnx
 import torch
 
 from tiltyard.errors import RunError
 from tiltyard.networks.actor import RAW_ACTION_LIMIT, Actor
+from tiltyard.networks.agreement import disagreements
+from tiltyard.networks.entity_order import scrambles
 from tiltyard.networks.graph import BATCH, Graph, Value
-from tiltyard.networks.inference import TorchInference
-from tiltyard.networks.policy import Policy
-from tiltyard.networks.runtime import open_session
 from tiltyard.networks.unity_rules import unity_objections
+from tiltyard.specs import SensorSpec
 
 MODEL_VERSION = 3
-TOLERANCE = 2e-4  # small, since an untrained policy's outputs are small too
 
 
-def export(actor: Actor, deterministic: bool = False) -> onnx.ModelProto:
-    """With `deterministic`, the sampled outputs are free of noise too."""
+def export(
+    actor: Actor, deterministic: bool = False, package: str | None = None
+) -> onnx.ModelProto:
+    """With `deterministic`, the sampled outputs are free of noise too.
+
+    `package` is the game's version of com.unity.ml-agents. None gives the model for 3.0 and later.
+    """
     graph = Graph()
     actions, memory_size = actor.spec.actions, actor.body.memory_size
     observations = [
-        graph.input(f"obs_{index}", [BATCH, *sensor.shape])
+        _observation(graph, index, sensor, package)
         for index, sensor in enumerate(actor.spec.sensors)
     ]
     mask = graph.input("action_masks", [BATCH, sum(actions.branches)]) if actions.branches else ""
@@ -41,14 +42,14 @@ def export(actor: Actor, deterministic: bool = False) -> onnx.ModelProto:
             sample = graph.op("Add", sample, spread)
         graph.output("continuous_actions", _bounded(graph, actor, sample), shape)
         _store(graph, "continuous_action_output_shape", [actions.continuous])
-        graph.output(
-            "deterministic_continuous_actions", _bounded(graph, actor, emitted.mean), shape
-        )
+        # Sentis 2.1 cannot import two outputs that are computed alike, but accepts a copy.
+        mean = "continuous_actions" if deterministic else _bounded(graph, actor, emitted.mean)
+        graph.output("deterministic_continuous_actions", mean, shape)
     if actions.branches:
         shape = BATCH, len(actions.branches)
         chances = [graph.op("Softmax", logits, axis=1) for logits in emitted.branches]
         best = [graph.op("ArgMax", branch, axis=1, keepdims=1) for branch in chances]
-        drawn = best if deterministic else [_draw(graph, branch) for branch in chances]
+        drawn = [_draw(graph, branch, deterministic) for branch in chances]
         graph.output("discrete_actions", graph.concat(drawn), shape, "int64")
         _store(graph, "discrete_action_output_shape", [list(actions.branches)])
         graph.output("deterministic_discrete_actions", graph.concat(best), shape, "int64")
@@ -60,9 +61,9 @@ def export(actor: Actor, deterministic: bool = False) -> onnx.ModelProto:
     return model
 
 
-def verify(model: onnx.ModelProto, actor: Actor) -> None:
+def verify(model: onnx.ModelProto, actor: Actor, package: str | None = None) -> None:
     """Raise unless Unity's rules accept the model and onnxruntime agrees with the torch actor."""
-    faults = unity_objections(model, actor.spec) or _disagreements(model, actor)
+    faults = unity_objections(model, actor.spec, package) or disagreements(model, actor, package)
     if faults:
         raise RunError(
             f"The exported model is faulty: {'; '.join(faults)}. This is a defect in Tiltyard: "
@@ -70,45 +71,11 @@ def verify(model: onnx.ModelProto, actor: Actor) -> None:
         )
 
 
-def _disagreements(model: onnx.ModelProto, actor: Actor, rows: int = 4) -> list[str]:
-    random, spec = np.random.default_rng(0), actor.spec
-    shapes = [(rows, *sensor.shape) for sensor in spec.sensors]
-    observations = [random.uniform(-2, 2, shape).astype(np.float32) for shape in shapes]
-    for sensor, values in zip(spec.sensors, observations, strict=True):
-        if sensor.kind == "entities":
-            values[0], values[1, 1:] = 0, 0  # an empty set, and a padded one
-    mask = random.random((rows, sum(spec.actions.branches))) < 0.7
-    mask[:, np.cumsum(spec.actions.branches, dtype=int) - 1] = True
-    memory = random.random((rows, actor.body.memory_size), np.float32)
-
-    actor = copy.deepcopy(actor).cpu()  # a GPU's reduced precision would blur the comparison
-    policy = Policy(actor, random, deterministic=True, inference=TorchInference(actor))
-    decision = policy.act(observations, mask, memory)
-    offered = {f"obs_{index}": values for index, values in enumerate(observations)}
-    offered |= {"action_masks": mask.astype(np.float32), "recurrent_in": memory[:, None]}
-    feed = {value.name: offered[value.name] for value in model.graph.input}
-    names = [value.name for value in model.graph.output]
-    results = dict(zip(names, open_session(model).run(names, feed), strict=True))
-
-    faults = []
-    widths = [high - low for low, high in spec.actions.bounds or [(-1, 1)]]
-    for name, expected, scale in [
-        ("deterministic_continuous_actions", decision.actions.continuous, np.array(widths)),
-        ("recurrent_out", decision.memory[:, None], np.ones(1)),
-    ]:
-        if name in results and not np.allclose(results[name], expected, atol=TOLERANCE * scale):
-            faults.append(f"its {name} differs from the policy's")
-    if spec.actions.branches:
-        # Rounding may break a near tie either way, so compare how likely the two choices are.
-        logits = decision.distribution[:, 2 * spec.actions.continuous :]
-        starts = np.cumsum([0, *spec.actions.branches[:-1]])
-        theirs, ours = (
-            np.take_along_axis(logits, starts + choices, axis=1)
-            for choices in (results["deterministic_discrete_actions"], decision.actions.discrete)
-        )
-        if not np.allclose(theirs, ours, atol=TOLERANCE):
-            faults.append("its deterministic_discrete_actions differs from the policy's")
-    return faults
+def _observation(graph: Graph, index: int, sensor: SensorSpec, package: str | None) -> Value:
+    value = graph.input(f"obs_{index}", [BATCH, *sensor.shape])
+    if sensor.kind == "entities" and scrambles(package):
+        return graph.reshape(graph.transpose(value, 0, 2, 1), *sensor.shape)
+    return value
 
 
 def _store(graph: Graph, name: str, values: list[int] | list[list[int]]) -> None:
@@ -130,6 +97,8 @@ def _bounded(graph: Graph, actor: Actor, raw: Value) -> Value:
     return action
 
 
-def _draw(graph: Graph, chances: Value) -> Value:
+def _draw(graph: Graph, chances: Value, deterministic: bool) -> Value:
     log_chances = graph.op("Log", chances)
+    if deterministic:  # the Log changes no choice, but keeps Sentis 2.1 from merging two outputs
+        return graph.op("ArgMax", log_chances, axis=1, keepdims=1)
     return graph.op("Multinomial", log_chances, dtype=onnx.TensorProto.INT64, sample_size=1)

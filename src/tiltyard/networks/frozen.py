@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Actions
 from tiltyard.errors import RunError
+from tiltyard.networks.entity_order import scrambled
 from tiltyard.networks.policy import Decision
 from tiltyard.networks.runtime import Floats, open_session
-from tiltyard.networks.unity_rules import ModelView, unity_objections
+from tiltyard.networks.unity_rules import RANDOM_OPERATORS, ModelView, common_objections
 from tiltyard.specs import BehaviorSpec
-
-_RANDOM_OPERATORS = {"RandomNormalLike", "RandomUniformLike", "Multinomial"}
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -40,10 +39,10 @@ class FrozenPolicy:
         deterministic: bool = False,
     ) -> None:
         model = read_model(path)
-        if objections := unity_objections(model, spec):
+        if objections := common_objections(model, spec):
             raise RunError(f"{path} cannot play this behavior: {'; '.join(objections)}.")
         for node in model.graph.node:
-            if node.op_type in _RANDOM_OPERATORS and all(a.name != "seed" for a in node.attribute):
+            if node.op_type in RANDOM_OPERATORS and all(a.name != "seed" for a in node.attribute):
                 seed = float(random.integers(2**23))
                 node.attribute.append(onnx.helper.make_attribute("seed", seed))
         self._path = path
@@ -68,6 +67,8 @@ class FrozenPolicy:
             name: np.concatenate([floats[index] for index in sensors], axis=1)
             for name, sensors in self._sensors.items()
         }
+        for name in self._view.unscrambled:
+            feed[name] = scrambled(feed[name])
         if "action_masks" in self._view.inputs:
             allowed = np.ones((rows, sum(actions.branches))) if mask is None else mask
             feed["action_masks"] = allowed.astype(np.float32)

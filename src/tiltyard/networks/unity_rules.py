@@ -1,13 +1,14 @@
 """What Unity's model loader and its two inference engines demand of an ONNX file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from tiltyard.networks.entity_order import scrambles
 from tiltyard.specs import ActionSpec, BehaviorSpec
 
 OPSETS = range(7, 16)
@@ -20,12 +21,28 @@ OPERATORS = frozenset(
     Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze Where
     """.split()  # noqa: SIM905
 )
+RANDOM_OPERATORS = frozenset({"RandomNormalLike", "RandomUniformLike", "Multinomial"})
+PACKAGES = ("2.x", "3.x", "4.x")  # of com.unity.ml-agents
 _OTHER_INPUTS = {"action_masks", "recurrent_in", "epsilon", "sequence_length", "prev_action"}
 _SENSOR_INPUT = {2: r"vector_observation|visual_observation_\d+", 3: r"obs_\d+"}
 
 
-def unity_objections(model: onnx.ModelProto, spec: BehaviorSpec | None = None) -> list[str]:
-    """Every rule that the model breaks, on its own and for an agent with `spec`."""
+def unity_objections(
+    model: onnx.ModelProto, spec: BehaviorSpec | None = None, package: str | None = None
+) -> list[str]:
+    """Every rule that the model breaks: on its own, for an agent with `spec`, and in `package`."""
+    order = _entity_order(model, package) if package else ()
+    return [*common_objections(model, spec), *_twin_outputs(model), *order]
+
+
+def package_objections(model: onnx.ModelProto, package: str) -> list[str]:
+    """The rules that hold only in some packages. Tiltyard itself can play a model without them."""
+    merges_twins = package.startswith("3.") and "-exp" not in package  # the preview has Sentis 1
+    return [*(_twin_outputs(model) if merges_twins else ()), *_entity_order(model, package)]
+
+
+def common_objections(model: onnx.ModelProto, spec: BehaviorSpec | None = None) -> list[str]:
+    """The rules that hold in every package."""
     view = ModelView(model)
     missing = [name for name in ("version_number", "memory_size") if name not in view.constants]
     if missing:
@@ -54,6 +71,12 @@ class ModelView:
         self.constants: dict[str, NDArray[Any]] = {
             name: numpy_helper.to_array(stored[name]) for name in self.outputs if name in stored
         }
+        self.entities = {
+            name: shape
+            for name, shape in self.inputs.items()
+            if name.startswith("obs_") and len(shape) == 2
+        }
+        self.unscrambled = set(_unscrambled(graph, self.entities, stored))
 
     @property
     def version(self) -> int:
@@ -85,6 +108,51 @@ class ModelView:
 def _shape(value: onnx.ValueInfoProto) -> tuple[int, ...]:
     """The dimensions after the batch, with 0 for any that is not fixed."""
     return tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim[1:])
+
+
+def _unscrambled(
+    graph: onnx.GraphProto,
+    entities: Mapping[str, tuple[int, ...]],
+    stored: Mapping[str, onnx.TensorProto],
+) -> Iterator[str]:
+    """The inputs that are transposed and given their own shape again, as both trainers write it."""
+    transposed: dict[str, str] = {}
+    for node in graph.node:
+        if node.op_type == "Transpose" and any(a.ints == [0, 2, 1] for a in node.attribute):
+            transposed.update(zip(node.output, node.input, strict=False))
+        elif node.op_type == "Reshape" and len(node.input) == 2 and node.input[1] in stored:
+            name = transposed.get(node.input[0], "")
+            shape = stored[node.input[1]]
+            if name in entities and tuple(numpy_helper.to_array(shape).flat[1:]) == entities[name]:
+                yield name
+
+
+def _entity_order(model: onnx.ModelProto, package: str) -> Iterator[str]:
+    view = ModelView(model)
+    for name, shape in view.entities.items():
+        # With one entity or one feature, the two orders are the same.
+        if 1 not in shape and (name in view.unscrambled) != scrambles(package):
+            suited = "2.x" if name in view.unscrambled else "3.0 and later"
+            yield f"{name} reads its entities in the order of package {suited}"
+
+
+def _twin_outputs(model: onnx.ModelProto) -> Iterator[str]:
+    """Sentis 2.1 merges nodes that do the same to the same values, and fails if both are outputs.
+
+    Constants count as different even when equal, since outputs that differ only so do import.
+    """
+    first: dict[object, str] = {}  # by computation, the first value that it gave
+    merged: dict[str, str] = {}
+    for node in model.graph.node:
+        if node.input and node.op_type not in RANDOM_OPERATORS:
+            inputs = tuple(merged.get(name, name) for name in node.input)
+            attributes = frozenset(a.SerializeToString() for a in node.attribute)
+            for index, name in enumerate(node.output):
+                merged[name] = first.setdefault((node.op_type, inputs, attributes, index), name)
+    outputs: dict[str, str] = {}
+    for name in (value.name for value in model.graph.output):
+        if (twin := outputs.setdefault(merged.get(name, name), name)) != name:
+            yield f"{twin} and {name} are the same computation, which package 3.0.0 cannot import"
 
 
 def _operators(model: onnx.ModelProto) -> Iterator[str]:
