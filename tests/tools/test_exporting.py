@@ -6,15 +6,17 @@ import pytest
 import torch
 
 import tiltyard
-from tests.networks.shapes import make_actor
+from tests.networks.shapes import ENTITIES, make_actor
+from tests.networks.test_packages import with_twins
 from tests.runs.mlagents import their_files as theirs
 from tests.runs.mlagents.their_files import WIDTH, layer, under
-from tests.training.synthetic import SPEC, Synthetic, run
+from tests.training.synthetic import SPEC, Synthetic, in_unity, run
 from tiltyard.cli.main import main
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.networks.export import export
 from tiltyard.networks.runtime import open_session
-from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.mlagents.shapes import sensors_of
 from tiltyard.specs import BehaviorSpec, SensorSpec
 from tiltyard.tools import exporting
@@ -48,8 +50,8 @@ def output(tmp_path):
     return tmp_path / "model.onnx"
 
 
-def stand_in_for_game(monkeypatch, specs):
-    game = Synthetic(specs)
+def stand_in_for_game(monkeypatch, specs, package=None):
+    game = in_unity(Synthetic(specs), package)
     game.close = lambda: None
     monkeypatch.setattr(exporting, "open_environment", lambda *arguments: game)
 
@@ -120,6 +122,10 @@ def test_a_file_is_replaced_only_by_force(results, output, capsys):
         ("missing", {}, RunError, "no checkpoint or run at"),
         ("ppo/Test.onnx", {}, RunError, "not a checkpoint"),
         ("ppo", {"editor": True, "env": "game:ball"}, ConfigError, "two games"),
+        *[
+            ("ppo/Test", {"unity_package": bad}, ConfigError, "--unity-package takes")
+            for bad in ("", "new", "1.1.0", "2022.3.1", "20")
+        ],
         ("ppo/Test", {"env": "game:ball"}, RunError, "does not fit.*log_std"),
     ],
 )
@@ -127,6 +133,39 @@ def test_mistakes_are_explained(results, output, given, options, error, cause):
     with pytest.raises(error, match=cause):
         tiltyard.export(results / given, output, **options)
     assert not output.exists()
+
+
+@pytest.mark.parametrize(
+    ("saved", "game", "flags", "suited"),
+    [
+        (None, None, [], ["3.x", "4.x"]),
+        ("2.0.1", None, [], ["2.x"]),
+        ("2.0.1", None, ["--editor"], ["2.x"]),
+        ("2.0.1", "4.0.0", ["--editor"], ["3.x", "4.x"]),
+        ("4.0.0", "4.0.0", ["--editor", "--unity-package", "2.3.0-exp.3"], ["2.x"]),
+    ],
+)
+def test_the_package_is_the_flags_or_the_games_or_the_checkpoints(
+    tmp_path, output, monkeypatch, saved, game, flags, suited
+):
+    actor, path = make_actor([ENTITIES]), tmp_path / "saved.pt"
+    settings = BehaviorSettings.model_validate({"network_settings": {"hidden_units": 16}})
+    progress = {"unity_package": saved} if saved else {}
+    checkpoint = Checkpoint(
+        "Test", 1, actor.spec, settings, {"actor": actor.state_dict()}, progress
+    )
+    path.write_bytes(checkpoint.to_bytes())
+    stand_in_for_game(monkeypatch, {"Test": actor.spec}, game)
+    assert main(["export", str(path), "-o", str(output), *flags]) == 0
+    assert tiltyard.inspect(output)["unity_packages"] == suited
+    assert tiltyard.inspect(path)["unity_package"] == saved
+
+
+def test_an_earlier_deterministic_model_is_described_in_full(output):
+    onnx.save(with_twins(make_actor()), output)
+    facts = tiltyard.inspect(output)
+    assert (facts["unity_packages"], facts["branches"]) == (["2.x", "4.x"], [3, 2])
+    assert "same computation" in facts["unity_objections"][0]
 
 
 def test_a_checkpoint_cannot_be_the_output(results):
@@ -168,8 +207,8 @@ def test_a_game_without_the_behavior_lists_its_own(results, output, monkeypatch)
         tiltyard.export(results / "ppo" / "Test", output, editor=True)
 
 
-@pytest.mark.parametrize("goal", [0, 2])
-def test_goals_and_entity_counts_come_from_the_runs_model(tmp_path, output, goal):
+@pytest.mark.parametrize(("goal", "package"), [(0, "2.x"), (2, "4.x")])
+def test_goals_entity_counts_and_package_come_from_the_runs_model(tmp_path, output, goal, package):
     """The two vectors are of one size, so the layers cannot tell which is the goal."""
     torch.manual_seed(0)
     entities = layer("self_ent_encoder.seq_layers.0", 128, 128 + 3)
@@ -182,10 +221,13 @@ def test_goals_and_entity_counts_come_from_the_runs_model(tmp_path, output, goal
     body |= under("_body_endoder.layers", layer("0", WIDTH, 4 + 128) | under("2", hyper))
     policy = write_policy(tmp_path, body, features=3)
     sensors = [SensorSpec("", (7, 3) if i == 1 else (2,), is_goal=i == goal) for i in range(3)]
-    onnx.save(export(make_actor(sensors, theirs.SPEC.actions)), tmp_path / "Test.onnx")
+    onnx.save(
+        export(make_actor(sensors, theirs.SPEC.actions), package=package), tmp_path / "Test.onnx"
+    )
 
     tiltyard.export(tmp_path, output)
     found = sensors_of(read_checkpoint(tmp_path / "Test" / "checkpoint.pt"))
     assert [(s.shape, s.is_goal) for s in found] == [(s.shape, s.is_goal) for s in sensors]
     assert tiltyard.inspect(output)["memory_size"] == 6
+    assert package in tiltyard.inspect(output)["unity_packages"]
     assert holds_all(output, policy)

@@ -12,11 +12,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="FILE", help="the .onnx file to write")
     add("--behavior", metavar="NAME", help="whose model, if there are several behaviors")
     add("--deterministic", action="store_true", help="always take the likeliest action")
+    add(
+        "--unity-package",
+        metavar="VERSION",
+        help="the com.unity.ml-agents that will run the model, if not the one that it trained with",
+    )
     add("--force", action="store_true", help="overwrite FILE")
     borrow_flag(add, "results_dir")
     borrow_flag(add, "debug")
     add = parser.add_argument_group(
-        "the game", "Only to ask it what the sensors are, when neither checkpoint nor run says."
+        "the game", "Only to ask it for its sensors and package, when the run does not say."
     ).add_argument
     add("--editor", action="store_true", help="ask the Editor")
     borrow_flag(add, "env", "ask a Unity build, game:NAME, gym:ID or pettingzoo:MODULE")
@@ -25,6 +30,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    chosen = {"behavior": args.behavior, "editor": args.editor}
+    chosen = {"behavior": args.behavior, "editor": args.editor, "unity_package": args.unity_package}
     tiltyard.export(args.checkpoint, args.output, **chosen, **typed_flags(args))
     return 0

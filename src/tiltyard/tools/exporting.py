@@ -1,6 +1,7 @@
 """Writing the model of any checkpoint, ours or ML-Agents', without training."""
 
 import logging
+import re
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -13,20 +14,24 @@ from tiltyard.config.places import did_you_mean
 from tiltyard.config.settings import Settings
 from tiltyard.envs.environment import GameClosed
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
+from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.networks import export as onnx_export
 from tiltyard.networks.actor import Actor
+from tiltyard.networks.entity_order import scrambles
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
 from tiltyard.runs.mlagents.adoption import adopt
-from tiltyard.runs.mlagents.shapes import actions_of, sensors_of, settings_of
+from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, settings_of
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.assembly import build_actor
 
 logger = logging.getLogger(__name__)
+
+_PACKAGE = re.compile(r"[2-9]\.(x|\d+(\.\d+(-[\w.]+)?)?)")
 
 
 def export(
@@ -37,6 +42,7 @@ def export(
     editor: bool = False,
     behavior: str | None = None,
     deterministic: bool = False,
+    unity_package: str | None = None,
     force: bool = False,
     **flags: Any,
 ) -> Path:
@@ -45,8 +51,16 @@ def export(
     `checkpoint` is a `.pt` file, or a run's folder or id, from Tiltyard or from ML-Agents.
     `behavior` chooses in a run or a game that has several. ML-Agents does not save the sensors'
     sizes, so they come from the run's models, unless `env` or `editor` names a game to ask. `env`
-    and `flags` are as for `train`.
+    and `flags` are as for `train`. `unity_package` is the version of com.unity.ml-agents that will
+    run the model. It defaults to that of the game, if one is asked, and else to the checkpoint's.
     """
+    # Strict, since Unity's own version, a release's number or ML-Agents' Python version would
+    # silently give the wrong model.
+    if unity_package is not None and not _PACKAGE.fullmatch(str(unity_package)):
+        raise ConfigError(
+            "--unity-package takes a version of com.unity.ml-agents from 2.0 on, such as 2.0.1 or "
+            f"4.0.0, not {unity_package!r}."
+        )
     path, source = path_and_source(env, editor=editor)
     settings = load_settings(env=path, **flags)
     output = Path(output)
@@ -58,14 +72,23 @@ def export(
     saved = read_newest(_checkpoints(Path(checkpoint), results, behavior))
 
     if editor or env is not None:
-        name, spec = _ask_game(settings, source, behavior or saved.behavior, bool(behavior))
+        name, spec, package = _ask_game(
+            settings, source, behavior or saved.behavior, bool(behavior)
+        )
     else:
-        name, spec = saved.behavior, _saved_spec(saved)
+        name, spec, package = saved.behavior, _saved_spec(saved), None
+    package = str(unity_package) if unity_package else package or _saved_package(saved)
     actor = _actor(saved, name, spec)
-    model = onnx_export.export(actor, deterministic)
-    onnx_export.verify(model, actor)
+    model = onnx_export.export(actor, deterministic, package)
+    onnx_export.verify(model, actor, package)
     files.write(output, model.SerializeToString())
     logger.info("Exported %s, from step %d of %s.", output, saved.step, saved.path)
+    if any(sensor.kind == "entities" for sensor in spec.sensors):
+        logger.info(
+            "It reads buffer sensors as com.unity.ml-agents %s gives them. For another version, "
+            "add --unity-package.",
+            "2.x" if scrambles(package) else "3.0 or later",
+        )
     return output
 
 
@@ -105,6 +128,12 @@ def _saved_spec(saved: Saved) -> BehaviorSpec:
     )
 
 
+def _saved_package(saved: Saved) -> str | None:
+    if isinstance(saved, Checkpoint):
+        return saved.progress.get("unity_package")
+    return package_of(saved)
+
+
 def _actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
     settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
@@ -118,8 +147,8 @@ def _actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
 
 def _ask_game(
     settings: Settings, source: "GymSource | None", name: str, is_required: bool
-) -> tuple[str, BehaviorSpec]:
-    """The behavior of that name among the first to decide, or else the only one."""
+) -> tuple[str, BehaviorSpec, str | None]:
+    """The behavior of that name among the first to decide, or the only one, and the package."""
     with closing(open_environment(settings, None, (), source)) as game:
         try:
             game.reset()
@@ -128,6 +157,7 @@ def _ask_game(
         except GameClosed:
             raise GameError("The game closed before any agent asked for a decision.") from None
         specs = dict(game.specs)
+        package = game.package_version if isinstance(game, UnityGame) else None
     if name not in specs:
         if is_required or len(specs) > 1:
             raise GameError(
@@ -135,4 +165,4 @@ def _ask_game(
                 f"{', '.join(specs)}."
             )
         (name,) = specs
-    return name, specs[name]
+    return name, specs[name], package

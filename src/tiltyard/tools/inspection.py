@@ -50,13 +50,13 @@ def _demonstration(path: Path) -> dict[str, Any]:
 def _model(path: Path) -> dict[str, Any]:
     # Imported late, here and below, since a demonstration needs neither onnx nor torch.
 
+    from tiltyard.networks import unity_rules as rules
     from tiltyard.networks.frozen import read_model
-    from tiltyard.networks.unity_rules import ModelView, unity_objections
 
     model = read_model(path)
     if not model.graph.output:
         raise RunError(f"{path} is empty, or is not an ONNX model.")
-    view, objections = ModelView(model), unity_objections(model)
+    view, suited = rules.ModelView(model), []
     description: dict[str, Any] = {
         "kind": "model",
         "producer": f"{model.producer_name} {model.producer_version}".strip(),
@@ -66,14 +66,16 @@ def _model(path: Path) -> dict[str, Any]:
         "weights": sum(math.prod(each.dims) for each in model.graph.initializer),
         "operators": dict(sorted(Counter(node.op_type for node in model.graph.node).items())),
     }
-    if not objections:
+    if not rules.common_objections(model):
+        suited = [each for each in rules.PACKAGES if not rules.package_objections(model, each)]
         description |= {
             "version": view.version,
             "memory_size": view.memory_size,
             "continuous_actions": sum(view.action_sizes("continuous")),
             "branches": view.action_sizes("discrete"),
         }
-    return description | {"unity_objections": list(dict.fromkeys(objections))}
+    objections = list(dict.fromkeys(rules.unity_objections(model)))
+    return description | {"unity_packages": suited, "unity_objections": objections}
 
 
 def _checkpoint(path: Path) -> dict[str, Any]:
@@ -87,6 +89,7 @@ def _checkpoint(path: Path) -> dict[str, Any]:
         "producer": "tiltyard",
         "behavior": checkpoint.behavior,
         "step": checkpoint.step,
+        "unity_package": checkpoint.progress.get("unity_package"),
         "sensors": _sensors(checkpoint.spec.sensors),
         "continuous_actions": checkpoint.spec.actions.continuous,
         "branches": list(checkpoint.spec.actions.branches),
@@ -96,7 +99,7 @@ def _checkpoint(path: Path) -> dict[str, Any]:
 
 
 def _mlagents_checkpoint(saved: "MLAgentsCheckpoint") -> dict[str, Any]:
-    from tiltyard.runs.mlagents.shapes import actions_of, sensors_of, settings_of
+    from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, settings_of
 
     actions, sensors = actions_of(saved), sensors_of(saved)
     # Only what the layers reveal. The rest would be defaults, shown as if they were facts.
@@ -106,6 +109,7 @@ def _mlagents_checkpoint(saved: "MLAgentsCheckpoint") -> dict[str, Any]:
         "producer": "mlagents",
         "behavior": saved.behavior,
         "step": saved.step,
+        "unity_package": package_of(saved),
         "sensors": _sensors(sensors) if sensors else None,
         "continuous_actions": actions.continuous,
         "branches": list(actions.branches),

@@ -5,7 +5,6 @@ Its `configuration.yaml` is no help: it is missing after a crash, and is only th
 
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -57,13 +56,16 @@ def settings_of(saved: MLAgentsCheckpoint) -> BehaviorSettings:
 
 def sensors_of(saved: MLAgentsCheckpoint) -> tuple[SensorSpec, ...] | None:
     """None if only the game can tell."""
-    for path in _models(saved):
-        try:
-            if sensors := _inputs(read_model(path), _has_goals(saved.networks[POLICY])):
-                return sensors
-        except RunError:  # a missing one, or what an export that failed has left
-            continue
+    for model in _models(saved):
+        if sensors := _inputs(model, _has_goals(saved.networks[POLICY])):
+            return sensors
     return _normalized_vectors(saved.networks[POLICY])
+
+
+def package_of(saved: MLAgentsCheckpoint) -> str | None:
+    """ML-Agents stores no version, but a model's order of entities may give it away."""
+    views = (view for view in map(ModelView, _models(saved)) if view.entities)
+    return next(("2.x" if view.unscrambled else None for view in views), None)
 
 
 def _widths(saved: MLAgentsCheckpoint, layer: str, bias: str = "bias") -> list[int]:
@@ -77,11 +79,15 @@ def _has_goals(policy: Mapping[str, Tensor]) -> bool:
     return any(".hypernet." in key for key in policy)
 
 
-def _models(saved: MLAgentsCheckpoint) -> Iterator[Path]:
+def _models(saved: MLAgentsCheckpoint) -> Iterator[onnx.ModelProto]:
     """The run's models for this behavior, the checkpoint's own first."""
     folder = BehaviorFolder(saved.path.absolute().parent)
-    yield from (saved.path.with_suffix(".onnx"), folder.model(saved.step), folder.final_model)
-    yield from map(folder.model, reversed(folder.saved_steps()))
+    nearest = saved.path.with_suffix(".onnx"), folder.model(saved.step), folder.final_model
+    for path in (*nearest, *map(folder.model, reversed(folder.saved_steps()))):
+        try:
+            yield read_model(path)
+        except RunError:  # a missing one, or what an export that failed has left
+            continue
 
 
 def _inputs(model: onnx.ModelProto, has_goals: bool) -> tuple[SensorSpec, ...]:
