@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import tiltyard
+from tests.networks.shapes import ENTITIES, make_actor
 from tests.playback import timed_build
 from tests.training import synthetic
 from tests.training.synthetic import SPEC, Synthetic, fail_with
@@ -19,6 +20,7 @@ from tiltyard.cli.main import main
 from tiltyard.envs.environment import PLAYER_SHIFT, GameClosed, Steps
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.envs.unity.fleet import Fleet
+from tiltyard.networks.export import export
 from tiltyard.playback.samples import Sample
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -66,6 +68,19 @@ def evaluate_in(monkeypatch):
 
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("made_for", ["2.0.1", "4.0.0"])
+@pytest.mark.parametrize("package", ["2.0.1", "4.0.0", None])
+def test_a_model_that_does_not_suit_the_games_package_plays_with_a_warning(
+    evaluate_in, tmp_path, caplog, made_for, package
+):
+    actor = make_actor([ENTITIES])
+    onnx.save(export(actor, package=made_for), tmp_path / "model.onnx")
+    game = synthetic.in_unity(Synthetic({"Test": actor.spec}), package)
+    assert evaluate_in(game, tmp_path / "model.onnx", episodes=4).episodes == 4
+    is_warned = f"tiltyard export --unity-package {package}" in caplog.text
+    assert is_warned == (package not in (made_for, None))
 
 
 def test_a_run_plays_in_its_own_game_and_is_left_unchanged(ball, capfd):

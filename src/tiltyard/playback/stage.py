@@ -24,8 +24,10 @@ from tiltyard.envs.opening import (
     open_environment,
     path_and_source,
 )
+from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.networks.frozen import FrozenPolicy
+from tiltyard.networks.frozen import FrozenPolicy, read_model
+from tiltyard.networks.unity_rules import package_objections
 from tiltyard.playback.models import RunModels, find_models
 from tiltyard.playback.playing import PolicyFor
 from tiltyard.specs import BehaviorSpec
@@ -106,16 +108,19 @@ class Stage:
         self, game: Environment, chance: np.random.Generator, name: str, spec: BehaviorSpec
     ) -> FrozenPolicy:
         models, alone = self._models, len(game.specs) == 1
-        if name not in self.files:
+        if is_new := name not in self.files:
             self.files[name] = (
                 models if isinstance(models, Path) else models.file(name, alone=alone)
             )
         try:
-            return FrozenPolicy(self.files[name], spec, chance, self._deterministic)
+            policy = FrozenPolicy(self.files[name], spec, chance, self._deterministic)
         except RunError as error:
             is_shared = isinstance(models, Path) and not alone
             advice = " To play several behaviors, give their run." if is_shared else ""
             raise RunError(f"For {name!r}: {error}{advice}") from error
+        if is_new and isinstance(game, UnityGame) and game.package_version:
+            _warn_unless_suited(self.files[name], game.package_version)
+        return policy
 
     def _last_lessons(self) -> dict[str, Sampler]:
         if not isinstance(self._models, RunModels):
@@ -125,6 +130,15 @@ class Stage:
             name: each.curriculum[: status.get(name, "lesson_num", 0) + 1][-1].value
             for name, each in seeded(self._settings.environment_parameters, self.seed).items()
         }
+
+
+def _warn_unless_suited(model: Path, package: str) -> None:
+    if objections := package_objections(read_model(model), package):
+        logger.warning(
+            "%s plays rightly here, but would not inside this game, which has com.unity.ml-agents "
+            "%s: %s. Export it again with tiltyard export --unity-package %s.",
+            *(model, package, "; ".join(objections), package),
+        )
 
 
 def _settings_from(configuration: Path, flags: Mapping[str, Any], editor: bool) -> Settings:
