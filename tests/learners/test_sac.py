@@ -157,6 +157,19 @@ def test_the_hand_derived_gradient_is_autograds(layers, signals):
     torch.testing.assert_close(by_hand, differentiated(), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize(("steps_per_lesson", "lessons"), [(1, 16), (3, 5), (8, 2)])
+def test_each_step_of_a_reward_signal_gets_a_batch_of_its_own(
+    monkeypatch, steps_per_lesson, lessons
+):
+    pace = {"steps_per_update": 4, "reward_signal_steps_per_update": steps_per_lesson}
+    trainer, seen = make_trainer("sac", hyperparameters=pace, reward_signals={"rnd": {}}), []
+    monkeypatch.setattr(Rewards, "learn", lambda _, t: seen.append(str(t.rows.reward)) or {})
+    play(trainer, 20)
+    for batch in trainer.learning.buffer.due(4):
+        trainer.learning.learner.update(batch, 0)
+    assert len(set(seen)) == len(seen) == lessons
+
+
 class Operations(TorchDispatchMode):
     def __init__(self):
         super().__init__()

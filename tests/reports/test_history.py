@@ -54,6 +54,15 @@ def test_a_file_cut_off_anywhere_gives_its_whole_records(tmp_path):
         assert read_history([tmp_path / "cut"]).steps == (100 if length >= first else 0)
 
 
+def test_a_record_cut_short_anywhere_hides_no_later_one(tmp_path):
+    start = session(tmp_path / "one", 1, (10, 100, 1)).read_bytes()
+    middle = session(tmp_path / "two", 1, (10, 100, 1), (20, 200, 2)).read_bytes()
+    whole = session(tmp_path / "three", 1, (10, 100, 1), (20, 200, 2), (30, 300, 3)).read_bytes()
+    for length in range(len(start), len(middle)):
+        (tmp_path / "torn").write_bytes(whole[:length] + whole[len(middle) :])
+        assert points([tmp_path / "torn"]) == [(100, 10, 1), (300, 30, 3)]
+
+
 @pytest.mark.parametrize("tail", [bytes(64), b"\xff" * 64, b"\x02" + bytes(11) + b"\xff" * 6])
 def test_rubbish_after_a_crash_is_ignored(tmp_path, tail):
     file = session(tmp_path / "a", 1, (10, 100, 1))

@@ -62,7 +62,7 @@ def test_values_that_keep_coming_stop_the_run_but_rare_ones_never_do(tmp_path):
     rare = Synthetic(events=dict.fromkeys(range(2, 999, 20), spoil()))
     assert prepare(rare, tmp_path, config, run_id="rare").run().finished
     with pytest.raises(GameError, match=r"sensor 'vector'.*too often"):
-        run(Synthetic(events=dict.fromkeys(range(2, 999), spoil())), tmp_path, config)
+        run(Synthetic(events=dict.fromkeys(range(200, 999), spoil())), tmp_path, config)
     assert is_finite(read_checkpoint(tmp_path / "ppo" / "Test" / "checkpoint.pt").parts)
 
 

@@ -153,21 +153,21 @@ def test_a_lost_player_costs_no_transition_that_was_complete(tmp_path):
 
 @pytest.mark.parametrize("ending", [KeyboardInterrupt(), GameClosed("Stop"), GameError("Crash")])
 def test_however_a_run_ends_it_is_saved(tmp_path, ending):
-    environment = Synthetic(events={10: fail_with(ending)})
+    environment = Synthetic(events={30: fail_with(ending)})
     if isinstance(ending, GameError):
         with pytest.raises(GameError, match="Crash"):
             run(environment, tmp_path)
     else:
         run(environment, tmp_path)
-    assert read_checkpoint(tmp_path / "ppo" / "Test" / "checkpoint.pt").step == 36
+    assert read_checkpoint(tmp_path / "ppo" / "Test" / "checkpoint.pt").step == 116
     assert (tmp_path / "ppo" / "Test.onnx").is_file()
 
 
 def test_an_export_fault_shows_before_the_first_step(tmp_path, monkeypatch):
     real_export = behaviors.export
 
-    def faulty(actor):
-        model = real_export(actor)
+    def faulty(*arguments):
+        model = real_export(*arguments)
         next(node for node in model.graph.node if node.op_type == "Sigmoid").op_type = "Tanh"
         return model
 

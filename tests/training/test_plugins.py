@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,35 @@ def test_the_example_trainer_learns(examples, tmp_path, rate, least, most):
     result = prepare(aim(0, Point), tmp_path, config).run().behaviors["Aim"]
     assert least < result.score <= most
     assert result.model.is_file()
+
+
+def test_a_plug_in_that_calls_zero_grad_learns_just_the_same(examples, tmp_path, monkeypatch):
+    def weights(run_id):
+        loop = run(Synthetic(), tmp_path, {"default_settings": small("a2c")}, run_id=run_id)
+        return plain(loop.behaviors["Test"].trainer.actor.state_dict())
+
+    expected, update = weights("plain"), import_module("example_a2c").A2C.update
+    monkeypatch.setattr(
+        "example_a2c.A2C.update",
+        lambda self, *a: self.toolkit.policy.zero_grad() or update(self, *a),
+    )
+    assert weights("zeroing") == expected
+
+
+def test_an_update_that_gives_nan_is_the_only_one_undone(examples, tmp_path, monkeypatch):
+    seen, update = [], import_module("example_a2c").A2C.update
+
+    def third_fails(self, batch, progress):
+        weight = next(self.toolkit.policy.parameters())
+        seen.append(weight.tolist())
+        metrics = update(self, batch, progress)
+        if len(seen) == 3:
+            weight.detach().fill_(torch.nan)
+        return metrics
+
+    monkeypatch.setattr("example_a2c.A2C.update", third_fails)
+    run(Synthetic(), tmp_path, {"default_settings": small("a2c", max_steps=400)})
+    assert seen[0] != seen[1] != seen[2] == seen[3] != seen[4]
 
 
 def test_it_resumes_whole_and_its_name_stays_out_of_the_analytics(examples, tmp_path, caplog):

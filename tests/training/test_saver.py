@@ -8,7 +8,6 @@ import pytest
 from tests.learners.harness import play
 from tests.training.synthetic import Synthetic, fail_with, plain, prepare, run, small
 from tests.training.test_judging import config, paying
-from tiltyard.config.settings import CheckpointSettings
 from tiltyard.errors import RunError
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.export import export
@@ -60,7 +59,7 @@ def test_the_model_is_the_checkpoints_though_ctrl_c_stops_a_handover(tmp_path, f
 def test_the_best_weights_are_those_that_played_and_not_an_update_under_way(tmp_path, folder):
     loop = prepare(game := Synthetic(), tmp_path, {"default_settings": small(threaded=True)})
     trainer = loop.behaviors.enrol("Test", game.specs).trainer
-    saving = saver.Saver(RunFolder(tmp_path / "ppo"), CheckpointSettings(), loop.behaviors)
+    saving = loop._saver
     saving.enrol(trainer)
     play(trainer, 40)
     trainer.learn()

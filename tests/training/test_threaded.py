@@ -73,10 +73,11 @@ def test_a_resumed_run_acts_with_the_saved_weights_and_normaliser(tmp_path):
 
 
 def test_a_learners_failure_ends_the_run_and_it_is_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(PPO, "update", lambda *arguments: 1 / 0)
+    update = PPO.update
+    monkeypatch.setattr(PPO, "update", lambda s, *a: 1 / 0 if s.gradient_steps else update(s, *a))
     with pytest.raises(ZeroDivisionError):
         run(Synthetic(), tmp_path, {"default_settings": small(threaded=True, max_steps=10**6)})
-    assert read_checkpoint(tmp_path / "ppo" / "Test" / "checkpoint.pt").step <= 160
+    assert read_checkpoint(tmp_path / "ppo" / "Test" / "checkpoint.pt").step <= 240
 
 
 @pytest.mark.parametrize("kind", ["ppo", "sac"])

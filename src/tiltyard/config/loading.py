@@ -18,6 +18,7 @@ from tiltyard.config.old_formats import modernize
 from tiltyard.config.places import KeyPath, Places, did_you_mean
 from tiltyard.config.reader import copy_data, read_file
 from tiltyard.config.report import Report
+from tiltyard.config.saved import drop_saved_force, file_to_resume, prepare_to_resume
 from tiltyard.config.settings import Settings
 from tiltyard.config.values import brief, is_null
 from tiltyard.errors import ConfigError
@@ -31,7 +32,8 @@ def load_settings(config: Config | None = None, **flags: Any) -> Settings:
     """Resolve a YAML or JSON file, or a mapping of the same shape, and the flags that override it.
 
     Flags are the command line's, with underscores: `load_settings("ball.yaml", run_id="first")`.
-    None means that a flag was not given. Without a config, every behavior gets PPO's defaults.
+    None means that a flag was not given. Without a config, a resumed run has its own settings,
+    and in a new run every behavior gets PPO's defaults.
     Raises one `ConfigError` that lists every problem.
     """
     return read_draft(config, **flags).resolve()
@@ -69,7 +71,14 @@ class Draft:
 def read_draft(config: Config | None = None, **flags: Any) -> Draft:
     given = _given(flags)
     flags = modernize_flags(given)
-    data, places = modernize(*_read(config), _path(given, "curriculum"), _path(given, "sampler"))
+    if config is None and (saved := file_to_resume(flags)):
+        logger.info("Using the run's own settings, from %s.", saved)
+        data, places = _read(saved)
+        prepare_to_resume(data, flags)
+    else:
+        data, places = _read(config)
+        drop_saved_force(data, places)
+    data, places = modernize(data, places, _path(given, "curriculum"), _path(given, "sampler"))
     admit(data, places.where(()))
     if isinstance(listed := data.get("behaviors"), dict):
         admit_behaviors(len(listed), data.get("default_settings"), places.where(("behaviors",)))

@@ -1,7 +1,7 @@
 """What learners are given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
@@ -88,6 +88,8 @@ class Sequences:
     rows: Rows
     valid: Tensor  # [length * count] 1.0 for a step, 0.0 for padding
     handoff: Index  # [count] the place in the store of the row that follows each sequence
+    # Further samples, for reward signals that learn more often than the policy.
+    extra: list["Sequences"] = field(default_factory=list)
 
     @property
     def count(self) -> int:
@@ -96,4 +98,5 @@ class Sequences:
     def to(self, device: torch.device) -> Self:
         if self.valid.device == self.rows.reward.device == device:
             return self
-        return replace(self, rows=self.rows.to(device), valid=move(self.valid, device))
+        extra = [each.to(device) for each in self.extra]
+        return replace(self, rows=self.rows.to(device), valid=move(self.valid, device), extra=extra)

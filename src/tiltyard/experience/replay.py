@@ -23,6 +23,8 @@ from tiltyard.experience.store import Experience, Layout, Segments
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+# What NumPy and zipfile raise, by where the damage lies.
+_DAMAGE = OSError, EOFError, ValueError, LookupError, RuntimeError, RunError, zipfile.BadZipFile
 
 
 def rows_for(size: int, open_rows: int = 0) -> int:
@@ -50,7 +52,9 @@ class Replay:
         placement: Placement,
         random: np.random.Generator,
         open_rows: int = 0,
+        extra_samples: int = 0,
     ) -> None:
+        self._extra_samples = extra_samples
         self.is_saved = settings.save_replay_buffer
         self._settings = settings
         self._random = random
@@ -92,7 +96,9 @@ class Replay:
     def due(self, most: int | None = None) -> Iterator[Sequences]:
         for _ in range(self.updates_owed)[:most]:
             self._updates += 1
-            yield self.sample(self._settings.batch_size // self.experience.horizon)
+            batch = self.sample(count := self._settings.batch_size // self.experience.horizon)
+            batch.extra = [self.sample(count) for _ in range(self._extra_samples)]
+            yield batch
 
     def sample(self, count: int) -> Sequences:
         chosen = Segments(*self._queue[:, self._random.integers(self._oldest, self._next, count)])
@@ -120,7 +126,7 @@ class Replay:
                 self.add(Segments(*pieces["queue"]), 0)
                 self.add(self.experience.cut(), 0)  # the agents of that run are gone
                 self._collected = min(int(pieces["collected"]), self._settings.buffer_init_steps)
-        except Exception as error:  # NumPy and zipfile raise many kinds, by where the damage lies
+        except _DAMAGE as error:
             del self.experience  # there may be no room for two
             self._clear()
             raise RunError(f"Cannot use {path}: {error}.") from error

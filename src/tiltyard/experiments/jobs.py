@@ -53,6 +53,7 @@ class Progress:
     job: str
     share: float  # of max_steps, from 0 to 1
     score: float | None
+    has_begun: bool = True  # whether it has made an update, and so has taken its folder
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from tiltyard.experiments.space import Axis, Space
 from tiltyard.experiments.study import Study, Trial
 from tiltyard.experiments.wording import aligned, as_text, figure, span
 from tiltyard.runs import files
+from tiltyard.runs.delivery import deliver
 from tiltyard.runs.estimates import bootstrap_interval
 from tiltyard.runs.folder import SEARCH_FILE
 
@@ -152,7 +153,7 @@ def _copy_models(winner: _Entry, space: Space, study: Study, folder: Path, *, ex
     targets = [folder, *([Path(start.export_path)] if export and start.export_path else [])]
     for model in study.record(best).models:
         for target in targets:
-            files.deliver(Path(start.results_dir, best, model), target)
+            deliver(Path(start.results_dir, best, model), target)
 
 
 def _row(entry: _Entry, space: Space, study: Study) -> dict[str, Any]:

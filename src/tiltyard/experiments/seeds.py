@@ -17,6 +17,7 @@ from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.wording import aligned, figure, span
 from tiltyard.runs import files
+from tiltyard.runs.delivery import deliver
 from tiltyard.runs.estimates import bootstrap_interval, interquartile_mean
 from tiltyard.training.input_files import require_input_files
 from tiltyard.training.interrupts import Interrupts
@@ -70,7 +71,7 @@ def train_seeds(settings: Settings, *, quiet: bool = False) -> ManyResult:
             best = (min if minimize else max)(result.scores, key=result.scores.__getitem__)
             folder = next(job.folder.path for job in jobs if job.name == best)
             for model in plan.outcomes[best].models:
-                files.deliver(folder / model, Path(export_path))
+                deliver(folder / model, Path(export_path))
     interrupts.pass_on()
     return result
 

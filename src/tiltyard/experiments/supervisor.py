@@ -87,7 +87,7 @@ class Supervisor:
             self._board.log(event)
         elif isinstance(event, Progress):
             attempt = self._running[event.job]
-            attempt.has_begun = True
+            attempt.has_begun = event.has_begun
             self._board.advance(event)
             if not (attempt.is_unwanted or self._plan.should_continue(event)):
                 attempt.is_unwanted = True

@@ -57,7 +57,8 @@ def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> 
 
     def on_progress(results: Sequence[BehaviorResult]) -> None:
         if shares := [each.steps / max(each.max_steps or 0, 1) for each in results]:
-            send(Progress(job.name, min(*shares, 1.0), score(results)))
+            has_begun = any(each.updates for each in results)
+            send(Progress(job.name, min(*shares, 1.0), score(results), has_begun))
 
     _logger.handlers, _logger.propagate = [_Forwarder(job, send)], False
     try:

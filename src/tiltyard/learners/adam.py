@@ -26,9 +26,9 @@ class Adam:
         self._sizes = {k: sum(p.numel() for p in m.parameters()) for k, m in modules.items()}
         self._counts = self.weights.new_zeros(len(modules))  # of steps, for `split`
         self._steps = self._counts[0]
-        weights, gradients = self._views(self.weights), self._views(self.gradient)
+        weights, self._gradients = self._views(self.weights), self._views(self.gradient)
         for name, parameter in self._parameters.items():
-            parameter.data, parameter.grad = weights[name], gradients[name]
+            parameter.data, parameter.grad = weights[name], self._gradients[name]
 
     def split(self) -> list["Adam"]:
         """An optimiser for each module, on the same vectors. Each must take as many steps.
@@ -54,6 +54,9 @@ class Adam:
     def differentiate(self, loss: Tensor) -> None:
         """Replace the gradient. Other optimisers' parameters get none, and cost no time."""
         self.gradient.zero_()
+        for name, parameter in self._parameters.items():
+            if parameter.grad is not self._gradients[name]:  # as after a module's zero_grad()
+                parameter.grad = self._gradients[name]
         torch.autograd.backward(loss, inputs=list(self._parameters.values()))
 
     def step(self, learning_rate: float) -> None:

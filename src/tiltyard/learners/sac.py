@@ -1,6 +1,7 @@
 """Soft actor-critic with a value network (Haarnoja et al. 2018) and tuned temperatures."""
 
 import copy
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -79,6 +80,9 @@ class SAC:
             self.by_hand = DenseSAC(actor, critics, self.temperature["log_alpha"])
         self.critic_memory_size = 3 * actor.body.memory_size
         self.gradient_steps = self._reward_updates = 0
+        # Each gradient step of the reward signals gets a sample of its own.
+        ratio = self._settings.steps_per_update / self._settings.reward_signal_steps_per_update
+        self.extra_samples = math.ceil(ratio) - 1 if rewards.are_learned else 0
 
     def parts(self) -> dict[str, Stateful]:
         names = "value", "q1", "q2", "target", "temperature", "actor_optimizer", "critic_optimizer"
@@ -88,10 +92,9 @@ class SAC:
         settings = self._settings
         schedule, progress = settings.learning_rate_schedule, step / self._max_steps
         rate = schedules.learning_rate(schedule, settings.learning_rate, progress)
-        now = torch.arange(len(batch.valid), device=self._device)
-        valid = batch.valid if self.critic_memory_size else None
-        transitions = Transitions(batch.rows, now, now + batch.count, valid)
-        draws = self._random.standard_normal((len(now), self._actions.continuous), np.float32)
+        transitions = self._transitions(batch)
+        shape = len(batch.valid), self._actions.continuous
+        draws = self._random.standard_normal(shape, np.float32)
         noise = move(torch.from_numpy(draws), self._device)
 
         outcome = self.differentiate(transitions, batch.count, noise)
@@ -101,11 +104,10 @@ class SAC:
         self.gradient_steps += 1
 
         steps = self.gradient_steps * settings.steps_per_update
-        while self._rewards.are_learned and (
-            steps >= (self._reward_updates + 1) * settings.reward_signal_steps_per_update
-        ):
-            self._reward_updates += 1
-            outcome.metrics.update(self._rewards.learn(transitions))
+        for sample in (batch, *batch.extra) if self._rewards.are_learned else ():
+            if steps >= (self._reward_updates + 1) * settings.reward_signal_steps_per_update:
+                self._reward_updates += 1
+                outcome.metrics.update(self._rewards.learn(self._transitions(sample)))
         outcome.metrics["Policy/Learning Rate"] = rate
         return outcome
 
@@ -169,6 +171,11 @@ class SAC:
             handoff = torch.cat([after, *carried], dim=1) if self.critic_memory_size else None
         critic_loss = q_losses[0] + q_losses[1] + v_loss
         return policy_loss + temperature_loss, critic_loss, Outcome(metrics, handoff)
+
+    def _transitions(self, batch: Sequences) -> Transitions:
+        now = torch.arange(len(batch.valid), device=self._device)
+        valid = batch.valid if self.critic_memory_size else None
+        return Transitions(batch.rows, now, now + batch.count, valid)
 
     def _sample(self, actions: ActionDistribution, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Fresh continuous actions, and entropies: exact for branches, else from that sample."""

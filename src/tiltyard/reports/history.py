@@ -1,11 +1,13 @@
 """What a behavior's event files say, ours or ML-Agents', as one unbroken history."""
 
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,12 +15,16 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from tensorboard.compat.proto import event_pb2
+from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 
 EVENT_FILES = "events.out.tfevents.*"
 
 Numbers = NDArray[np.float64]
 
-_HEADER = struct.Struct("<Q4x")  # a record's length, and that number's checksum
+_HEADER = struct.Struct("<QI")  # a record's length, and that number's checksum
+# Where a header may begin: a length under 16 MB, its checksum, and the tag of an event's time.
+_SMALL_LENGTH = re.compile(rb"(?=...\0{5}....\x09)", re.DOTALL)
+_checksum = lru_cache(maxsize=4096)(masked_crc32c)
 _FOOTER_BYTES = 4
 
 
@@ -82,7 +88,7 @@ def _join(events: Iterable[Any]) -> list[_Summary]:
         }
         if event.file_version:
             started, is_joined = event.wall_time, False
-        elif event.session_log.status == event_pb2.SessionLog.START:
+        elif event.session_log.status == event_pb2.SessionLog.START and not is_joined:
             earlier_seconds, is_joined = _seconds_at(summaries, event.step - 1), True
             _forget(summaries, event.step)
         elif values:
@@ -113,12 +119,18 @@ def _seconds_at(summaries: list[_Summary], step: int) -> float:
 
 
 def _events(file: Path) -> Iterator[Any]:
-    """Every whole record. TensorBoard's reader would spend far longer on checksums, in Python."""
-    content, at = file.read_bytes(), 0
-    while (start := at + _HEADER.size) <= len(content):
-        (length,) = _HEADER.unpack_from(content, at)
-        at = start + length + _FOOTER_BYTES
-        if not length or at > len(content):  # cut off, or still being written
-            return
-        with suppress(DecodeError):
-            yield event_pb2.Event.FromString(content[start : start + length])
+    """Every whole record, including those after one that a full disk cut short.
+
+    Only the headers' checksums are compared: in Python, the rest would take far longer.
+    """
+    content = file.read_bytes()
+    starts = [m.start() for m in _SMALL_LENGTH.finditer(content) if _is_header(content, m.start())]
+    for start, following in pairwise([*starts, len(content)]):
+        end = start + _HEADER.size + _HEADER.unpack_from(content, start)[0]
+        if end + _FOOTER_BYTES <= following:
+            with suppress(DecodeError):
+                yield event_pb2.Event.FromString(content[start + _HEADER.size : end])
+
+
+def _is_header(content: bytes, start: int) -> bool:
+    return bool(_HEADER.unpack_from(content, start)[1] == _checksum(content[start : start + 8]))

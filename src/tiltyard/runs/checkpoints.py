@@ -4,8 +4,7 @@ import io
 import logging
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -42,6 +41,11 @@ class Checkpoint:
     progress: dict[str, Any]  # all else, which only a resumed run takes up
     path: Path | None = None  # where it was read from
 
+    @property
+    def is_trained(self) -> bool:
+        """Whether its weights have had an update. Files of the first release do not say."""
+        return bool(self.progress.get("is_trained", self.step > 0))
+
     def to_bytes(self) -> bytes:
         content = {
             _VERSION_KEY: FORMAT_VERSION,
@@ -64,37 +68,34 @@ def read_checkpoint(path: Path) -> Saved:
     if not path.is_file():
         raise RunError(f"There is no checkpoint at {path}. Check the path.")
     content = _load(path)
-    with blaming(path):
+    try:
         if _VERSION_KEY in content:
             return _own(path, content)
         if POLICY in content:
             return MLAgentsCheckpoint.from_content(path, content)
+    except ValueError as error:  # which is how both say that the content is invalid
+        raise damaged(path) from error
     raise RunError(f"{path} was written by another program, and Tiltyard cannot start from it.")
 
 
-def read_newest(paths: Sequence[Path]) -> Saved:
+def read_newest(paths: Sequence[Path], read: Callable[[Path], Saved] = read_checkpoint) -> Saved:
     """The first of `paths` that is whole, and finite: ML-Agents saves a run that has diverged."""
     for path in paths[:-1]:
         try:
-            saved = read_checkpoint(path)
+            saved = read(path)
         except DamagedCheckpoint as error:
             logger.warning("%s Trying the one before.", error)
         else:
             if isinstance(saved, Checkpoint) or saved.is_finite:
                 return saved
             logger.warning("%s holds NaN or infinity. Trying the one before.", path)
-    return read_checkpoint(paths[-1])
+    return read(paths[-1])
 
 
-@contextmanager
-def blaming(file: Path | str | None) -> Iterator[None]:
-    """For code that takes up a checkpoint's content: what it misses there is the file's fault."""
-    try:
-        yield
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise DamagedCheckpoint(
-            f"{file} is damaged: part of its content is missing, or of the wrong kind."
-        ) from error
+def damaged(path: Path | None) -> DamagedCheckpoint:
+    return DamagedCheckpoint(
+        f"{path} is damaged: part of its content is missing, or of the wrong kind."
+    )
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -109,6 +110,10 @@ def _load(path: Path) -> dict[str, Any]:
             with warnings.catch_warnings(action="ignore"):  # torch's advice is for programmers
                 # weights_only: a checkpoint is data, and must never run code.
                 return dict(torch.load(file, map_location="cpu", weights_only=True))
+    except (PermissionError, MemoryError) as error:
+        raise RunError(
+            f"Cannot read {path}: {str(error) or 'there is too little memory'}."
+        ) from error
     except Exception as error:  # torch raises many kinds, depending on where the damage lies
         if magic == _OLDER_MAGIC and "not in the zipfile format" in str(error):
             raise RunError(
@@ -119,13 +124,12 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _own(path: Path, content: dict[str, Any]) -> Checkpoint:
-    if (version := content[_VERSION_KEY]) > FORMAT_VERSION:
+    if isinstance(version := content[_VERSION_KEY], int) and version > FORMAT_VERSION:
         raise RunError(f"{path} is from a newer Tiltyard (format {version}). Upgrade to read it.")
     fields = _Fields.model_validate(content)
     try:
-        spec = BehaviorSpec.from_dict(fields.spec)
         settings = BehaviorSettings.model_validate(fields.settings)
-    except (KeyError, TypeError, ValueError) as error:
+    except ValueError as error:
         raise RunError(
             f"{path} is from Tiltyard {content.get('tiltyard_version')}, and has settings that "
             f"{__version__} does not know. Upgrade to read it."

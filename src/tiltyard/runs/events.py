@@ -1,9 +1,11 @@
 """TensorBoard event files."""
 
+import io
 import logging
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +21,24 @@ _BINS = 30
 
 
 class EventFile:
-    """Summaries are rare, so each is appended at once: there is no thread, and nothing to close."""
+    """Summaries are rare, so each is appended at once: there is no thread, and nothing to close.
+
+    Events wait in memory until `open`, and for as long as the disk is full.
+    """
 
     def __init__(self, folder: Path, first_step: int) -> None:
         self._path = folder / f"events.out.tfevents.{int(time.time())}.tiltyard.{os.getpid()}"
+        self._waiting, self._is_open = io.BytesIO(), False
         self._append(file_version="brain.Event:2")
-        if first_step:
-            # Tells TensorBoard to drop what a killed run logged after its last checkpoint.
-            restart = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+        # Tells TensorBoard to drop what a killed run logged after its last checkpoint. Twice, since
+        # its Python loader ignores the first START in a folder, and ML-Agents' files have none.
+        restart = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+        for _ in range(2):
             self._append(step=first_step + 1, session_log=restart)
+
+    def open(self) -> None:
+        self._is_open = True
+        self._flush()
 
     def add_figures(self, step: int, figures: Mapping[str, Figure]) -> None:
         summary = summary_pb2.Summary()
@@ -48,12 +59,23 @@ class EventFile:
 
     def _append(self, **fields: Any) -> None:
         event = event_pb2.Event(wall_time=time.time(), **fields)
+        RecordWriter(self._waiting).write(event.SerializeToString())
+        if self._is_open:
+            self._flush()
+
+    def _flush(self) -> None:
+        size = None
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
-                RecordWriter(file).write(event.SerializeToString())
+                size = file.tell()
+                file.write(self._waiting.getvalue())
+            self._waiting = io.BytesIO()
         except OSError as error:  # charts are not worth a run
             logger.warning("Cannot write %s: %s.", self._path, error.strerror)
+            if size is not None:
+                with suppress(OSError):  # readers stop at half a record
+                    os.truncate(self._path, size)
 
 
 def _histogram(values: np.ndarray[Any, Any]) -> Any:

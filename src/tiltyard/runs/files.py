@@ -1,7 +1,6 @@
 """Writing files so that a crash leaves the old one or the new one, never a mixture."""
 
 import json
-import logging
 import os
 import time
 from collections.abc import Iterator
@@ -10,8 +9,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from tiltyard.errors import RunError
-
-logger = logging.getLogger(__name__)
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -44,13 +41,6 @@ def write(path: Path, content: bytes | str) -> None:
 
 def write_json(path: Path, data: Any) -> None:
     write(path, json.dumps(data, indent=4) + "\n")
-
-
-def deliver(file: Path, folder: Path) -> Path:
-    """Copy a file under its own name. Unity's .meta beside it stays, and so do its references."""
-    write(folder / file.name, file.read_bytes())
-    logger.info("Copied %s to %s.", file, folder / file.name)
-    return folder / file.name
 
 
 def _replace(source: Path, target: Path) -> None:

@@ -1,7 +1,8 @@
 """Where a run keeps its files, and who may overwrite them."""
 
 import re
-from collections.abc import Container, Iterator
+import shutil
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,22 +75,30 @@ class BehaviorFolder:
     def set_aside(self, after: int) -> Path | None:
         """Move later checkpoints to a new folder, where no resume finds them, and return that."""
         later = self._numbered([step for step in self.saved_steps() if step > after])
-        files = [file for file in (*later, self.spare, self.latest) if file.is_file()]
-        folder = unused(self.path / f"after-{after}")
-        try:
-            for file in files:
-                folder.mkdir(exist_ok=True)
-                file.replace(folder / file.name)
-        except OSError as error:
-            raise RunError(f"Cannot move {error.filename} aside: {error.strerror}.") from error
-        return folder if files else None
+        return self._move_into(f"after-{after}", [*later, self.spare, self.latest])
+
+    def set_best_aside(self) -> Path | None:
+        """Likewise for the best model and its checkpoint."""
+        return self._move_into("earlier-best", [self.best_model, self.best])
+
+    def weights(self) -> list[Path]:
+        """Its models and checkpoints."""
+        own = self.final_model, self.best_model, self.latest, self.spare, self.best
+        return [file for file in (*own, *self._numbered(self.saved_steps())) if file.is_file()]
 
     def results(self) -> list[Path]:
         """The files that training wrote, and none that the user put beside them."""
-        files = [self.latest, self.spare, self.best, self.replay]
-        files += self._numbered(self.saved_steps())
-        files += [*self.path.glob("events.out.tfevents.*"), *self.path.glob(f"*{PARTIAL_SUFFIX}")]
-        return [file for file in (*files, self.final_model, self.best_model) if file.is_file()]
+        others = [*self.path.glob("events.out.tfevents.*"), *self.path.glob(f"*{PARTIAL_SUFFIX}")]
+        return self.weights() + [file for file in (self.replay, *others) if file.is_file()]
+
+    def _move_into(self, name: str, files: list[Path]) -> Path | None:
+        folder, files = unused(self.path / name), [file for file in files if file.is_file()]
+        try:
+            for file in files:
+                _move(file, folder / file.name)
+        except OSError as error:
+            raise RunError(f"Cannot move {error.filename} aside: {error.strerror}.") from error
+        return folder if files else None
 
     def _numbered(self, steps: list[int]) -> list[Path]:
         return [*map(self.checkpoint, steps), *map(self.model, steps)]
@@ -137,15 +146,20 @@ class RunFolder:
         files = [file for file in own if file.is_file()]
         return files + [file for behavior in self.behaviors() for file in behavior.results()]
 
-    def clear(self, keep: Container[Path] = ()) -> None:
-        """Delete the results, except those whose resolved path is in `keep`."""
+    def remove(self, files: Iterable[Path], spared: Container[Path], to: Path | None) -> None:
+        """Delete some of the results, or move them into `to`. `spared` are resolved paths."""
         links = {each.path for each in self.behaviors() if each.path.is_symlink()}
-        own = [file for file in self.results() if file.parent not in links]  # links lead outside
+        own = [file for file in files if file.parent not in links]  # links lead outside
         # Event files first: they are the likeliest to be open, and a refusal then costs no weights.
         for file in sorted(own, key=lambda file: not file.name.startswith("events.")):
             try:
-                if file.resolve() not in keep:
+                if file.resolve() in spared:
+                    continue
+                if to is None or file.name.startswith("events."):  # TensorBoard would show them
                     file.unlink()
+                else:
+                    RunFolder(to).logs.mkdir(parents=True, exist_ok=True)
+                    _move(file, to / file.relative_to(self.path))
             except OSError as error:
                 raise RunError(
                     f"--force cannot delete {file}: {error.strerror}. Close TensorBoard, or "
@@ -172,3 +186,8 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+
+def _move(file: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(file, target)  # a behavior's folder may be a link to another disk

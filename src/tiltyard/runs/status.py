@@ -23,6 +23,25 @@ class Status:
                 entries = dict(json.loads(run.status.read_bytes()))
                 self._entries = {k: v for k, v in entries.items() if isinstance(v, dict)}
 
+    @property
+    def untrained(self) -> list[str]:
+        """The behaviors that were saved before their first update."""
+        return [name for name, entry in self._entries.items() if entry.get("is_trained") is False]
+
+    @property
+    def is_all_trained(self) -> bool:
+        return bool(self._saved) and not self.untrained
+
+    @property
+    def has_trained_weights(self) -> bool:
+        """Where the file does not say, as in ML-Agents' runs, they count as trained."""
+        return not self._saved or self._saved != self.untrained
+
+    @property
+    def _saved(self) -> list[str]:
+        entries = self._entries.items()
+        return [name for name, entry in entries if entry.keys() & {"is_trained", "checkpoints"}]
+
     def get(self, name: str, key: str, default: Any) -> Any:
         return self._entries.get(name, {}).get(key, default)
 

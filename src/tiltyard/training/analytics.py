@@ -55,8 +55,6 @@ class Analytics:
 
     def enrol(self, name: str, settings: BehaviorSettings) -> None:
         """A behavior has been set up."""
-        if self._settings.checkpoint_settings.inference:
-            return
         opening = [] if self._has_begun else [self._environment_event()]
         self._has_begun = True
         behavior = self._behavior_event(name, settings)

@@ -105,7 +105,9 @@ def build_learning(
             "The replay buffer holds %s steps in %s, on %s.",
             *(f"{hyperparameters.buffer_size:,}", in_units(need), placement),
         )
-        replay = Replay(layout, hyperparameters, length, placement, random, open_rows)
+        replay = Replay(
+            layout, hyperparameters, length, placement, random, open_rows, sac.extra_samples
+        )
         return Learning(actor, sac, replay, rewards, threads, cloning)
 
     learner: Learner[Any]

@@ -71,6 +71,7 @@ class Behavior:
             model=folder.final_model,
             score=self.judge.score,
             best_model=folder.best_model if self.judge.best else None,
+            updates=trainer.updates,
         )
 
     def sum_up(self) -> None:

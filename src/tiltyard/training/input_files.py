@@ -1,6 +1,7 @@
 """An early look at the files and folders that a config names. It needs no torch."""
 
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.settings import Settings
@@ -16,6 +17,7 @@ def require_input_files(settings: Settings) -> None:
     if (export_path := settings.checkpoint_settings.export_path) is not None:
         try:
             Path(export_path).mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=export_path).close()
         except OSError as error:
             place = settings.where("checkpoint_settings", "export_path")
             raise ConfigError(

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
+from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from tiltyard.config.behavior import BehaviorSettings
@@ -10,6 +11,7 @@ from tiltyard.envs.environment import Stat
 from tiltyard.training.roster import Episodes, Roster
 
 _STANDARD_ERRORS = 2.0
+_ERRORS_OF_A_CHANGE = 3.0
 _MOST_VERDICTS = 100  # in a run, unless summaries are more frequent: longer stretches are surer
 # An episode is not waited for while this many times the usual number end. It may never do so.
 _LONGEST_WAIT = 20
@@ -41,6 +43,8 @@ class Judge:
         self._lessons: dict[str, int] | None = None
         self.best: Verdict | None = None
         self._last_gain: Verdict | None = None
+        self.why_best_is_outdated: str | None = None  # for the saver, which moves its files
+        self._expected: list[float] = []  # the last scores before a resume, until they are compared
         self._open_stretch(0)
 
     @property
@@ -51,6 +55,7 @@ class Judge:
         """Scores from other lessons say nothing about these."""
         if lessons != self._lessons:
             self._lessons, self.best, self._last_gain = dict(lessons), None, None
+            self._expected = []
             self._open_stretch(step)
             self._spans_lessons = len(self._roster) > 0
 
@@ -84,6 +89,7 @@ class Judge:
         error = math.sqrt(variance / max(count - 1, 1))
         verdict = Verdict(step, self._sign * mean, self._sign * mean - _STANDARD_ERRORS * error)
         self._open_stretch(step)
+        self._compare_with_expected(mean, error)
         if self.best is None or verdict.floor > self.best.floor:
             self.best = verdict
         if self._last_gain is None or verdict.floor > self._last_gain.mean:
@@ -116,21 +122,41 @@ class Judge:
             "scale": self._scale,
             "lessons": self._lessons,
             "recent": list(self._recent),
+            "expected": self._expected if self._count else [],
             "best": self.best and tuple(self.best),
             "last_gain": self._last_gain and tuple(self._last_gain),
         }
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if state.get("scale") == self._scale:
-            self._lessons = state["lessons"]
-            self._recent.extend(state["recent"])
-            self.best = state["best"] and Verdict(*state["best"])
-            self._last_gain = state["last_gain"] and Verdict(*state["last_gain"])
+    def resume(self, state: Mapping[str, Any], best: Mapping[str, Any], change: str | None) -> None:
+        """`best` is the state in the best checkpoint, which may be newer than the resumed one.
 
-    def recall_best(self, state: Mapping[str, Any]) -> None:
-        """Take the record from the best checkpoint, which may be newer than the resumed one."""
-        if state.get("scale") == self._scale and state["lessons"] == self._lessons:
-            self.best = Verdict(*state["best"])
+        `change` says why the game may no longer pay as it did.
+        """
+        if state.get("scale", self._scale) != self._scale:
+            change = "the objective has changed"
+        self.why_best_is_outdated = change
+        if change or not state:
+            return
+        self._lessons = state["lessons"]
+        self._recent.extend(state["recent"])
+        self._expected = state.get("expected") or state["recent"]
+        self.best = state["best"] and Verdict(*state["best"])
+        self._last_gain = state["last_gain"] and Verdict(*state["last_gain"])
+        if best.get("scale") == self._scale and best["lessons"] == self._lessons and best["best"]:
+            self.best = Verdict(*best["best"])
+
+    def _compare_with_expected(self, mean: float, error: float) -> None:
+        """A game can be edited with no change to any setting. The same policy then scores less."""
+        expected, self._expected = self._expected, []
+        if len(expected) > 1 and self._measure != "elo":
+            before = fmean(expected)
+            noise = math.hypot(error, stdev(expected) / math.sqrt(len(expected)))
+            if self._sign * (before - mean) > _ERRORS_OF_A_CHANGE * noise + 1e-6 * abs(before):
+                self.best = self._last_gain = None
+                self.why_best_is_outdated = (
+                    f"the score fell from {before:.3g} to {mean:.3g} at the resume, as if the "
+                    "game had changed"
+                )
 
     @property
     def _scale(self) -> list[Any]:

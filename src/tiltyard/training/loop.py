@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from tiltyard.config.parameters import seeded
 from tiltyard.config.settings import Settings
 from tiltyard.envs.environment import Environment, GameClosed, Tick
+from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.training.analytics import Analytics
 from tiltyard.training.behavior import Behavior
 from tiltyard.training.behaviors import Behaviors
+from tiltyard.training.claim import FolderClaim
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.league import League
@@ -42,26 +44,40 @@ class Loop:
         self.behaviors = Behaviors(settings, origins, self.curriculum, self.league)
         self._recorder = Recorder(run, settings, self.curriculum)
         self._analytics = Analytics(settings, run, environment, self.behaviors.device.type)
-        self._saver = None if start.inference else Saver(run, start, self.behaviors)
+        self._claim = FolderClaim(origins)
+        self._saver = None if start.inference else Saver(run, start, self.behaviors, self._claim)
+        self._unwritten: list[Behavior] = []  # those that have yet to get their files
 
     def run(self) -> RunResult:
-        """Train until every behavior has had its steps. However that ends, save."""
+        """Train until every behavior has had its steps. However that ends, save what it learned."""
         self.curriculum.announce(self.curriculum.lessons)
         self._environment.set_parameters(self.curriculum.samplers)
-        finished = False
+        finished, failed = False, True
         try:
             self._reset()
             while not finished:
                 self._step()
                 finished = self._is_finished()
+            failed = False
         except KeyboardInterrupt:
             logger.info("Stopping. Please wait for the save." if self._saver else "Stopping.")
+            failed = False
         except GameClosed as closed:
             logger.info("%s", closed)
+            failed = False
         finally:
-            self._finish()
+            # A run that learned nothing is saved only where that costs no earlier run its place.
+            self._finish(saves_untrained=finished or not (failed or self._replaces_a_run))
         results = {each.name: each for each in self._results()}
         return RunResult(folder=self._origins.run.path, behaviors=results, finished=finished)
+
+    @property
+    def _replaces_a_run(self) -> bool:
+        return self._origins.replaces_run and not self._claim.was_empty
+
+    @property
+    def _has_learned(self) -> bool:
+        return any(each.trainer.updates for each in self.behaviors.values())
 
     def _step(self) -> None:
         lap = self._recorder.timers.lap
@@ -97,32 +113,49 @@ class Loop:
         lap("learning")
         if self._saver:
             self._move_on()
+            if self._unwritten and self._has_learned:
+                self._start_writing()
         for behavior in reporting:
             self._recorder.keep_up(behavior.trainer)
-            if self._saver:
+            if self._saver and self._claim.is_held:
                 self._saver.keep_up(behavior.trainer)
         self._report_progress()
         lap("saving")
 
     def _enrol(self, tick: Tick) -> None:
-        is_first, specs = not self.behaviors, self._environment.specs
+        specs = self._environment.specs
         agents = {
             name: len(steps) for name, steps in tick.steps.items() if name not in self.behaviors
         }
         try:
+            if self._saver and not self.behaviors:
+                self.behaviors.require_same_game(specs)
+            for name in agents if self._saver else ():
+                if not self.behaviors.can_resume(name):
+                    self._claim.check(name)
+            game = self._environment
+            self.behaviors.package = game.package_version if isinstance(game, UnityGame) else None
             new = [self.behaviors.enrol(name, specs, count) for name, count in agents.items()]
-            # Not sooner, so that a run which cannot start does not cost the one before it.
-            if is_first and self._saver:
-                self._origins.clear()
         except BaseException:
             for name in agents:  # nothing of theirs is worth saving
                 self.behaviors.pop(name, None)
             raise
         for behavior in new:
             self._recorder.enrol(behavior.trainer)
-            self._analytics.enrol(behavior.trainer.name, behavior.trainer.settings)
-            if self._saver:
-                self._saver.enrol(behavior.trainer)
+        if self._saver:
+            self._unwritten += new
+            if self._claim.was_empty or self._claim.is_held:
+                self._start_writing()
+
+    def _start_writing(self) -> None:
+        assert self._saver
+        self._claim.take()
+        while self._unwritten:
+            trainer = self._unwritten.pop(0).trainer
+            self._claim.make_way(trainer.name)
+            self._saver.enrol(trainer)
+            self._recorder.start_writing(trainer)
+            self._analytics.enrol(trainer.name, trainer.settings)
 
     def _record(self, tick: Tick, reporting: list[Behavior]) -> None:
         for behavior in reporting:
@@ -178,15 +211,19 @@ class Loop:
             return False
         return not any(each.trainer.is_training for each in self.behaviors.values())
 
-    def _finish(self) -> None:
+    def _finish(self, *, saves_untrained: bool) -> None:
         if self._saver:
             try:
                 for behavior in self.behaviors.values():
                     self._judge(behavior)
                     behavior.trainer.stop_learning()
             finally:
-                self._saver.finish()
-        self._recorder.close()
+                if self.behaviors and (saves_untrained or self._has_learned):
+                    self._start_writing()
+                    self._saver.finish()
+                elif self.behaviors:
+                    self._claim.give_up()
+        self._recorder.close(writes=self._claim.is_held)
         if self.behaviors:
             self.behaviors.warn_of_unused(self._environment.specs)
             self.curriculum.warn_of_unreported()

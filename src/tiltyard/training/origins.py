@@ -52,10 +52,16 @@ class Origins:
         source = self._donor or (self.run if self._start.resume else None)
         paths = source.behavior(behavior).checkpoints() if source else []
         if not paths and (self._donor or self._start.inference):
-            names = [each.path.name for each in (source or self.run).behaviors()]
+            source = source or self.run
+            names = [each.path.name for each in source.behaviors() if each.checkpoints()]
+            if not names:
+                raise RunError(
+                    f"{source.path} has no checkpoint yet. A run saves one every "
+                    "checkpoint_interval steps, and when it stops."
+                )
             raise RunError(
-                f"{(source or self.run).path} has no checkpoint for {behavior!r}, only for: "
-                f"{', '.join(names) or 'no behavior'}. Give that behavior an init_path instead."
+                f"{source.path} has no checkpoint for {behavior!r}, only for: "
+                f"{', '.join(names)}. Give that behavior an init_path instead."
             )
         if source and not paths:
             logger.warning(
@@ -63,26 +69,29 @@ class Origins:
             )
         return paths
 
-    def clear(self) -> None:
-        """Under --force, delete the earlier run, but no file that this one starts from."""
-        if self._start.force and not self._start.resume:
-            needed = []
-            for each in self._behaviors:
-                needed += [Path(each.init_path)] if each.init_path else []
-                needed += map(Path, each.self_play.opponents if each.self_play else ())
-            for folder in self._donor.behaviors() if self._donor else []:
-                needed += [folder.latest, folder.spare, *(folder.path / path for path in needed)]
-            self.run.clear(keep={path.resolve() for path in needed})
+    @property
+    def replaces_run(self) -> bool:
+        return self._start.force and not self._start.resume
+
+    def needed_files(self) -> set[Path]:
+        """The resolved paths of the files that this run starts from, which --force must spare."""
+        needed = []
+        for each in self._behaviors:
+            needed += [Path(each.init_path)] if each.init_path else []
+            needed += map(Path, each.self_play.opponents if each.self_play else ())
+        for folder in self._donor.behaviors() if self._donor else []:
+            needed += [folder.latest, folder.spare, *(folder.path / path for path in needed)]
+        return {path.resolve() for path in needed}
 
     def _candidates(self, folder: BehaviorFolder) -> list[Path]:
         wanted, paths = self._start.resume_from, folder.checkpoints()
+        if (wanted == "best" or not paths) and folder.best.is_file():
+            return [folder.best]
         if wanted is None or not paths:
             return paths
-        if wanted == "best":
-            if folder.best.is_file():
-                return [folder.best]
         # Each behavior counts its own steps, so only one need have that very number.
-        elif any(each.checkpoint(int(wanted)).is_file() for each in self.run.behaviors()):
+        behaviors = self.run.behaviors()
+        if wanted != "best" and any(each.checkpoint(int(wanted)).is_file() for each in behaviors):
             steps = [step for step in folder.saved_steps() if step <= int(wanted)]
             if steps:
                 return [folder.checkpoint(steps[-1])]

@@ -1,15 +1,17 @@
 """What a run reports as it goes: summaries, charts and timings."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tiltyard.config.saved import as_saved
 from tiltyard.config.settings import Settings
 from tiltyard.runs import files
 from tiltyard.runs.events import EventFile
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.statistics import outline, summary_line
+from tiltyard.runs.statistics import Figure, outline, summary_line
 from tiltyard.runs.timers import Timers
 from tiltyard.runs.writers import Writers
+from tiltyard.training.changes import keep_if_changed
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.trainer import Trainer, next_multiple
 
@@ -18,12 +20,13 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class _Book:
-    events: EventFile | None
+    events: EventFile
     next_summary: int
+    unsent: list[tuple[int, dict[str, Figure]]] = field(default_factory=list)  # to the plug-ins
 
 
 class Recorder:
-    """In inference it prints summaries, and leaves the run's folder as it is."""
+    """It prints summaries at once, but holds a behavior's files back until `start_writing`."""
 
     def __init__(self, run: RunFolder, settings: Settings, curriculum: Curriculum) -> None:
         self.timers = Timers()
@@ -36,15 +39,19 @@ class Recorder:
         name, settings, step = trainer.name, trainer.settings, trainer.step
         text = outline(settings.model_dump())
         logger.info("Hyperparameters for behavior name %s: \n%s", name, text)
-        events = None
-        if self._writes:
-            behaviors = self._settings.behaviors | {name: settings}
-            self._settings = self._settings.model_copy(update={"behaviors": behaviors})
-            files.write(self._run.configuration, self._settings.to_yaml())
-            self._plugins = self._plugins or Writers(self._settings.to_dict)
-            events = EventFile(self._run.behavior(name).path, step)
-            events.add_text(step, "Hyperparameters", text)
+        events = EventFile(self._run.behavior(name).path, step)
+        events.add_text(step, "Hyperparameters", text)
         self._books[name] = _Book(events, next_multiple(step, settings.summary_freq))
+
+    def start_writing(self, trainer: Trainer) -> None:
+        if self._plugins is None:
+            keep_if_changed(self._run, self._settings)
+        behaviors = self._settings.behaviors | {trainer.name: trainer.settings}
+        self._settings = self._settings.model_copy(update={"behaviors": behaviors})
+        files.write(self._run.configuration, as_saved(self._settings).to_yaml())
+        self._plugins = self._plugins or Writers(self._settings.to_dict)
+        self._books[trainer.name].events.open()
+        self._send(trainer.name)
 
     def keep_up(self, trainer: Trainer) -> None:
         """Write the summary, if its step has come."""
@@ -53,10 +60,10 @@ class Recorder:
             book.next_summary = next_multiple(trainer.step, interval)
             self._summarize(trainer, book.next_summary - interval)
 
-    def close(self) -> None:
+    def close(self, *, writes: bool) -> None:
         if self._plugins:
             self._plugins.close()
-        if self._writes and self._books:
+        if writes:
             self.timers.lap("saving")
             self.timers.save(self._run.timers)
 
@@ -67,10 +74,15 @@ class Recorder:
         figures = trainer.scoreboard.take()
         training = self._writes and step <= trainer.settings.max_steps and not trainer.is_stopped
         logger.info("%s", summary_line(trainer.name, step, self.timers.elapsed, figures, training))
-        if events := self._books[trainer.name].events:
-            events.add_figures(step, figures)
-        if self._plugins:
-            self._plugins.write(trainer.name, step, figures)
+        if self._writes:
+            self._books[trainer.name].events.add_figures(step, figures)
+            self._books[trainer.name].unsent.append((step, figures))
+            self._send(trainer.name)
         statistics.set("Step", step)
         statistics.set("Is Training", float(training))
         self.timers.gauge(trainer.name, figures | statistics.take())
+
+    def _send(self, name: str) -> None:
+        unsent = self._books[name].unsent
+        while self._plugins and unsent:
+            self._plugins.write(name, *unsent.pop(0))

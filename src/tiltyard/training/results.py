@@ -16,6 +16,7 @@ class BehaviorResult:
     model: Path  # the .onnx file for the game, which training writes
     score: float | None  # the behavior's objective, over its last episodes
     best_model: Path | None  # None until enough episodes have been judged
+    updates: int = 0  # since the run was started or resumed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,13 +13,14 @@ from tiltyard.learners.learner import Stateful
 
 logger = logging.getLogger(__name__)
 
-# A copy costs more than one of SAC's updates, so a rollback may undo this many gradient steps.
+# A copy costs more than an update of one gradient step, so a rollback may undo this many of those.
 _STEPS_PER_COPY = 200
 _MOST_FAILURES = 5  # of which one is forgiven with each new copy
 
 
 class Rollback:
-    def __init__(self, behavior: str, parts: Mapping[str, Stateful]) -> None:
+    def __init__(self, behavior: str, parts: Mapping[str, Stateful], updates_often: bool) -> None:
+        self._steps_per_copy = _STEPS_PER_COPY if updates_often else 0
         self._behavior, self._parts = behavior, parts
         self._optimizers = [part for part in parts.values() if isinstance(part, Adam)]
         self._copy: dict[str, Any] = {}
@@ -31,12 +32,14 @@ class Rollback:
             state = {name: part.state_dict() for name, part in self._parts.items()}
             if is_finite(state):
                 self._copy = copy.deepcopy(state)
-                self._next_copy = gradient_steps + _STEPS_PER_COPY
+                self._next_copy = gradient_steps + self._steps_per_copy
                 self._failures = max(self._failures - self._has_gained, 0)
 
     def after_updates(self) -> bool:
         """Whether they stand. If not, they have been undone."""
         self._has_gained = all(optimizer.is_finite() for optimizer in self._optimizers)
+        if not self._steps_per_copy:  # a plug-in may change weights without our optimisers
+            self._has_gained &= is_finite(self._parts["actor"].state_dict())
         if self._has_gained:
             return True
         for name, state in self._copy.items():

@@ -8,12 +8,14 @@ from pathlib import Path
 from tiltyard.config.settings import CheckpointSettings
 from tiltyard.errors import RunError, TiltyardError
 from tiltyard.networks.actor import Actor
-from tiltyard.networks.export import export
+from tiltyard.networks.export import export, verify
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint
+from tiltyard.runs.delivery import deliver
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.status import Status
 from tiltyard.training.behaviors import Behaviors
+from tiltyard.training.claim import FolderClaim
 from tiltyard.training.rollback import is_finite
 from tiltyard.training.trainer import Trainer, next_multiple
 
@@ -21,8 +23,10 @@ logger = logging.getLogger(__name__)
 
 
 class Saver:
-    def __init__(self, run: RunFolder, settings: CheckpointSettings, behaviors: Behaviors) -> None:
-        self._run, self._settings, self._behaviors = run, settings, behaviors
+    def __init__(
+        self, run: RunFolder, settings: CheckpointSettings, behaviors: Behaviors, claim: FolderClaim
+    ) -> None:
+        self._run, self._settings, self._behaviors, self._claim = run, settings, behaviors, claim
         self._status = Status(run, keep=settings.resume)
         self._next_step: dict[str, int] = {}
         self._next_time: dict[str, float] = {}
@@ -31,9 +35,12 @@ class Saver:
 
     def enrol(self, trainer: Trainer) -> None:
         self._schedule(trainer)
-        if self._settings.resume_from is not None:
-            if aside := self._run.behavior(trainer.name).set_aside(after=trainer.step):
-                logger.info("Moved the later checkpoints to %s.", aside)
+        if not (self._settings.resume and trainer.is_trained):
+            self._status.set(trainer.name, "is_trained", False)  # until a save says otherwise
+        goes_back = self._settings.resume_from is not None
+        if goes_back and (aside := self._run.behavior(trainer.name).set_aside(trainer.first_step)):
+            logger.info("Moved the later checkpoints to %s.", aside)
+        if goes_back or self._behaviors[trainer.name].judge.why_best_is_outdated:
             self._save(trainer, numbered=False)
 
     def keep_up(self, trainer: Trainer) -> None:
@@ -57,6 +64,7 @@ class Saver:
                 self._save(self._behaviors[name].trainer, numbered=True, final=True)
             except TiltyardError as error:
                 failures.append(error)
+        self._claim.close()
         if failures:
             raise failures[0]
 
@@ -86,21 +94,35 @@ class Saver:
             folder.prune(trainer.settings.keep_checkpoints, newest=step)
             self._status.add_checkpoint(trainer.name, step, trainer.scoreboard.mean_reward, final)
         self._write_status(checkpoint)
+        self._claim.after_save()
         if replay := trainer.saved_replay:
             with files.replacing(folder.replay) as file:
                 replay.save(file)
         if final and self._settings.export_path is not None:
-            files.deliver(folder.final_model, Path(self._settings.export_path))
+            deliver(folder.final_model, Path(self._settings.export_path))
         self._schedule(trainer)
 
+    def _retire_best(self, name: str) -> None:
+        judge = self._behaviors[name].judge
+        if judge.why_best_is_outdated and (aside := self._run.behavior(name).set_best_aside()):
+            logger.info(
+                "%s's best model is chosen anew, since %s. The earlier one is kept in %s.",
+                *(name, judge.why_best_is_outdated, aside),
+            )
+            self._status.set(name, "best", None)
+        judge.why_best_is_outdated = None
+
     def _write_best(self, trainer: Trainer) -> None:
+        self._retire_best(trainer.name)
         best, folder = self._best.pop(trainer.name, None), self._run.behavior(trainer.name)
         if best and is_finite(best.parts):
-            files.write(folder.best_model, _exported(trainer.actor, best))
-            files.write(folder.best, best.to_bytes())
+            model = _exported(trainer.actor, best)
+            files.write(folder.best, best.to_bytes())  # first: a model alone cannot be resumed
+            files.write(folder.best_model, model)
 
     def _write_status(self, checkpoint: Checkpoint) -> None:
         name, judge = checkpoint.behavior, self._behaviors[checkpoint.behavior].judge
+        self._status.set(name, "is_trained", checkpoint.is_trained)
         if self_play := checkpoint.progress.get("self_play"):
             self._status.set(name, "elo", self_play["rating"]["elo"])
             if self_play["frozen"]:
@@ -119,7 +141,9 @@ def _exported(template: Actor, checkpoint: Checkpoint) -> bytes:
     actor = copy.deepcopy(template)
     actor.load_state_dict(checkpoint.parts["actor"])
     deterministic = checkpoint.settings.network_settings.deterministic
-    return bytes(export(actor, deterministic).SerializeToString())
+    package = checkpoint.progress.get("unity_package")
+    verify(model := export(actor, deterministic, package), actor, package)
+    return bytes(model.SerializeToString())
 
 
 def _require_finite(checkpoint: Checkpoint) -> None:

@@ -63,6 +63,16 @@ class Trainer:
         self.roster = Roster(self.actor.body.memory_size)
         self._decided: tuple[Steps, Index, Floats, Decision | None] | None = None
         self.is_stopped = False  # before max_steps, by its objective
+        self.first_step, self._starts_trained = 0, False
+
+    @property
+    def updates(self) -> int:
+        """Since the run was started or resumed."""
+        return self._updater.updates if self._updater else 0
+
+    @property
+    def is_trained(self) -> bool:
+        return self._starts_trained or self.updates > 0
 
     @property
     def is_training(self) -> bool:
@@ -157,17 +167,19 @@ class Trainer:
         progress: dict[str, Any] = {
             "random": self.random.bit_generator.state,
             "recent_rewards": list(self.scoreboard.recent_rewards),
+            "is_trained": self.is_trained,
         }
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """Take its weights and optimisers."""
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
+        self._starts_trained = checkpoint.is_trained
         self.take_up_weights()
 
     def resume(self, checkpoint: Checkpoint) -> None:
         self.start_from(checkpoint)
-        self.step = checkpoint.step
+        self.step = self.first_step = checkpoint.step
         self.random.bit_generator.state = checkpoint.progress["random"]
         self.scoreboard.recent_rewards.extend(checkpoint.progress["recent_rewards"])
 

@@ -32,7 +32,8 @@ class Updater:
     def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
         self._learning, self._audience = learning, audience
         self._device = next(learning.actor.parameters()).device
-        self._rollback = Rollback(behavior, learning.parts())
+        self._rollback = Rollback(behavior, learning.parts(), learning.buffer.most_owed > 1)
+        self.updates = 0  # that were not undone
         self._is_midway = False  # the weights may have changed, and have yet to be checked
 
     def keep_up(self, step: int) -> None:
@@ -74,6 +75,7 @@ class Updater:
                 self._learning.buffer.experience.set_critic_memory(handoff, memory)
         if not self._check():
             return []
+        self.updates += len(outcomes)
         for outcome in outcomes:
             self._audience.note_metrics(outcome.metrics)
         return outcomes

@@ -38,7 +38,8 @@ def test_their_files_survive_saving_pruning_and_force(tmp_path):
 def test_they_are_kept_before_a_new_behavior_writes_anything(tmp_path):
     write_run(tmp_path, behavior="Late")
     before = contents(tmp_path / "ppo")
-    train(tmp_path, 20, resume=True)
+    behavior = config(max_steps=20)["default_settings"]
+    run(Synthetic(), tmp_path, {"behaviors": {"Test": behavior, "Late": behavior}}, resume=True)
     assert contents(tmp_path / "ppo" / "mlagents-original") == before
 
 

@@ -14,6 +14,7 @@ from tiltyard.experiments.jobs import Event, Job, Logged, Outcome, Progress
 from tiltyard.experiments.remote.luggage import Luggage
 from tiltyard.experiments.remote.mirror import Mirror
 from tiltyard.experiments.remote.station import Stamp
+from tiltyard.training.claim import FolderClaim
 from tiltyard.training.origins import Origins
 from tiltyard.training.settling import settled
 
@@ -52,13 +53,13 @@ class Courier:
     def _carry(self, order: Order) -> Outcome:
         # The node sees only what it is sent, so whether the folder may be used is judged here.
         settings = settled(Settings.model_validate(order.job.settings))
-        origins = Origins(settings)
+        claim = FolderClaim(Origins(settings))
         luggage = Luggage(order.job, resumes=settings.checkpoint_settings.resume)
         for name, path in luggage.files.items():
             if order.is_stopped.is_set():
                 break
             self._send(name, path)
-        mirror = Mirror(self._station, luggage, order.job.folder, origins.clear)
+        mirror = Mirror(self._station, luggage, order.job.folder, claim)
         outcome = Outcome(order.job.name, "stopped")
         if not order.is_stopped.is_set():
             self._station.call("start", luggage.job)
@@ -90,13 +91,13 @@ class Courier:
                 was_stopped = True
             for event in self._station.call("events", _POLL_SECONDS):
                 if isinstance(event, Outcome):
-                    mirror.update()
+                    mirror.update(may_begin=event.state != "failed")
                     return event
                 if isinstance(event, Logged):
                     event = replace(event, text=luggage.restored(event.text))
-                # From its first progress a lost job is resumed, so an earlier run must be gone.
-                elif isinstance(event, Progress) and not mirror.has_begun:
-                    mirror.update()
+                # Once it has begun, a lost job is resumed, so an earlier run must be gone.
+                elif isinstance(event, Progress) and event.has_begun and not mirror.has_begun:
+                    mirror.update(may_begin=True)
                 self._deliver(event)
             if time.monotonic() >= next_update:
                 mirror.update()

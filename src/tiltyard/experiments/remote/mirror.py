@@ -1,6 +1,6 @@
 """Keeping a run's folder on this machine up with the one on its node."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -10,6 +10,7 @@ from tiltyard.experiments.remote.luggage import Luggage, is_inside
 from tiltyard.experiments.remote.station import Stamp
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
+from tiltyard.training.claim import FolderClaim
 
 
 class _Changed(Exception):
@@ -17,24 +18,24 @@ class _Changed(Exception):
 
 
 class Mirror:
-    """Made before the job starts. Until the run has begun, it brings back nothing but logs.
-
-    `on_begin` is called before the first result is written: the moment for --force to take effect.
-    """
+    """Made before the job starts. Until the run has begun, it brings back nothing but logs."""
 
     def __init__(
-        self, station: Actor, luggage: Luggage, run: RunFolder, on_begin: Callable[[], None]
+        self, station: Actor, luggage: Luggage, run: RunFolder, claim: FolderClaim
     ) -> None:
-        self._station, self._luggage, self._run, self._on_begin = station, luggage, run, on_begin
+        self._station, self._luggage, self._run, self._claim = station, luggage, run, claim
         self._known = self._listing()
-        self.has_begun = False
 
-    def update(self) -> None:
+    @property
+    def has_begun(self) -> bool:
+        return self._claim.is_held
+
+    def update(self, *, may_begin: bool = False) -> None:
+        """`may_begin` says that the run has made an update, or has ended without failing."""
         listing = self._listing()
         name = self._run.configuration.name  # the first thing that a run writes
-        if not self.has_begun and listing.get(name) != self._known.get(name):
-            self._on_begin()
-            self.has_begun = True
+        if may_begin and listing.get(name) != self._known.get(name):
+            self._claim.take()
         is_whole = self.has_begun
         # In the order of writing, so that an update cut short leaves what a kill would have.
         for name in sorted(listing, key=listing.__getitem__):
@@ -48,6 +49,8 @@ class Mirror:
             with suppress(OSError):  # open in another program, on Windows: next time, then
                 self._path(name).unlink(missing_ok=True)
                 del self._known[name]
+        if is_whole:
+            self._claim.after_save()
 
     def _listing(self) -> dict[str, Stamp]:
         return dict(self._station.call("listing", str(self._luggage.run)))

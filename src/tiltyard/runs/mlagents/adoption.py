@@ -34,7 +34,7 @@ def adopt(saved: Saved, fresh: Checkpoint, *, resuming: bool = False) -> Checkpo
             "trainer_type, network_settings, sensors and actions that it was trained with, or "
             "start a new run."
         ) from None
-    progress = dict(fresh.progress)
+    progress = fresh.progress | {"is_trained": saved.step > 0}
     if resuming:
         if fresh.settings.trainer_type == "sac":
             afresh.append("the replay buffer")

@@ -1,0 +1,74 @@
+"""A run's configuration.yaml: what is left out of it, and reading it back to resume."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from tiltyard.config.places import Places
+from tiltyard.config.settings import CheckpointSettings, Settings
+from tiltyard.config.values import is_null
+
+logger = logging.getLogger(__name__)
+
+FILE_NAME = "configuration.yaml"
+
+# These are orders for one start. In a saved file they would act on whichever run is trained next.
+_ONE_START = ("force", "resume", "resume_from", "resume_if_exists", "lesson")
+# A trainer writes all of these, even when they are empty, and a person does not.
+_SAVED_SECTIONS = {
+    *("default_settings", "behaviors", "env_settings", "engine_settings"),
+    *("environment_parameters", "checkpoint_settings", "torch_settings", "debug"),
+}
+
+
+def as_saved(settings: Settings) -> Settings:
+    fields = CheckpointSettings.model_fields
+    return settings.replacing("checkpoint_settings", **{k: fields[k].default for k in _ONE_START})
+
+
+def drop_saved_force(data: dict[str, Any], places: Places) -> None:
+    """ML-Agents saves `force` with a run, and so did Tiltyard's first release."""
+    start = data.get("checkpoint_settings")
+    is_saved = places.file and data.keys() >= _SAVED_SECTIONS
+    if is_saved and isinstance(start, dict) and start.get("force") is True:
+        start["force"] = False
+        logger.warning(
+            "%s: force was saved with an earlier run, so it is ignored. Type --force to overwrite.",
+            places.where(("checkpoint_settings", "force")),
+        )
+
+
+def file_to_resume(flags: dict[str, Any]) -> Path | None:
+    """The configuration of the run that `flags` resume, or of the first of several runs."""
+    if not (flags.get("resume") or flags.get("resume_if_exists") or "resume_from" in flags):
+        return None
+    start = CheckpointSettings()
+    results = Path(str(flags.get("results_dir", start.results_dir)))
+    run_id = flags.get("run_id", start.run_id)
+    name = f"{run_id}-0" if str(flags.get("num_runs", 1)) != "1" else str(run_id)
+    path = results / name / FILE_NAME
+    return path if os.path.isfile(path) else None  # noqa: PTH113 (pathlib's raises if overlong)
+
+
+def prepare_to_resume(data: dict[str, Any], flags: dict[str, Any]) -> None:
+    """Take out of a saved configuration what `flags` must decide anew."""
+    start, env = (_section(data, name) for name in ("checkpoint_settings", "env_settings"))
+    # The folder may have been moved or renamed, and its run has weights of its own by now.
+    for key in (*_ONE_START, "run_id", "results_dir", "initialize_from", "inference"):
+        start.pop(key, None)
+    data.pop("debug", None)
+    env.pop("seed", None)  # found again for each run, so that several keep theirs
+    old, new = env.get("env_path"), flags.get("env", env.get("env_path"))
+    if new != old and (_is_python_game(old) or _is_python_game(new) or is_null(new)):
+        for key in ("env_args", "num_envs"):  # one game's mean nothing to another
+            env.pop(key, None)
+
+
+def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
+    section = data.get(name)
+    return section if isinstance(section, dict) else {}
+
+
+def _is_python_game(path: object) -> bool:
+    return str(path).startswith(("game:", "gym:", "pettingzoo:", "python:"))

@@ -1,0 +1,21 @@
+"""Copying a run's final models to where the game loads them."""
+
+import logging
+from pathlib import Path
+
+from tiltyard.runs import files
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.status import Status
+
+logger = logging.getLogger(__name__)
+
+
+def deliver(model: Path, folder: Path) -> None:
+    """Copy it under its own name. Unity's .meta beside it stays, and so do its references."""
+    run, target = RunFolder(model.parent), folder / model.name
+    untrained = [run.behavior(name).final_model for name in Status(run, keep=True).untrained]
+    if model in untrained and target.exists():
+        logger.warning("%s is untrained, so it does not replace %s.", model, target)
+    else:
+        files.write(target, model.read_bytes())
+        logger.info("Copied %s to %s.", model, target)
