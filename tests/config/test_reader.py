@@ -52,6 +52,31 @@ def test_encodings(load, encoding):
     assert load(CLEAN.encode(encoding)) == load_settings(DATA)
 
 
+@pytest.mark.parametrize("comments", [0, 200])
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        *(("cp932", name) for name in ("選手", "敵", "プレイヤー", "サッカー選手")),
+        *(("cp1252", name) for name in ("Jäger", "Größe", "Niño", "Café €")),
+    ],
+)
+def test_names_in_code_pages(load, caplog, encoding, name, comments):
+    text = CLEAN.replace("Café", name) + "# a remark about the settings\n" * comments
+    assert list(load(text.encode(encoding)).behaviors) == [name]
+    guess = "Shift-JIS" if encoding == "cp932" else "Windows-1252"
+    assert f"c.yaml is read as {guess}." in caplog.text
+
+
+def test_a_code_page_after_a_utf8_mark(load):
+    assert load(b"\xef\xbb\xbf" + CLEAN.encode("cp1252")) == load_settings(DATA)
+
+
+@pytest.mark.parametrize("name", ["Player敵", "20°", "±5 €"])
+def test_utf8_is_never_taken_for_anything_else(load, caplog, name):
+    assert list(load(f"behaviors: {{{name}: }}").behaviors) == [name]
+    assert not caplog.messages
+
+
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings(load, caplog, name):
     assert load(SPELLINGS[name].encode()) == load_settings(DATA)

@@ -1,23 +1,25 @@
 """From a file as people save it to text that a YAML parser accepts, with every line in place."""
 
-import codecs
+import logging
+import math
 import os
 import re
 from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from tiltyard.config.limits import MAX_BYTES
 from tiltyard.config.places import did_you_mean
 from tiltyard.errors import ConfigError
 
-# UTF-32's marks begin like UTF-16's, so they come first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+logger = logging.getLogger(__name__)
+
+# A config has too little text to tell more code pages apart. Latin-1 stands for cp1252, which has
+# punctuation where Latin-1 has control codes, and so would pass for most Japanese names.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "latin_1"]
+_AS_CP1252 = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
 _BLANK = "[ \t\u00a0\u2000-\u200a\u202f\u3000]"
-_INVISIBLE = re.compile("[\ufeff\u200b\u2060\x1a]")
+_INVISIBLE = re.compile("[\ufeff\u200b\u2060\x1a]|^\xef\xbb\xbf")  # or a BOM, in cp1252
 _STRUCTURAL_BLANKS = re.compile(f"(?:^|(?<=[-:,])){_BLANK}+|(?<!{_BLANK}){_BLANK}+(?=#|$)")
 _FENCE = re.compile(r" *(```|~~~)[\w ]*")
 _CONFLICT = re.compile(r"(<{7}|={7}|>{7}|\|{7})( |$)")
@@ -27,7 +29,7 @@ _BARE_BACKSLASH = re.compile(r"\\(?!u[0-9a-fA-F]{4}|x[0-9A-F]{2}|/)")
 
 def read_text(path: Path) -> str:
     """The text of a YAML or JSON file."""
-    lines = re.split(r"\r*\n|\r", _INVISIBLE.sub("", _decode(_read_bytes(path))))
+    lines = re.split(r"\r*\n|\r", _INVISIBLE.sub("", _decode(_read_bytes(path), path)))
     lines = ["" if _FENCE.fullmatch(line) else line for line in lines]
     for number, line in enumerate(lines, 1):
         if _CONFLICT.match(line):
@@ -63,16 +65,19 @@ def _read_bytes(path: Path) -> bytes:
     return content
 
 
-def _decode(content: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return content.decode(encoding, errors="replace")
-    if b"\0" in content[:2]:  # UTF-16 without its mark
-        return content.decode("utf-16-le" if content[0] else "utf-16-be", errors="replace")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        return content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+def _decode(content: bytes, path: Path) -> str:
+    readings = from_bytes(
+        content, steps=1, chunk_size=MAX_BYTES, threshold=math.inf, cp_isolation=_ENCODINGS
+    )
+    # Not `best()`, which garbles valid UTF-8 in a short file, and overlooks one name in a long one.
+    reading = min(readings, key=lambda each: (not _is_utf8(each), each.chaos))
+    if guess := {"cp932": "Shift-JIS", "latin_1": "Windows-1252"}.get(reading.encoding):
+        logger.warning("%s is read as %s. If a name looks wrong, save it as UTF-8.", path, guess)
+    return str(reading).translate(_AS_CP1252)
+
+
+def _is_utf8(reading: CharsetMatch) -> bool:
+    return reading.encoding in ("ascii", "utf_8") and "\0" not in str(reading)  # as UTF-16 has
 
 
 def _refuse_mixed_indentation(lines: list[str], path: Path) -> None:
