@@ -6,7 +6,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 
 import tiltyard
@@ -40,8 +40,7 @@ def run(args: Namespace) -> int:
         text = json.dumps(asdict(result), indent=2, default=str)
     else:
         text = printable("\n".join(_lines(result)))
-    with suppress(BrokenPipeError):
-        print(text)
+    print(text)
     return 0
 
 

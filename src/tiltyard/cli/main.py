@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 
+from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 from tiltyard.version import __version__
 
@@ -25,6 +26,7 @@ _COMMANDS = {
 }
 
 
+@guarding_output
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     parser = ArgumentParser(

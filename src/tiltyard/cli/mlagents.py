@@ -3,15 +3,18 @@
 from argparse import ArgumentParser
 
 from tiltyard.cli import train
+from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 
 
+@guarding_output
 def learn() -> int:
     parser = ArgumentParser(description="Train a Unity game with Tiltyard.")
     train.add_arguments(parser)
     return run_command(train.run, parser.parse_args())
 
 
+@guarding_output
 def run_experiment() -> int:
     parser = ArgumentParser(description="Train with Tiltyard, taking every setting from one file.")
     train.add_arguments(parser)

@@ -12,6 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
 
+from tiltyard.cli.output import guarding_output
 from tiltyard.envs.unity.schema import EDITOR_PORT
 from tiltyard.errors import ConfigError, TiltyardError
 
@@ -122,6 +123,7 @@ def _logging_to(name: str | None) -> Iterator[None]:
             logging.root.removeHandler(handler)
 
 
+@guarding_output
 def main() -> int:
     """The `tiltyard-player` program, which a trainer can be given as its `--env`."""
     parser = argparse.ArgumentParser(prog="tiltyard-player", description=DESCRIPTION)

@@ -1,9 +1,8 @@
 """How every command reports failure. Exit status: 0 done or stopped, 1 failed, 2 bad arguments."""
 
+import errno
 import logging
-import os
 import signal
-import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Callable
@@ -39,17 +38,13 @@ def run_command(run: Callable[[Namespace], int], args: Namespace) -> int:
             traceback.print_exc()
         logger.error("%s", error)
         return 1
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:  # which even asking whether a file exists can raise
+            raise
+        logger.error("The path %s is too long. Use a shorter name.", error.filename)
+        return 1
     finally:
         for number in stoppable:
             signal.signal(number, signal.SIG_DFL)
         logger.removeHandler(handler)
         logger.setLevel(level)
-        _flush_output()
-
-
-def _flush_output() -> None:
-    """If the terminal or pipe has closed, Python's own last flush would change the exit status."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,6 +10,7 @@ from pathlib import Path
 from tiltyard.cli.flags import add_train_flags, typed_flags
 from tiltyard.cli.grim import wrapper
 from tiltyard.cli.grim.arguments import OPPOSITES, own_parser, parse, quoted, wrapper_command
+from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 from tiltyard.config.flags import FLAGS, spelling
 
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 _OVERRIDES = ("env", "run_id", "base_port", "num_envs", "lesson", "sampler")
 
 
+@guarding_output
 def main(argv: Sequence[str] | None = None) -> int:
     parser, argv = _parser(), sys.argv[1:] if argv is None else argv
     args = parse(parser, argv)

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tiltyard.cli.grim.arguments import own_parser, parse
+from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 
 logger = logging.getLogger(__name__)
 
 
+@guarding_output
 def main(argv: Sequence[str] | None = None) -> int:
     parser, argv = _parser(), sys.argv[1:] if argv is None else argv
     args = parse(parser, argv)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tiltyard.cli.flags import typed_flags
 from tiltyard.cli.grim.arguments import add_trainer_flags, quoted, wrapper_command
+from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+@guarding_output
 def main(argv: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(
         prog="grimwrapper",
