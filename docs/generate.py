@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+import math
 import textwrap
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +16,7 @@ from tiltyard.config.experiments import Dimension
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.hyperparameters import HYPERPARAMETERS, Hyperparameters
 from tiltyard.config.parameters import SAMPLERS, Parameter, Sampler, SamplerEntry
+from tiltyard.config.ranges import Possible, Usual
 from tiltyard.config.report import TITLES
 from tiltyard.config.section import Section
 from tiltyard.config.settings import EnvSettings, Settings
@@ -53,13 +55,17 @@ def link(model):
 def number(kind, constraints=()):
     words = "integer" if kind is int else "number"
     schema = {"type": [words, "string"], "pattern": f"^{NUMBER}$"}
-    bounds = []
-    for attribute, (keyword, sign) in BOUNDS.items():
-        for constraint in constraints:
-            if (bound := getattr(constraint, attribute, None)) is not None:
-                schema[keyword] = bound
-                bounds.append(f" {sign} {bound}")
-    return Shape(words + " and".join(bounds), schema)
+    for constraint in constraints:
+        if isinstance(constraint, Possible):
+            ends = {"ge": constraint.low, "le": constraint.high}
+        else:
+            ends = {attribute: getattr(constraint, attribute, None) for attribute in BOUNDS}
+        for attribute, bound in ends.items():
+            if bound is not None and math.isfinite(bound):
+                schema[BOUNDS[attribute][0]] = bound
+    bounds = [f" {sign} {schema[key]:,}" for key, sign in BOUNDS.values() if key in schema]
+    usual = [f" (usually {each})" for each in constraints if isinstance(each, Usual)]
+    return Shape(words + " and".join(bounds) + "".join(usual), schema)
 
 
 def shape(kind, constraints=()):
@@ -214,7 +220,8 @@ def flag_row(flag):
 def reference_text():
     introduction = (
         "Every key and flag. [Settings](settings.md) explains how they combine. A duration is "
-        "seconds, or a number with a unit, as in `90m`, `1.5h` or `2d`."
+        "seconds, or a number with a unit, as in `90m`, `1.5h` or `2d`. A number beyond its "
+        "bounds is refused, and one outside its usual range earns a warning."
     )
     current = [flag_row(flag) for flag in FLAGS.values() if flag.help]
     old = [f"- `{spelling(flag.name)}` {flag.today}" for flag in FLAGS.values() if flag.today]

@@ -22,6 +22,7 @@ from tiltyard.config.hyperparameters import (
 from tiltyard.config.network import MemorySettings, NetworkSettings
 from tiltyard.config.objective import Objective
 from tiltyard.config.plugins import hyperparameters_of
+from tiltyard.config.ranges import ANY, QUEUE, Usual
 from tiltyard.config.rewards import (
     CuriositySettings,
     DemoAlignment,
@@ -31,7 +32,18 @@ from tiltyard.config.rewards import (
     RNDSettings,
 )
 from tiltyard.config.section import Conflict, Section
-from tiltyard.config.values import AnyCase, Count, PositiveCount, Real, Switch, Text, Whole
+from tiltyard.config.values import (
+    AnyCase,
+    Count,
+    Passes,
+    PositiveCount,
+    Real,
+    Share,
+    Switch,
+    Text,
+    Weight,
+    Whole,
+)
 
 __all__ = [
     "BehaviorSettings",
@@ -63,13 +75,13 @@ class CloningSettings(Section):
     """A .demo file, or a folder of them."""
     demo_alignment: DemoAlignment = "auto"
     """Whether an observation's action is recorded in the next pair or the same one."""
-    steps: Whole = 0
+    steps: Annotated[Whole, Usual(0)] = 0
     """Steps over which cloning fades out. 0 keeps it on."""
-    strength: Real = 1.0
+    strength: Weight = 1.0
     """Cloning's learning rate, relative to the trainer's."""
-    samples_per_update: Whole = 0
+    samples_per_update: Annotated[Whole, Usual(0)] = 0
     """The most demonstration steps used in one pass. 0 uses all."""
-    num_epoch: Count | None = None
+    num_epoch: Passes | None = None
     """Passes over the demonstrations in each update. Null means 3."""
     batch_size: Count | None = None
     """Steps in each gradient step. Null means the trainer's."""
@@ -87,11 +99,11 @@ class SelfPlaySettings(Section):
     """Steps before another team learns. Five times save_steps unless given."""
     swap_steps: Count = 2000
     """Opponent steps between changes of opponent."""
-    window: PositiveCount = 10
+    window: Annotated[PositiveCount, QUEUE] = 10
     """Snapshots kept as opponents."""
-    play_against_latest_model_ratio: Real = 0.5
+    play_against_latest_model_ratio: Share = 0.5
     """The chance that the opponent is the current policy."""
-    initial_elo: Real = 1200.0
+    initial_elo: Annotated[Real, ANY] = 1200.0
     """The rating at the start."""
     opponents: tuple[Text, ...] = ()
     """Exported .onnx models of this behavior, which are drawn as often as any snapshot."""
@@ -119,7 +131,7 @@ class BehaviorSettings(Section):
     """The rewards to learn from."""
     init_path: Text | None = None
     """A checkpoint to take the first weights from."""
-    keep_checkpoints: Whole = 5
+    keep_checkpoints: Annotated[Whole, ANY] = 5
     """How many checkpoints to keep. 0 or less keeps all."""
     even_checkpoints: Switch = False
     """Whether to spread keep_checkpoints evenly over max_steps instead of using the interval."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tiltyard.config.objective import Objective
+from tiltyard.config.ranges import ANY, Possible
 from tiltyard.config.section import Conflict, Section
 from tiltyard.config.values import (
     AnyCase,
@@ -23,7 +24,7 @@ from tiltyard.config.values import (
 class ExperimentSettings(Section):
     """How several runs, or a search's trials, share machines."""
 
-    num_runs: PositiveCount = 1
+    num_runs: Annotated[PositiveCount, Possible(high=10_000)] = 1
     """Independent runs to train, each with a seed of its own."""
     jobs: PositiveCount | None = None
     """Runs or trials at once. Null means all runs, or one trial."""
@@ -42,15 +43,15 @@ class Dimension(Section):
 
     choices: tuple[Any, ...] | None = None
     """The values to choose from. A bare list means this."""
-    low: Real | None = None
+    low: Annotated[Real, ANY] | None = None
     """The least value of a range."""
-    high: Real | None = None
+    high: Annotated[Real, ANY] | None = None
     """The greatest value of a range."""
     log: Switch = False
     """Whether the range is covered evenly in ratio, as suits a learning rate."""
     integer: Switch | None = None
     """Whether only whole numbers are drawn. Null follows the setting's type."""
-    points: PositiveCount | None = None
+    points: Annotated[PositiveCount, Possible(high=100_000)] | None = None
     """How many evenly spaced values stand for the range. A grid needs this."""
 
     @model_validator(mode="after")
@@ -89,7 +90,7 @@ class SearchSettings(Section):
     """Whether hopeless trials are stopped early. Null means yes, except in a grid."""
     finalists: Count = 3
     """How many of the best trials are run again before a winner is named."""
-    reruns: Count = 3
+    reruns: Annotated[Count, Possible(high=10_000)] = 3
     """Fresh seeds for each finalist."""
     behavior: Text | None = None
     """The behavior whose score counts. Null means the mean over all."""

@@ -9,10 +9,13 @@ from tiltyard.config.values import (
     AnyCase,
     Count,
     NonNegativeReal,
+    Passes,
     PositiveCount,
     PositiveReal,
-    Real,
+    Rate,
+    Share,
     Switch,
+    Weight,
     one_of,
 )
 
@@ -29,15 +32,15 @@ class OnPolicyHyperparameters(Section):
     """Steps in each gradient step."""
     buffer_size: PositiveCount = 10240
     """Steps collected before each update."""
-    learning_rate: NonNegativeReal = 3e-4
+    learning_rate: Rate = 3e-4
     """The optimiser's step size at the start."""
-    beta: Real = 0.005
+    beta: Weight = 0.005
     """The weight of the entropy bonus."""
-    epsilon: Real = 0.2
+    epsilon: Share = 0.2
     """How far an update may move an action's probability, as a ratio."""
-    lambd: Real = 0.95
+    lambd: Share = 0.95
     """How far advantages rely on real rewards rather than value estimates."""
-    num_epoch: Count = 3
+    num_epoch: Passes = 3
     """Passes over the buffer in each update."""
     learning_rate_schedule: Schedule = "linear"
     """Whether the learning rate decays until max_steps."""
@@ -74,7 +77,7 @@ class SACHyperparameters(Section):
 
     omitted_at_default = ("buffer_device",)
 
-    learning_rate: NonNegativeReal = 3e-4
+    learning_rate: Rate = 3e-4
     """The optimiser's step size at the start."""
     learning_rate_schedule: Schedule = "constant"
     """Whether the learning rate decays until max_steps."""
@@ -84,7 +87,7 @@ class SACHyperparameters(Section):
     """Steps that the replay buffer holds."""
     buffer_init_steps: Count = 0
     """Steps collected before the first update."""
-    tau: Real = 0.005
+    tau: Share = 0.005
     """How far the target network moves at each update."""
     steps_per_update: PositiveReal = 1.0
     """Agent steps for each gradient step."""
@@ -110,7 +113,7 @@ class PluginHyperparameters(Section):
     """Steps in each gradient step."""
     buffer_size: PositiveCount = 10240
     """Steps collected before each update."""
-    learning_rate: NonNegativeReal = 3e-4
+    learning_rate: Rate = 3e-4
     """The optimiser's step size."""
 
 

@@ -1,5 +1,6 @@
 """How large a config may be. Each limit is far beyond real files, and bounds time and memory."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,9 +11,21 @@ MAX_DEPTH = 32
 MAX_VALUES = 30_000  # keys included, once aliases and defaults are expanded
 MAX_TEXT = 5_000  # characters in one value
 MAX_BEHAVIORS = 250
+MAX_COPIES = 1_000_000  # of the game's training area
+MAX_WEIGHTS = 500_000_000  # an .onnx file holds 2 GiB
+MAX_NAME = 255  # of a file or folder, by `name_length`
 
 TOO_DEEP = f"nesting goes beyond {MAX_DEPTH} levels, or an alias refers to itself."
 TOO_MANY = f"the config expands to over {MAX_VALUES:,} keys and values, which is the limit."
+
+
+def too_many_weights(count: int) -> str:
+    return f"would have {count:,} weights, and the limit is {MAX_WEIGHTS:,}."
+
+
+def name_length(name: str) -> int:
+    """Windows and macOS count a file name's characters, and other systems its bytes."""
+    return len(name if sys.platform in ("win32", "darwin") else name.encode("utf-8", "replace"))
 
 
 def weight(value: object) -> int:

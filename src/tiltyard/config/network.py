@@ -4,8 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import TypeAdapter, field_validator, model_validator
 
+from tiltyard.config.ranges import Possible, Usual
 from tiltyard.config.section import Conflict, Section
-from tiltyard.config.values import AnyCase, PositiveCount, Switch, Whole
+from tiltyard.config.values import (
+    AnyCase,
+    PositiveCount,
+    Switch,
+    Whole,
+)
 
 Activation = Literal["swish", "relu", "leaky_relu", "tanh", "elu"]
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
@@ -40,9 +46,9 @@ class NetworkSettings(Section):
 
     normalize: Switch = False
     """Whether vector observations are scaled by their running mean and variance."""
-    hidden_units: int | tuple[int, ...] = 128
+    hidden_units: PositiveCount | tuple[PositiveCount, ...] = 128
     """The width of every hidden layer, or a list with one width for each."""
-    num_layers: Whole = 2
+    num_layers: Annotated[Whole, Usual(0), Possible(high=10_000)] = 2
     """The number of hidden layers."""
     vis_encode_type: Annotated[VisualEncoder, AnyCase] = "simple"
     """The encoder for images."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.places import KeyPath, did_you_mean
+from tiltyard.config.ranges import Usual, outside
 from tiltyard.config.section import Section
 from tiltyard.config.settings import Settings
 from tiltyard.config.values import is_null, is_on
@@ -18,6 +19,7 @@ def notices(settings: Settings, written: dict[str, Any]) -> Notices:
     yield from _checkpoints(written.get("checkpoint_settings"))
     yield from _curricula(settings, written.get("environment_parameters"))
     yield from truncations(settings, written, ())
+    yield from outside(Usual, settings)
     if settings.default_settings:
         keys = ("default_settings",)
         yield from _behavior(settings.default_settings, written["default_settings"], keys)
@@ -81,16 +83,10 @@ def _behavior(behavior: BehaviorSettings, written: Any, at: KeyPath) -> Notices:
             f"batch_size ({batch}) exceeds buffer_size ({buffer}), so no batch can be filled. "
             f"Raise buffer_size to at least {batch}.",
         )
-    if behavior.self_play and not 0 <= behavior.self_play.play_against_latest_model_ratio <= 1:
-        key = "play_against_latest_model_ratio"
-        yield (*at, "self_play", key), f"{key} is a chance, so it should be from 0 to 1."
-    for name, signal in behavior.reward_signals.enabled().items():
-        keys = (*at, "reward_signals", name)
-        if not 0 <= signal.gamma <= 1:
-            yield (*keys, "gamma"), "gamma is a discount, so it should be from 0 to 1."
+    for name in behavior.reward_signals.enabled():
         if not is_null(_get(written, "reward_signals", name, "encoding_size")):
             yield (
-                (*keys, "encoding_size"),
+                (*at, "reward_signals", name, "encoding_size"),
                 "encoding_size is deprecated, and counts only if network_settings is absent. "
                 "Use network_settings.hidden_units.",
             )

@@ -4,8 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
+from tiltyard.config.ranges import ANY, QUEUE
 from tiltyard.config.section import Conflict, Section
-from tiltyard.config.values import AnyCase, PositiveCount, Real, Switch, Text
+from tiltyard.config.values import (
+    AnyCase,
+    PositiveCount,
+    Real,
+    Switch,
+    Text,
+)
 
 
 class Objective(Section):
@@ -15,11 +22,11 @@ class Objective(Section):
     """What is scored. auto is ELO under self-play, and otherwise own plus group reward."""
     stat: Text | None = None
     """For `measure: stat`, the name under which the game reports it."""
-    episodes: PositiveCount = 100
+    episodes: Annotated[PositiveCount, QUEUE] = 100
     """The score is the mean of this many last episodes, or reports of the stat."""
     minimize: Switch = False
     """Whether a lower score is better."""
-    target: Real | None = None
+    target: Annotated[Real, ANY] | None = None
     """Stop training once the score reaches this, in the last lesson."""
     patience: PositiveCount | None = None
     """Stop training after this many steps without a score that is clearly better, likewise."""

@@ -13,8 +13,16 @@ from pydantic import (
     model_validator,
 )
 
+from tiltyard.config.ranges import ANY, QUEUE, Usual
 from tiltyard.config.section import Conflict, Section
-from tiltyard.config.values import AnyCase, Real, Switch, Text, Whole, read_number
+from tiltyard.config.values import (
+    AnyCase,
+    GameReal,
+    Switch,
+    Text,
+    Whole,
+    read_number,
+)
 
 UNSEEDED = -1
 
@@ -24,7 +32,7 @@ Measure = Literal["reward", "progress", "group_reward", "elo", "stat"]
 class _Seeded(Section):
     sampler_type: ClassVar[str]
 
-    seed: Whole = UNSEEDED
+    seed: Annotated[Whole, ANY] = UNSEEDED
     """Seeds the game's draws. -1 derives it from the run's seed."""
 
 
@@ -33,7 +41,7 @@ class Constant(_Seeded):
 
     sampler_type = "constant"
 
-    value: Real = 0.0
+    value: GameReal = 0.0
     """The value."""
 
     def __str__(self) -> str:
@@ -45,9 +53,9 @@ class Uniform(_Seeded):
 
     sampler_type = "uniform"
 
-    min_value: Real = 0.0
+    min_value: GameReal = 0.0
     """The low end of the range."""
-    max_value: Real = 1.0
+    max_value: GameReal = 1.0
     """The high end of the range."""
 
     @model_validator(mode="after")
@@ -69,9 +77,9 @@ class Gaussian(_Seeded):
 
     sampler_type = "gaussian"
 
-    mean: Real = 1.0
+    mean: GameReal = 1.0
     """The distribution's mean."""
-    st_dev: Real = 1.0
+    st_dev: Annotated[GameReal, Usual(0)] = 1.0
     """Its standard deviation."""
 
     def __str__(self) -> str:
@@ -83,7 +91,7 @@ class MultiRangeUniform(_Seeded):
 
     sampler_type = "multirangeuniform"
 
-    intervals: tuple[tuple[Real, Real], ...] = ((0.0, 1.0),)
+    intervals: tuple[tuple[GameReal, GameReal], ...] = ((0.0, 1.0),)
     """The ranges, as [low, high] pairs."""
 
     @field_validator("intervals", mode="before")
@@ -154,11 +162,11 @@ class CompletionCriteria(Section):
     """Mean episode return, own or the group's; the share of max_steps done; ELO; or a stat."""
     stat: Text | None = None
     """For `measure: stat`, the name under which the game reports it."""
-    min_lesson_length: Whole = 0
+    min_lesson_length: Annotated[Whole, Usual(0), QUEUE] = 0
     """Episodes that must end before the lesson can."""
     signal_smoothing: Switch = True
     """Whether the reward is smoothed before it is compared."""
-    threshold: Annotated[float, BeforeValidator(read_number)] = 0.0
+    threshold: Annotated[float, BeforeValidator(read_number), ANY] = 0.0
     """The lesson ends once the measure is above this."""
     require_reset: Switch = False
     """Whether to reset the environments when the lesson ends."""

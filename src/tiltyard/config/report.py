@@ -13,7 +13,9 @@ from tiltyard.config import behavior, experiments, parameters, settings
 from tiltyard.config.hyperparameters import HYPERPARAMETERS
 from tiltyard.config.old_names import MOVED, RENAMED_IN_SELF_PLAY, REPLACED
 from tiltyard.config.places import KeyPath, Places, closest, did_you_mean
+from tiltyard.config.ranges import Possible, outside
 from tiltyard.config.section import Conflict, Section, Stray
+from tiltyard.config.sizes import oversized
 from tiltyard.config.values import brief
 from tiltyard.errors import ConfigError
 
@@ -90,9 +92,12 @@ class Report:
     def validate(self, model: type[AnySection], data: Any, at: KeyPath = ()) -> AnySection | None:
         """Validate `data`, which lies `at` these keys. Unknown keys are reported and deleted."""
         try:
-            return model.model_validate(data)
+            valid = model.model_validate(data)
         except ValidationError as failure:
             problems = failure.errors()
+        else:
+            self._refuse_impossible(valid, at)
+            return valid
         strays = [problem for problem in problems if isinstance(problem["input"], Stray)]
         if not strays:
             for problem in problems:
@@ -110,6 +115,13 @@ class Report:
                 self.error(keys, f"{message}.{advice}")
         # With those gone, the checks that span a section can run too.
         return self.validate(model, data, at)
+
+    def _refuse_impossible(self, section: Section, at: KeyPath) -> None:
+        for keys, message in outside(Possible, section, at):
+            self.error(keys, message)
+        if isinstance(section, settings.Settings) and not self.failed:
+            for keys, message in oversized(section):
+                self.error(keys, message)
 
     def _advice(self, keys: KeyPath, value: Any, section: type[Section]) -> str:
         """Advice is slow to find, and only so much of it is shown."""

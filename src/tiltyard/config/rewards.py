@@ -11,7 +11,15 @@ from pydantic import (
 
 from tiltyard.config.network import NetworkSettings
 from tiltyard.config.section import Conflict, Section
-from tiltyard.config.values import AnyCase, NonNegativeReal, PositiveCount, Real, Switch, Text
+from tiltyard.config.values import (
+    AnyCase,
+    PositiveCount,
+    Rate,
+    Share,
+    Switch,
+    Text,
+    Weight,
+)
 
 DemoAlignment = Annotated[Literal["auto", "next", "same"], AnyCase]
 
@@ -19,16 +27,16 @@ DemoAlignment = Annotated[Literal["auto", "next", "same"], AnyCase]
 class RewardSignalSettings(Section):
     """The game's own reward, and the base of the other signals."""
 
-    gamma: Real = 0.99
+    gamma: Share = 0.99
     """The discount for each step into the future."""
-    strength: Real = 1.0
+    strength: Weight = 1.0
     """Multiplies the reward."""
     network_settings: NetworkSettings = NetworkSettings()
     """The signal's own network, if it has one."""
 
 
 class _LearnedSignalSettings(RewardSignalSettings):
-    learning_rate: NonNegativeReal = 3e-4
+    learning_rate: Rate = 3e-4
     """The step size for the signal's network."""
     encoding_size: PositiveCount | None = None
     """Deprecated: sets hidden_units when network_settings is absent."""
@@ -48,7 +56,7 @@ class CuriositySettings(_LearnedSignalSettings):
 class RNDSettings(_LearnedSignalSettings):
     """Random network distillation: rewards unfamiliar observations."""
 
-    learning_rate: NonNegativeReal = 1e-4
+    learning_rate: Rate = 1e-4
     """The step size for the signal's network."""
 
 

@@ -9,16 +9,19 @@ from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.experiments import ExperimentSettings, SearchSettings
+from tiltyard.config.limits import MAX_NAME, name_length
 from tiltyard.config.parameters import Lesson, Parameter, SamplerEntry, read_sampler
 from tiltyard.config.places import Places, closest
+from tiltyard.config.ranges import ANY, Possible, Usual
 from tiltyard.config.section import Conflict, Section
 from tiltyard.config.values import (
     AnyCase,
     Count,
     Duration,
+    GameReal,
+    GameWhole,
     Port,
     PositiveCount,
-    Real,
     Switch,
     Text,
     Whole,
@@ -44,19 +47,19 @@ class EnvSettings(Section):
     """Arguments for the build."""
     base_port: Port | None = None
     """The first build's port; the others count up from it. Null picks free ports."""
-    num_envs: PositiveCount = 1
+    num_envs: Annotated[PositiveCount, Possible(high=65_535)] = 1
     """Copies of the game to run at once."""
     num_areas: PositiveCount = 1
     """Training areas in each copy."""
-    timeout_wait: Whole = 60
+    timeout_wait: Annotated[Whole, Usual(1)] = 60
     """Seconds to wait for a build."""
-    seed: Whole = -1
+    seed: Annotated[Whole, ANY] = -1
     """Seeds the trainer and the games. -1 draws one."""
-    max_lifetime_restarts: Whole = 10
+    max_lifetime_restarts: Annotated[Whole, Usual(-1)] = 10
     """Restarts allowed for each copy. -1 is unlimited."""
-    restarts_rate_limit_n: Whole = 1
+    restarts_rate_limit_n: Annotated[Whole, Usual(-1)] = 1
     """Restarts allowed for each copy within one period. -1 is unlimited."""
-    restarts_rate_limit_period_s: Whole = 60
+    restarts_rate_limit_period_s: Annotated[Whole, Usual(0)] = 60
     """That period, in seconds."""
     listen: Text | None = None
     """The address to accept games on. Null means this machine only."""
@@ -94,17 +97,17 @@ class EnvSettings(Section):
 class EngineSettings(Section):
     """How Unity runs."""
 
-    width: Whole = 84
+    width: Annotated[GameWhole, Usual(1)] = 84
     """The window's width in pixels."""
-    height: Whole = 84
+    height: Annotated[GameWhole, Usual(1)] = 84
     """The window's height in pixels."""
-    quality_level: Whole = 5
+    quality_level: Annotated[GameWhole, Usual(0)] = 5
     """Unity's quality level."""
-    time_scale: Real = 20.0
+    time_scale: Annotated[GameReal, Usual(0.01)] = 20.0
     """How much faster than real time the game runs."""
-    target_frame_rate: Whole = -1
+    target_frame_rate: Annotated[GameWhole, Usual(-1)] = -1
     """A cap on frames per second. -1 is none."""
-    capture_frame_rate: Whole = 60
+    capture_frame_rate: Annotated[GameWhole, Usual(0)] = 60
     """Frames in each second of game time."""
     no_graphics: Switch = False
     """Whether builds run without rendering."""
@@ -162,6 +165,8 @@ class CheckpointSettings(Section):
                 f"({run_id!r}) does not name a folder inside the results folder. "
                 "Use a plain name, and --results-dir to save elsewhere."
             )
+        if max(map(name_length, parts)) > MAX_NAME:
+            raise ValueError("is too long for the name of a folder. Shorten it.")
         return run_id
 
     @model_validator(mode="after")

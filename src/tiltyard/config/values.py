@@ -8,6 +8,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from tiltyard.config.ranges import Possible, Usual
+
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -117,3 +119,10 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_whole)]
+Share = Annotated[Real, Usual(0, 1)]
+Weight = Annotated[Real, Usual(0)]
+Rate = Annotated[NonNegativeReal, Usual(0, 1)]
+Passes = Annotated[Count, Usual(1), Possible(high=100_000)]  # an update lists all of its batches
+# A game is sent 32 bits.
+GameWhole = Annotated[Whole, Possible(-(2**31), 2**31 - 1)]
+GameReal = Annotated[Real, Possible(-3.4e38, 3.4e38)]

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from tiltyard.networks.graph import Graph, Value
-from tiltyard.networks.layers import ACTIVATIONS, layer_norm, stack
+from tiltyard.networks.layers import ACTIVATIONS, layer_norm, linear, stack
 
 
 class HyperLayer(nn.Module):
     def __init__(self, inputs: int, outputs: int, goal_size: int, activation: str) -> None:
         super().__init__()
         self._shape = inputs, outputs
-        weights = nn.Linear(outputs, inputs * outputs)
+        weights = linear(outputs, inputs * outputs)
         # Gives the generated layer the variance of an ordinary one (Chang et al. 2020).
         bound = 1 / math.sqrt(inputs * outputs)
         nn.init.uniform_(weights.weight, -bound, bound)

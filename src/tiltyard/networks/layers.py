@@ -6,6 +6,9 @@ from itertools import pairwise
 
 from torch import nn
 
+from tiltyard.config.limits import MAX_WEIGHTS, too_many_weights
+from tiltyard.errors import ConfigError
+
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "swish": nn.SiLU,
     "relu": nn.ReLU,
@@ -15,9 +18,20 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
+def linear(inputs: int, outputs: int) -> nn.Linear:
+    """Refuses before it allocates, since sensors and goals can multiply a modest setting."""
+    if inputs * outputs > MAX_WEIGHTS:
+        raise ConfigError(
+            f"With this game's sensors, one layer {too_many_weights(inputs * outputs)} Lower "
+            "hidden_units, make the sensors smaller or, if one is a goal, set "
+            "goal_conditioning_type to none."
+        )
+    return nn.Linear(inputs, outputs)
+
+
 def dense(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     """Weights from N(0, gain² / inputs), and biases of zero."""
-    layer = nn.Linear(inputs, outputs)
+    layer = linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=gain / math.sqrt(inputs))
     nn.init.zeros_(layer.bias)
     return layer
@@ -25,7 +39,7 @@ def dense(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
 
 def value_heads(inputs: int, heads: int, width: int = 1) -> nn.Linear:
     """Several Xavier-uniform output layers of `width`, side by side in one."""
-    layer = nn.Linear(inputs, heads * width)
+    layer = linear(inputs, heads * width)
     bound = math.sqrt(6 / (inputs + width))
     nn.init.uniform_(layer.weight, -bound, bound)
     nn.init.zeros_(layer.bias)
