@@ -5,12 +5,14 @@ Everything else may change between releases.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 from tiltyard.errors import ConfigError, GameError, RunError, TiltyardError
 from tiltyard.version import __version__
 
+TYPE_CHECKING = False  # importing `typing` would lengthen the time in which Ctrl-C is not handled
 if TYPE_CHECKING:
+    from typing import Any
+
     from tiltyard.config.loading import check
     from tiltyard.envs.unity.side_channels import (
         FloatPropertiesChannel,
@@ -92,7 +94,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)

@@ -56,8 +56,8 @@ def test_encodings(load, encoding):
 @pytest.mark.parametrize(
     ("encoding", "name"),
     [
-        *(("cp932", name) for name in ("選手", "敵", "プレイヤー", "サッカー選手")),
-        *(("cp1252", name) for name in ("Jäger", "Größe", "Niño", "Café €")),
+        *(("cp932", name) for name in ("ボール", "エージェント", "プレイヤー", "サッカー選手")),
+        *(("cp1252", name) for name in ("Jäger", "Größe", "Bär", "Ação", "Élève", "Café €")),
     ],
 )
 def test_names_in_code_pages(load, caplog, encoding, name, comments):
@@ -65,6 +65,11 @@ def test_names_in_code_pages(load, caplog, encoding, name, comments):
     assert list(load(text.encode(encoding)).behaviors) == [name]
     guess = "Shift-JIS" if encoding == "cp932" else "Windows-1252"
     assert f"c.yaml is read as {guess}." in caplog.text
+
+
+def test_a_name_too_short_to_reveal_its_code_page_gets_a_warning(load, caplog):
+    load(CLEAN.replace("Café", "敵").encode("cp932"))
+    assert "If a name looks wrong, save it as UTF-8" in caplog.text
 
 
 def test_a_code_page_after_a_utf8_mark(load):

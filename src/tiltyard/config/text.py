@@ -1,12 +1,12 @@
 """From a file as people save it to text that a YAML parser accepts, with every line in place."""
 
+import codecs
 import logging
-import math
 import os
 import re
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardet
 
 from tiltyard.config.limits import MAX_BYTES
 from tiltyard.config.places import did_you_mean
@@ -14,12 +14,11 @@ from tiltyard.errors import ConfigError
 
 logger = logging.getLogger(__name__)
 
-# A config has too little text to tell more code pages apart. Latin-1 stands for cp1252, which has
-# punctuation where Latin-1 has control codes, and so would pass for most Japanese names.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "latin_1"]
-_AS_CP1252 = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
+# A config has too little text to tell more code pages apart.
+_UNICODE = ["ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_CODE_PAGES = {"cp932": "Shift-JIS", "cp1252": "Windows-1252"}
 _BLANK = "[ \t\u00a0\u2000-\u200a\u202f\u3000]"
-_INVISIBLE = re.compile("[\ufeff\u200b\u2060\x1a]|^\xef\xbb\xbf")  # or a BOM, in cp1252
+_INVISIBLE = re.compile("[\ufeff\u200b\u2060\x1a]")
 _STRUCTURAL_BLANKS = re.compile(f"(?:^|(?<=[-:,])){_BLANK}+|(?<!{_BLANK}){_BLANK}+(?=#|$)")
 _FENCE = re.compile(r" *(```|~~~)[\w ]*")
 _CONFLICT = re.compile(r"(<{7}|={7}|>{7}|\|{7})( |$)")
@@ -66,18 +65,16 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(content: bytes, path: Path) -> str:
-    readings = from_bytes(
-        content, steps=1, chunk_size=MAX_BYTES, threshold=math.inf, cp_isolation=_ENCODINGS
-    )
-    # Not `best()`, which garbles valid UTF-8 in a short file, and overlooks one name in a long one.
-    reading = min(readings, key=lambda each: (not _is_utf8(each), each.chaos))
-    if guess := {"cp932": "Shift-JIS", "latin_1": "Windows-1252"}.get(reading.encoding):
+    content = content.removeprefix(codecs.BOM_UTF8)  # it outlives a change of code page
+    found = chardet.detect(
+        content,
+        max_bytes=MAX_BYTES,
+        compat_names=False,
+        include_encodings=[*_UNICODE, *_CODE_PAGES],
+    )["encoding"]
+    if guess := _CODE_PAGES.get(str(found)):
         logger.warning("%s is read as %s. If a name looks wrong, save it as UTF-8.", path, guess)
-    return str(reading).translate(_AS_CP1252)
-
-
-def _is_utf8(reading: CharsetMatch) -> bool:
-    return reading.encoding in ("ascii", "utf_8") and "\0" not in str(reading)  # as UTF-16 has
+    return content.decode(found or "utf-8", "replace")
 
 
 def _refuse_mixed_indentation(lines: list[str], path: Path) -> None:

@@ -38,7 +38,7 @@ def _draw(sampler: Sampler, rng: np.random.Generator, count: int) -> NDArray[np.
         case Uniform():
             return rng.uniform(sampler.min_value, sampler.max_value, count)
         case Gaussian():
-            return rng.normal(sampler.mean, sampler.st_dev, count)
+            return rng.normal(sampler.mean, abs(sampler.st_dev), count)
         case MultiRangeUniform():
             low, high = np.array(sampler.intervals, np.float64).T
             width = high - low
