@@ -5,7 +5,6 @@ import logging
 import math
 import zipfile
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -30,6 +29,24 @@ _DAMAGE = OSError, EOFError, ValueError, LookupError, RuntimeError, RunError, zi
 def rows_for(size: int, open_rows: int = 0) -> int:
     """Room for `size` steps, the last observations of episodes of 16, and the agents' open rows."""
     return size + size // 16 + 256 + open_rows
+
+
+def _describe(layout: Layout, sequence_length: int) -> str:
+    """A saved buffer loads only if this text is the same, so its keys and their order are fixed."""
+    sensors = [
+        {"name": s.name, "shape": s.shape, "dtype": s.dtype, "is_goal": s.is_goal, "stack": s.stack}
+        for s in layout.spec.sensors
+    ]
+    own = layout.spec.actions
+    actions = {"continuous": own.continuous, "branches": own.branches, "bounds": own.bounds}
+    rows = {
+        "spec": {"sensors": sensors, "actions": actions},
+        "distribution_size": layout.distribution_size,
+        "memory_size": layout.memory_size,
+        "critic_memory_size": layout.critic_memory_size,
+        "with_groups": layout.with_groups,
+    }
+    return json.dumps([FORMAT_VERSION, rows, sequence_length])
 
 
 class Replay:
@@ -58,7 +75,7 @@ class Replay:
         self.is_saved = settings.save_replay_buffer
         self._settings = settings
         self._random = random
-        self._description = json.dumps([FORMAT_VERSION, asdict(layout), sequence_length])
+        self._description = _describe(layout, sequence_length)
         capacity = rows_for(settings.buffer_size, open_rows)
         self._new_store = partial(Experience, layout, sequence_length, capacity, placement)
         self._reported_growth = 1.0
