@@ -19,8 +19,8 @@ import numpy as np
 import psutil
 
 from tiltyard.envs.local import open_local
-from tiltyard.envs.unity.player import serve
-from tiltyard.envs.unity.schema import EDITOR_PORT
+from tiltyard.envs.unity.player.serving import serve
+from tiltyard.envs.unity.protocol.schema import EDITOR_PORT
 
 SCRIPTS = Path(sys.executable).parent
 HYPERPARAMETERS = {

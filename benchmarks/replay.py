@@ -16,12 +16,12 @@ import numpy as np
 import psutil
 import torch
 
-from tiltyard.config.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.columns import Placement
 from tiltyard.experience.replay import Replay
 from tiltyard.experience.store import Answer, Layout
-from tiltyard.learners.rewards import Extrinsic, Rewards
+from tiltyard.learners.rewards.signals import Extrinsic, Rewards
 from tiltyard.learners.sac import SAC
 from tiltyard.networks.actor import Actor
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec

@@ -11,16 +11,16 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from tiltyard.config.behavior import BehaviorSettings, RewardSignals
-from tiltyard.config.experiments import Dimension
+from tiltyard.config.files.values import TRUTH, OneOf, read_seconds
 from tiltyard.config.flags import FLAGS, spelling
-from tiltyard.config.hyperparameters import HYPERPARAMETERS, Hyperparameters
-from tiltyard.config.parameters import SAMPLERS, Parameter, Sampler, SamplerEntry
+from tiltyard.config.problems import TITLES
 from tiltyard.config.ranges import Possible, Usual
-from tiltyard.config.report import TITLES
-from tiltyard.config.section import Section
-from tiltyard.config.settings import EnvSettings, Settings
-from tiltyard.config.values import TRUTH, OneOf, read_seconds
+from tiltyard.config.sections.behavior import BehaviorSettings, RewardSignals
+from tiltyard.config.sections.experiments import Dimension
+from tiltyard.config.sections.hyperparameters import HYPERPARAMETERS, Hyperparameters
+from tiltyard.config.sections.parameters import SAMPLERS, Parameter, Sampler, SamplerEntry
+from tiltyard.config.sections.section import Section
+from tiltyard.config.sections.settings import EnvSettings, Settings
 
 # To a YAML 1.1 parser, 5e5 is text. To a YAML 1.2 parser, 50_000 and yes are.
 NUMBER = r"[-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?"

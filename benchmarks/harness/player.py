@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from tiltyard.config.parameters import Sampler
+from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Environment, GameClosed, Tick
 from tiltyard.envs.local import open_local
-from tiltyard.envs.unity.player import serve
+from tiltyard.envs.unity.player.serving import serve
 
 from .clock import Clock
 from .returns import RecentReturns

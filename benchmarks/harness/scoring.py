@@ -8,13 +8,13 @@ from statistics import fmean
 
 import numpy as np
 
+from tiltyard.acting.frozen import FrozenPolicy
+from tiltyard.acting.performer import Performer
+from tiltyard.acting.policy import Decision
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.local import open_local
-from tiltyard.networks.frozen import FrozenPolicy
-from tiltyard.networks.policy import Decision
 from tiltyard.playback.evaluation import play
 from tiltyard.specs import ActionSpec, BehaviorSpec
-from tiltyard.training.performer import Performer
 
 EPISODES = 600  # in a built-in game, all at once: one for each agent
 SEED = 1_000_003  # far from any that trains

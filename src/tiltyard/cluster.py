@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import grpc
 
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.version import __version__
 

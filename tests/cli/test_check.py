@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 import pytest
 from ruamel.yaml import YAML
 
-from tiltyard.cli import check
+from tiltyard.cli.commands import check
 from tiltyard.errors import ConfigError
 
 

@@ -159,7 +159,7 @@ def test_players_move_from_a_lost_node(cluster, home, start):
 DIES_ONCE = """
 import os, pathlib, sys, threading
 from tiltyard.cluster import Cluster
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 
 def die_once(mark=pathlib.Path(sys.argv[2])):
     if not mark.exists():

@@ -15,9 +15,9 @@ from tiltyard.scratch import Scratch
 
 pytest.importorskip("ray")
 
-from tiltyard.experiments.remote import station
-from tiltyard.experiments.remote.luggage import Luggage, is_inside
-from tiltyard.experiments.remote.mirror import Mirror
+from tiltyard.experiments.remote import node_worker as station
+from tiltyard.experiments.remote.folder_sync import Mirror
+from tiltyard.experiments.remote.job_files import Luggage, is_inside
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tiltyard.config.files.writer import yaml_text
 from tiltyard.config.loading import load_settings
 from tiltyard.config.minimal import minimal_config
-from tiltyard.config.writer import yaml_text
 from tiltyard.errors import ConfigError
 
 CURRICULUM = {"measure": "progress", "thresholds": [0.5], "parameters": {"wall": [1, 2]}}

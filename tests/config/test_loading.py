@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from tiltyard.config.behavior import BehaviorSettings, SACHyperparameters
 from tiltyard.config.loading import load_settings
+from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
 from tiltyard.errors import ConfigError
 
 

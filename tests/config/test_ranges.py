@@ -3,10 +3,14 @@ from typing import get_args
 import pytest
 import torch
 
-from tiltyard.config.behavior import BehaviorSettings, NetworkSettings, PluginHyperparameters
 from tiltyard.config.loading import load_settings
+from tiltyard.config.problems import TITLES
 from tiltyard.config.ranges import Range
-from tiltyard.config.report import TITLES
+from tiltyard.config.sections.behavior import (
+    BehaviorSettings,
+    NetworkSettings,
+    PluginHyperparameters,
+)
 from tiltyard.errors import ConfigError
 from tiltyard.networks.body import Body
 from tiltyard.specs import SensorSpec

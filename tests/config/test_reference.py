@@ -6,8 +6,8 @@ import pytest
 from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
+from tiltyard.config.files.reader import read_file
 from tiltyard.config.loading import load_settings
-from tiltyard.config.reader import read_file
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tiltyard.config.parameters import Constant, Gaussian, MultiRangeUniform, Uniform
+from tiltyard.config.sections.parameters import Constant, Gaussian, MultiRangeUniform, Uniform
 from tiltyard.envs.sampling import ParameterDraws
 
 

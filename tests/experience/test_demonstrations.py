@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.envs.unity.demos import floats, pair, two_episodes, write_demo
+from tests.envs.unity.demos.recordings import floats, pair, two_episodes, write_demo
 from tests.networks.shapes import CAMERA, CONTINUOUS, ENTITIES, GRID, HYBRID, observations
 from tests.training.experts import record_at_random
-from tiltyard.envs.unity.demo_format import DemoError
+from tiltyard.envs.unity.demos.format import DemoError
 from tiltyard.experience.demonstrations import load_demonstrations
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 

@@ -5,7 +5,7 @@ import pytest
 import tiltyard
 from tests.experiments.scripted import Scripted
 from tiltyard.cli.main import main
-from tiltyard.config.experiments import ExperimentSettings
+from tiltyard.config.sections.experiments import ExperimentSettings
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments import local
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from tests.networks.shapes import HYBRID, VECTOR, masks, observations
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.memory_budget import Room
 from tiltyard.envs.environment import Steps
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.assembly import build_learning
-from tiltyard.training.room import Room
 from tiltyard.training.trainer import Trainer
 
 AGENTS = 4

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.learners.harness import disturb, first_batch, make_trainer, play
 from tests.networks.shapes import CAMERA, CONTINUOUS, DISCRETE, ENTITIES, HYBRID, MEMORY, VECTOR
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.rewards import Extrinsic, Rewards, Transitions
+from tiltyard.learners.rewards.signals import Extrinsic, Rewards, Transitions
 from tiltyard.learners.sac import SAC
 from tiltyard.training.assembly import build_actor
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from tiltyard.config.behavior import NetworkSettings
+from tiltyard.config.sections.behavior import NetworkSettings
 from tiltyard.networks.actor import Actor
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 

@@ -13,12 +13,12 @@ from tests.networks.shapes import (
     make_actor,
     observations,
 )
-from tiltyard.config.behavior import NetworkSettings
+from tiltyard.acting.policy import Policy
+from tiltyard.config.sections.behavior import NetworkSettings
 from tiltyard.learners.adam import Adam
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
 from tiltyard.networks.normalizer import Normalizer
-from tiltyard.networks.policy import Policy
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 

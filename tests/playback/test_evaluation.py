@@ -16,11 +16,11 @@ from tests.networks.shapes import ENTITIES, make_actor
 from tests.playback import timed_build
 from tests.training import synthetic
 from tests.training.synthetic import SPEC, Synthetic, fail_with
+from tiltyard.acting.export import export
 from tiltyard.cli.main import main
 from tiltyard.envs.environment import PLAYER_SHIFT, GameClosed, Steps
+from tiltyard.envs.unity.connection.pool import Fleet
 from tiltyard.envs.unity.environment import UnityEnvironment
-from tiltyard.envs.unity.fleet import Fleet
-from tiltyard.networks.export import export
 from tiltyard.playback.samples import Sample
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -54,7 +54,7 @@ def pair(tmp_path_factory):
 
 def put_on_stage(game, monkeypatch):
     game.close = lambda: None
-    monkeypatch.setattr("tiltyard.playback.stage.open_environment", lambda *_: game)
+    monkeypatch.setattr("tiltyard.playback.setup.open_environment", lambda *_: game)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import tiltyard
 from tests.training.experts import Aimer, aim, record_expert
 from tiltyard.cli.main import main
 from tiltyard.envs.environment import GameClosed
-from tiltyard.envs.unity.demo_reader import read_demo
+from tiltyard.envs.unity.demos.reader import read_demo
 from tiltyard.playback.recording import write_episodes
 
 

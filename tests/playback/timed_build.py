@@ -9,7 +9,8 @@ import struct
 import numpy as np
 
 from tests.envs.unity.scripted import READY, agent, dial, floats, hello, step
-from tiltyard.envs.unity import frames, schema
+from tiltyard.envs.unity.protocol import channel_messages as frames
+from tiltyard.envs.unity.protocol import schema
 
 
 def play(port):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.acting.test_export import NETWORKS
 from tests.networks.shapes import make_actor
-from tests.networks.test_export import NETWORKS
-from tiltyard.networks.export import export
+from tiltyard.acting.export import export
 
 
 def pattern(model):

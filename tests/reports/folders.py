@@ -6,7 +6,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tiltyard.runs.naming import file_name
-from tiltyard.runs.statistics import REWARD
+from tiltyard.runs.reporting.statistics import REWARD
 
 
 def write_session(file, started, summaries, resumed_at=None):

@@ -10,7 +10,7 @@ from tiltyard.cli.main import main
 from tiltyard.config.loading import load_settings
 from tiltyard.runs.folder import RunFolder
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
-from tiltyard.training.analytics import Analytics
+from tiltyard.training.monitors.analytics import Analytics
 
 ODD_NAME = "eye\x1b[2J\n[red]"
 VISUAL = BehaviorSpec((SensorSpec(ODD_NAME, (3, 8, 8)),), ActionSpec(0, (2,)))

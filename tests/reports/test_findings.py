@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from tests.reports.folders import search_data, trial, write_run
-from tiltyard.reports import verdicts, wording
+from tiltyard.reports import headlines as verdicts
+from tiltyard.reports import wording
 from tiltyard.reports.curves import MOST_POINTS, band, final, smoothed
 from tiltyard.reports.effects import effect_charts, explained
 from tiltyard.reports.history import Series
 from tiltyard.reports.search import Search
-from tiltyard.reports.stages import Stages, advice, read_stages
+from tiltyard.reports.time_breakdown import Stages, advice, read_stages
 
 
 def series(values):

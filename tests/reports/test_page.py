@@ -14,7 +14,7 @@ import tiltyard
 from tests.reports.folders import trial, write_run, write_search
 from tests.training.synthetic import small
 from tiltyard.cli.main import main
-from tiltyard.runs.statistics import ELO, GROUP_REWARD
+from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD
 
 
 def words(page):

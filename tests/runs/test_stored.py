@@ -13,8 +13,8 @@ from tests.learners.harness import make_trainer
 from tests.networks.shapes import masks, observations
 from tests.training.experts import Aim, Aimer, aim
 from tests.training.synthetic import Synthetic, prepare, run, small
-from tiltyard.networks.frozen import FrozenPolicy
-from tiltyard.networks.policy import Policy
+from tiltyard.acting.frozen import FrozenPolicy
+from tiltyard.acting.policy import Policy
 from tiltyard.playback.recording import write_episodes
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 

@@ -6,16 +6,16 @@ import pytest
 import torch
 
 import tiltyard
+from tests.acting.test_packages import with_twins
 from tests.networks.shapes import ENTITIES, make_actor
-from tests.networks.test_packages import with_twins
 from tests.runs.mlagents import their_files as theirs
 from tests.runs.mlagents.their_files import WIDTH, layer, under
 from tests.training.synthetic import SPEC, Synthetic, in_unity, run
+from tiltyard.acting.export import export
+from tiltyard.acting.runtime import open_session
 from tiltyard.cli.main import main
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import ConfigError, GameError, RunError
-from tiltyard.networks.export import export
-from tiltyard.networks.runtime import open_session
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.mlagents.shapes import sensors_of
 from tiltyard.specs import BehaviorSpec, SensorSpec

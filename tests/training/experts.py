@@ -3,10 +3,10 @@
 import numpy as np
 
 from tests.networks.shapes import masks, observations
+from tiltyard.acting.policy import Decision
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.games.game import Game, GameEnvironment
-from tiltyard.envs.unity.demo_writer import DemoWriter
-from tiltyard.networks.policy import Decision
+from tiltyard.envs.unity.demos.writer import DemoWriter
 from tiltyard.playback.recording import write_episodes
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 

@@ -10,8 +10,8 @@ from tiltyard.envs.environment import Steps, Tick
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.loop import Loop
-from tiltyard.training.origins import Origins
-from tiltyard.training.settling import settled
+from tiltyard.training.start.filling_in import settled
+from tiltyard.training.start.starting_point import Origins
 
 SPEC = BehaviorSpec((SensorSpec("vector", (3,)),), ActionSpec(1, (2,)))
 

@@ -11,9 +11,9 @@ from gymnasium.wrappers import TransformObservation
 
 import tiltyard
 from tests.training.synthetic import small
+from tiltyard.acting.policy import Decision
 from tiltyard.config.loading import load_settings
 from tiltyard.envs.environment import Steps, Tick
-from tiltyard.networks.policy import Decision
 from tiltyard.playback.evaluation import play
 from tiltyard.runs.checkpoints import read_checkpoint
 

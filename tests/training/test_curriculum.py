@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from tests.training.synthetic import Synthetic, run, small
+from tiltyard.acting.agents import Episodes
 from tiltyard.config.loading import load_settings
 from tiltyard.envs.environment import Stat
 from tiltyard.errors import ConfigError
 from tiltyard.training.curriculum import Curriculum
-from tiltyard.training.roster import Episodes
 
 
 def lessons(*criteria):

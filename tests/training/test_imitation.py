@@ -8,13 +8,13 @@ import torch
 
 from tests.learners.harness import make_trainer
 from tests.training.experts import Aimer, Point, Pointer, aim, record_expert
+from tiltyard.acting.policy import Decision, Policy
 from tiltyard.config.loading import load_settings
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.local import open_local
 from tiltyard.errors import ConfigError
-from tiltyard.networks.policy import Decision, Policy
 from tiltyard.playback.evaluation import play
-from tiltyard.training.input_files import require_input_files
+from tiltyard.training.start.input_files import require_input_files
 
 NO_REWARD = {"extrinsic": {"strength": 0}}
 

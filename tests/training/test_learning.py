@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import tiltyard
+from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.config.loading import load_settings
 from tiltyard.envs.local import open_local
-from tiltyard.networks.frozen import FrozenPolicy
 from tiltyard.playback.evaluation import play
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"

@@ -6,12 +6,12 @@ import torch
 
 from tests.learners.harness import make_trainer, play
 from tests.training.synthetic import SPEC, Synthetic, plain, prepare, run, small
+from tiltyard.acting.nan_filter import Screen
 from tiltyard.envs.environment import Stat, Steps
 from tiltyard.errors import GameError, RunError
 from tiltyard.learners.ppo import PPO
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.training.rollback import is_finite
-from tiltyard.training.screening import Screen
 
 
 def spoil(row=2, column="observation", value=np.nan):

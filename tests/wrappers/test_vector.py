@@ -5,8 +5,8 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 from tiltyard import RawBytesChannel
-from tiltyard.config.parameters import Constant
-from tiltyard.envs.unity import frames
+from tiltyard.config.sections.parameters import Constant
+from tiltyard.envs.unity.protocol import channel_messages as frames
 from tiltyard.errors import TiltyardError
 from tiltyard.wrappers import UnityVectorEnv
 

@@ -9,7 +9,7 @@ from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 from tiltyard.version import __version__
 
-# Each is a module here, with `add_arguments` and `run`.
+# Each is a module with `add_arguments` and `run`.
 _COMMANDS = {
     "demo": "train a built-in game in under a minute",
     "train": "train a Unity game or another environment",
@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         if name in words[:2]:  # so that no command waits for another's imports
-            module = import_module(f"tiltyard.cli.{name.replace('-', '_')}")
+            home = "cli" if name == "player" else "cli.commands"  # it is a program of its own too
+            module = import_module(f"tiltyard.{home}.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(words)

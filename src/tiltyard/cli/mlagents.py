@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from tiltyard.cli import train
+from tiltyard.cli.commands import train
 from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 

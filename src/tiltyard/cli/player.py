@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 from tiltyard.cli.output import guarding_output
-from tiltyard.envs.unity.schema import EDITOR_PORT
+from tiltyard.envs.unity.protocol.schema import EDITOR_PORT
 from tiltyard.errors import ConfigError, TiltyardError
 
 DESCRIPTION = "Serve an environment to any ML-Agents trainer, as a Unity build would."
@@ -72,7 +72,7 @@ def _seconds(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     # Imported late, so that `--help` is instant.
     from tiltyard.envs.local import open_local
-    from tiltyard.envs.unity.player import serve
+    from tiltyard.envs.unity.player.serving import serve
 
     rest = argparse.ArgumentParser(prog="tiltyard player", description=DESCRIPTION)
     rest.add_argument("options", nargs="*", metavar="KEY=VALUE")

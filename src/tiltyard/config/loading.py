@@ -8,19 +8,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.files.limits import admit, admit_behaviors
+from tiltyard.config.files.reader import copy_data, read_file
+from tiltyard.config.files.source_lines import KeyPath, Places, did_you_mean
+from tiltyard.config.files.values import brief, is_null
 from tiltyard.config.flags import EVERY_BEHAVIOR, FLAGS, spelling
-from tiltyard.config.limits import admit, admit_behaviors
+from tiltyard.config.legacy.flags import modernize_flags
+from tiltyard.config.legacy.formats import modernize
 from tiltyard.config.merging import over_defaults
 from tiltyard.config.notices import notices
-from tiltyard.config.old_flags import modernize_flags
-from tiltyard.config.old_formats import modernize
-from tiltyard.config.places import KeyPath, Places, did_you_mean
-from tiltyard.config.reader import copy_data, read_file
-from tiltyard.config.report import Report
+from tiltyard.config.problems import Report
 from tiltyard.config.saved import drop_saved_force, file_to_resume, prepare_to_resume
-from tiltyard.config.settings import Settings
-from tiltyard.config.values import brief, is_null
+from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 
 logger = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tiltyard.config.loading import resolve_quietly
-from tiltyard.config.parameters import UNSEEDED
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.parameters import UNSEEDED
+from tiltyard.config.sections.settings import Settings
 
 _NAMED = ("behaviors", "environment_parameters")
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from tiltyard.config.behavior import BehaviorSettings
-from tiltyard.config.places import KeyPath, did_you_mean
+from tiltyard.config.files.source_lines import KeyPath, did_you_mean
+from tiltyard.config.files.values import is_null, is_on
 from tiltyard.config.ranges import Usual, outside
-from tiltyard.config.section import Section
-from tiltyard.config.settings import Settings
-from tiltyard.config.values import is_null, is_on
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.section import Section
+from tiltyard.config.sections.settings import Settings
 
 Notices = Iterator[tuple[KeyPath, str]]
 

@@ -5,8 +5,12 @@ from typing import Any
 
 from pydantic import create_model
 
-from tiltyard.config.hyperparameters import HYPERPARAMETERS, Hyperparameters, PluginHyperparameters
-from tiltyard.config.values import Real, Switch, Text, Whole
+from tiltyard.config.files.values import Real, Switch, Text, Whole
+from tiltyard.config.sections.hyperparameters import (
+    HYPERPARAMETERS,
+    Hyperparameters,
+    PluginHyperparameters,
+)
 from tiltyard.errors import ConfigError
 
 _KINDS: dict[type, Any] = {bool: Switch, int: Whole, float: Real, str: Text}

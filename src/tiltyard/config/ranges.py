@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from tiltyard.config.places import KeyPath
+from tiltyard.config.files.source_lines import KeyPath
 
 
 @dataclass(frozen=True)

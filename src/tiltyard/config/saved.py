@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.places import Places
-from tiltyard.config.settings import CheckpointSettings, Settings
-from tiltyard.config.values import is_null
+from tiltyard.config.files.source_lines import Places
+from tiltyard.config.files.values import is_null
+from tiltyard.config.sections.settings import CheckpointSettings, Settings
 
 logger = logging.getLogger(__name__)
 

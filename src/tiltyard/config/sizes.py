@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tiltyard.config.limits import MAX_COPIES, MAX_WEIGHTS, too_many_weights
-from tiltyard.config.network import NetworkSettings
-from tiltyard.config.places import KeyPath
-from tiltyard.config.settings import Settings
+from tiltyard.config.files.limits import MAX_COPIES, MAX_WEIGHTS, too_many_weights
+from tiltyard.config.files.source_lines import KeyPath
+from tiltyard.config.sections.network import NetworkSettings
+from tiltyard.config.sections.settings import Settings
 
 
 def oversized(settings: Settings) -> Iterator[tuple[KeyPath, str]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.config.parameters import Sampler
+from tiltyard.config.sections.parameters import Sampler
 from tiltyard.specs import BehaviorSpec
 
 # Agent and group ids are unique across players: the player's index sits above this many bits.

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from tiltyard.config.places import did_you_mean
+from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import ConfigError, GameError
 
 

@@ -5,7 +5,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.local import is_local, open_local
 from tiltyard.envs.unity.side_channels import SideChannel

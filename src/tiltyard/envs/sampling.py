@@ -7,7 +7,13 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.config.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
+from tiltyard.config.sections.parameters import (
+    Constant,
+    Gaussian,
+    MultiRangeUniform,
+    Sampler,
+    Uniform,
+)
 
 
 class ParameterDraws:

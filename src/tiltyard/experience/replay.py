@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tiltyard.config.behavior import SACHyperparameters
+from tiltyard.config.sections.behavior import SACHyperparameters
 from tiltyard.errors import RunError
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import Index, Placement

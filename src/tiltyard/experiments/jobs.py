@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from tiltyard.config.experiments import ExperimentSettings
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.experiments import ExperimentSettings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.runs.folder import RunFolder
 
 

@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 
 import psutil
 
-from tiltyard.config.experiments import ExperimentSettings
+from tiltyard.config.sections.experiments import ExperimentSettings
 from tiltyard.experiments.jobs import Event, Job, Logged, Outcome, Progress
 from tiltyard.experiments.worker import SAVE_SECONDS
 

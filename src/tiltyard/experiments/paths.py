@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tiltyard.config.behavior import BehaviorSettings
-from tiltyard.config.places import KeyPath, did_you_mean
-from tiltyard.config.section import Section
-from tiltyard.config.settings import Settings
+from tiltyard.config.files.source_lines import KeyPath, did_you_mean
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.section import Section
+from tiltyard.config.sections.settings import Settings
 
 _SECTIONS = ("env_settings", "engine_settings", "torch_settings", "environment_parameters")
 _BLOCKS = ("behaviors", "default_settings")

@@ -10,16 +10,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tiltyard.config.experiments import ExperimentSettings, SearchSettings
-from tiltyard.config.settings import CheckpointSettings, Settings
+from tiltyard.config.sections.experiments import ExperimentSettings, SearchSettings
+from tiltyard.config.sections.settings import CheckpointSettings, Settings
 from tiltyard.experiments.scores import scored_behaviors
 from tiltyard.experiments.space import Axis, Space
 from tiltyard.experiments.study import Study, Trial
 from tiltyard.experiments.wording import aligned, as_text, figure, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
-from tiltyard.runs.estimates import bootstrap_interval
 from tiltyard.runs.folder import SEARCH_FILE
+from tiltyard.runs.reporting.estimates import bootstrap_interval
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """Whose scores count in an experiment, and which way is better."""
 
-from tiltyard.config.behavior import BehaviorSettings
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 
 

@@ -9,11 +9,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.grimagents import read_search
+from tiltyard.config.legacy.grimagents import read_search
 from tiltyard.config.loading import Config, Draft
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.board import open_board
+from tiltyard.experiments.display import open_board
 from tiltyard.experiments.ranking import SearchResult, conclude
 from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.space import Point, Space
@@ -22,9 +22,9 @@ from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.trials import Round, Trials
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
 from tiltyard.runs.naming import unused
-from tiltyard.training.input_files import require_input_files
 from tiltyard.training.interrupts import Interrupts
-from tiltyard.training.settling import draw_seed, run_folder, timestamp
+from tiltyard.training.start.filling_in import draw_seed, run_folder, timestamp
+from tiltyard.training.start.input_files import require_input_files
 
 logger = logging.getLogger(__name__)
 

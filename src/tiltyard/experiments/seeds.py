@@ -8,21 +8,21 @@ from statistics import fmean
 from typing import Any
 
 from tiltyard.config.loading import Config, load_settings
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.board import open_board
+from tiltyard.experiments.display import open_board
 from tiltyard.experiments.jobs import Job, Outcome, Progress, seed_stride
 from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.wording import aligned, figure, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
-from tiltyard.runs.estimates import bootstrap_interval, interquartile_mean
-from tiltyard.training.input_files import require_input_files
+from tiltyard.runs.reporting.estimates import bootstrap_interval, interquartile_mean
 from tiltyard.training.interrupts import Interrupts
-from tiltyard.training.origins import Origins
-from tiltyard.training.settling import draw_seed, earlier_seed, run_folder, with_timestamp
+from tiltyard.training.start.filling_in import draw_seed, earlier_seed, run_folder, with_timestamp
+from tiltyard.training.start.input_files import require_input_files
+from tiltyard.training.start.starting_point import Origins
 
 logger = logging.getLogger(__name__)
 

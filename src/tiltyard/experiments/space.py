@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tiltyard.config.experiments import Dimension
+from tiltyard.config.files.source_lines import KeyPath
+from tiltyard.config.files.values import read_number
 from tiltyard.config.loading import Draft
-from tiltyard.config.places import KeyPath
-from tiltyard.config.settings import Settings
-from tiltyard.config.values import read_number
+from tiltyard.config.sections.experiments import Dimension
+from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 from tiltyard.experiments.paths import BadPath, behavior_blocks, look_up, split_block, targets
 

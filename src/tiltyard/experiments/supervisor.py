@@ -7,9 +7,9 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
-from tiltyard.experiments.board import Board
+from tiltyard.experiments.display import Board
 from tiltyard.experiments.jobs import Executor, Job, Logged, Outcome, Progress
 from tiltyard.experiments.local import LocalExecutor
 from tiltyard.experiments.worker import SAVE_SECONDS

@@ -13,7 +13,7 @@ from tiltyard.experiments.space import Space
 from tiltyard.experiments.study import RunRecord, State, Study, Trial
 from tiltyard.experiments.wording import figure, listed
 from tiltyard.training.results import MILESTONES
-from tiltyard.training.settling import run_folder, timestamp
+from tiltyard.training.start.filling_in import run_folder, timestamp
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.experience.columns import CPU, move
 from tiltyard.experience.demonstrations import Demonstrations
 from tiltyard.learners import schedules

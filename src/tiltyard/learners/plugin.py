@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.experience.batches import Rollout
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.learner import Outcome, Stateful
-from tiltyard.learners.rewards import Rewards, Transitions
+from tiltyard.learners.rewards.signals import Rewards, Transitions
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import ValueNetwork
 from tiltyard.networks.distribution import ActionDistribution

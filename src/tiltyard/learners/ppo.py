@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tiltyard.config.behavior import BehaviorSettings, OnPolicyHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings, OnPolicyHyperparameters
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import move
 from tiltyard.learners import schedules
@@ -22,8 +22,8 @@ from tiltyard.learners.critics import (
     SeparateCritic,
     weighted,
 )
-from tiltyard.learners.dense import is_plain
-from tiltyard.learners.dense_ppo import DensePPO
+from tiltyard.learners.fast.dense import is_plain
+from tiltyard.learners.fast.ppo import DensePPO
 from tiltyard.learners.learner import Metrics, Outcome, Stateful
 from tiltyard.learners.losses import (
     clipped_policy_loss,
@@ -32,7 +32,7 @@ from tiltyard.learners.losses import (
     standardized,
 )
 from tiltyard.learners.minibatches import Minibatch, shuffled
-from tiltyard.learners.rewards import Rewards, Transitions
+from tiltyard.learners.rewards.signals import Rewards, Transitions
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import move
 from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.dense import is_plain
-from tiltyard.learners.dense_sac import DenseSAC
+from tiltyard.learners.fast.dense import is_plain
+from tiltyard.learners.fast.sac import DenseSAC
 from tiltyard.learners.learner import Metrics, Outcome, Stateful
 from tiltyard.learners.losses import masked_mean, value_loss
-from tiltyard.learners.rewards import Rewards, Transitions
+from tiltyard.learners.rewards.signals import Rewards, Transitions
 from tiltyard.learners.sac_losses import (
     Losses,
     chosen_value,

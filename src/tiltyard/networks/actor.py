@@ -7,12 +7,12 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.behavior import NetworkSettings
+from tiltyard.config.sections.behavior import NetworkSettings
 from tiltyard.networks.body import Body
 from tiltyard.networks.distribution import FORBIDDEN, ActionDistribution
-from tiltyard.networks.graph import Graph, Value
 from tiltyard.networks.layers import dense
 from tiltyard.networks.normalizer import Normalizers
+from tiltyard.networks.ops.onnx_ops import Graph, Value
 from tiltyard.specs import BehaviorSpec
 
 # An unsquashed sample reaches the game as clip(sample, ±3) / 3.

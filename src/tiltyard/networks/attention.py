@@ -7,8 +7,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from tiltyard.networks.graph import Graph, Value
 from tiltyard.networks.layers import dense, layer_norm, stack
+from tiltyard.networks.ops.onnx_ops import Graph, Value
 from tiltyard.specs import SensorSpec
 
 HEADS = 4

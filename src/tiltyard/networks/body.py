@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.behavior import NetworkSettings
+from tiltyard.config.sections.behavior import NetworkSettings
 from tiltyard.networks.attention import ENTITY_WIDTH, EntityEncoder
-from tiltyard.networks.graph import Graph, Value
 from tiltyard.networks.hypernetwork import HyperLayer
 from tiltyard.networks.layers import stack
 from tiltyard.networks.memory import Memory
+from tiltyard.networks.ops.onnx_ops import Graph, Value
 from tiltyard.networks.vision import ImageEncoder
 from tiltyard.specs import SensorSpec
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.behavior import NetworkSettings
+from tiltyard.config.sections.behavior import NetworkSettings
 from tiltyard.errors import ConfigError
 from tiltyard.networks.attention import HEADS, SetAttention, small_gain
 from tiltyard.networks.body import Body, Senses

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from tiltyard.networks.graph import Graph, Value
 from tiltyard.networks.layers import ACTIVATIONS, layer_norm, linear, stack
+from tiltyard.networks.ops.onnx_ops import Graph, Value
 
 
 class HyperLayer(nn.Module):

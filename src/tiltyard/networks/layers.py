@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from torch import nn
 
-from tiltyard.config.limits import MAX_WEIGHTS, too_many_weights
+from tiltyard.config.files.limits import MAX_WEIGHTS, too_many_weights
 from tiltyard.errors import ConfigError
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from tiltyard.networks.graph import Graph, Value
+from tiltyard.networks.ops.onnx_ops import Graph, Value
 
 _FORGET_GATE = 1  # torch orders the gates input, forget, cell, output
 _ONNX_GATE_ORDER = (0, 3, 1, 2)  # input, output, forget, cell

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tiltyard.networks.graph import Graph, Value
+from tiltyard.networks.ops.onnx_ops import Graph, Value
 from tiltyard.specs import SensorSpec
 
 LIMIT = 5.0  # standard deviations

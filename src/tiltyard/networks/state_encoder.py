@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from tiltyard.config.behavior import NetworkSettings
+from tiltyard.config.sections.behavior import NetworkSettings
 from tiltyard.networks.body import Body, join
 from tiltyard.networks.normalizer import Normalizers
 from tiltyard.specs import SensorSpec

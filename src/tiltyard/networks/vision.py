@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from tiltyard.errors import ConfigError
-from tiltyard.networks.graph import Graph, Value
 from tiltyard.networks.layers import dense
+from tiltyard.networks.ops.onnx_ops import Graph, Value
 from tiltyard.specs import SensorSpec
 
 # (filters, kernel, stride) for each convolution.

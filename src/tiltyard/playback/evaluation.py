@@ -21,10 +21,10 @@ from tiltyard.errors import ConfigError
 from tiltyard.playback.playing import PolicyFor, require_episodes
 from tiltyard.playback.samples import Sample, Samples
 from tiltyard.playback.scores import Evaluation, Score
-from tiltyard.playback.stage import Stage
+from tiltyard.playback.setup import Stage
 from tiltyard.playback.uncertainty import Clusters, chance_of_difference, mean_interval
 from tiltyard.playback.video import Video
-from tiltyard.training.progress import live_display
+from tiltyard.training.monitors.progress import live_display
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from tiltyard.config.places import did_you_mean
+from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
 from tiltyard.runs.status import Status

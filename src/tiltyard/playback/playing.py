@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from numbers import Integral
 
+from tiltyard.acting.performer import AnyPolicy, Performer
 from tiltyard.envs.environment import Actions, Environment, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
-from tiltyard.training.performer import AnyPolicy, Performer
 
 PolicyFor = Callable[[str, BehaviorSpec], AnyPolicy]
 

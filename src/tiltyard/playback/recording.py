@@ -9,10 +9,10 @@ from typing import IO, Any
 
 from tiltyard.envs.environment import PLAYER_SHIFT, Environment, GameClosed
 from tiltyard.envs.opening import GymSource
-from tiltyard.envs.unity.demo_writer import DemoWriter
+from tiltyard.envs.unity.demos.writer import DemoWriter
 from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.playback.playing import PolicyFor, perform, require_episodes
-from tiltyard.playback.stage import Stage
+from tiltyard.playback.setup import Stage
 from tiltyard.runs.files import replacing
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.errors import RunError
-from tiltyard.runs.analytics import (
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.reporting.analytics import (
     BehaviorInitialized,
     EnvironmentInitialized,
     Event,
@@ -17,7 +18,6 @@ from tiltyard.runs.analytics import (
     RewardSignal,
     read_events,
 )
-from tiltyard.runs.folder import RunFolder
 
 logger = logging.getLogger(__name__)
 

@@ -6,15 +6,16 @@ from statistics import fmean
 
 import numpy as np
 
-from tiltyard.config.places import KeyPath
-from tiltyard.reports import tags, verdicts
+from tiltyard.config.files.source_lines import KeyPath
+from tiltyard.reports import headlines as verdicts
+from tiltyard.reports import tags
 from tiltyard.reports.charts import COLOURS, Chart, curves
 from tiltyard.reports.curves import final
 from tiltyard.reports.groups import Group
 from tiltyard.reports.history import Series
 from tiltyard.reports.wording import counted, setting
-from tiltyard.runs.estimates import bootstrap_interval
-from tiltyard.runs.statistics import ELO, GROUP_REWARD
+from tiltyard.runs.reporting.estimates import bootstrap_interval
+from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD
 
 _MOST_CHARTS = 36  # of one topic: a game may report hundreds of statistics
 _MOST_MARKS = 20

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
-from tiltyard.config.places import did_you_mean
+from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import RunError
 from tiltyard.reports.history import EVENT_FILES
 from tiltyard.reports.wording import natural_order

@@ -7,11 +7,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.places import KeyPath
-from tiltyard.config.reader import read_file
+from tiltyard.config.files.reader import read_file
+from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.reports.history import EVENT_FILES, History, Series, read_history
-from tiltyard.reports.stages import Stages, read_stages
+from tiltyard.reports.time_breakdown import Stages, read_stages
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.naming import file_name
 

@@ -15,7 +15,7 @@ from tiltyard.reports.effects import effect_charts
 from tiltyard.reports.finding import find, is_search
 from tiltyard.reports.groups import Group, Run, read_groups
 from tiltyard.reports.search import Search
-from tiltyard.reports.stages import Stages, advice
+from tiltyard.reports.time_breakdown import Stages, advice
 from tiltyard.reports.wording import compact, counted, duration, ending, number, setting, visible
 from tiltyard.runs import files
 from tiltyard.version import __version__

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tiltyard.runs.statistics import ELO, EPISODE_LENGTH, GROUP_REWARD, REWARD
+from tiltyard.runs.reporting.statistics import ELO, EPISODE_LENGTH, GROUP_REWARD, REWARD
 
 LESSON = "Environment/Lesson Number/"
 

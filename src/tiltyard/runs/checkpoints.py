@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
 from tiltyard.runs.mlagents.checkpoint import POLICY, MLAgentsCheckpoint
 from tiltyard.specs import BehaviorSpec

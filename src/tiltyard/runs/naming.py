@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
-from tiltyard.config.limits import MAX_NAME, name_length
+from tiltyard.config.files.limits import MAX_NAME, name_length
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
 _RESERVED = re.compile(r"run_logs|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
 from tiltyard.learners.learner import Stateful
 from tiltyard.runs.checkpoints import Checkpoint

@@ -9,20 +9,20 @@ from typing import Any
 
 import torch
 
+from tiltyard.acting import export as onnx_export
+from tiltyard.acting.entity_order import scrambles
+from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.loading import load_settings
-from tiltyard.config.places import did_you_mean
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import GameClosed
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.errors import ConfigError, GameError, RunError
-from tiltyard.networks import export as onnx_export
 from tiltyard.networks.actor import Actor
-from tiltyard.networks.entity_order import scrambles
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
-from tiltyard.runs.mlagents.adoption import adopt
+from tiltyard.runs.mlagents.conversion import adopt
 from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, settings_of
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.restoring import restore

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tiltyard.envs.unity.demo_reader import read_demo
+from tiltyard.envs.unity.demos.reader import read_demo
 from tiltyard.errors import RunError
 from tiltyard.specs import SensorSpec
 
@@ -50,8 +50,8 @@ def _demonstration(path: Path) -> dict[str, Any]:
 def _model(path: Path) -> dict[str, Any]:
     # Imported late, here and below, since a demonstration needs neither onnx nor torch.
 
-    from tiltyard.networks import unity_rules as rules
-    from tiltyard.networks.frozen import read_model
+    from tiltyard.acting import unity_rules as rules
+    from tiltyard.acting.frozen import read_model
 
     model = read_model(path)
     if not model.graph.output:

@@ -4,10 +4,10 @@ import os
 from os import PathLike
 from pathlib import Path
 
+from tiltyard.config.files.text import is_folder
+from tiltyard.config.files.writer import yaml_text
 from tiltyard.config.loading import load_settings
 from tiltyard.config.minimal import minimal_config
-from tiltyard.config.text import is_folder
-from tiltyard.config.writer import yaml_text
 from tiltyard.errors import ConfigError
 from tiltyard.runs import files
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tiltyard.config.behavior import (
+from tiltyard.config.plugins import trainer_plugin
+from tiltyard.config.sections.behavior import (
     BehaviorSettings,
     CuriositySettings,
     GAILSettings,
@@ -19,8 +20,9 @@ from tiltyard.config.behavior import (
     RNDSettings,
     SACHyperparameters,
 )
-from tiltyard.config.plugins import trainer_plugin
 from tiltyard.console import in_units
+from tiltyard.devices.choice import threads_for
+from tiltyard.devices.memory_budget import Room
 from tiltyard.envs.unity.sensors import ImageLayout
 from tiltyard.experience.buffer import Buffer
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
@@ -29,21 +31,19 @@ from tiltyard.experience.rollouts import Rollouts
 from tiltyard.experience.store import Layout
 from tiltyard.learners.cloning import Cloning
 from tiltyard.learners.critics import Critic, GroupCritic, SeparateCritic, SharedCritic
-from tiltyard.learners.curiosity import Curiosity
-from tiltyard.learners.dense import is_plain
-from tiltyard.learners.gail import GAIL
+from tiltyard.learners.fast.dense import is_plain
 from tiltyard.learners.learner import Learner, Stateful
 from tiltyard.learners.plugin import PluginLearner
 from tiltyard.learners.ppo import PPO
-from tiltyard.learners.rewards import Extrinsic, Rewards, RewardSignal
-from tiltyard.learners.rnd import RND
+from tiltyard.learners.rewards.curiosity import Curiosity
+from tiltyard.learners.rewards.gail import GAIL
+from tiltyard.learners.rewards.rnd import RND
+from tiltyard.learners.rewards.signals import Extrinsic, Rewards, RewardSignal
 from tiltyard.learners.sac import SAC
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import GroupNetwork, ValueNetwork
 from tiltyard.networks.distribution import packed_size
 from tiltyard.specs import BehaviorSpec
-from tiltyard.training.devices import threads_for
-from tiltyard.training.room import Room
 
 logger = logging.getLogger(__name__)
 

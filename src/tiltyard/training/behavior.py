@@ -4,13 +4,13 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tiltyard.acting.nan_filter import Screen
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.training.curriculum import Curriculum
-from tiltyard.training.judge import Judge, Verdict
 from tiltyard.training.league import table
+from tiltyard.training.monitors.scores import Judge, Verdict
 from tiltyard.training.results import BehaviorResult
-from tiltyard.training.screening import Screen
 from tiltyard.training.self_play import SelfPlay
 from tiltyard.training.trainer import Trainer
 

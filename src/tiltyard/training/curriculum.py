@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tiltyard.config.parameters import CompletionCriteria, Lesson, Parameter, Sampler
-from tiltyard.config.places import did_you_mean
+from tiltyard.acting.agents import Episodes
+from tiltyard.config.files.source_lines import did_you_mean
+from tiltyard.config.sections.parameters import CompletionCriteria, Lesson, Parameter, Sampler
 from tiltyard.envs.environment import Stat
-from tiltyard.training.roster import Episodes
 
 logger = logging.getLogger(__name__)
 

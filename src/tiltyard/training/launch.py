@@ -8,17 +8,17 @@ from os import PathLike
 from typing import Any
 
 from tiltyard.config.loading import Config, load_settings
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
-from tiltyard.training.input_files import require_input_files
 from tiltyard.training.interrupts import Interrupts
-from tiltyard.training.origins import Origins
-from tiltyard.training.progress import live_progress
+from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, RunResult
-from tiltyard.training.settling import settled
+from tiltyard.training.start.filling_in import settled
+from tiltyard.training.start.input_files import require_input_files
+from tiltyard.training.start.starting_point import Origins
 
 logger = logging.getLogger(__name__)
 

@@ -4,21 +4,21 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 
-from tiltyard.config.parameters import seeded
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.parameters import seeded
+from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, GameClosed, Tick
 from tiltyard.envs.unity.analytics import UnityGame
-from tiltyard.training.analytics import Analytics
 from tiltyard.training.behavior import Behavior
-from tiltyard.training.behaviors import Behaviors
-from tiltyard.training.claim import FolderClaim
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.league import League
-from tiltyard.training.origins import Origins
-from tiltyard.training.recorder import Recorder
+from tiltyard.training.monitors.analytics import Analytics
+from tiltyard.training.monitors.saver import Saver
+from tiltyard.training.monitors.summaries import Recorder
 from tiltyard.training.results import MILESTONES, BehaviorResult, RunResult
-from tiltyard.training.saver import Saver
+from tiltyard.training.setup import Behaviors
+from tiltyard.training.start.claim import FolderClaim
+from tiltyard.training.start.starting_point import Origins
 
 logger = logging.getLogger(__name__)
 

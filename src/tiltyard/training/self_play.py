@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiltyard.config.behavior import SelfPlaySettings
+from tiltyard.acting.agents import Episodes, Who
+from tiltyard.acting.frozen import FrozenPolicy
+from tiltyard.acting.performer import AnyPolicy, Performer
+from tiltyard.acting.policy import Policy
+from tiltyard.config.sections.behavior import SelfPlaySettings
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.networks.actor import Actor
-from tiltyard.networks.frozen import FrozenPolicy
-from tiltyard.networks.policy import Policy
-from tiltyard.runs.statistics import ELO
+from tiltyard.runs.reporting.statistics import ELO
 from tiltyard.training.league import League, Rated
-from tiltyard.training.performer import AnyPolicy, Performer
-from tiltyard.training.roster import Episodes, Who
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)

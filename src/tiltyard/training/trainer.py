@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.acting.agents import Episodes, Roster, Who
+from tiltyard.acting.performer import decide
+from tiltyard.acting.policy import Decision, Policy
+from tiltyard.acting.runtime import Floats
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.experience.columns import Index
 from tiltyard.experience.replay import Replay
 from tiltyard.experience.store import Answer
 from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.networks.actor import Actor
-from tiltyard.networks.policy import Decision, Policy
-from tiltyard.networks.runtime import Floats
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.assembly import Learning, build_actor
-from tiltyard.training.performer import decide
-from tiltyard.training.roster import Episodes, Roster, Who
-from tiltyard.training.scoreboard import Scoreboard
+from tiltyard.training.monitors.episode_stats import Scoreboard
 from tiltyard.training.updater import DeferringUpdater, ThreadedUpdater, Updater
 
 LearningBuilder = Callable[[Actor, np.random.Generator], Learning]

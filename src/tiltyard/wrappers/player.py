@@ -10,11 +10,11 @@ from typing import Any, TypeAlias, TypedDict
 
 from pydantic import ValidationError
 
-from tiltyard.config.parameters import Sampler, read_sampler
-from tiltyard.config.settings import EngineSettings, EnvSettings
+from tiltyard.config.sections.parameters import Sampler, read_sampler
+from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions, GameClosed, Steps
 from tiltyard.envs.unity.environment import UnityEnvironment
-from tiltyard.envs.unity.schema import EDITOR_PORT
+from tiltyard.envs.unity.protocol.schema import EDITOR_PORT
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError, GameError
 from tiltyard.specs import BehaviorSpec

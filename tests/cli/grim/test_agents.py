@@ -9,9 +9,9 @@ import pytest
 
 from tiltyard.cli.grim import agents, search, wrapper
 from tiltyard.cli.grim.arguments import quoted
-from tiltyard.config.grimagents import read_options
+from tiltyard.config.files.reader import read_file
+from tiltyard.config.legacy.grimagents import read_options
 from tiltyard.config.loading import load_settings
-from tiltyard.config.reader import read_file
 
 GAME = {"--env": "game:ball", "--seed": 1}
 

@@ -10,9 +10,9 @@ import pytest
 from tests.training.synthetic import small
 from tiltyard.cli.grim import search, searches
 from tiltyard.cli.main import main as tiltyard
-from tiltyard.config.grimagents import read_search
+from tiltyard.config.files.reader import read_file
+from tiltyard.config.legacy.grimagents import read_search
 from tiltyard.config.loading import load_settings
-from tiltyard.config.reader import read_file
 from tiltyard.experiments import search as searching
 from tiltyard.experiments.jobs import Outcome
 from tiltyard.experiments.space import Space

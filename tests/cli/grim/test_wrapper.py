@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tiltyard.cli.grim import wrapper
-from tiltyard.cli.grim.watch import Watch, spelt_out
+from tiltyard.cli.grim.extra_output import Watch, spelt_out
 from tiltyard.config.loading import load_settings
 from tiltyard.training.results import BehaviorResult
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.envs.playing import continuous, first_returns, play
-from tiltyard.config.parameters import Constant, Uniform
+from tiltyard.config.sections.parameters import Constant, Uniform
 from tiltyard.envs.games import ball
 from tiltyard.envs.local import open_local
 from tiltyard.errors import ConfigError

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.envs.playing import discrete, first_returns, play
-from tiltyard.config.parameters import Constant
+from tiltyard.config.sections.parameters import Constant
 from tiltyard.envs.local import open_local
 from tiltyard.errors import ConfigError
 

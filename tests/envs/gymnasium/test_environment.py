@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from tests.envs.playing import continuous, discrete, first_returns, play
-from tiltyard.config.parameters import Uniform
+from tiltyard.config.sections.parameters import Uniform
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.gymnasium import GymnasiumEnvironment
 from tiltyard.envs.local import open_local

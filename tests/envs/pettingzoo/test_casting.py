@@ -1,7 +1,7 @@
 import pytest
 from gymnasium.spaces import Discrete
 
-from tiltyard.envs.pettingzoo.casting import cast
+from tiltyard.envs.pettingzoo.roles import cast
 from tiltyard.errors import ConfigError
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.envs.playing import discrete, play
-from tiltyard.config.parameters import Uniform
+from tiltyard.config.sections.parameters import Uniform
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.local import is_local, open_local
 from tiltyard.errors import TiltyardError

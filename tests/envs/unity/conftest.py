@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.envs.unity.scripted import ScriptedPlayer
-from tiltyard.config.settings import EngineSettings, EnvSettings
+from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.unity.environment import UnityEnvironment
 
 

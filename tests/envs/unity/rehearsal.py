@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tests.envs.unity.scripted import GOODBYE
-from tiltyard.config.settings import EngineSettings, EnvSettings
+from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.unity.environment import UnityEnvironment
 

@@ -5,7 +5,7 @@ import threading
 import grpc
 import numpy as np
 
-from tiltyard.envs.unity import schema
+from tiltyard.envs.unity.protocol import schema
 
 OK = {"status": 200}
 READY = schema.UnityMessage(header=OK).SerializeToString()

@@ -15,7 +15,7 @@ from pathlib import Path
 import grpc
 
 from tests.envs.unity.scripted import GOODBYE, READY, agent, dial, floats, hello, step
-from tiltyard.envs.unity import schema
+from tiltyard.envs.unity.protocol import schema
 
 
 def main():

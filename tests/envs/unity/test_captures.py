@@ -8,7 +8,8 @@ import pytest
 
 from tests.envs.unity.scripted import actions_in
 from tiltyard.envs.environment import Actions, Aggregation
-from tiltyard.envs.unity import frames, schema
+from tiltyard.envs.unity.protocol import channel_messages as frames
+from tiltyard.envs.unity.protocol import schema
 from tiltyard.specs import ActionSpec, SensorSpec
 
 EXCHANGES = {"reach": 48, "masks": 80, "teams": 40, "visual": 40, "late": 230, "oddgrid": 3}

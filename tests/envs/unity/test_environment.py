@@ -13,10 +13,12 @@ import pytest
 
 from tests.envs.unity.scripted import GOODBYE, READY, actions_in, agent, dial, floats, hello, step
 from tests.training import synthetic
-from tiltyard.config.parameters import Constant, Gaussian, MultiRangeUniform, Uniform
+from tiltyard.config.sections.parameters import Constant, Gaussian, MultiRangeUniform, Uniform
 from tiltyard.envs.environment import Actions, GameClosed
-from tiltyard.envs.unity import frames, schema, server
 from tiltyard.envs.unity.analytics import UnityGame
+from tiltyard.envs.unity.connection import server
+from tiltyard.envs.unity.protocol import channel_messages as frames
+from tiltyard.envs.unity.protocol import schema
 from tiltyard.envs.unity.side_channels import FloatPropertiesChannel, RawBytesChannel
 from tiltyard.errors import GameError
 from tiltyard.specs import ActionSpec

@@ -87,7 +87,7 @@ def _start_tensorboard(args: Namespace) -> int:
 
 def _train(args: Namespace) -> int:
     from tiltyard.cli.grim.records import remember
-    from tiltyard.config.grimagents import read_options
+    from tiltyard.config.legacy.grimagents import read_options
 
     options = read_options(Path(args.config), args.flags, args.trainer_config)
     args.debug = options.flags.get("debug")

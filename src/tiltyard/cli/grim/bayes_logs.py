@@ -6,7 +6,7 @@ import math
 import time
 from pathlib import Path
 
-from tiltyard.config.grimagents_search import todays_path
+from tiltyard.config.legacy.grimagents_search import todays_path
 from tiltyard.errors import RunError
 from tiltyard.experiments.space import Point
 from tiltyard.experiments.study import Study

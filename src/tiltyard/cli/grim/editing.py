@@ -12,7 +12,7 @@ from pathlib import Path
 from textwrap import indent
 
 from tiltyard.cli.grim import templates
-from tiltyard.config.reader import read_file
+from tiltyard.config.files.reader import read_file
 from tiltyard.errors import ConfigError
 from tiltyard.runs import files
 

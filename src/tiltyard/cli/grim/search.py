@@ -65,7 +65,7 @@ def _edit(args: Namespace) -> int:
 def _search(args: Namespace) -> int:
     from tiltyard.cli.grim.records import keeping_log
     from tiltyard.cli.grim.searches import Searches
-    from tiltyard.config.grimagents import read_options
+    from tiltyard.config.legacy.grimagents import read_options
     from tiltyard.console import console
 
     options = read_options(Path(args.config), args.flags)

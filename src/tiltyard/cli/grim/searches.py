@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.cli.grim.bayes_logs import load_results, save_results
-from tiltyard.config.grimagents import Options
-from tiltyard.config.settings import Settings
-from tiltyard.config.writer import yaml_text
+from tiltyard.config.files.writer import yaml_text
+from tiltyard.config.legacy.grimagents import Options
+from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 from tiltyard.experiments.ranking import runnable
 from tiltyard.experiments.scores import is_minimized

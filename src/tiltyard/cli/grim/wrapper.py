@@ -12,8 +12,8 @@ from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 
 if TYPE_CHECKING:
-    from tiltyard.config.grimagents import Options
-    from tiltyard.config.settings import Settings
+    from tiltyard.config.legacy.grimagents import Options
+    from tiltyard.config.sections.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def train(options: "Options") -> int:
     from tiltyard.cli.grim.records import keeping_log
     from tiltyard.console import console
-    from tiltyard.training.settling import with_timestamp
+    from tiltyard.training.start.filling_in import with_timestamp
 
     flags = dict(options.flags)
     with console(bool(flags.get("debug"))), keeping_log(flags.pop("log_filename", None)):
@@ -44,14 +44,14 @@ def train(options: "Options") -> int:
 
 
 def _run(args: Namespace) -> int:
-    from tiltyard.config.grimagents import Options
+    from tiltyard.config.legacy.grimagents import Options
 
     return train(Options(args.config, typed_flags(args)))
 
 
 def _train_watched(settings: "Settings") -> int:
-    from tiltyard.cli import train as train_command
-    from tiltyard.cli.grim.watch import Watch
+    from tiltyard.cli.commands import train as train_command
+    from tiltyard.cli.grim.extra_output import Watch
     from tiltyard.training.launch import train_one
 
     watch, status, is_finished = Watch(settings), 1, True

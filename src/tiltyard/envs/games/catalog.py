@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tiltyard.config.places import did_you_mean
+from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.envs.games.ball import Ball
 from tiltyard.envs.games.corridor import Corridor
 from tiltyard.envs.games.duel import Duel

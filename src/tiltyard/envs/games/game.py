@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.config.parameters import Sampler
+from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps, Tick, merge
 from tiltyard.envs.rendering import Footage, Frame
 from tiltyard.envs.sampling import ParameterDraws

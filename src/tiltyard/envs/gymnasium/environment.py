@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from tiltyard.config.parameters import Sampler
+from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.envs.gymnasium.copies import CopiesStepper, Factory
 from tiltyard.envs.gymnasium.stepper import Stepper

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from tiltyard.config.places import did_you_mean
+from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
 from tiltyard.envs.importing import import_named
 from tiltyard.errors import ConfigError, GameError

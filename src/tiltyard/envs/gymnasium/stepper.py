@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.config.parameters import Sampler
+from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.gymnasium.observations import Observations
 from tiltyard.envs.rendering import Footage

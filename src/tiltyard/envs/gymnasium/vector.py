@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from tiltyard.config.parameters import Sampler
+from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.gymnasium.actions import ActionCodec
 from tiltyard.envs.gymnasium.observations import ObservationCodec

@@ -6,11 +6,11 @@ from typing import Any
 
 from pettingzoo import AECEnv, ParallelEnv
 
-from tiltyard.config.parameters import Sampler
+from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Tick
-from tiltyard.envs.pettingzoo.behavior import Behavior, Row, Seat
-from tiltyard.envs.pettingzoo.casting import Role, Spaces, cast
+from tiltyard.envs.pettingzoo.codec import Behavior, Row, Seat
 from tiltyard.envs.pettingzoo.matches import Match, ParallelMatch, Report, TurnBasedMatch
+from tiltyard.envs.pettingzoo.roles import Role, Spaces, cast
 from tiltyard.envs.rendering import Footage, render_rgb
 from tiltyard.envs.sampling import ParameterDraws
 from tiltyard.errors import GameError

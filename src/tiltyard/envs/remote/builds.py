@@ -2,7 +2,7 @@
 
 from pathlib import Path, PureWindowsPath
 
-from tiltyard.envs.unity.process import find_executable
+from tiltyard.envs.unity.connection.process import find_executable
 from tiltyard.errors import GameError
 
 

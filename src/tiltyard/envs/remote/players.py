@@ -9,11 +9,11 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from tiltyard.cluster import Actor, Cluster, Lost
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.remote.builds import on_any_node
 from tiltyard.envs.remote.relay import Log, News, Relay
+from tiltyard.envs.unity.connection.connection import Ending, Launch
 from tiltyard.envs.unity.environment import UnityEnvironment
-from tiltyard.envs.unity.link import Ending, Launch
 from tiltyard.envs.unity.side_channels import SideChannel
 
 _CLOSE_SECONDS = 5.0  # for a relay to stop its player and send the rest of its log

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tiltyard.cluster import PIECE_BYTES
 from tiltyard.envs.remote.builds import require_build
-from tiltyard.envs.unity.link import Ending, Launch, LocalLink
+from tiltyard.envs.unity.connection.connection import Ending, Launch, LocalLink
 from tiltyard.scratch import Scratch
 
 _POLL_SECONDS = 0.1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.unity import limits, schema
-from tiltyard.envs.unity.wire import ProtocolError, field, varint
+from tiltyard.envs.unity.protocol import limits, schema
+from tiltyard.envs.unity.protocol.wire import ProtocolError, field, varint
 from tiltyard.specs import ActionSpec
 
 

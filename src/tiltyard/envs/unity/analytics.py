@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from tiltyard.envs.unity import schema
+from tiltyard.envs.unity.protocol import schema
 
 _MESSAGES = schema.build_messages(
     {

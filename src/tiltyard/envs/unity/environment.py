@@ -6,17 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.parameters import Sampler
-from tiltyard.config.settings import EngineSettings, EnvSettings
+from tiltyard.config.sections.parameters import Sampler
+from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions, Steps, Tick, merge
-from tiltyard.envs.unity import analytics, frames, schema, wire
-from tiltyard.envs.unity.behavior import Behavior
-from tiltyard.envs.unity.catalog import Catalog
-from tiltyard.envs.unity.fleet import Fleet
-from tiltyard.envs.unity.link import Ending, Launch, Launcher, Link, LocalLink
+from tiltyard.envs.unity import analytics
+from tiltyard.envs.unity.channel_router import Switchboard
+from tiltyard.envs.unity.codec import Behavior
+from tiltyard.envs.unity.connection.connection import Ending, Launch, Launcher, Link, LocalLink
+from tiltyard.envs.unity.connection.pool import Fleet
+from tiltyard.envs.unity.known_behaviors import Catalog
+from tiltyard.envs.unity.protocol import channel_messages as frames
+from tiltyard.envs.unity.protocol import schema, wire
 from tiltyard.envs.unity.session import Goodbye, NewHandshake, Session
 from tiltyard.envs.unity.side_channels import SideChannel
-from tiltyard.envs.unity.switchboard import Switchboard
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.console import in_units
-from tiltyard.envs.unity import limits, schema
+from tiltyard.envs.unity.protocol import limits, schema
+from tiltyard.envs.unity.protocol.wire import ProtocolError, Version, parse, varint
 from tiltyard.envs.unity.sensors import ImageLayout, ObservationDecoder, read_sensor
-from tiltyard.envs.unity.wire import ProtocolError, Version, parse, varint
 from tiltyard.specs import ActionSpec, BehaviorSpec
 
 _MESSAGES = schema.build_messages(

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.unity import limits, schema
 from tiltyard.envs.unity.analytics import Declaration
-from tiltyard.envs.unity.images import PngDecoder, png_size
-from tiltyard.envs.unity.wire import ProtocolError, Version
+from tiltyard.envs.unity.protocol import limits, schema
+from tiltyard.envs.unity.protocol.images import PngDecoder, png_size
+from tiltyard.envs.unity.protocol.wire import ProtocolError, Version
 from tiltyard.specs import SensorSpec
 
 ImageLayout = Literal["auto", "chw", "hwc"]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from tiltyard.config.settings import EnvSettings
+from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import Steps
-from tiltyard.envs.unity import limits, schema, wire
 from tiltyard.envs.unity.actions import ActionEncoder, read_action_spec
-from tiltyard.envs.unity.behavior import Behavior
-from tiltyard.envs.unity.link import Link
+from tiltyard.envs.unity.codec import Behavior
+from tiltyard.envs.unity.connection.connection import Link
+from tiltyard.envs.unity.protocol import limits, schema, wire
 from tiltyard.envs.unity.records import RecordDecoder, check_decoded_size
 from tiltyard.errors import GameError
 from tiltyard.specs import ActionSpec

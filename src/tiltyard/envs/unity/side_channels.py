@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from tiltyard.envs.unity.wire import ProtocolError
+from tiltyard.envs.unity.protocol.wire import ProtocolError
 
 
 class IncomingMessage:

@@ -9,12 +9,12 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from tiltyard.cluster import Actor, Cluster, Lost
-from tiltyard.config.settings import Settings
+from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.experiments.jobs import Event, Job, Outcome
 from tiltyard.experiments.local import thread_limits
-from tiltyard.experiments.remote.courier import Courier, Order
-from tiltyard.experiments.remote.station import Station
+from tiltyard.experiments.remote.node_client import Courier, Order
+from tiltyard.experiments.remote.node_worker import Station
 from tiltyard.experiments.worker import SAVE_SECONDS
 
 logger = logging.getLogger(__name__)

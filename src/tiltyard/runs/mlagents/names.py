@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tiltyard.config.behavior import BehaviorSettings, NetworkSettings, PPOHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings, NetworkSettings, PPOHyperparameters
 from tiltyard.runs.mlagents.checkpoint import POLICY
 from tiltyard.specs import BehaviorSpec
 

@@ -10,10 +10,10 @@ from typing import Any
 import onnx
 from torch import Tensor
 
-from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.acting.frozen import read_model
+from tiltyard.acting.unity_rules import ModelView
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
-from tiltyard.networks.frozen import read_model
-from tiltyard.networks.unity_rules import ModelView
 from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.runs.mlagents.checkpoint import POLICY, MLAgentsCheckpoint
 from tiltyard.runs.mlagents.names import BODY, BRANCHES, CONTINUOUS, DENSE, SENSORS

@@ -1,0 +1,1 @@
+"""Playing a network: in training, and as an exported model."""

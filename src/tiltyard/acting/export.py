@@ -1,0 +1,104 @@
+"""The model that Unity loads: an actor, with sampling and rescaling inside the graph."""
+
+import onnx
+import torch
+
+from tiltyard.acting.agreement import disagreements
+from tiltyard.acting.entity_order import scrambles
+from tiltyard.acting.unity_rules import unity_objections
+from tiltyard.errors import RunError
+from tiltyard.networks.actor import RAW_ACTION_LIMIT, Actor
+from tiltyard.networks.ops.onnx_ops import BATCH, Graph, Value
+from tiltyard.specs import SensorSpec
+
+MODEL_VERSION = 3
+
+
+def export(
+    actor: Actor, deterministic: bool = False, package: str | None = None
+) -> onnx.ModelProto:
+    """With `deterministic`, the sampled outputs are free of noise too.
+
+    `package` is the game's version of com.unity.ml-agents. None gives the model for 3.0 and later.
+    """
+    graph = Graph()
+    actions, memory_size = actor.spec.actions, actor.body.memory_size
+    observations = [
+        _observation(graph, index, sensor, package)
+        for index, sensor in enumerate(actor.spec.sensors)
+    ]
+    mask = graph.input("action_masks", [BATCH, sum(actions.branches)]) if actions.branches else ""
+    memory = graph.input("recurrent_in", [BATCH, 1, memory_size]) if memory_size else ""
+    emitted = actor.emit(graph, observations, mask, memory)
+
+    _store(graph, "version_number", [MODEL_VERSION])
+    _store(graph, "memory_size", [memory_size])
+    if actions.continuous:
+        shape = BATCH, actions.continuous
+        sample = emitted.mean
+        if not deterministic:
+            noise = graph.op("RandomNormalLike", sample, dtype=onnx.TensorProto.FLOAT)
+            spread = graph.op("Mul", noise, graph.op("Exp", emitted.log_std))
+            sample = graph.op("Add", sample, spread)
+        graph.output("continuous_actions", _bounded(graph, actor, sample), shape)
+        _store(graph, "continuous_action_output_shape", [actions.continuous])
+        # Sentis 2.1 cannot import two outputs that are computed alike, but accepts a copy.
+        mean = "continuous_actions" if deterministic else _bounded(graph, actor, emitted.mean)
+        graph.output("deterministic_continuous_actions", mean, shape)
+    if actions.branches:
+        shape = BATCH, len(actions.branches)
+        chances = [graph.op("Softmax", logits, axis=1) for logits in emitted.branches]
+        best = [graph.op("ArgMax", branch, axis=1, keepdims=1) for branch in chances]
+        drawn = [_draw(graph, branch, deterministic) for branch in chances]
+        graph.output("discrete_actions", graph.concat(drawn), shape, "int64")
+        _store(graph, "discrete_action_output_shape", [list(actions.branches)])
+        graph.output("deterministic_discrete_actions", graph.concat(best), shape, "int64")
+    if memory_size:
+        graph.output("recurrent_out", emitted.memory, [BATCH, 1, memory_size])
+    model = graph.model()
+    names = {f"obs_{index}": sensor.name for index, sensor in enumerate(actor.spec.sensors)}
+    onnx.helper.set_model_props(model, names)  # for people; Unity goes by the order
+    return model
+
+
+def verify(model: onnx.ModelProto, actor: Actor, package: str | None = None) -> None:
+    """Raise unless Unity's rules accept the model and onnxruntime agrees with the torch actor."""
+    faults = unity_objections(model, actor.spec, package) or disagreements(model, actor, package)
+    if faults:
+        raise RunError(
+            f"The exported model is faulty: {'; '.join(faults)}. This is a defect in Tiltyard: "
+            "please report it, with your network_settings."
+        )
+
+
+def _observation(graph: Graph, index: int, sensor: SensorSpec, package: str | None) -> Value:
+    value = graph.input(f"obs_{index}", [BATCH, *sensor.shape])
+    if sensor.kind == "entities" and scrambles(package):
+        return graph.reshape(graph.transpose(value, 0, 2, 1), *sensor.shape)
+    return value
+
+
+def _store(graph: Graph, name: str, values: list[int] | list[list[int]]) -> None:
+    # Barracuda looks these up among the stored weights, so they must not be computed.
+    tensor = torch.tensor(values, dtype=torch.float32)
+    graph.output(name, graph.weight(tensor), tensor.shape)
+
+
+def _bounded(graph: Graph, actor: Actor, raw: Value) -> Value:
+    if actor.squashed:
+        action = graph.op("Tanh", raw)
+    else:
+        clipped = graph.op("Clip", raw, min=-RAW_ACTION_LIMIT, max=RAW_ACTION_LIMIT)
+        action = graph.op("Div", clipped, RAW_ACTION_LIMIT)
+    if bounds := actor.spec.actions.bounds:
+        low, high = torch.tensor(bounds, dtype=torch.float32).T
+        stretched = graph.op("Mul", action, graph.weight((high - low) / 2))
+        action = graph.op("Add", stretched, graph.weight((high + low) / 2))
+    return action
+
+
+def _draw(graph: Graph, chances: Value, deterministic: bool) -> Value:
+    log_chances = graph.op("Log", chances)
+    if deterministic:  # the Log changes no choice, but keeps Sentis 2.1 from merging two outputs
+        return graph.op("ArgMax", log_chances, axis=1, keepdims=1)
+    return graph.op("Multinomial", log_chances, dtype=onnx.TensorProto.INT64, sample_size=1)

@@ -1,0 +1,104 @@
+"""Runs an actor for the agents that wait: NumPy in, NumPy out."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+
+from tiltyard.acting.runtime import Floats, open_session
+from tiltyard.networks.actor import Actor
+from tiltyard.networks.distribution import packed_size
+from tiltyard.networks.ops.onnx_ops import BATCH, Graph
+
+
+class Inference(Protocol):
+    def __call__(
+        self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_], memory: Floats
+    ) -> tuple[Floats, Floats]:
+        """Returns the packed action distribution and the next memory."""
+
+    def refresh(self) -> None:
+        """Take up the actor's weights after an update. Its normalisers are always current."""
+
+
+def inference_for(actor: Actor) -> Inference:
+    on_cpu = next(actor.parameters()).device.type == "cpu"
+    return OnnxInference(actor) if on_cpu else TorchInference(actor)
+
+
+class OnnxInference:
+    """For the CPU, where onnxruntime answers a small batch several times sooner than torch."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._graph = graph = Graph()
+        spec, memory_size = actor.spec, actor.body.memory_size
+        self._sensor_names = [f"obs_{index}" for index in range(len(spec.sensors))]
+        self._masked, self._recurrent = bool(spec.actions.branches), bool(memory_size)
+
+        observations = []
+        for name, sensor in zip(self._sensor_names, spec.sensors, strict=True):
+            x = graph.input(name, [BATCH, *sensor.shape], sensor.dtype)
+            if sensor.dtype == "uint8":
+                x = graph.op("Div", graph.op("Cast", x, to=onnx.TensorProto.FLOAT), 255.0)
+            observations.append(x)
+        mask = memory = ""
+        if self._masked:
+            mask = graph.input("mask", [BATCH, sum(spec.actions.branches)], "bool")
+            mask = graph.op("Cast", mask, to=onnx.TensorProto.FLOAT)
+        if self._recurrent:
+            memory = graph.input("memory", [BATCH, 1, memory_size])
+
+        emitted = actor.emit(graph, observations, mask, memory)
+        parts = [part for part in (emitted.mean, emitted.log_std, *emitted.branches) if part]
+        graph.output("packed", graph.concat(parts), [BATCH, packed_size(spec.actions)])
+        self._outputs = ["packed"]
+        if self._recurrent:
+            graph.output("next_memory", emitted.memory, [BATCH, 1, memory_size])
+            self._outputs.append("next_memory")
+        # Filters that are part of the session are applied twice as fast, but each update then costs
+        # a new session. That pays, except with SAC's updates every few steps.
+        self._built_in = [] if actor.squashed else graph.filters
+        self._session: Any = None
+        self.refresh()
+
+    def __call__(
+        self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_], memory: Floats
+    ) -> tuple[Floats, Floats]:
+        feed = self._feed
+        feed.update(zip(self._sensor_names, observations, strict=True))
+        if self._masked:
+            feed["mask"] = mask
+        if self._recurrent:
+            feed["memory"] = memory[:, None]
+        results = self._session.run(self._outputs, feed)
+        return results[0], results[1][:, 0] if self._recurrent else memory
+
+    def refresh(self) -> None:
+        self._feed = {k: v for k, v in self._graph.weights().items() if k not in self._built_in}
+        if self._built_in or self._session is None:
+            self._session = open_session(self._graph.model(as_inputs=self._feed))
+
+
+class TorchInference:
+    """For actors on an accelerator."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self._device = next(actor.parameters()).device
+
+    @torch.no_grad()
+    def __call__(
+        self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_], memory: Floats
+    ) -> tuple[Floats, Floats]:
+        *inputs, allowed, state = (
+            torch.tensor(array, device=self._device) for array in (*observations, mask, memory)
+        )
+        actions, state = self._actor(inputs, allowed, state)
+        packed = torch.cat([actions.mean, actions.log_std, *actions.branches], dim=1)
+        return packed.numpy(force=True), state.numpy(force=True)
+
+    def refresh(self) -> None:
+        """Nothing to do: the actor itself runs."""

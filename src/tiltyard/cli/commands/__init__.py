@@ -1,0 +1,1 @@
+"""The subcommands of `tiltyard`. Each has `add_arguments` and `run`."""

@@ -1,0 +1,35 @@
+"""`tiltyard train`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from tiltyard.cli.flags import add_train_flags, typed_flags
+
+if TYPE_CHECKING:
+    from tiltyard.config.sections.settings import Settings
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_train_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    from tiltyard.config.loading import load_settings
+    from tiltyard.console import console
+
+    with console(bool(args.debug)):
+        settings = load_settings(args.config, **typed_flags(args))
+    return train(settings)
+
+
+def train(settings: "Settings") -> int:
+    """`tiltyard.train` or `tiltyard.train_many`, whichever the settings ask for."""
+    if settings.experiment_settings.num_runs > 1:
+        from tiltyard.experiments.seeds import train_seeds
+
+        return int(bool(train_seeds(settings).errors))
+
+    from tiltyard.training.launch import train_one
+
+    train_one(settings)
+    return 0

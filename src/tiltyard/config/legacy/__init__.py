@@ -1,0 +1,1 @@
+"""The formats of earlier ML-Agents releases, and of grimagents."""

@@ -1,0 +1,202 @@
+"""How one behavior is trained. Also the one place to import any of its parts from."""
+
+from typing import Annotated, Any, Literal, Self, cast
+
+from pydantic import (
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from tiltyard.config.files.values import (
+    AnyCase,
+    Count,
+    Passes,
+    PositiveCount,
+    Real,
+    Share,
+    Switch,
+    Text,
+    Weight,
+    Whole,
+)
+from tiltyard.config.plugins import hyperparameters_of
+from tiltyard.config.ranges import ANY, QUEUE, Usual
+from tiltyard.config.sections.hyperparameters import (
+    Hyperparameters,
+    OnPolicyHyperparameters,
+    PluginHyperparameters,
+    POCAHyperparameters,
+    PPOHyperparameters,
+    SACHyperparameters,
+)
+from tiltyard.config.sections.network import MemorySettings, NetworkSettings
+from tiltyard.config.sections.objective import Objective
+from tiltyard.config.sections.rewards import (
+    CuriositySettings,
+    DemoAlignment,
+    GAILSettings,
+    RewardSignals,
+    RewardSignalSettings,
+    RNDSettings,
+)
+from tiltyard.config.sections.section import Conflict, Section
+
+__all__ = [
+    "BehaviorSettings",
+    "CloningSettings",
+    "CuriositySettings",
+    "GAILSettings",
+    "MemorySettings",
+    "NetworkSettings",
+    "Objective",
+    "OnPolicyHyperparameters",
+    "POCAHyperparameters",
+    "PPOHyperparameters",
+    "PluginHyperparameters",
+    "RNDSettings",
+    "RewardSignalSettings",
+    "RewardSignals",
+    "SACHyperparameters",
+    "SelfPlaySettings",
+]
+
+
+class CloningSettings(Section):
+    """Behavioral cloning: copying the actions in demonstrations."""
+
+    tolerates_strays = True
+    omitted_at_default = ("demo_alignment",)
+
+    demo_path: Text
+    """A .demo file, or a folder of them."""
+    demo_alignment: DemoAlignment = "auto"
+    """Whether an observation's action is recorded in the next pair or the same one."""
+    steps: Annotated[Whole, Usual(0)] = 0
+    """Steps over which cloning fades out. 0 keeps it on."""
+    strength: Weight = 1.0
+    """Cloning's learning rate, relative to the trainer's."""
+    samples_per_update: Annotated[Whole, Usual(0)] = 0
+    """The most demonstration steps used in one pass. 0 uses all."""
+    num_epoch: Passes | None = None
+    """Passes over the demonstrations in each update. Null means 3."""
+    batch_size: Count | None = None
+    """Steps in each gradient step. Null means the trainer's."""
+
+
+class SelfPlaySettings(Section):
+    """Training against earlier versions of the policy."""
+
+    tolerates_strays = True
+    omitted_at_default = ("opponents",)
+
+    save_steps: Count = 20000
+    """Steps between snapshots."""
+    team_change: Count = 100000
+    """Steps before another team learns. Five times save_steps unless given."""
+    swap_steps: Count = 2000
+    """Opponent steps between changes of opponent."""
+    window: Annotated[PositiveCount, QUEUE] = 10
+    """Snapshots kept as opponents."""
+    play_against_latest_model_ratio: Share = 0.5
+    """The chance that the opponent is the current policy."""
+    initial_elo: Annotated[Real, ANY] = 1200.0
+    """The rating at the start."""
+    opponents: tuple[Text, ...] = ()
+    """Exported .onnx models of this behavior, which are drawn as often as any snapshot."""
+
+    @model_validator(mode="after")
+    def _follow_save_steps(self) -> Self:
+        self._default_to(team_change=5 * self.save_steps)
+        return self
+
+
+class BehaviorSettings(Section):
+    """How one behavior is trained."""
+
+    omitted_at_default = ("objective",)
+
+    trainer_type: Annotated[Literal["ppo", "sac", "poca"], AnyCase] = "ppo"
+    """The learning algorithm. A plug-in may add others."""
+    hyperparameters: Hyperparameters = Field(default=cast(Any, {}), validate_default=True)
+    """That algorithm's own settings."""
+    checkpoint_interval: PositiveCount = 500000
+    """Steps between checkpoints."""
+    network_settings: NetworkSettings = NetworkSettings()
+    """The shape of the policy and critic."""
+    reward_signals: RewardSignals = RewardSignals()
+    """The rewards to learn from."""
+    init_path: Text | None = None
+    """A checkpoint to take the first weights from."""
+    keep_checkpoints: Annotated[Whole, ANY] = 5
+    """How many checkpoints to keep. 0 or less keeps all."""
+    even_checkpoints: Switch = False
+    """Whether to spread keep_checkpoints evenly over max_steps instead of using the interval."""
+    max_steps: Count = 500000
+    """Agent steps to train for."""
+    time_horizon: PositiveCount = 64
+    """Steps of one agent after which its return is estimated."""
+    summary_freq: PositiveCount = 50000
+    """Steps between reports."""
+    threaded: Switch = False
+    """Whether the game may run on during updates."""
+    self_play: SelfPlaySettings | None = None
+    """Turns on self-play."""
+    behavioral_cloning: CloningSettings | None = None
+    """Turns on cloning from demonstrations."""
+    objective: Objective = Objective()
+    """What is scored, to pick the best model and to stop early."""
+
+    @field_validator("trainer_type", mode="wrap")
+    @classmethod
+    def _allow_plugins(cls, name: Any, built_in: ValidatorFunctionWrapHandler) -> Any:
+        return name.strip().lower() if hyperparameters_of(name) else built_in(name)
+
+    @field_validator("hyperparameters", mode="before")
+    @classmethod
+    def _read_for_trainer(cls, data: Any, info: ValidationInfo) -> Hyperparameters:
+        if section := hyperparameters_of(info.data.get("trainer_type", "")):
+            return section.model_validate(data)
+        return PPOHyperparameters()  # trainer_type has an error of its own
+
+    @field_serializer("hyperparameters")
+    def _dump_for_trainer(self, hyperparameters: Hyperparameters) -> dict[str, Any]:
+        return hyperparameters.model_dump()
+
+    @model_validator(mode="after")
+    def _check_sequences_fit(self) -> Self:
+        memory, batch_size = self.network_settings.memory, self.hyperparameters.batch_size
+        if memory and memory.sequence_length > batch_size:
+            raise Conflict(
+                "network_settings",
+                "memory",
+                "sequence_length",
+                message=f"({memory.sequence_length}) exceeds batch_size ({batch_size}), so no "
+                f"sequence fits in a batch. Raise batch_size to at least {memory.sequence_length}.",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_plugin_can_cope(self) -> Self:
+        if isinstance(self.hyperparameters, PluginHyperparameters):
+            lack = f"is not available under the plug-in trainer {self.trainer_type}. Remove it."
+            if self.network_settings.memory:
+                raise Conflict("network_settings", "memory", message=lack)
+            for name in self.reward_signals.enabled().keys() - {"extrinsic"}:
+                raise Conflict("reward_signals", name, message=lack)
+        return self
+
+    @model_validator(mode="after")
+    def _space_checkpoints(self) -> Self:
+        if self.even_checkpoints:
+            if self.keep_checkpoints < 1:
+                raise Conflict(
+                    "even_checkpoints",
+                    message="needs a number of checkpoints to spread. "
+                    "Set keep_checkpoints to 1 or more.",
+                )
+            self._settle(checkpoint_interval=max(self.max_steps // self.keep_checkpoints, 1))
+        return self

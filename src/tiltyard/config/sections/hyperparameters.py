@@ -1,0 +1,127 @@
+"""Each trainer's own settings."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from tiltyard.config.files.values import (
+    AnyCase,
+    Count,
+    NonNegativeReal,
+    Passes,
+    PositiveCount,
+    PositiveReal,
+    Rate,
+    Share,
+    Switch,
+    Weight,
+    one_of,
+)
+from tiltyard.config.sections.section import Section
+
+Schedule = Annotated[Literal["linear", "constant"], AnyCase]
+BufferDevice = Annotated[
+    str, one_of(r"auto|cpu|cuda(:\d+)?|mps|disk", "auto, cpu, cuda, cuda:N, mps or disk")
+]
+
+
+class OnPolicyHyperparameters(Section):
+    """What PPO and MA-POCA share."""
+
+    batch_size: PositiveCount = 1024
+    """Steps in each gradient step."""
+    buffer_size: PositiveCount = 10240
+    """Steps collected before each update."""
+    learning_rate: Rate = 3e-4
+    """The optimiser's step size at the start."""
+    beta: Weight = 0.005
+    """The weight of the entropy bonus."""
+    epsilon: Share = 0.2
+    """How far an update may move an action's probability, as a ratio."""
+    lambd: Share = 0.95
+    """How far advantages rely on real rewards rather than value estimates."""
+    num_epoch: Passes = 3
+    """Passes over the buffer in each update."""
+    learning_rate_schedule: Schedule = "linear"
+    """Whether the learning rate decays until max_steps."""
+    beta_schedule: Schedule = "linear"
+    """Whether beta decays. Follows learning_rate_schedule unless given."""
+    epsilon_schedule: Schedule = "linear"
+    """Whether epsilon decays. Follows learning_rate_schedule unless given."""
+
+    @model_validator(mode="after")
+    def _follow_learning_rate(self) -> Self:
+        schedule = self.learning_rate_schedule
+        self._default_to(beta_schedule=schedule, epsilon_schedule=schedule)
+        return self
+
+
+class PPOHyperparameters(OnPolicyHyperparameters):
+    """Proximal policy optimisation."""
+
+    shared_critic: Switch = False
+    """Whether the policy and the critic share one network."""
+
+    @model_serializer(mode="wrap")
+    def _schedules_last(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Keep ML-Agents' order of keys, so that two runs' files can be compared by line."""
+        return dict(sorted(dump(self).items(), key=lambda item: item[0].endswith("_schedule")))
+
+
+class POCAHyperparameters(OnPolicyHyperparameters):
+    """Multi-agent posthumous credit assignment."""
+
+
+class SACHyperparameters(Section):
+    """Soft actor-critic."""
+
+    omitted_at_default = ("buffer_device",)
+
+    learning_rate: Rate = 3e-4
+    """The optimiser's step size at the start."""
+    learning_rate_schedule: Schedule = "constant"
+    """Whether the learning rate decays until max_steps."""
+    batch_size: PositiveCount = 128
+    """Steps in each gradient step."""
+    buffer_size: PositiveCount = 50000
+    """Steps that the replay buffer holds."""
+    buffer_init_steps: Count = 0
+    """Steps collected before the first update."""
+    tau: Share = 0.005
+    """How far the target network moves at each update."""
+    steps_per_update: PositiveReal = 1.0
+    """Agent steps for each gradient step."""
+    save_replay_buffer: Switch = False
+    """Whether the replay buffer is saved, for resuming."""
+    init_entcoef: NonNegativeReal = 1.0
+    """The weight of entropy at the start."""
+    reward_signal_steps_per_update: PositiveReal = 1.0
+    """Agent steps for each update of the reward signals. Follows steps_per_update unless given."""
+    buffer_device: BufferDevice = "auto"
+    """Where the replay buffer lives: auto, cpu, cuda, cuda:N, mps or disk."""
+
+    @model_validator(mode="after")
+    def _follow_steps_per_update(self) -> Self:
+        self._default_to(reward_signal_steps_per_update=self.steps_per_update)
+        return self
+
+
+class PluginHyperparameters(Section):
+    """What every plug-in trainer type has, beside its own."""
+
+    batch_size: PositiveCount = 1024
+    """Steps in each gradient step."""
+    buffer_size: PositiveCount = 10240
+    """Steps collected before each update."""
+    learning_rate: Rate = 3e-4
+    """The optimiser's step size."""
+
+
+Hyperparameters = (
+    PPOHyperparameters | POCAHyperparameters | SACHyperparameters | PluginHyperparameters
+)
+HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
+    "ppo": PPOHyperparameters,
+    "poca": POCAHyperparameters,
+    "sac": SACHyperparameters,
+}

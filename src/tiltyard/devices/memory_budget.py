@@ -1,0 +1,61 @@
+"""How much memory is free, and where a buffer will fit."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from tiltyard.console import in_units
+from tiltyard.devices.choice import present_device
+from tiltyard.errors import ConfigError
+from tiltyard.experience.columns import CPU, Placement
+
+# `auto` leaves the rest for the networks, the game and the system.
+_SHARE_OF_FREE_GPU = 0.5
+_SHARE_OF_FREE_RAM = 0.7
+_CONTAINER = Path("/sys/fs/cgroup")
+
+
+class Room:
+    """RAM is taken only as a buffer fills, so this remembers what a run's buffers were promised."""
+
+    def __init__(self) -> None:
+        self._promised = 0
+
+    def place(
+        self, requested: str, need: int, model_device: torch.device, folder: Path, where: str
+    ) -> Placement:
+        """Where a buffer of `need` bytes goes. `folder` is for `disk`, and `where` for errors."""
+        free_ram = max(_free_bytes(CPU) - self._promised, 0)
+        if requested == "auto":
+            requested = "cpu" if need <= _SHARE_OF_FREE_RAM * free_ram else "disk"
+            if model_device != CPU and need <= _SHARE_OF_FREE_GPU * _free_bytes(model_device):
+                requested = str(model_device)
+        if requested == "disk":
+            folder.mkdir(parents=True, exist_ok=True)
+            placement, free = Placement(CPU, folder), shutil.disk_usage(folder).free
+        else:
+            placement = Placement(present_device(requested, where))
+            free = free_ram if placement.device == CPU else _free_bytes(placement.device)
+        if need > free:
+            raise ConfigError(
+                f"{where}: the buffer needs {in_units(need)}, but {placement} has "
+                f"{in_units(free)} free. Lower buffer_size or, for SAC, choose another "
+                "buffer_device."
+            )
+        self._promised += need if placement == Placement() else 0
+        return placement
+
+
+def _free_bytes(device: torch.device) -> int:
+    if device.type in ("cuda", "xpu"):
+        return int(getattr(torch, device.type).mem_get_info(device)[0])
+    ram = int(psutil.virtual_memory().available)
+    if device.type == "mps":  # shares the machine's RAM
+        return min(ram, torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())
+    with suppress(OSError, ValueError):  # there is no container, or its limit is "max"
+        limit = int((_CONTAINER / "memory.max").read_text(encoding="ascii"))
+        return min(ram, limit - int(psutil.Process().memory_info().rss))
+    return ram

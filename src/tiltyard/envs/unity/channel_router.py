@@ -1,0 +1,100 @@
+"""The trainer's end of all side channels: what goes to which player, and who gets what returns."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from uuid import UUID
+
+from tiltyard.config.sections.parameters import Sampler
+from tiltyard.config.sections.settings import EngineSettings
+from tiltyard.envs.environment import Aggregation, Stat
+from tiltyard.envs.unity.protocol import channel_messages as frames
+from tiltyard.envs.unity.protocol import limits
+from tiltyard.envs.unity.protocol.wire import ProtocolError
+from tiltyard.envs.unity.side_channels import IncomingMessage, SideChannel
+from tiltyard.errors import ConfigError
+
+logger = logging.getLogger(__name__)
+
+_UNKNOWN_CHANNELS_NAMED = 10
+
+
+class Switchboard:
+    def __init__(self, engine: EngineSettings, seed: int, channels: Sequence[SideChannel]) -> None:
+        self._channels = {channel.channel_id.bytes_le: channel for channel in channels}
+        if len(self._channels) < len(channels):
+            raise ConfigError("Two side channels have the same id. Give each its own.")
+        self._engine, self._seed = engine, seed
+        self._parameters: dict[str, Sampler] = {}
+        self._stats: list[Stat] = []
+        self._stat_names: set[str] = set()
+        self._has_ignored_a_stat = False
+        self._unknown_channels: set[bytes] = set()
+
+    def opening_frames(self, player: int) -> bytes:
+        """What a player is told whenever it starts."""
+        return frames.engine_frames(self._engine) + self.parameter_frames(self._parameters, player)
+
+    def change_parameters(self, parameters: Mapping[str, Sampler]) -> dict[str, Sampler]:
+        """Returns those that differ, since sending a sampler again would restart its sequence."""
+        changed = {
+            name: each for name, each in parameters.items() if self._parameters.get(name) != each
+        }
+        self._parameters.update(changed)
+        return changed
+
+    def parameter_frames(self, parameters: Mapping[str, Sampler], player: int) -> bytes:
+        return b"".join(
+            frames.parameter_frame(name, sampler, run_seed=self._seed, player=player)
+            for name, sampler in parameters.items()
+        )
+
+    def take_queued(self) -> bytes:
+        """What the user's channels have to say to every player."""
+        queued = b""
+        for channel_id, channel in self._channels.items():
+            while channel.message_queue:
+                queued += frames.frame(channel_id, channel.message_queue.pop(0))
+        return queued
+
+    def take_stats(self) -> list[Stat]:
+        stats, self._stats = self._stats, []
+        return stats
+
+    def deliver(self, data: bytes, player: int) -> None:
+        for channel_id, payload in frames.split_frames(data):
+            if channel_id == frames.ANALYTICS:
+                raise ProtocolError("it wrote to the analytics channel, where only a trainer may")
+            if channel := self._channels.get(channel_id):
+                channel.on_message_received(IncomingMessage(payload))
+            elif channel_id == frames.STATS:
+                self._keep(frames.read_stat(payload), player)
+            else:
+                self._ignore(channel_id)
+
+    def _keep(self, stat: Stat, player: int) -> None:
+        if player and stat.aggregation is Aggregation.MOST_RECENT:
+            return  # it would flicker between players that disagree
+        is_welcome = stat.name in self._stat_names or self._admit(stat.name)
+        if is_welcome and len(self._stats) < limits.SIDE_CHANNEL_MESSAGES:
+            self._stats.append(stat)
+
+    def _admit(self, name: str) -> bool:
+        """Every name becomes a chart, so one made from an agent's id would fill the memory."""
+        if len(self._stat_names) < limits.STAT_NAMES and len(name) <= limits.STAT_NAME_LENGTH:
+            self._stat_names.add(name)
+            return True
+        if not self._has_ignored_a_stat:
+            self._has_ignored_a_stat = True
+            logger.warning(
+                "Ignoring the statistic %.80r and others like it: a game may use %d names, of up "
+                "to %d characters. Keep ids and counters out of the names.",
+                *(name, limits.STAT_NAMES, limits.STAT_NAME_LENGTH),
+            )
+        return False
+
+    def _ignore(self, channel_id: bytes) -> None:
+        named = self._unknown_channels
+        if channel_id not in named and len(named) < _UNKNOWN_CHANNELS_NAMED:
+            named.add(channel_id)
+            more = " Any more will go unmentioned." * (len(named) == _UNKNOWN_CHANNELS_NAMED)
+            logger.warning("Ignoring unknown side channel %s.%s", UUID(bytes_le=channel_id), more)

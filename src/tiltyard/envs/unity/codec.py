@@ -1,0 +1,106 @@
+"""One team of one behavior in one player: its records become `Steps`, and `Actions` its reply."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.envs.environment import PLAYER_SHIFT, Steps
+from tiltyard.envs.unity.actions import ActionEncoder
+from tiltyard.envs.unity.protocol.wire import ProtocolError
+from tiltyard.envs.unity.records import RecordDecoder, Records
+
+
+class Behavior:
+    """What Unity calls a brain, and keys as `Name?team=0`."""
+
+    def __init__(
+        self, key: str, player: int, decoder: RecordDecoder, encoder: ActionEncoder
+    ) -> None:
+        self.key = key
+        self.name, self._team = split_key(key)
+        self.decoder = decoder
+        self._encoder = encoder
+        self._id_offset = player << PLAYER_SHIFT
+        self._branches = np.array(decoder.spec.actions.branches, np.int64)
+        self._branch_starts = np.cumsum(self._branches) - self._branches
+        # For each action that Unity expects, whether its row was shown. None if all were.
+        self._shown: NDArray[np.bool_] | None = None
+
+    def read(self, data: bytes) -> Steps:
+        records = self.decoder.decode(data)
+        rows, done = len(records.agent_id), records.done
+        steps = Steps(
+            0, records.agent_id, records.observations, records.reward, np.zeros(rows, np.bool_)
+        )
+        if self._id_offset:
+            steps.agent_id += self._id_offset
+        if self._team:
+            steps.team = np.full(rows, self._team, np.int64)
+        if records.forbidden is not None:
+            steps.action_mask = self._allowed(records.forbidden)
+        if records.group_id is not None or records.group_reward is not None:
+            steps.group_id, steps.group_reward = self._groups(records)
+        self._shown = None
+        if done is None:
+            return steps
+
+        steps.ended = int(np.count_nonzero(done))
+        steps.terminated = done if records.interrupted is None else done & ~records.interrupted
+        # Unity queues an episode's end when it happens, so ends nearly always come first.
+        if done[: steps.ended].all() and len(set(steps.agent_id[done].tolist())) == steps.ended:
+            return steps
+        return self._untangle(steps, done)
+
+    def write(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64]) -> bytes:
+        """The answer to the last `read`, from one row for each waiting agent."""
+        if self._shown is not None:
+            continuous, discrete = _spread(continuous, self._shown), _spread(discrete, self._shown)
+        return self._encoder.encode(continuous, discrete)
+
+    def _allowed(self, forbidden: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        # Release builds let a game forbid a whole branch. Some choice must be made, so allow all.
+        blocked = np.logical_and.reduceat(forbidden, self._branch_starts, axis=1)
+        return ~forbidden | blocked.repeat(self._branches, axis=1)
+
+    def _groups(self, records: Records) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        ids, rewards = records.group_id, records.group_reward
+        if ids is None:
+            ids = np.zeros_like(records.agent_id)
+        elif self._id_offset:
+            ids[ids != 0] += self._id_offset
+        return ids, np.zeros_like(records.reward) if rewards is None else rewards
+
+    def _untangle(self, steps: Steps, done: NDArray[np.bool_]) -> Steps:
+        """Put ends first, and hide a decision whose episode ended later in the same list."""
+        ends: dict[int, int] = {}  # row by agent
+        decisions: dict[int, int] = {}
+        for row, agent in enumerate(steps.agent_id.tolist()):
+            if not done[row]:
+                decisions[agent] = row
+                continue
+            # A second end closes an episode of which nothing was shown.
+            ends.setdefault(agent, row)
+            hidden = decisions.pop(agent, None)
+            if hidden is not None:
+                steps.reward[row] += steps.reward[hidden]
+                if steps.group_reward is not None:
+                    steps.group_reward[row] += steps.group_reward[hidden]
+        waiting = sorted(decisions.values())
+        self._shown = np.isin(np.flatnonzero(~done), waiting)
+        return steps.take(np.array([*ends.values(), *waiting]), ended=len(ends))
+
+
+def split_key(key: str) -> tuple[str, int]:
+    """`Striker?team=1` is ("Striker", 1)."""
+    name, _, team = key.partition("?team=")
+    try:
+        return name, int(np.int32(team or 0))
+    except (ValueError, OverflowError):
+        raise ProtocolError(f"the team in {key!r:.200} is not a number") from None
+
+
+def _spread(rows: NDArray[Any], where: NDArray[np.bool_]) -> NDArray[Any]:
+    spread = np.zeros((len(where), rows.shape[1]), rows.dtype)
+    spread[where] = rows
+    return spread

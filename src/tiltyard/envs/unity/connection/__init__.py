@@ -1,0 +1,1 @@
+"""Starting players and staying connected to them."""

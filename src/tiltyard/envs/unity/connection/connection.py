@@ -1,0 +1,110 @@
+"""The trainer's hold on one player. Only a link knows which machine the player is on."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tiltyard.envs.unity.connection.process import GameProcess, find_executable
+from tiltyard.envs.unity.connection.server import Server, fastest_transport
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What to start. It is plain data, so it can be sent to another machine."""
+
+    index: int
+    build: str | None  # as the user wrote it; None waits for the Editor
+    arguments: tuple[str, ...]
+    port: int | None  # None takes a free one
+    listen: str | None
+    graphics: bool
+    log: Path | None
+    show_output: bool
+
+
+class Ending(NamedTuple):
+    event: str  # completes "Player 0 ...", as in "exited with code 1"
+    cleanly: bool
+
+
+class Link(Protocol):
+    """One life of one player. It passes bytes along and knows nothing of them."""
+
+    @property
+    def has_call(self) -> bool:
+        """Whether a request has been delivered and not yet answered."""
+
+    def answer(self, reply: bytes) -> None:
+        """Answer the open call. If the player is gone, `ending` will say so: do not raise."""
+
+    def ending(self) -> Ending | None:
+        """How the player ended, if it has. Asked ten times a second, so it must not wait."""
+
+    def dismiss(self) -> None:
+        """Tell the player to quit, in answer to the open call or to its next. Do not wait."""
+
+    def close(self, grace: float) -> None:
+        """Give the player `grace` seconds to quit, then leave nothing of it."""
+
+    def log_tail(self) -> str:
+        """The end of the player's log, to follow an error message. Asked after `close`."""
+
+
+# Starts a player without waiting for it. Each request goes to the callback, from any thread.
+Launcher = Callable[[Launch, Callable[[bytes], None]], Link]
+
+
+class LocalLink:
+    """A server on this machine, and the build that calls it. The class is its own `Launcher`."""
+
+    def __init__(self, launch: Launch, deliver: Callable[[bytes], None]) -> None:
+        executable = None if launch.build is None else find_executable(launch.build)
+        self._process: GameProcess | None = None
+        self._server = server = Server(launch.port, launch.listen, deliver, fastest_transport())
+        try:
+            if executable is None:
+                logger.info("Listening on port %d. To start, press Play in Unity.", server.port)
+            else:
+                self._process = GameProcess(
+                    executable,
+                    launch.arguments,
+                    port=server.port,
+                    graphics=launch.graphics,
+                    log=launch.log,
+                    show_output=launch.show_output,
+                )
+        except BaseException:
+            server.close()
+            raise
+
+    @property
+    def has_call(self) -> bool:
+        return self._server.has_call
+
+    def answer(self, reply: bytes) -> None:
+        self._server.answer(reply)
+
+    def ending(self) -> Ending | None:
+        code = self._process.exit_code() if self._process else None
+        if code is None:
+            return None
+        if self._server.has_lost_a_call:  # Unity quits with 0 when its message is refused
+            return Ending(f"exited with code {code} after a message that was lost", False)
+        return Ending(f"exited with code {code}", code == 0)
+
+    def dismiss(self) -> None:
+        self._server.dismiss()
+
+    def close(self, grace: float) -> None:
+        try:
+            if self._process:
+                self._process.stop(grace)
+        finally:
+            self._server.close()
+
+    def log_tail(self) -> str:
+        return self._process.log_tail() if self._process else ""

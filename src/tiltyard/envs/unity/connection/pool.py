@@ -1,0 +1,120 @@
+"""Starting the players, restarting those that fail, and stopping them."""
+
+import logging
+import time
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from queue import Empty, SimpleQueue
+
+from tiltyard.config.sections.settings import EnvSettings
+from tiltyard.envs.environment import GameClosed
+from tiltyard.envs.unity.connection.connection import Ending, Launch, Launcher, Link
+from tiltyard.envs.unity.connection.restarts import ADVICE, RestartAllowance
+from tiltyard.envs.unity.session import Session, Stage
+from tiltyard.errors import GameError
+
+logger = logging.getLogger(__name__)
+
+# Waits are cut into slices, to look at the players and because Windows cannot interrupt one.
+_POLL_SECONDS = 0.1
+_EXIT_SECONDS = 3.0  # how long a quitting game has before it is killed
+
+
+class Fleet:
+    def __init__(
+        self,
+        settings: EnvSettings,
+        launcher: Launcher,
+        open_session: Callable[[int, Link], Session],
+    ) -> None:
+        self.sessions: dict[int, Session] = {}  # by player index
+        self.is_editor = settings.env_path is None
+        self._settings, self._launcher, self._open_session = settings, launcher, open_session
+        self._launches: dict[int, Launch] = {}
+        self._allowances = [RestartAllowance(settings) for _ in range(settings.num_envs)]
+        self._calls: SimpleQueue[tuple[Launch, bytes]] = SimpleQueue()
+        self._lost: list[int] = []
+        self._next_check = 0.0
+
+    def start(self, launch: Launch) -> None:
+        # Each life has a copy of its own, by which late calls from the last life are told apart.
+        launch = self._launches[launch.index] = replace(launch)
+        link = self._launcher(launch, lambda request: self._calls.put((launch, request)))
+        self.sessions[launch.index] = self._open_session(launch.index, link)
+
+    def calls(self) -> Iterator[tuple[Session, bytes]]:
+        """The calls that have arrived, after a short wait for the first."""
+        try:
+            calls = [self._calls.get(timeout=_POLL_SECONDS)]
+        except Empty:
+            return
+        while not self._calls.empty():
+            calls.append(self._calls.get())
+        for launch, request in calls:
+            if launch is self._launches[launch.index]:
+                yield self.sessions[launch.index], request
+
+    def failures(self, waiting: Container[int]) -> list[tuple[Session, Ending]]:
+        """Players that have ended or hang. The Editor may take as long as it likes."""
+        if self.is_editor or time.monotonic() < self._next_check:
+            return []
+        self._next_check = time.monotonic() + _POLL_SECONDS
+        failed = []
+        for index, session in self.sessions.items():
+            if index not in waiting and (ending := session.link.ending()):
+                cleanly = ending.cleanly and session.stage is Stage.STEP
+                failed.append((session, Ending(ending.event, cleanly)))
+            elif session.is_overdue():
+                event = f"timed out after {self._settings.timeout_wait:g} s"
+                failed.append((session, Ending(event, False)))
+        return failed
+
+    def restart(self, session: Session, ending: Ending, *, has_worked: bool) -> None:
+        """Replace a player that is lost, or else end the run."""
+        index, (event, cleanly) = session.index, ending
+        if self.is_editor:
+            if cleanly:
+                raise GameClosed("Play mode was stopped in the Editor.")
+            raise GameError(f"The Editor {event}. Look for an exception in its Console.")
+        self._stop([index], politely=cleanly)
+        summary = f"Player {index} failed at {session.stage.value}: it {event}."
+        if cleanly:
+            summary = f"Player {index} {event}."
+        # A build that has never reached a decision would only fail the same way again.
+        if has_worked and self._allowances[index].spend(time.monotonic()):
+            logger.warning("%s Restarting it.", summary)
+            self._lost.append(index)
+            self.start(self._launches[index])
+        elif cleanly:
+            raise GameClosed(summary)
+        else:
+            raise GameError(f"{summary} {ADVICE[session.stage]}{session.link.log_tail()}")
+
+    def renew(self, session: Session) -> Session:
+        """Begin again on the same link, with a player that has restarted by itself."""
+        self._lost.append(session.index)
+        self.sessions[session.index] = self._open_session(session.index, session.link)
+        return self.sessions[session.index]
+
+    def take_lost(self) -> list[int]:
+        """The players that have started afresh since this was last asked."""
+        lost, self._lost = self._lost, []
+        return lost
+
+    def close(self) -> None:
+        self._stop(list(self.sessions), politely=True)
+
+    def _stop(self, indices: Sequence[int], *, politely: bool) -> None:
+        deadline = time.monotonic() + _EXIT_SECONDS
+
+        def close(session: Session) -> None:
+            # Unity obeys a request to quit only once the handshake is over.
+            obeys = politely and session.stage in (Stage.FIRST_DECISION, Stage.STEP)
+            session.link.close(max(0.0, deadline - time.monotonic()) if obeys else 0.0)
+
+        with ExitStack() as cleanup:  # runs every step, even after a second Ctrl-C
+            for index in indices:
+                session = self.sessions.pop(index)
+                cleanup.callback(close, session)
+                session.link.dismiss()

@@ -1,0 +1,1 @@
+"""Recordings in Unity's `.demo` format."""

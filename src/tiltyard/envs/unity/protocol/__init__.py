@@ -1,0 +1,1 @@
+"""The formats in which Unity and a trainer talk."""

@@ -1,0 +1,1 @@
+"""The operations that networks are written with, and the ways to carry them out."""

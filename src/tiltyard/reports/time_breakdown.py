@@ -1,0 +1,74 @@
+"""Where a run's time went, and what would speed it up."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tiltyard.config.files.source_lines import KeyPath
+
+_MOST = 0.5  # the share from which one stage is worth working on
+
+
+class Stages(NamedTuple):
+    """In seconds."""
+
+    waiting: float
+    acting: float
+    learning: float
+    other: float
+
+
+def read_stages(path: Path) -> Stages | None:
+    """From a timers.json, ours or ML-Agents'. None if it is missing, damaged or empty."""
+    try:
+        root = json.loads(path.read_text(encoding="utf-8"))
+        if "tiltyard_version" in root.get("metadata", {}):
+            waiting, acting = _total(root, "waiting for the game"), _total(root, "acting")
+            learning = in_turn = _total(root, "recording") + _total(root, "learning")
+        else:
+            acting = _total(root, "SubprocessEnvManager._take_step", within="env_step")
+            waiting = _total(root, "env_step") - acting
+            in_turn = _total(root, "trainer_advance", within="TrainerController.advance")
+            # With `threaded: true` it learns beside the other stages, so they add up to more.
+            learning = in_turn + _total(root, "_update_policy", within="trainer_threads")
+        other = max(float(root["total"]) - waiting - acting - in_turn, 0.0)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None
+    return Stages(waiting, acting, learning, other) if waiting + acting + learning > 0 else None
+
+
+def _total(node: Mapping[str, Any], name: str, within: str | None = None) -> float:
+    """The seconds of all timers called `name`, at any depth below one called `within`."""
+    seconds = 0.0
+    for key, child in node.get("children", {}).items():
+        if key == name and within is None:
+            seconds += child["total"]
+        else:
+            seconds += _total(child, name, None if key == within else within)
+    return seconds
+
+
+def advice(stages: Stages, settings: Mapping[KeyPath, Any]) -> str:
+    """One line. Starting up and saving are left out, since they do not grow with the run."""
+    most = _MOST * (stages.waiting + stages.acting + stages.learning)
+    if stages.waiting > most:
+        return f"The game sets the pace: {_faster_game(settings)}."
+    if stages.learning > most:
+        is_sac = any(keys[-1] == "trainer_type" and v == "sac" for keys, v in settings.items())
+        fix = "raise steps_per_update" if is_sac else "raise batch_size or lower num_epoch"
+        return f"Learning sets the pace: {fix}, or try a GPU if the network is large."
+    if stages.acting > most:
+        return "Acting sets the pace: put more agents in each game, so that they decide together."
+    return "No one stage holds training back, so speeding up any one would gain little."
+
+
+def _faster_game(settings: Mapping[KeyPath, Any]) -> str:
+    game = str(settings.get(("env_settings", "env_path"), ""))
+    if not game:
+        return "train on a build with --env, and run several copies of it with --num-envs"
+    if game.startswith(("game:", "gym:", "pettingzoo:", "python:")):
+        return "make its step cheaper, or step more agents at once"
+    if not settings.get(("engine_settings", "no_graphics")):
+        return "raise --num-envs, and add --no-graphics unless the agents use cameras"
+    return "raise --num-envs while cores are free, or put more training areas in the scene"

@@ -1,0 +1,1 @@
+"""A run's statistics, charts, timings and analytics events."""

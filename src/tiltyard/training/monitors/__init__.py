@@ -1,0 +1,1 @@
+"""What a run reports and saves as it goes."""

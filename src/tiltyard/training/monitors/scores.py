@@ -1,0 +1,177 @@
+"""Scoring a behavior: how good it is now, when it was best, and whether to stop."""
+
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from tiltyard.acting.agents import Episodes, Roster
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.envs.environment import Stat
+
+_STANDARD_ERRORS = 2.0
+_ERRORS_OF_A_CHANGE = 3.0
+_MOST_VERDICTS = 100  # in a run, unless summaries are more frequent: longer stretches are surer
+# An episode is not waited for while this many times the usual number end. It may never do so.
+_LONGEST_WAIT = 20
+
+
+class Verdict(NamedTuple):
+    """On one stretch of training. Higher is better here, whatever the objective."""
+
+    step: int
+    mean: float
+    floor: float  # the least that the true mean is likely to be
+
+
+class Judge:
+    """Judges stretches that do not overlap, each within one lesson.
+
+    A stretch lasts until the episodes that were under way at its start have ended. Otherwise, with
+    many agents, it could hold only the short ones, which are often just the wins or the losses.
+    """
+
+    def __init__(self, settings: BehaviorSettings, roster: Roster) -> None:
+        self._objective = objective = settings.objective
+        self._roster = roster
+        is_elo = objective.measure == "auto" and settings.self_play
+        self._measure = "elo" if is_elo else objective.measure
+        self._sign = -1 if objective.minimize else 1
+        self._least_steps = min(settings.summary_freq, settings.max_steps // _MOST_VERDICTS)
+        self._recent: deque[float] = deque(maxlen=objective.episodes)
+        self._lessons: dict[str, int] | None = None
+        self.best: Verdict | None = None
+        self._last_gain: Verdict | None = None
+        self.why_best_is_outdated: str | None = None  # for the saver, which moves its files
+        self._expected: list[float] = []  # the last scores before a resume, until they are compared
+        self._open_stretch(0)
+
+    @property
+    def score(self) -> float | None:
+        return math.fsum(self._recent) / len(self._recent) if self._recent else None
+
+    def enter(self, lessons: Mapping[str, int], step: int) -> None:
+        """Scores from other lessons say nothing about these."""
+        if lessons != self._lessons:
+            self._lessons, self.best, self._last_gain = dict(lessons), None, None
+            self._expected = []
+            self._open_stretch(step)
+            self._spans_lessons = len(self._roster) > 0
+
+    def see_episodes(self, episodes: Episodes, elo: float | None) -> None:
+        match self._measure:
+            case "auto":
+                self._add((episodes.reward + episodes.group_reward).tolist())
+            case "reward":
+                self._add(episodes.reward.tolist())
+            case "group_reward":
+                self._add(episodes.group_results.tolist())
+            case "elo" if elo is not None:
+                self._add([elo] * len(episodes.rows))
+
+    def see_stats(self, stats: Sequence[Stat]) -> None:
+        self._add([stat.value for stat in stats if stat.name == self._objective.stat])
+
+    def verdict(self, step: int) -> Verdict | None:
+        """Close the stretch, if it is long enough. It may become `best`."""
+        count, needed = self._count, self._objective.episodes
+        if count < needed or step - self._opened_at < self._least_steps:
+            return None
+        is_patient = count < _LONGEST_WAIT * max(needed, len(self._roster))
+        if is_patient and self._roster.oldest_episode < self._episodes_begun:
+            return None
+        if self._spans_lessons:  # its first episodes began in the lesson before
+            self._open_stretch(step)
+            return None
+        mean = self._total / count
+        variance = max(self._squares / count - mean * mean, 0.0)
+        error = math.sqrt(variance / max(count - 1, 1))
+        verdict = Verdict(step, self._sign * mean, self._sign * mean - _STANDARD_ERRORS * error)
+        self._open_stretch(step)
+        self._compare_with_expected(mean, error)
+        if self.best is None or verdict.floor > self.best.floor:
+            self.best = verdict
+        if self._last_gain is None or verdict.floor > self._last_gain.mean:
+            self._last_gain = verdict
+        return verdict
+
+    def shown(self, verdict: Verdict) -> float:
+        """Its score as the user knows it."""
+        return self._sign * verdict.mean
+
+    def has_since_beaten(self, verdict: Verdict) -> bool:
+        """Whether the open stretch, and the latest episodes, are clearly better so far."""
+        if self.score is None or not self._count:
+            return False
+        ceiling = verdict.mean + (verdict.mean - verdict.floor)
+        return min(self._sign * self._total / self._count, self._sign * self.score) > ceiling
+
+    def reason_to_stop(self, verdict: Verdict, in_last_lesson: bool) -> str | None:
+        target, patience = self._objective.target, self._objective.patience
+        if not in_last_lesson:
+            return None
+        if target is not None and verdict.mean >= self._sign * target:
+            return f"its score of {self.shown(verdict):.3f} has reached the target of {target:g}"
+        if patience and self._last_gain and verdict.step - self._last_gain.step >= patience:
+            return f"its score has not clearly improved since step {self._last_gain.step}"
+        return None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "scale": self._scale,
+            "lessons": self._lessons,
+            "recent": list(self._recent),
+            "expected": self._expected if self._count else [],
+            "best": self.best and tuple(self.best),
+            "last_gain": self._last_gain and tuple(self._last_gain),
+        }
+
+    def resume(self, state: Mapping[str, Any], best: Mapping[str, Any], change: str | None) -> None:
+        """`best` is the state in the best checkpoint, which may be newer than the resumed one.
+
+        `change` says why the game may no longer pay as it did.
+        """
+        if state.get("scale", self._scale) != self._scale:
+            change = "the objective has changed"
+        self.why_best_is_outdated = change
+        if change or not state:
+            return
+        self._lessons = state["lessons"]
+        self._recent.extend(state["recent"])
+        self._expected = state.get("expected") or state["recent"]
+        self.best = state["best"] and Verdict(*state["best"])
+        self._last_gain = state["last_gain"] and Verdict(*state["last_gain"])
+        if best.get("scale") == self._scale and best["lessons"] == self._lessons and best["best"]:
+            self.best = Verdict(*best["best"])
+
+    def _compare_with_expected(self, mean: float, error: float) -> None:
+        """A game can be edited with no change to any setting. The same policy then scores less."""
+        expected, self._expected = self._expected, []
+        if len(expected) > 1 and self._measure != "elo":
+            before = fmean(expected)
+            noise = math.hypot(error, stdev(expected) / math.sqrt(len(expected)))
+            if self._sign * (before - mean) > _ERRORS_OF_A_CHANGE * noise + 1e-6 * abs(before):
+                self.best = self._last_gain = None
+                self.why_best_is_outdated = (
+                    f"the score fell from {before:.3g} to {mean:.3g} at the resume, as if the "
+                    "game had changed"
+                )
+
+    @property
+    def _scale(self) -> list[Any]:
+        """Scores can be compared only if this is the same."""
+        return [self._measure, self._objective.stat, self._sign]
+
+    def _add(self, values: list[float]) -> None:
+        if not self._count:
+            self._episodes_begun = self._roster.episodes_begun
+        self._recent.extend(values)
+        self._count += len(values)
+        self._total += sum(values)
+        self._squares += sum(value * value for value in values)
+
+    def _open_stretch(self, step: int) -> None:
+        self._opened_at, self._spans_lessons = step, False
+        self._episodes_begun = self._count = 0
+        self._total = self._squares = 0.0

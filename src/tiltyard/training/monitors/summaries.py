@@ -1,0 +1,88 @@
+"""What a run reports as it goes: summaries, charts and timings."""
+
+import logging
+from dataclasses import dataclass, field
+
+from tiltyard.config.saved import as_saved
+from tiltyard.config.sections.settings import Settings
+from tiltyard.runs import files
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.reporting.events import EventFile
+from tiltyard.runs.reporting.statistics import Figure, outline, summary_line
+from tiltyard.runs.reporting.timers import Timers
+from tiltyard.runs.reporting.writers import Writers
+from tiltyard.training.curriculum import Curriculum
+from tiltyard.training.start.changes import keep_if_changed
+from tiltyard.training.trainer import Trainer, next_multiple
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Book:
+    events: EventFile
+    next_summary: int
+    unsent: list[tuple[int, dict[str, Figure]]] = field(default_factory=list)  # to the plug-ins
+
+
+class Recorder:
+    """It prints summaries at once, but holds a behavior's files back until `start_writing`."""
+
+    def __init__(self, run: RunFolder, settings: Settings, curriculum: Curriculum) -> None:
+        self.timers = Timers()
+        self._run, self._settings, self._curriculum = run, settings, curriculum
+        self._writes = not settings.checkpoint_settings.inference
+        self._books: dict[str, _Book] = {}
+        self._plugins: Writers | None = None  # opened once the run's folder is its own
+
+    def enrol(self, trainer: Trainer) -> None:
+        name, settings, step = trainer.name, trainer.settings, trainer.step
+        text = outline(settings.model_dump())
+        logger.info("Hyperparameters for behavior name %s: \n%s", name, text)
+        events = EventFile(self._run.behavior(name).path, step)
+        events.add_text(step, "Hyperparameters", text)
+        self._books[name] = _Book(events, next_multiple(step, settings.summary_freq))
+
+    def start_writing(self, trainer: Trainer) -> None:
+        if self._plugins is None:
+            keep_if_changed(self._run, self._settings)
+        behaviors = self._settings.behaviors | {trainer.name: trainer.settings}
+        self._settings = self._settings.model_copy(update={"behaviors": behaviors})
+        files.write(self._run.configuration, as_saved(self._settings).to_yaml())
+        self._plugins = self._plugins or Writers(self._settings.to_dict)
+        self._books[trainer.name].events.open()
+        self._send(trainer.name)
+
+    def keep_up(self, trainer: Trainer) -> None:
+        """Write the summary, if its step has come."""
+        book, interval = self._books[trainer.name], trainer.settings.summary_freq
+        if trainer.step >= book.next_summary:
+            book.next_summary = next_multiple(trainer.step, interval)
+            self._summarize(trainer, book.next_summary - interval)
+
+    def close(self, *, writes: bool) -> None:
+        if self._plugins:
+            self._plugins.close()
+        if writes:
+            self.timers.lap("saving")
+            self.timers.save(self._run.timers)
+
+    def _summarize(self, trainer: Trainer, step: int) -> None:
+        statistics = trainer.scoreboard.statistics
+        for name, lesson in self._curriculum.lessons.items():
+            statistics.set(f"Environment/Lesson Number/{name}", lesson)
+        figures = trainer.scoreboard.take()
+        training = self._writes and step <= trainer.settings.max_steps and not trainer.is_stopped
+        logger.info("%s", summary_line(trainer.name, step, self.timers.elapsed, figures, training))
+        if self._writes:
+            self._books[trainer.name].events.add_figures(step, figures)
+            self._books[trainer.name].unsent.append((step, figures))
+            self._send(trainer.name)
+        statistics.set("Step", step)
+        statistics.set("Is Training", float(training))
+        self.timers.gauge(trainer.name, figures | statistics.take())
+
+    def _send(self, name: str) -> None:
+        unsent = self._books[name].unsent
+        while self._plugins and unsent:
+            self._plugins.write(name, *unsent.pop(0))

@@ -1,0 +1,1 @@
+"""Checks that come before any game is launched. They need no torch."""

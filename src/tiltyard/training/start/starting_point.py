@@ -1,0 +1,115 @@
+"""Where a run's first weights come from, and whether it may use its folder."""
+
+import logging
+from pathlib import Path
+
+from tiltyard.config.files.source_lines import did_you_mean
+from tiltyard.config.sections.settings import Settings
+from tiltyard.errors import RunError
+from tiltyard.runs.folder import BehaviorFolder, RunFolder
+from tiltyard.training.start.filling_in import run_folder
+
+logger = logging.getLogger(__name__)
+
+
+class Origins:
+    """Checks what it can at once, before any game is launched."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._start = start = settings.checkpoint_settings
+        self.run = run_folder(settings)
+        self._behaviors = list(
+            filter(None, [settings.default_settings, *settings.behaviors.values()])
+        )
+        self._donor = None
+        if start.initialize_from is not None:
+            self._donor = RunFolder(Path(start.results_dir) / start.initialize_from)
+            self._require(self._donor, "initialize_from")
+        if start.resume:
+            self._require(self.run, "resume")
+            self.resumable()
+        elif not (start.force or start.inference) and self.run.results():
+            raise RunError(
+                f"{self.run.path} already holds a run. Choose another --run-id, continue it with "
+                "--resume, or overwrite it with --force."
+            )
+        has_path = any(each.init_path for each in self._behaviors)
+        if start.inference and not (start.resume or self._donor or has_path):
+            raise RunError(
+                "--inference needs a trained policy. Add --resume, or --initialize-from RUN_ID."
+            )
+
+    def resumable(self) -> list[list[Path]]:
+        """When resuming, each behavior's checkpoints, newest first."""
+        folders = self.run.behaviors() if self._start.resume else []
+        return [paths for folder in folders if (paths := self._candidates(folder))]
+
+    def donation(self, behavior: str, init_path: str | None) -> list[Path]:
+        """Another run's checkpoints for a behavior that has none of its own, newest first."""
+        if init_path is not None:
+            return [self._init_path(init_path, behavior)]
+        source = self._donor or (self.run if self._start.resume else None)
+        paths = source.behavior(behavior).checkpoints() if source else []
+        if not paths and (self._donor or self._start.inference):
+            source = source or self.run
+            names = [each.path.name for each in source.behaviors() if each.checkpoints()]
+            if not names:
+                raise RunError(
+                    f"{source.path} has no checkpoint yet. A run saves one every "
+                    "checkpoint_interval steps, and when it stops."
+                )
+            raise RunError(
+                f"{source.path} has no checkpoint for {behavior!r}, only for: "
+                f"{', '.join(names)}. Give that behavior an init_path instead."
+            )
+        if source and not paths:
+            logger.warning(
+                "%s has no checkpoint for %r, which starts afresh.", source.path, behavior
+            )
+        return paths
+
+    @property
+    def replaces_run(self) -> bool:
+        return self._start.force and not self._start.resume
+
+    def needed_files(self) -> set[Path]:
+        """The resolved paths of the files that this run starts from, which --force must spare."""
+        needed = []
+        for each in self._behaviors:
+            needed += [Path(each.init_path)] if each.init_path else []
+            needed += map(Path, each.self_play.opponents if each.self_play else ())
+        for folder in self._donor.behaviors() if self._donor else []:
+            needed += [folder.latest, folder.spare, *(folder.path / path for path in needed)]
+        return {path.resolve() for path in needed}
+
+    def _candidates(self, folder: BehaviorFolder) -> list[Path]:
+        wanted, paths = self._start.resume_from, folder.checkpoints()
+        if (wanted == "best" or not paths) and folder.best.is_file():
+            return [folder.best]
+        if wanted is None or not paths:
+            return paths
+        # Each behavior counts its own steps, so only one need have that very number.
+        behaviors = self.run.behaviors()
+        if wanted != "best" and any(each.checkpoint(int(wanted)).is_file() for each in behaviors):
+            steps = [step for step in folder.saved_steps() if step <= int(wanted)]
+            if steps:
+                return [folder.checkpoint(steps[-1])]
+        kept = [*map(str, folder.saved_steps()), *["best"] * folder.best.is_file()]
+        raise RunError(
+            f"{self._settings.where('checkpoint_settings', 'resume_from')}: {folder.path} has no "
+            f"checkpoint {wanted}. It has: {', '.join(kept) or 'only the newest'}."
+        )
+
+    def _init_path(self, init_path: str, behavior: str) -> Path:
+        path = Path(init_path)
+        is_bare = path.name == init_path
+        return self._donor.behavior(behavior).path / path if self._donor and is_bare else path
+
+    def _require(self, run: RunFolder, key: str) -> None:
+        if not run.results():
+            others = [each.name for each in run.path.parent.glob("*") if each != run.path]
+            raise RunError(
+                f"{self._settings.where('checkpoint_settings', key)}: there is no run in "
+                f"{run.path}.{did_you_mean(run.path.name, others)} Check the id and --results-dir."
+            )
