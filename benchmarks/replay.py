@@ -20,7 +20,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparamete
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.columns import Placement
 from tiltyard.experience.replay import Replay
-from tiltyard.experience.store import Answer, Layout
+from tiltyard.experience.store import Layout, StoredActions
 from tiltyard.learners.rewards.signals import Extrinsic, Rewards
 from tiltyard.learners.sac import SAC
 from tiltyard.networks.actor import Actor
@@ -53,7 +53,9 @@ def filled(spec: BehaviorSpec, size: int, placement: Placement) -> Replay:
         serial, is_last = tick * AGENTS + agents, tick % (EPISODE + 1) == EPISODE
         seen, reward = (observe(spec, serial),), serial.astype(np.float32)
         steps = Steps(AGENTS * is_last, agents, seen, reward, np.zeros(AGENTS, bool))
-        answer = None if is_last else Answer(np.zeros((AGENTS, 2), np.float32), nothing, nothing)
+        answer = (
+            None if is_last else StoredActions(np.zeros((AGENTS, 2), np.float32), nothing, nothing)
+        )
         replay.make_room(AGENTS)
         rows, closed = replay.experience.append(previous, steps, nothing, answer)
         replay.add(closed, 0)

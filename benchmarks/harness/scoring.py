@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from tiltyard.acting.frozen import FrozenPolicy
-from tiltyard.acting.performer import Performer
+from tiltyard.acting.performer import PolicyRunner
 from tiltyard.acting.policy import Decision
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.local import open_local
@@ -74,7 +74,7 @@ def _wins(models: Sequence[Path | None], side: int, env: str) -> list[bool]:
     with closing(open_local(env, [f"agents={EPISODES}"], seed=SEED + side)) as game:
         ((name, spec),) = game.specs.items()
         performers = {
-            team: Performer(FrozenPolicy(model, spec, random))
+            team: PolicyRunner(FrozenPolicy(model, spec, random))
             for team, model in enumerate(models)
             if model
         }

@@ -35,12 +35,15 @@ def two_gpus(monkeypatch):
 def test_the_buffer_goes_where_it_is_told_or_fits(
     two_gpus, tmp_path, requested, need, model, expected
 ):
-    assert str(room.Room().place(requested, int(need * GIB), model, tmp_path, "here")) == expected
+    assert (
+        str(room.MemoryBudget().place(requested, int(need * GIB), model, tmp_path, "here"))
+        == expected
+    )
 
 
 def test_auto_falls_back_to_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(room, "_free_bytes", lambda device: 1000)
-    assert room.Room().place("auto", 900, CPU, tmp_path, "here").folder == tmp_path
+    assert room.MemoryBudget().place("auto", 900, CPU, tmp_path, "here").folder == tmp_path
 
 
 @pytest.mark.parametrize(
@@ -55,7 +58,7 @@ def test_a_device_that_is_absent_or_too_small_gives_the_numbers(
     two_gpus, tmp_path, requested, need, complaint
 ):
     with pytest.raises(ConfigError, match=complaint):
-        room.Room().place(requested, need * GIB, CPU, tmp_path, "here")
+        room.MemoryBudget().place(requested, need * GIB, CPU, tmp_path, "here")
 
 
 def test_the_run_says_which_device_it_chose_and_why(two_gpus, log):
@@ -78,7 +81,7 @@ def test_an_nvidia_card_beside_a_cpu_only_torch_gets_the_fix(monkeypatch, log, r
 
 def test_ram_is_not_promised_twice(two_gpus, tmp_path, monkeypatch):
     monkeypatch.setattr(room.shutil, "disk_usage", lambda folder: Mock(free=99 * GIB))
-    shared = room.Room()
+    shared = room.MemoryBudget()
     places = [str(shared.place("auto", 9 * GIB, CPU, tmp_path, "here")) for _ in range(2)]
     assert places == ["cpu", "disk"]
 
@@ -86,7 +89,7 @@ def test_ram_is_not_promised_twice(two_gpus, tmp_path, monkeypatch):
 def test_a_containers_limit_counts(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text("1000")
     monkeypatch.setattr(room, "_CONTAINER", tmp_path)
-    assert str(room.Room().place("auto", 2000, CPU, tmp_path, "here")) == "disk"
+    assert str(room.MemoryBudget().place("auto", 2000, CPU, tmp_path, "here")) == "disk"
 
 
 def test_a_rollout_that_cannot_fit_is_refused(tmp_path):

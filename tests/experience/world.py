@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tiltyard.envs.environment import Steps
-from tiltyard.experience.store import Answer, Layout
+from tiltyard.experience.store import Layout, StoredActions
 from tiltyard.experience.table import NO_ROW
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -80,7 +80,7 @@ class World:
         terminated = np.array([each in self.terminal for each in identities])
         codes = code(identity)
         steps = Steps(ended, identity[:, 0].astype(int), (identity, pictures), codes, terminated)
-        answer = Answer(codes[ended:, None], None, None)
+        answer = StoredActions(codes[ended:, None], None, None)
         self.buffer.make_room(len(steps))
         rows, closed = self.buffer.experience.append(previous, steps, codes[:, None], answer)
         self.buffer.add(closed, np.count_nonzero(previous))

@@ -12,7 +12,7 @@ import pytest
 
 import tiltyard
 from tests.experiments.scripted import Killed, Scripted
-from tiltyard.config.loading import load_settings, read_draft
+from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.search import conduct
 from tiltyard.experiments.space import Space
@@ -160,14 +160,14 @@ def test_more_trials_carry_on_the_numbering_and_repeat_no_draw(monkeypatch):
     settings = {"method": "random", "parameters": RATES, "prune": False}
     search(trials=2, **settings)
     search(trials=3, **settings)
-    conduct(Space(read_draft(config(trials=2, **settings), seed=1)), extend=True, quiet=True)
+    conduct(Space(read_raw_config(config(trials=2, **settings), seed=1)), extend=True, quiet=True)
     assert executor.ended == [f"ppo_0{index}" for index in range(5)]
     assert len(set(map(closeness, executor.started))) == 5
 
 
 def test_results_from_elsewhere_compete_and_are_loaded_once(monkeypatch, caplog):
     Scripted(monkeypatch, closeness)
-    space = Space(read_draft(config(method="bayesian", parameters=RATES, trials=2), seed=1))
+    space = Space(read_raw_config(config(method="bayesian", parameters=RATES, trials=2), seed=1))
     known = [({RATE: 1e-3}, 9.0), ({RATE: 50}, 99.0), ({"other": 1}, 99.0)]
     for _ in range(2):
         result = conduct(space, known=known, quiet=True)
@@ -251,7 +251,7 @@ def test_a_wrong_index_leaves_the_earlier_search_in_place(monkeypatch):
     Scripted(monkeypatch, horizon)
     result = search()
     with pytest.raises(ConfigError, match="no grid point 5"):
-        conduct(Space(read_draft(config(), timestamp=True)), first_index=5, quiet=True)
+        conduct(Space(read_raw_config(config(), timestamp=True)), first_index=5, quiet=True)
     assert result.config.is_file()
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tiltyard.config.loading import read_draft
+from tiltyard.config.loading import read_raw_config
 from tiltyard.errors import ConfigError
 from tiltyard.experiments.space import Space
 
@@ -13,7 +13,7 @@ def space(parameters, method="random", config=(), flags=(), **search):
     behaviors = {"A": None, "B.1": {"trainer_type": "sac", "network_settings": {"memory": {}}}}
     search |= {"method": method, "parameters": parameters}
     return Space(
-        read_draft({"behaviors": behaviors, "search": search} | dict(config), **dict(flags))
+        read_raw_config({"behaviors": behaviors, "search": search} | dict(config), **dict(flags))
     )
 
 
@@ -130,4 +130,4 @@ def test_a_mistake_is_given_with_its_line(tmp_path):
     search = "search:\n  method: grid\n  parameters:\n    time_horizon: {low: 1, high: 9}"
     config.write_text(f"{search}\ndefault_settings: {{}}")
     with pytest.raises(ConfigError, match=r"a\.yaml:4: time_horizon is a range.*points"):
-        Space(read_draft(config))
+        Space(read_raw_config(config))

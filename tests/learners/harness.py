@@ -8,7 +8,7 @@ import torch
 
 from tests.networks.shapes import HYBRID, VECTOR, masks, observations
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.devices.memory_budget import Room
+from tiltyard.devices.memory_budget import MemoryBudget
 from tiltyard.envs.environment import Steps
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.assembly import build_learning
@@ -30,7 +30,9 @@ def make_trainer(
         }
         | other
     )
-    surroundings = {"cores": 1, "folder": Path(), "where": "test", "room": Room()} | dict(machine)
+    surroundings = {"cores": 1, "folder": Path(), "where": "test", "room": MemoryBudget()} | dict(
+        machine
+    )
     builder = partial(build_learning, settings=settings, **surroundings)
     spec = BehaviorSpec(tuple(sensors), actions)
     return Trainer("Test", spec, settings, 0, torch.device(device), builder)

@@ -113,7 +113,9 @@ def test_each_agents_critic_memory_runs_through_its_episode_and_across_updates()
                 episodes[seen[following].numpy().tobytes()] = history
                 expected, _ = critic([torch.stack(history)], torch.zeros(1, 8))
                 torch.testing.assert_close(values[step], expected[-1])
-            buffer.experience.set_critic_memory(batch.handoff, ppo.update(batch, 0).critic_memory)
+            buffer.experience.set_critic_memory(
+                batch.bootstrap_rows, ppo.update(batch, 0).critic_memory
+            )
     assert max(map(len, episodes.values())) >= 24  # four segments
 
 

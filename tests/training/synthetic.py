@@ -10,8 +10,8 @@ from tiltyard.envs.environment import Steps, Tick
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.loop import Loop
-from tiltyard.training.start.filling_in import settled
-from tiltyard.training.start.starting_point import Origins
+from tiltyard.training.start.filling_in import fill_in_settings
+from tiltyard.training.start.starting_point import StartingPoint
 
 SPEC = BehaviorSpec((SensorSpec("vector", (3,)),), ActionSpec(1, (2,)))
 
@@ -85,8 +85,8 @@ def in_unity(game, package):
 def prepare(environment, folder, config=None, **flags):
     config = config or {"default_settings": small()}
     settings = load_settings(config, **{"results_dir": str(folder), "seed": 1} | flags)
-    settings = settled(settings)
-    return Loop(settings, Origins(settings), environment, Interrupts(), lambda results: None)
+    settings = fill_in_settings(settings)
+    return Loop(settings, StartingPoint(settings), environment, Interrupts(), lambda results: None)
 
 
 def run(environment, folder, config=None, **flags):

@@ -6,7 +6,7 @@ import torch
 
 from tests.learners.harness import make_trainer, play
 from tests.training.synthetic import SPEC, Synthetic, plain, prepare, run, small
-from tiltyard.acting.nan_filter import Screen
+from tiltyard.acting.nan_filter import NanFilter
 from tiltyard.envs.environment import Stat, Steps
 from tiltyard.errors import GameError, RunError
 from tiltyard.learners.ppo import PPO
@@ -73,7 +73,7 @@ def test_on_request_the_first_one_stops_the_run(tmp_path):
 
 
 def test_an_absent_agent_keeps_to_its_mask_and_returns_though_its_episode_never_ends():
-    screen, absences = Screen("Test", SPEC, strict=False), 0
+    screen, absences = NanFilter("Test", SPEC, strict=False), 0
     for tick in range(1100):
         seen = np.full((1, 3), 0 if tick else np.nan, "f4")
         mask = np.array([[tick % 2, 1 - tick % 2]], bool)

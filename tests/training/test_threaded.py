@@ -36,7 +36,7 @@ def test_play_goes_on_during_an_update_but_only_so_far(kind, steps_ahead):
     play_until(lambda: trainer.owes_update)
     started = trainer.step
     trainer.learn()
-    play_until(lambda: buffer.updates_owed >= buffer.most_owed)
+    play_until(lambda: buffer.updates_due >= buffer.most_due)
     assert trainer.step - started in steps_ahead
     assert weights(trainer.actor) == first
 
@@ -57,7 +57,7 @@ def test_the_same_updates_are_made_and_no_row_is_leaked(tmp_path, kind):
         behavior = small(kind, threaded=threaded, network_settings=MEMORY, hyperparameters=pace)
         loop = run(Synthetic(), tmp_path, {"default_settings": behavior}, run_id=str(threaded))
         learning = loop.behaviors["Test"].trainer.learning
-        unmade = learning.buffer.updates_owed  # when the run ended
+        unmade = learning.buffer.updates_due  # when the run ended
         return learning.learner.gradient_steps + unmade, learning.buffer.experience.rows_in_use
 
     assert trained(True) == trained(False)

@@ -28,7 +28,7 @@ class Episodes(NamedTuple):
         return self.group_reward[~self.outlived]
 
 
-class Roster:
+class AgentTable:
     """Gives each waiting agent a seat: a row in these columns, which it keeps for one episode."""
 
     def __init__(self, memory_size: int) -> None:

@@ -19,7 +19,7 @@ _LONGEST_ABSENCE = 1000  # decisions, for games whose episodes never end
 _WARNINGS = frozenset([1, 2, 3, *(10**power for power in range(1, 10))])
 
 
-class Screen:
+class NanFilter:
     """An agent that sends such a value sits out the rest of its episode, acting at random."""
 
     def __init__(self, behavior: str, spec: BehaviorSpec, *, strict: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.acting.agents import Episodes, Roster
+from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.policy import Decision
 from tiltyard.acting.runtime import Floats
 from tiltyard.envs.environment import Actions, Steps
@@ -29,12 +29,12 @@ def decide(policy: AnyPolicy, steps: Steps, memory: Floats) -> Decision | None:
     return policy.act([sensor[ended:] for sensor in steps.observations], mask, memory[ended:])
 
 
-class Performer:
+class PolicyRunner:
     """Keeps each agent's memory and score."""
 
     def __init__(self, policy: AnyPolicy) -> None:
         self.policy = policy
-        self.roster = Roster(policy.memory_size)
+        self.roster = AgentTable(policy.memory_size)
         self.steps_taken = 0
 
     def answer(self, steps: Steps) -> tuple[Actions | None, Episodes | None]:

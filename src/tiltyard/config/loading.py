@@ -10,14 +10,14 @@ from typing import Any
 
 from tiltyard.config.files.limits import admit, admit_behaviors
 from tiltyard.config.files.reader import copy_data, read_file
-from tiltyard.config.files.source_lines import KeyPath, Places, did_you_mean
+from tiltyard.config.files.source_lines import KeyPath, SourceLines, did_you_mean
 from tiltyard.config.files.values import brief, is_null
 from tiltyard.config.flags import EVERY_BEHAVIOR, FLAGS, spelling
 from tiltyard.config.legacy.flags import modernize_flags
 from tiltyard.config.legacy.formats import modernize
 from tiltyard.config.merging import over_defaults
 from tiltyard.config.notices import notices
-from tiltyard.config.problems import Report
+from tiltyard.config.problems import Problems
 from tiltyard.config.saved import drop_saved_force, file_to_resume, prepare_to_resume
 from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
 from tiltyard.config.sections.settings import Settings
@@ -36,18 +36,18 @@ def load_settings(config: Config | None = None, **flags: Any) -> Settings:
     and in a new run every behavior gets PPO's defaults.
     Raises one `ConfigError` that lists every problem.
     """
-    return read_draft(config, **flags).resolve()
+    return read_raw_config(config, **flags).resolve()
 
 
 @dataclass(frozen=True)
-class Draft:
+class RawConfig:
     """A config as it was written, in today's format, and the flags that will override it."""
 
     data: dict[str, Any]
-    places: Places
+    places: SourceLines
     flags: dict[str, Any]
 
-    def changed(self, changes: Mapping[KeyPath, Any]) -> "Draft":
+    def changed(self, changes: Mapping[KeyPath, Any]) -> "RawConfig":
         """As if the file had these values, so that the settings which follow from them do."""
         data = copy_data(self.data)
         for keys, value in changes.items():
@@ -56,7 +56,7 @@ class Draft:
 
     def resolve(self) -> Settings:
         data, flags, places = copy_data(self.data), self.flags, self.places
-        report = Report(places)
+        report = Problems(places)
         _resolve_behaviors(data, report)
         _apply_flags(data, flags, places)
         settings = report.validate(Settings, data)
@@ -68,7 +68,7 @@ class Draft:
         return settings.located(places)
 
 
-def read_draft(config: Config | None = None, **flags: Any) -> Draft:
+def read_raw_config(config: Config | None = None, **flags: Any) -> RawConfig:
     given = _given(flags)
     flags = modernize_flags(given)
     if config is None and (saved := file_to_resume(flags)):
@@ -82,12 +82,12 @@ def read_draft(config: Config | None = None, **flags: Any) -> Draft:
     admit(data, places.where(()))
     if isinstance(listed := data.get("behaviors"), dict):
         admit_behaviors(len(listed), data.get("default_settings"), places.where(("behaviors",)))
-    return Draft(data, places, flags)
+    return RawConfig(data, places, flags)
 
 
 def resolve_quietly(data: dict[str, Any]) -> Settings | None:
     """The settings for data in today's format, if it is valid. Logs nothing."""
-    data, report = copy_data(data), Report(Places(), quiet=True)
+    data, report = copy_data(data), Problems(SourceLines(), quiet=True)
     _resolve_behaviors(data, report)
     settings = report.validate(Settings, data)
     return None if report.failed else settings
@@ -115,10 +115,10 @@ def _path(flags: dict[str, Any], name: str) -> Path | None:
     return None if is_null(flags.get(name)) else Path(str(flags[name]))
 
 
-def _read(config: Config | None) -> tuple[dict[str, Any], Places]:
+def _read(config: Config | None) -> tuple[dict[str, Any], SourceLines]:
     if config is None or isinstance(config, Mapping):
         admit(config, "settings")
-        data, places = copy_data(config), Places()
+        data, places = copy_data(config), SourceLines()
     else:
         data, places = read_file(Path(config))
         if data is None or data == {}:
@@ -139,7 +139,7 @@ def _behaviors(data: dict[str, Any]) -> dict[KeyPath, dict[str, Any]]:
     return {keys: block for keys, block in blocks.items() if isinstance(block, dict)}
 
 
-def _resolve_behaviors(data: dict[str, Any], report: Report) -> None:
+def _resolve_behaviors(data: dict[str, Any], report: Problems) -> None:
     """Make each behavior's data complete in itself."""
     defaults = data.get("default_settings")
     for keys, block in _behaviors(data).items():
@@ -157,7 +157,9 @@ def _resolve_behaviors(data: dict[str, Any], report: Report) -> None:
     }
 
 
-def _tidy_behavior(block: dict[str, Any], keys: KeyPath, report: Report, *, inherits: bool) -> None:
+def _tidy_behavior(
+    block: dict[str, Any], keys: KeyPath, report: Problems, *, inherits: bool
+) -> None:
     if "framework" in block:
         del block["framework"]
         report.warn((*keys, "framework"), "framework no longer has any effect. Remove it.")
@@ -170,7 +172,7 @@ def _tidy_behavior(block: dict[str, Any], keys: KeyPath, report: Report, *, inhe
         _tidy_signals(signals, (*keys, "reward_signals"), report)
 
 
-def _tidy_signals(signals: dict[str, Any], at: KeyPath, report: Report) -> None:
+def _tidy_signals(signals: dict[str, Any], at: KeyPath, report: Problems) -> None:
     """A signal with nothing under it is on. One set to off, or to the word None, is off."""
     for name, signal in signals.items():
         if signal is None:
@@ -182,7 +184,7 @@ def _tidy_signals(signals: dict[str, Any], at: KeyPath, report: Report) -> None:
             signals[name] = False
 
 
-def _apply_flags(data: dict[str, Any], flags: dict[str, Any], places: Places) -> None:
+def _apply_flags(data: dict[str, Any], flags: dict[str, Any], places: SourceLines) -> None:
     for name, value in flags.items():
         for keys in _targets(FLAGS[name].keys, data):
             _put(data, keys, value)

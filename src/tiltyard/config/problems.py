@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tiltyard.config.files.source_lines import KeyPath, Places, closest, did_you_mean
+from tiltyard.config.files.source_lines import KeyPath, SourceLines, closest, did_you_mean
 from tiltyard.config.files.values import brief
 from tiltyard.config.legacy.names import MOVED, RENAMED_IN_SELF_PLAY, REPLACED
 from tiltyard.config.ranges import Possible, outside
 from tiltyard.config.sections import behavior, experiments, parameters, settings
 from tiltyard.config.sections.hyperparameters import HYPERPARAMETERS
-from tiltyard.config.sections.section import Conflict, Section, Stray
+from tiltyard.config.sections.section import Conflict, Section, UnknownKey
 from tiltyard.config.sizes import oversized
 from tiltyard.errors import ConfigError
 
@@ -55,10 +55,10 @@ TITLES: dict[type[Section], str] = {
 }
 
 
-class Report:
+class Problems:
     """Logs warnings as they come and gathers errors, saying nothing twice."""
 
-    def __init__(self, places: Places, *, quiet: bool = False) -> None:
+    def __init__(self, places: SourceLines, *, quiet: bool = False) -> None:
         self._places = places
         self._quiet = quiet
         self._warnings: set[str] = set()
@@ -98,7 +98,7 @@ class Report:
         else:
             self._refuse_impossible(valid, at)
             return valid
-        strays = [problem for problem in problems if isinstance(problem["input"], Stray)]
+        strays = [problem for problem in problems if isinstance(problem["input"], UnknownKey)]
         if not strays:
             for problem in problems:
                 self.error(*_explain(problem, at))
@@ -109,7 +109,7 @@ class Report:
             advice = self._advice(keys, value, section)
             title = TITLES.get(section, "this plug-in's hyperparameters")
             message = f"{keys[-1]!r} is not a key of {title}"
-            if section.tolerates_strays:
+            if section.tolerates_unknown_keys:
                 self.warn(keys, f"{message}, so it is ignored.{advice}")
             else:
                 self.error(keys, f"{message}.{advice}")

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.files.source_lines import Places
+from tiltyard.config.files.source_lines import SourceLines
 from tiltyard.config.files.values import is_null
 from tiltyard.config.sections.settings import CheckpointSettings, Settings
 
@@ -27,7 +27,7 @@ def as_saved(settings: Settings) -> Settings:
     return settings.replacing("checkpoint_settings", **{k: fields[k].default for k in _ONE_START})
 
 
-def drop_saved_force(data: dict[str, Any], places: Places) -> None:
+def drop_saved_force(data: dict[str, Any], places: SourceLines) -> None:
     """ML-Agents saves `force` with a run, and so did Tiltyard's first release."""
     start = data.get("checkpoint_settings")
     is_saved = places.file and data.keys() >= _SAVED_SECTIONS

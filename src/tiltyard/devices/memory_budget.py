@@ -18,7 +18,7 @@ _SHARE_OF_FREE_RAM = 0.7
 _CONTAINER = Path("/sys/fs/cgroup")
 
 
-class Room:
+class MemoryBudget:
     """RAM is taken only as a buffer fills, so this remembers what a run's buffers were promised."""
 
     def __init__(self) -> None:

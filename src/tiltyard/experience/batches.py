@@ -50,15 +50,15 @@ class Rollout:
     """Whole segments, for an on-policy update.
 
     `rows` holds the steps, segment after segment; then the rows that only follow a segment, whose
-    place in the store is `handoff`; then any that are only somebody's groupmate.
+    place in the store is `bootstrap_rows`; then any that are only somebody's groupmate.
     """
 
     rows: Rows
     successor: Tensor  # [steps] index into rows
     lengths: Index  # [segments]
-    handoff: Index
-    mates: Tensor  # [steps + handoff, most mates] index into rows, or -1
-    outlived: Tensor  # [steps + handoff] bool: the agent ended here, and its group played on
+    bootstrap_rows: Index
+    mates: Tensor  # [steps + bootstrap, most mates] index into rows, or -1
+    outlived: Tensor  # [steps + bootstrap] bool: the agent ended here, and its group played on
     sequence_length: int  # into which a learner cuts each segment; 1 without memory
 
     @property
@@ -87,13 +87,13 @@ class Sequences:
 
     rows: Rows
     valid: Tensor  # [length * count] 1.0 for a step, 0.0 for padding
-    handoff: Index  # [count] the place in the store of the row that follows each sequence
+    bootstrap_rows: Index  # [count] the place in the store of the row that follows each sequence
     # Further samples, for reward signals that learn more often than the policy.
     extra: list["Sequences"] = field(default_factory=list)
 
     @property
     def count(self) -> int:
-        return len(self.handoff)
+        return len(self.bootstrap_rows)
 
     def to(self, device: torch.device) -> Self:
         if self.valid.device == self.rows.reward.device == device:

@@ -12,10 +12,10 @@ class Buffer(Protocol[Batch_co]):
     """Decides which closed segments stay in the store, and when they make a batch."""
 
     experience: Experience
-    most_owed: int  # updates that may wait while the game goes on
+    most_due: int  # updates that may wait while the game goes on
 
     @property
-    def updates_owed(self) -> int: ...
+    def updates_due(self) -> int: ...
 
     def make_room(self, rows: int) -> None:
         """Called before that many rows are appended."""

@@ -56,7 +56,7 @@ class Replay:
     successor, and no sample can cross from one episode or agent to another.
     """
 
-    most_owed = 16
+    most_due = 16
     _queue: Index  # [2, room] ends and lengths; those from _oldest up to _next are in use
     _oldest: int
     _next: int
@@ -82,7 +82,7 @@ class Replay:
         self._clear()
 
     @property
-    def updates_owed(self) -> int:
+    def updates_due(self) -> int:
         return max(self._owed - self._updates, 0)
 
     def make_room(self, rows: int) -> None:
@@ -111,7 +111,7 @@ class Replay:
             self._updates = max(self._owed, 0)
 
     def due(self, most: int | None = None) -> Iterator[Sequences]:
-        for _ in range(self.updates_owed)[:most]:
+        for _ in range(self.updates_due)[:most]:
             self._updates += 1
             batch = self.sample(count := self._settings.batch_size // self.experience.horizon)
             batch.extra = [self.sample(count) for _ in range(self._extra_samples)]

@@ -15,7 +15,7 @@ from tiltyard.experience.table import NO_ROW
 class Rollouts:
     """Segments that are still open outlive an update, so the store grows with the agents."""
 
-    most_owed = 1
+    most_due = 1
 
     def __init__(self, layout: Layout, size: int, horizon: int, sequence_length: int = 1) -> None:
         self.experience = Experience(layout, horizon, size + size // 4, Placement())
@@ -25,7 +25,7 @@ class Rollouts:
         self._padded_steps = 0
 
     @property
-    def updates_owed(self) -> int:
+    def updates_due(self) -> int:
         return int(self._padded_steps > self._size)
 
     def make_room(self, rows: int) -> None:
@@ -38,7 +38,7 @@ class Rollouts:
             self._padded_steps += int(sequences.sum()) * self._sequence_length
 
     def due(self, most: int | None = None) -> Iterator[Rollout]:
-        if self.updates_owed:
+        if self.updates_due:
             segments = Segments(*map(np.concatenate, zip(*self._closed, strict=True)))
             self._closed, self._padded_steps = [], 0
             yield self._gather(segments)
@@ -48,8 +48,8 @@ class Rollouts:
         steps = self.experience.trace(segments)
         following = np.roll(steps, -1)
         following[np.cumsum(segments.lengths) - 1] = segments.ends
-        handoff = segments.ends[~np.isin(segments.ends, steps)]
-        rows = np.concatenate([steps, handoff])
+        bootstrap_rows = segments.ends[~np.isin(segments.ends, steps)]
+        rows = np.concatenate([steps, bootstrap_rows])
 
         mates, outlived = np.empty((len(rows), 0), np.int64), np.zeros(len(rows), np.bool_)
         if groups := self.experience.groups:
@@ -64,7 +64,7 @@ class Rollouts:
             copies,
             successor=torch.from_numpy(index[following]),
             lengths=segments.lengths,
-            handoff=handoff,
+            bootstrap_rows=bootstrap_rows,
             mates=torch.from_numpy(index[mates]),
             outlived=torch.from_numpy(outlived),
             sequence_length=self._sequence_length,

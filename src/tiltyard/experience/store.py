@@ -57,7 +57,7 @@ class Layout:
         return total
 
 
-class Answer(NamedTuple):
+class StoredActions(NamedTuple):
     """How the waiting rows of a `Steps` were answered."""
 
     continuous: NDArray[np.float32]
@@ -110,7 +110,11 @@ class Experience:
         self._unused = {name for name, (shape, _) in layout.columns().items() if shape == (0,)}
 
     def append(
-        self, previous: Index, steps: Steps, memory: NDArray[np.float32], answer: Answer | None
+        self,
+        previous: Index,
+        steps: Steps,
+        memory: NDArray[np.float32],
+        answer: StoredActions | None,
     ) -> tuple[Index, Segments]:
         """Store `steps`, and return their rows. `previous` is NO_ROW at an episode's start."""
         rows, ended = self._table.allocate(len(previous)), steps.ended
@@ -212,7 +216,7 @@ class Experience:
         previous: Index,
         steps: Steps,
         memory: NDArray[np.float32],
-        answer: Answer | None,
+        answer: StoredActions | None,
     ) -> None:
         for sensor, values in zip(self._sensors, steps.observations, strict=True):
             if isinstance(sensor, frames.Frames):

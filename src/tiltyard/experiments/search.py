@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.config.legacy.grimagents import read_search
-from tiltyard.config.loading import Config, Draft
+from tiltyard.config.loading import Config, RawConfig
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.display import open_board
@@ -108,7 +108,7 @@ def search_folder(space: Space) -> Path:
     return run.with_name(f"{run.name}_search")
 
 
-def _overridden(draft: Draft, **values: Any) -> Draft:
+def _overridden(draft: RawConfig, **values: Any) -> RawConfig:
     given = {key: value for key, value in values.items() if value is not None}
     draft.places.flags.update({("search", key): f"--{key}" for key in given})
     return draft.changed({("search", key): value for key, value in given.items()})

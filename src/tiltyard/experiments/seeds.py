@@ -22,7 +22,7 @@ from tiltyard.runs.reporting.estimates import bootstrap_interval, interquartile_
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.start.filling_in import draw_seed, earlier_seed, run_folder, with_timestamp
 from tiltyard.training.start.input_files import require_input_files
-from tiltyard.training.start.starting_point import Origins
+from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ def _jobs(settings: Settings) -> list[Job]:
         ]
     if not start.resume_if_exists:
         for each in runs:
-            Origins(each)  # which refuses now what would fail later
+            StartingPoint(each)  # which refuses now what would fail later
 
     seed = settings.env_settings.seed
     if seed == -1:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.config.files.values import read_number
-from tiltyard.config.loading import Draft
+from tiltyard.config.loading import RawConfig
 from tiltyard.config.sections.experiments import Dimension
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
@@ -53,7 +53,7 @@ class Axis:
 class Space:
     """Every path, and every value that it can take, is checked as this is built."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: RawConfig) -> None:
         self.base = base = draft.resolve()
         if base.search is None:
             raise ConfigError(

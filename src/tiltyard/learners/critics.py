@@ -30,14 +30,14 @@ _ROWS_AT_ONCE, _VALUES_AT_ONCE = 512, 1 << 19
 
 
 class Estimates(NamedTuple):
-    """A critic's view before the update, with one row for each step and each handoff row."""
+    """A critic's view before the update, with one row for each step and each bootstrap row."""
 
     value: Tensor  # [rows, signals]
     baseline: Tensor  # [rows, signals] what advantages are measured from
-    memory: Tensor  # [rows, size] before the row, if it starts a sequence or is a handoff
+    memory: Tensor  # [rows, size] before the row, if it starts a sequence or is a bootstrap row
 
 
-class Exercise(NamedTuple):
+class CriticBatch(NamedTuple):
     """One minibatch, with whatever a critic may need to learn from it."""
 
     rollout: Rollout
@@ -58,7 +58,7 @@ class Critic(Protocol):
 
     def estimate(self, rollout: Rollout) -> Estimates: ...
 
-    def losses(self, exercise: Exercise) -> dict[str, Tensor]:
+    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
         """By tag."""
 
 
@@ -77,7 +77,7 @@ class SeparateCritic:
         value = self.network.heads(features)
         return Estimates(value, value, memory)
 
-    def losses(self, exercise: Exercise) -> dict[str, Tensor]:
+    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
         value, _ = self.network(exercise.inputs, exercise.before.memory[exercise.batch.starts])
         return {VALUE_LOSS: value_loss(value, exercise.returns, exercise.batch.valid)}
 
@@ -97,7 +97,7 @@ class SharedCritic:
         value = self.network(features)
         return Estimates(value, value, rollout.rows.critic_memory)
 
-    def losses(self, exercise: Exercise) -> dict[str, Tensor]:
+    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
         value = self.network(exercise.features)
         return {VALUE_LOSS: value_loss(value, exercise.returns, exercise.batch.valid)}
 
@@ -120,7 +120,7 @@ class GroupCritic:
         features, memory = _remember(self.network.memory, features, rollout)
         return Estimates(*self.network.judge(features, members), memory)
 
-    def losses(self, exercise: Exercise) -> dict[str, Tensor]:
+    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
         rollout, before, batch, _, returns, clip, _ = exercise
         features = self._think(rollout, batch.steps)
         if self.network.memory:
@@ -184,7 +184,9 @@ def _remember(layer: Memory | None, features: Tensor, rollout: Rollout) -> tuple
         return features, memory
     outputs = features.new_empty(*features.shape[:-1], layer.width)
     successor = rollout.successor.numpy(force=True)
-    sizes = np.ones(len(features), np.int64)  # by first row. A handoff row is a sequence by itself
+    sizes = np.ones(
+        len(features), np.int64
+    )  # by first row. A bootstrap row is a sequence by itself
     np.put(sizes, *cut_sequences(rollout.lengths, rollout.sequence_length))
     starts = np.setdiff1d(np.arange(rollout.steps), successor)
     while len(starts):  # of the sequences whose memory is now known

@@ -16,9 +16,9 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Mapping[str, Any], /) -> object: ...
 
 
-class Outcome(NamedTuple):
+class UpdateResult(NamedTuple):
     metrics: Metrics
-    critic_memory: Tensor | None = None  # for the batch's `handoff` rows
+    critic_memory: Tensor | None = None  # for the batch's `bootstrap_rows`
     # The part of the update that acting need not wait for. It must be done before the next.
     remainder: Callable[[], Metrics] | None = None
 
@@ -27,7 +27,7 @@ class Learner(Protocol[Batch_contra]):
     critic_memory_size: int
     gradient_steps: int  # since it was built
 
-    def update(self, batch: Batch_contra, step: int) -> Outcome:
+    def update(self, batch: Batch_contra, step: int) -> UpdateResult:
         """Improve the actor. `step` is the behavior's count of steps, which drives schedules."""
 
     def parts(self) -> dict[str, Stateful]:

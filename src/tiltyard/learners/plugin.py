@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.experience.batches import Rollout
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.learner import Outcome, Stateful
+from tiltyard.learners.learner import Stateful, UpdateResult
 from tiltyard.learners.rewards.signals import Rewards, Transitions
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import ValueNetwork
@@ -108,10 +108,12 @@ class PluginLearner:
     def parts(self) -> dict[str, Stateful]:
         return dict(self._toolkit._parts)
 
-    def update(self, batch: Rollout, step: int) -> Outcome:
+    def update(self, batch: Rollout, step: int) -> UpdateResult:
         metrics = self._plugin.update(self._flattened(batch), min(step / self._max_steps, 1.0))
         self.gradient_steps += 1
-        return Outcome({tag: torch.as_tensor(value).detach() for tag, value in metrics.items()})
+        return UpdateResult(
+            {tag: torch.as_tensor(value).detach() for tag, value in metrics.items()}
+        )
 
     def _flattened(self, rollout: Rollout) -> Batch:
         count, then, acted = rollout.steps, rollout.successor, rollout.rows[: rollout.steps]

@@ -17,14 +17,14 @@ from tiltyard.learners.adam import Adam
 from tiltyard.learners.critics import (
     VALUE_LOSS,
     Critic,
+    CriticBatch,
     Estimates,
-    Exercise,
     SeparateCritic,
     weighted,
 )
 from tiltyard.learners.fast.dense import is_plain
 from tiltyard.learners.fast.ppo import DensePPO
-from tiltyard.learners.learner import Metrics, Outcome, Stateful
+from tiltyard.learners.learner import Metrics, Stateful, UpdateResult
 from tiltyard.learners.losses import (
     clipped_policy_loss,
     generalized_advantages,
@@ -82,7 +82,7 @@ class PPO:
         parts = self._rewards.parts()
         return {"critic": self._critic.network, "optimizer": self.optimizer, **parts}
 
-    def update(self, batch: Rollout, step: int) -> Outcome:
+    def update(self, batch: Rollout, step: int) -> UpdateResult:
         settings, device = self._settings, batch.successor.device
         rate, beta, clip = self._scheduled(step / self._max_steps)
         inputs = self._actor.normalizers(batch.rows.observations)
@@ -108,7 +108,7 @@ class PPO:
 
         def learn_values(optimizer: Adam, minibatch: Minibatch) -> Metrics:
             inputs, returns = rollout.observed(minibatch.steps), targets.returns[minibatch.steps]
-            exercise = Exercise(rollout, targets.before, minibatch, inputs, returns, clip)
+            exercise = CriticBatch(rollout, targets.before, minibatch, inputs, returns, clip)
             if self.by_hand:
                 with self.by_hand.mode():
                     losses = {VALUE_LOSS: self.by_hand.of_value_loss(exercise)}
@@ -122,9 +122,9 @@ class PPO:
         metrics |= {"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": clip}
         carried = targets.before.memory[batch.steps :] if self.critic_memory_size else None
         if self._deferred is None:
-            return Outcome(metrics, carried)
+            return UpdateResult(metrics, carried)
         remainder = partial(_mean_over, minibatches, partial(learn_values, self._deferred))
-        return Outcome(metrics, carried, remainder)
+        return UpdateResult(metrics, carried, remainder)
 
     def differentiate(
         self, rollout: Rollout, batch: Minibatch, targets: Targets, beta: float, clip: float
@@ -135,7 +135,7 @@ class PPO:
             column.index_select(0, batch.steps) if column.shape[1] else column[: len(batch.steps)]
             for column in (rows.mask, rows.continuous, rows.discrete, *targets[:3])
         )
-        exercise = Exercise(rollout, targets.before, batch, inputs, returns, clip)
+        exercise = CriticBatch(rollout, targets.before, batch, inputs, returns, clip)
         losses: dict[str, Tensor] = {}
         if self.by_hand:
             with self.by_hand.mode():

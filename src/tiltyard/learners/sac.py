@@ -16,7 +16,7 @@ from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.fast.dense import is_plain
 from tiltyard.learners.fast.sac import DenseSAC
-from tiltyard.learners.learner import Metrics, Outcome, Stateful
+from tiltyard.learners.learner import Metrics, Stateful, UpdateResult
 from tiltyard.learners.losses import masked_mean, value_loss
 from tiltyard.learners.rewards.signals import Rewards, Transitions
 from tiltyard.learners.sac_losses import (
@@ -88,7 +88,7 @@ class SAC:
         names = "value", "q1", "q2", "target", "temperature", "actor_optimizer", "critic_optimizer"
         return {name: getattr(self, name) for name in names} | self._rewards.parts()
 
-    def update(self, batch: Sequences, step: int) -> Outcome:
+    def update(self, batch: Sequences, step: int) -> UpdateResult:
         settings = self._settings
         schedule, progress = settings.learning_rate_schedule, step / self._max_steps
         rate = schedules.learning_rate(schedule, settings.learning_rate, progress)
@@ -111,7 +111,7 @@ class SAC:
         outcome.metrics["Policy/Learning Rate"] = rate
         return outcome
 
-    def differentiate(self, transitions: Transitions, count: int, noise: Tensor) -> Outcome:
+    def differentiate(self, transitions: Transitions, count: int, noise: Tensor) -> UpdateResult:
         """Put one batch's gradients into both optimisers."""
         if self.by_hand is None:
             actor_loss, critic_loss, outcome = self.losses(transitions, count, noise)
@@ -124,11 +124,11 @@ class SAC:
             *(inputs[:count], inputs[count:], transitions.rows.continuous[:count]),
             *(reward, self._rewards.gamma * continues, noise, self._target_entropy),
         )
-        return Outcome(self._metrics(losses))
+        return UpdateResult(self._metrics(losses))
 
     def losses(
         self, transitions: Transitions, count: int, noise: Tensor
-    ) -> tuple[Tensor, Tensor, Outcome]:
+    ) -> tuple[Tensor, Tensor, UpdateResult]:
         """For the actor with its temperatures, and for the critics, over `count` sequences."""
         rows, valid = transitions.rows, transitions.valid
         all_inputs = self._actor.normalizers(rows.observations)
@@ -168,9 +168,11 @@ class SAC:
 
         with torch.no_grad():
             metrics = self._metrics(Losses(policy_loss, v_loss, q_losses, value, alpha))
-            handoff = torch.cat([after, *carried], dim=1) if self.critic_memory_size else None
+            bootstrap_rows = (
+                torch.cat([after, *carried], dim=1) if self.critic_memory_size else None
+            )
         critic_loss = q_losses[0] + q_losses[1] + v_loss
-        return policy_loss + temperature_loss, critic_loss, Outcome(metrics, handoff)
+        return policy_loss + temperature_loss, critic_loss, UpdateResult(metrics, bootstrap_rows)
 
     def _transitions(self, batch: Sequences) -> Transitions:
         now = torch.arange(len(batch.valid), device=self._device)

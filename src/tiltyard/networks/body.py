@@ -20,7 +20,7 @@ def join(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim=1)
 
 
-class Senses(nn.Module):
+class SensorEncoder(nn.Module):
     """Encodes each sensor and joins the results in sensor order, with all entities last."""
 
     def __init__(self, sensors: Sequence[SensorSpec], settings: NetworkSettings) -> None:
@@ -67,7 +67,7 @@ class Senses(nn.Module):
 
 
 class Body(nn.Module):
-    """Senses, then dense layers, then memory if the settings ask for it.
+    """SensorEncoder, then dense layers, then memory if the settings ask for it.
 
     Rows are time-major: `[time * sequences, ...]` beside a memory of `[sequences, memory_size]`.
     Without memory that size is 0, and rows are independent.
@@ -77,7 +77,7 @@ class Body(nn.Module):
         self, sensors: Sequence[SensorSpec], settings: NetworkSettings, extra_inputs: int = 0
     ) -> None:
         super().__init__()
-        self.senses = Senses(sensors, settings)
+        self.senses = SensorEncoder(sensors, settings)
         sizes = [self.senses.size + extra_inputs, *settings.layer_sizes]
         self.size = sizes[-1]
         self.hyper = None

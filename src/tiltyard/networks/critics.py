@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from tiltyard.config.sections.behavior import NetworkSettings
 from tiltyard.errors import ConfigError
 from tiltyard.networks.attention import HEADS, SetAttention, small_gain
-from tiltyard.networks.body import Body, Senses
+from tiltyard.networks.body import Body, SensorEncoder
 from tiltyard.networks.distribution import flat_size
 from tiltyard.networks.layers import stack, value_heads
 from tiltyard.networks.memory import Memory
@@ -63,7 +63,7 @@ class GroupNetwork(nn.Module):
                 f"POCA's attention has {HEADS} heads, so hidden_units ({width}) must be a multiple "
                 f"of {HEADS}. Use {width + -width % HEADS}."
             )
-        self.senses = Senses(spec.sensors, settings)
+        self.senses = SensorEncoder(spec.sensors, settings)
         action_size = flat_size(spec.actions)
         self.observer = stack([self.senses.size, width])
         self.doer = stack([self.senses.size + action_size, width])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from numbers import Integral
 
-from tiltyard.acting.performer import AnyPolicy, Performer
+from tiltyard.acting.performer import AnyPolicy, PolicyRunner
 from tiltyard.envs.environment import Actions, Environment, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
@@ -26,7 +26,7 @@ def perform(
 
     Every behavior plays. If the one that is `required` never turns up, that is an error.
     """
-    performers: dict[str, Performer] = {}
+    performers: dict[str, PolicyRunner] = {}
     environment.reset()
     for ticks in count():
         tick = environment.receive()
@@ -41,7 +41,7 @@ def perform(
         answers = {}
         for name, steps in tick.steps.items():
             if name not in performers:
-                performers[name] = Performer(policy_for(name, environment.specs[name]))
+                performers[name] = PolicyRunner(policy_for(name, environment.specs[name]))
             if actions := performers[name].answer(steps)[0]:
                 answers[name] = actions
         yield tick, answers

@@ -14,7 +14,7 @@ import numpy as np
 
 from tiltyard.acting.frozen import FrozenPolicy, read_model
 from tiltyard.acting.unity_rules import package_objections
-from tiltyard.config.loading import load_settings, read_draft
+from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.config.sections.parameters import Sampler, seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment
@@ -143,7 +143,7 @@ def _warn_unless_suited(model: Path, package: str) -> None:
 
 def _settings_from(configuration: Path, flags: Mapping[str, Any], editor: bool) -> Settings:
     """Reads only what concerns the game, so that a run opens without its trainer's plug-ins."""
-    draft = read_draft(configuration, **flags)
+    draft = read_raw_config(configuration, **flags)
     trained = draft.data.get("env_settings")
     trained = trained if isinstance(trained, dict) else {}
     path, given = trained.get("env_path"), flags["env"]

@@ -22,7 +22,7 @@ from tiltyard.networks.actor import Actor
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
-from tiltyard.runs.mlagents.conversion import adopt
+from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, settings_of
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.restoring import restore
@@ -139,7 +139,7 @@ def _actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
         actor = build_actor(spec, settings)
     fresh = Checkpoint(name, 0, spec, settings, {"actor": actor.state_dict()}, {})
-    restore({"actor": actor}, adopt(saved, fresh), spec, settings)
+    restore({"actor": actor}, convert(saved, fresh), spec, settings)
     if not all(parameter.isfinite().all() for parameter in actor.parameters()):
         raise RunError(f"{saved.path} has weights that are not finite. Export an earlier one.")
     return actor

@@ -22,7 +22,7 @@ from tiltyard.config.sections.behavior import (
 )
 from tiltyard.console import in_units
 from tiltyard.devices.choice import threads_for
-from tiltyard.devices.memory_budget import Room
+from tiltyard.devices.memory_budget import MemoryBudget
 from tiltyard.envs.unity.sensors import ImageLayout
 from tiltyard.experience.buffer import Buffer
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
@@ -77,7 +77,7 @@ def build_learning(
     cores: int,
     folder: Path,
     where: str,
-    room: Room,
+    room: MemoryBudget,
     agents: int = 0,
     is_unity: bool = False,
     image_layout: ImageLayout = "auto",

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tiltyard.acting.nan_filter import Screen
+from tiltyard.acting.nan_filter import NanFilter
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.league import table
-from tiltyard.training.monitors.scores import Judge, Verdict
+from tiltyard.training.monitors.scores import ScoreTracker, WindowScore
 from tiltyard.training.results import BehaviorResult
 from tiltyard.training.self_play import SelfPlay
 from tiltyard.training.trainer import Trainer
@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 class Behavior:
     trainer: Trainer
     self_play: SelfPlay | None
-    judge: Judge
-    screen: Screen
+    judge: ScoreTracker
+    screen: NanFilter
 
     @property
     def _controller(self) -> Trainer | SelfPlay:
@@ -52,7 +52,7 @@ class Behavior:
         self.screen.forget(player)
 
     def sets_record(self, in_last_lesson: bool) -> bool:
-        """Judge the present weights, if there is enough to go by. That may end their training."""
+        """Score the present weights, if there is enough to go by. That may end their training."""
         verdict = self.judge.verdict(self.trainer.step)
         if verdict is None:
             return False
@@ -87,7 +87,7 @@ class Behavior:
             ratings = {path: each.rating for path, each in self.self_play.frozen.items()}
             logger.info("Results against the frozen opponents of %s:\n%s", name, table(ratings))
 
-    def _remark_on_the_end(self, best: Verdict) -> str:
+    def _remark_on_the_end(self, best: WindowScore) -> str:
         if not self.judge.has_since_beaten(best):
             return ""
         return (

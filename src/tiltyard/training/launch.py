@@ -16,9 +16,9 @@ from tiltyard.errors import ConfigError
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, RunResult
-from tiltyard.training.start.filling_in import settled
+from tiltyard.training.start.filling_in import fill_in_settings
 from tiltyard.training.start.input_files import require_input_files
-from tiltyard.training.start.starting_point import Origins
+from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
 
@@ -84,8 +84,8 @@ def launch(
     source: "GymSource | None" = None,
 ) -> RunResult:
     require_input_files(settings)
-    settings = settled(settings)
-    origins = Origins(settings)
+    settings = fill_in_settings(settings)
+    origins = StartingPoint(settings)
     with ExitStack() as stack:
         logs = origins.run.logs
         if settings.checkpoint_settings.inference:

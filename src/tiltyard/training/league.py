@@ -12,7 +12,7 @@ _PATIENCE = 2000  # reports
 
 
 @dataclass
-class Rated:
+class Rating:
     """Anything with an ELO rating: a learner, one of its snapshots, or a frozen model."""
 
     elo: float
@@ -31,7 +31,7 @@ def elo_change(rating: float, opponent: float, score: float) -> float:
     return score - 1 / (1 + 10 ** ((opponent - rating) / 400))
 
 
-def table(opponents: Mapping[str, Rated]) -> str:
+def table(opponents: Mapping[str, Rating]) -> str:
     """Each opponent's games from the learner's side."""
     lines = [f"  {'Won':>7} {'Drawn':>7} {'Lost':>7} {f'Won of last {RECENT_GAMES}':>16}      ELO"]
     for label, rated in opponents.items():
@@ -46,7 +46,7 @@ class League:
 
     def __init__(self) -> None:
         self.teams: list[int] = []  # the first is learning
-        self.opponents: dict[tuple[str, int], Rated] = {}  # who plays each behavior's other teams
+        self.opponents: dict[tuple[str, int], Rating] = {}  # who plays each behavior's other teams
         self._without_learner = 0  # reports from other teams since the learner's last
 
     def see(self, team: int) -> None:
@@ -68,7 +68,7 @@ class League:
         self._without_learner = 0
         self.opponents.clear()
 
-    def rate(self, learner: Rated, outcome: int) -> None:
+    def rate(self, learner: Rating, outcome: int) -> None:
         """`outcome` is -1, 0 or 1."""
         if opponents := list(self.opponents.values()):
             mean = sum(each.elo for each in opponents) / len(opponents)

@@ -14,11 +14,11 @@ from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.league import League
 from tiltyard.training.monitors.analytics import Analytics
 from tiltyard.training.monitors.saver import Saver
-from tiltyard.training.monitors.summaries import Recorder
+from tiltyard.training.monitors.summaries import SummaryWriter
 from tiltyard.training.results import MILESTONES, BehaviorResult, RunResult
 from tiltyard.training.setup import Behaviors
 from tiltyard.training.start.claim import FolderClaim
-from tiltyard.training.start.starting_point import Origins
+from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Loop:
     def __init__(
         self,
         settings: Settings,
-        origins: Origins,
+        origins: StartingPoint,
         environment: Environment,
         interrupts: Interrupts,
         on_progress: Callable[[Sequence[BehaviorResult]], None],
@@ -42,7 +42,7 @@ class Loop:
         parameters = seeded(settings.environment_parameters, settings.env_settings.seed)
         self.curriculum, self.league = Curriculum(parameters), League()
         self.behaviors = Behaviors(settings, origins, self.curriculum, self.league)
-        self._recorder = Recorder(run, settings, self.curriculum)
+        self._recorder = SummaryWriter(run, settings, self.curriculum)
         self._analytics = Analytics(settings, run, environment, self.behaviors.device.type)
         self._claim = FolderClaim(origins)
         self._saver = None if start.inference else Saver(run, start, self.behaviors, self._claim)

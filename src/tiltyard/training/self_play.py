@@ -13,13 +13,13 @@ import numpy as np
 
 from tiltyard.acting.agents import Episodes, Who
 from tiltyard.acting.frozen import FrozenPolicy
-from tiltyard.acting.performer import AnyPolicy, Performer
+from tiltyard.acting.performer import AnyPolicy, PolicyRunner
 from tiltyard.acting.policy import Policy
 from tiltyard.config.sections.behavior import SelfPlaySettings
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.reporting.statistics import ELO
-from tiltyard.training.league import League, Rated
+from tiltyard.training.league import League, Rating
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -27,27 +27,27 @@ logger = logging.getLogger(__name__)
 
 class Snapshot(NamedTuple):
     weights: dict[str, Any]
-    rating: Rated
+    rating: Rating
 
 
 class Frozen(NamedTuple):
     policy: FrozenPolicy
-    rating: Rated
+    rating: Rating
 
 
 class SelfPlay:
     def __init__(self, trainer: Trainer, settings: SelfPlaySettings, league: League) -> None:
         self._trainer, self._settings, self._league = trainer, settings, league
-        self.rating = Rated(settings.initial_elo)
+        self.rating = Rating(settings.initial_elo)
         self.snapshots = deque([self._snapshot()], maxlen=settings.window)
         spec = trainer.actor.spec
         self.frozen = {
             path: Frozen(
-                FrozenPolicy(Path(path), spec, trainer.random), Rated(settings.initial_elo, path)
+                FrozenPolicy(Path(path), spec, trainer.random), Rating(settings.initial_elo, path)
             )
             for path in settings.opponents
         }
-        self._performers: dict[int, Performer] = {}  # by team
+        self._performers: dict[int, PolicyRunner] = {}  # by team
         self._stand_ins: dict[int, tuple[Actor, Policy]] = {}  # which snapshots are loaded into
         self._learning_steps: Steps | None = None
         self._opponent_steps = 0  # since the last swap
@@ -118,11 +118,11 @@ class SelfPlay:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.rating = Rated(**state["rating"])
+        self.rating = Rating(**state["rating"])
         self.snapshots.clear()
-        self.snapshots.extend(Snapshot(w, Rated(**rating)) for w, rating in state["snapshots"])
+        self.snapshots.extend(Snapshot(w, Rating(**rating)) for w, rating in state["snapshots"])
         for path in self.frozen.keys() & state["frozen"].keys():
-            self.frozen[path] = Frozen(self.frozen[path].policy, Rated(**state["frozen"][path]))
+            self.frozen[path] = Frozen(self.frozen[path].policy, Rating(**state["frozen"][path]))
         self._opponent_steps = state["opponent_steps"]
         self._last_save, self._last_team_change = state["last_save"], state["last_team_change"]
 
@@ -152,7 +152,7 @@ class SelfPlay:
         if performer and performer.policy.memory_size == policy.memory_size:
             performer.policy = policy  # its agents are in mid-episode, and keep their memories
         else:
-            self._performers[team] = Performer(policy)
+            self._performers[team] = PolicyRunner(policy)
 
     def _load(self, team: int, snapshot: Snapshot) -> AnyPolicy:
         trainer = self._trainer
@@ -166,7 +166,7 @@ class SelfPlay:
         return policy
 
     def _snapshot(self) -> Snapshot:
-        return Snapshot(self._trainer.acting_weights(), Rated(self.rating.elo))
+        return Snapshot(self._trainer.acting_weights(), Rating(self.rating.elo))
 
     def _rate(self, steps: Steps, episodes: Episodes) -> None:
         """The sign of the last step's reward says who won. A time-out decides nothing."""

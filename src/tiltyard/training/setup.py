@@ -10,16 +10,16 @@ from typing import Any
 import torch
 
 from tiltyard.acting.export import export, verify
-from tiltyard.acting.nan_filter import Screen
+from tiltyard.acting.nan_filter import NanFilter
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device
-from tiltyard.devices.memory_budget import Room
+from tiltyard.devices.memory_budget import MemoryBudget
 from tiltyard.envs.opening import is_unity
 from tiltyard.errors import GameError, RunError
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
-from tiltyard.runs.mlagents.conversion import adopt
-from tiltyard.runs.mlagents.originals import preserve
+from tiltyard.runs.mlagents.conversion import convert
+from tiltyard.runs.mlagents.originals import back_up
 from tiltyard.runs.progress import read_resumable
 from tiltyard.runs.sensors import with_sensors_matched
 from tiltyard.specs import BehaviorSpec
@@ -27,7 +27,7 @@ from tiltyard.training.assembly import build_learning
 from tiltyard.training.behavior import Behavior
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.league import League
-from tiltyard.training.monitors.scores import Judge
+from tiltyard.training.monitors.scores import ScoreTracker
 from tiltyard.training.self_play import SelfPlay
 from tiltyard.training.start.changes import (
     game_settings,
@@ -35,7 +35,7 @@ from tiltyard.training.start.changes import (
     run_settings,
     saved_settings,
 )
-from tiltyard.training.start.starting_point import Origins
+from tiltyard.training.start.starting_point import StartingPoint
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -45,11 +45,11 @@ class Behaviors(dict[str, Behavior]):
     """Every checkpoint also holds what the behaviors share, and a resume takes the newest."""
 
     def __init__(
-        self, settings: Settings, origins: Origins, curriculum: Curriculum, league: League
+        self, settings: Settings, origins: StartingPoint, curriculum: Curriculum, league: League
     ) -> None:
         self._settings, self._origins = settings, origins
         self._curriculum, self._league = curriculum, league
-        self._room = Room()
+        self._room = MemoryBudget()
         self._is_learning = not settings.checkpoint_settings.inference
         self._cores = torch.get_num_threads()
         where = settings.where("torch_settings", "device")
@@ -74,7 +74,7 @@ class Behaviors(dict[str, Behavior]):
             report_changes("The run", run_settings(self._earlier), run_settings(settings))
         if self._is_learning:  # now, since the first behavior to appear rewrites the run's files
             for checkpoint in checkpoints:
-                preserve(checkpoint)
+                back_up(checkpoint)
         if settings.checkpoint_settings.lesson is not None:
             curriculum.start_at(settings.checkpoint_settings.lesson)
 
@@ -123,7 +123,7 @@ class Behaviors(dict[str, Behavior]):
 
         checkpoint = None
         if saved:
-            checkpoint = adopt(saved, trainer.checkpoint(), resuming=self._is_learning)
+            checkpoint = convert(saved, trainer.checkpoint(), resuming=self._is_learning)
             checkpoint = with_sensors_matched(checkpoint, spec)
             trainer.resume(checkpoint)
             if self._is_learning and (before := self._trained_with(saved)):
@@ -133,7 +133,7 @@ class Behaviors(dict[str, Behavior]):
             if isinstance(saved, Checkpoint):
                 _load_replay(trainer, folder.replay)
         elif paths := self._origins.donation(name, settings.init_path):
-            donor = adopt(read_newest(paths), trainer.checkpoint())
+            donor = convert(read_newest(paths), trainer.checkpoint())
             trainer.start_from(with_sensors_matched(donor, spec))
             logger.info("Initializing %s from %s.", name, donor.path)
         inputs = (f"obs_{i} {each.name} {list(each.shape)}" for i, each in enumerate(spec.sensors))
@@ -146,14 +146,14 @@ class Behaviors(dict[str, Behavior]):
             self_play = SelfPlay(trainer, settings.self_play, self._league)
             if checkpoint and checkpoint.progress.get("self_play"):
                 self_play.load_state_dict(checkpoint.progress["self_play"])
-        judge = Judge(settings, trainer.roster)
+        judge = ScoreTracker(settings, trainer.roster)
         if isinstance(saved, Checkpoint):
             best: dict[str, Any] = {}
             with suppress(RunError):  # there is none yet, or it is damaged
                 best = read_resumable(folder.best).progress.get("judge") or {}
             judge.resume(saved.progress.get("judge") or {}, best, self._change(saved, spec))
         judge.enter(self._curriculum.lessons, trainer.step)
-        screen = Screen(name, spec, strict=self._settings.env_settings.on_nan == "stop")
+        screen = NanFilter(name, spec, strict=self._settings.env_settings.on_nan == "stop")
         self[name] = Behavior(trainer, self_play, judge, screen)
         return self[name]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tiltyard.acting.agents import Episodes, Roster, Who
+from tiltyard.acting.agents import AgentTable, Episodes, Who
 from tiltyard.acting.performer import decide
 from tiltyard.acting.policy import Decision, Policy
 from tiltyard.acting.runtime import Floats
@@ -16,14 +16,14 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.experience.columns import Index
 from tiltyard.experience.replay import Replay
-from tiltyard.experience.store import Answer
+from tiltyard.experience.store import StoredActions
 from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.assembly import Learning, build_actor
-from tiltyard.training.monitors.episode_stats import Scoreboard
+from tiltyard.training.monitors.episode_stats import EpisodeStats
 from tiltyard.training.updater import DeferringUpdater, ThreadedUpdater, Updater
 
 LearningBuilder = Callable[[Actor, np.random.Generator], Learning]
@@ -59,8 +59,8 @@ class Trainer:
                 self.actor, {id(self.actor.normalizers): self.actor.normalizers}
             )
         self.policy = Policy(self.actor, self.random, settings.network_settings.deterministic)
-        self.scoreboard = Scoreboard(spec.actions, settings)
-        self.roster = Roster(self.actor.body.memory_size)
+        self.scoreboard = EpisodeStats(spec.actions, settings)
+        self.roster = AgentTable(self.actor.body.memory_size)
         self._decided: tuple[Steps, Index, Floats, Decision | None] | None = None
         self.is_stopped = False  # before max_steps, by its objective
         self.first_step, self._starts_trained = 0, False
@@ -80,7 +80,7 @@ class Trainer:
 
     @property
     def owes_update(self) -> bool:
-        return bool(self.learning and self.is_training and self.learning.buffer.updates_owed)
+        return bool(self.learning and self.is_training and self.learning.buffer.updates_due)
 
     @property
     def saved_replay(self) -> Replay | None:
@@ -106,7 +106,9 @@ class Trainer:
         (steps, seats, memory, decision), self._decided = self._decided, None
         waiting, answer = seats[steps.ended :], None
         if decision:
-            answer = Answer(decision.continuous, decision.actions.discrete, decision.distribution)
+            answer = StoredActions(
+                decision.continuous, decision.actions.discrete, decision.distribution
+            )
             self.scoreboard.add_decisions(decision.distribution)
             if memory.size:
                 self.roster.memory.array[waiting] = decision.memory

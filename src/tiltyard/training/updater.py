@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import torch
 
 from tiltyard.experience.columns import Index
-from tiltyard.learners.learner import Metrics, Outcome
+from tiltyard.learners.learner import Metrics, UpdateResult
 from tiltyard.training.assembly import Learning
 from tiltyard.training.rollback import Rollback
 
-_Result = tuple[Index, Outcome]  # with its batch's handoff rows
+_Result = tuple[Index, UpdateResult]  # with its batch's bootstrap rows
 
 _NICENESS = 5  # enough to let a waking game in, and too little to starve while holding the GIL
 
@@ -32,12 +32,12 @@ class Updater:
     def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
         self._learning, self._audience = learning, audience
         self._device = next(learning.actor.parameters()).device
-        self._rollback = Rollback(behavior, learning.parts(), learning.buffer.most_owed > 1)
+        self._rollback = Rollback(behavior, learning.parts(), learning.buffer.most_due > 1)
         self.updates = 0  # that were not undone
         self._is_midway = False  # the weights may have changed, and have yet to be checked
 
     def keep_up(self, step: int) -> None:
-        if self._learning.buffer.updates_owed:
+        if self._learning.buffer.updates_due:
             self._update_now(step)
 
     def finish(self) -> None:
@@ -49,7 +49,7 @@ class Updater:
         """No more updates will follow."""
         self.finish()
 
-    def _update_now(self, step: int) -> list[Outcome]:
+    def _update_now(self, step: int) -> list[UpdateResult]:
         self.finish()
         self._is_midway = True
         return self._conclude(self._update(self._learning.buffer.due(), step))
@@ -63,16 +63,16 @@ class Updater:
             outcome = learner.update(batch.to(self._device), step)
             if cloning:
                 outcome.metrics.update(cloning.update(step))
-            yield batch.handoff, outcome
+            yield batch.bootstrap_rows, outcome
 
-    def _conclude(self, results: Iterable[_Result]) -> list[Outcome]:
+    def _conclude(self, results: Iterable[_Result]) -> list[UpdateResult]:
         """Returns the outcomes, or none if they were undone."""
         outcomes = []
-        for handoff, outcome in results:
+        for bootstrap_rows, outcome in results:
             outcomes.append(outcome)
             if outcome.critic_memory is not None:
                 memory = outcome.critic_memory.nan_to_num()  # a rollback does not reach the store
-                self._learning.buffer.experience.set_critic_memory(handoff, memory)
+                self._learning.buffer.experience.set_critic_memory(bootstrap_rows, memory)
         if not self._check():
             return []
         self.updates += len(outcomes)
@@ -106,7 +106,7 @@ class DeferringUpdater(Updater):
         self._unreported: Metrics = {}
 
     def keep_up(self, step: int) -> None:
-        if not self._learning.buffer.updates_owed:
+        if not self._learning.buffer.updates_due:
             return
         self._report()
         for outcome in self._update_now(step):  # one at most, since a rollout is one batch
@@ -136,7 +136,7 @@ class DeferringUpdater(Updater):
 class ThreadedUpdater(Updater):
     """Batches are copies, drawn on the caller's thread, so the store needs no lock.
 
-    The game waits once the buffer owes `most_owed` updates beyond those under way. So the same
+    The game waits once the buffer owes `most_due` updates beyond those under way. So the same
     updates are made as without the thread, and the acting policy is never far behind.
     """
 
@@ -149,7 +149,7 @@ class ThreadedUpdater(Updater):
         buffer = self._learning.buffer
         if self._under_way and self._under_way.done():
             self.finish()
-        while buffer.updates_owed >= (buffer.most_owed if self._under_way else 1):
+        while buffer.updates_due >= (buffer.most_due if self._under_way else 1):
             self.finish()
             self._start(step)
 
@@ -158,8 +158,8 @@ class ThreadedUpdater(Updater):
             self._thread.wait()
             done, self._under_way = self._under_way, None
             self._conclude(results := done.result() if done else [])
-            for handoff, _ in results:
-                self._learning.buffer.experience.unpin(handoff)
+            for bootstrap_rows, _ in results:
+                self._learning.buffer.experience.unpin(bootstrap_rows)
 
     def close(self) -> None:
         self.finish()
@@ -167,9 +167,9 @@ class ThreadedUpdater(Updater):
 
     def _start(self, step: int) -> None:
         buffer, batches = self._learning.buffer, []
-        for batch in buffer.due(buffer.most_owed):
+        for batch in buffer.due(buffer.most_due):
             # Critic memories come back for these rows, which must not have been reused by then.
-            buffer.experience.pin(batch.handoff)
+            buffer.experience.pin(batch.bootstrap_rows)
             batches.append(batch)
         self._is_midway = True
         self._under_way = self._thread.submit(list, self._update(batches, step))

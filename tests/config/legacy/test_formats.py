@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tiltyard.config.legacy.formats import todays_keys
-from tiltyard.config.loading import load_settings, read_draft
+from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.config.sections.parameters import MultiRangeUniform, Uniform
 from tiltyard.errors import ConfigError
 
@@ -241,7 +241,7 @@ def test_errors_in_the_other_files_name_those(refusal):
     ],
 )
 def test_a_flat_name_reaches_its_setting_in_a_draft(name, path, value):
-    draft = read_draft({"default": {"use_curiosity": True, "curiosity_enc_size": 8}, "A": {}})
+    draft = read_raw_config({"default": {"use_curiosity": True, "curiosity_enc_size": 8}, "A": {}})
     found = draft.changed({("behaviors", "A", *todays_keys(name)): value}).resolve().behavior("A")
     for key in path.split("."):
         found = getattr(found, key)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from tests.training.synthetic import Synthetic, plain, prepare, small
-from tiltyard.acting.agents import Roster
+from tiltyard.acting.agents import AgentTable
 from tiltyard.acting.export import export
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Stat, Steps
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.training.assembly import build_actor
-from tiltyard.training.monitors.scores import Judge
+from tiltyard.training.monitors.scores import ScoreTracker
 
 
 def paying(reward_at, **options):
@@ -170,8 +170,8 @@ def test_self_play_is_scored_by_elo(tmp_path):
 
 def test_quick_wins_are_not_judged_before_the_slow_losses_are_in():
     """Agent 0 wins at every tick, while nine others take 30 ticks to lose."""
-    roster = Roster(0)
-    judge = Judge(BehaviorSettings(max_steps=1, objective={"episodes": 5}), roster)
+    roster = AgentTable(0)
+    judge = ScoreTracker(BehaviorSettings(max_steps=1, objective={"episodes": 5}), roster)
     for tick in range(31):
         ended = np.arange(10 if tick == 30 else min(tick, 1))
         ids = np.concatenate([ended, np.arange(10)])

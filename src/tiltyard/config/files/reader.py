@@ -13,7 +13,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from tiltyard.config.files.limits import MAX_DEPTH, MAX_TEXT, MAX_VALUES, TOO_DEEP, TOO_MANY, weight
-from tiltyard.config.files.source_lines import KeyPath, Places
+from tiltyard.config.files.source_lines import KeyPath, SourceLines
 from tiltyard.config.files.text import read_text
 from tiltyard.config.files.values import TRUTH
 from tiltyard.errors import ConfigError
@@ -38,9 +38,9 @@ _SYNTAX_FIXES = {
 }
 
 
-def read_file(path: Path) -> tuple[Any, Places]:
+def read_file(path: Path) -> tuple[Any, SourceLines]:
     """A file's content, or None if it has none, and where each key is."""
-    places = Places(file=str(path))
+    places = SourceLines(file=str(path))
     documents = [node for node in _parse(read_text(path), path) if node.value != ""]
     if len(documents) > 1:
         raise ConfigError(
@@ -121,7 +121,7 @@ def _line(node: Node) -> int:
 class _Builder:
     """Turns a parsed graph into a tree of plain values, within limits."""
 
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: SourceLines) -> None:
         self._places = places
         self._budget = MAX_VALUES
         self._warned: set[Node] = set()

@@ -8,7 +8,7 @@ KeyPath = tuple[str | int, ...]
 
 
 @dataclass
-class Places:
+class SourceLines:
     """The line or flag behind each setting. Never part of whether two settings are equal."""
 
     file: str | None = field(default=None, compare=False)

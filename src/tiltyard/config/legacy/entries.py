@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tiltyard.config.files.source_lines import KeyPath, Places
+from tiltyard.config.files.source_lines import KeyPath, SourceLines
 from tiltyard.config.files.values import brief, is_null, is_on, read_number
 from tiltyard.errors import ConfigError
 
@@ -13,7 +13,7 @@ class Entry:
     """A value, and its place in the user's file. Sections and lists may hold further entries."""
 
     value: Any
-    places: Places
+    places: SourceLines
     keys: KeyPath = ()
 
     @property
@@ -55,7 +55,7 @@ class Entry:
             raise self.error(f"must be a finite number above 0, not {brief(self.value)}.")
         return number
 
-    def unpack(self, places: Places, at: KeyPath = ()) -> Any:
+    def unpack(self, places: SourceLines, at: KeyPath = ()) -> Any:
         """The plain value. Notes in `places` where each part of it came from, if it lies `at`."""
         if at:
             places.lines[at] = self.places.line(self.keys)

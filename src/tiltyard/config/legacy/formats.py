@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.files.source_lines import Places
+from tiltyard.config.files.source_lines import SourceLines
 from tiltyard.config.legacy.entries import Entry
 from tiltyard.config.legacy.names import todays_keys
 from tiltyard.config.legacy.parameters import (
@@ -33,12 +33,12 @@ _WHOLE_FILES = (
 
 
 def modernize(
-    data: dict[str, Any], places: Places, curriculum: Path | None, sampler: Path | None
-) -> tuple[dict[str, Any], Places]:
+    data: dict[str, Any], places: SourceLines, curriculum: Path | None, sampler: Path | None
+) -> tuple[dict[str, Any], SourceLines]:
     """A config in today's format, with the parameters of any old curriculum and sampler files."""
     if data.keys() <= Settings.model_fields.keys() and not (curriculum or sampler):
         return data, places
-    root, moved = Entry(data, places), Places(file=places.file)
+    root, moved = Entry(data, places), SourceLines(file=places.file)
     sections = root.section()
     if "trainer-config-path" in sections:
         raise root.error(
@@ -84,7 +84,7 @@ def _take_parameters(sections: dict[str, Entry], root: Entry) -> list[Parameters
     return found
 
 
-def _take_trainers(sections: dict[str, Entry], places: Places) -> dict[str, Any]:
+def _take_trainers(sections: dict[str, Entry], places: SourceLines) -> dict[str, Any]:
     blocks = _unknown(sections)
     if not any(is_flat(name, block.value) for name, block in blocks.items()):
         return {}

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.config.files.reader import read_file
-from tiltyard.config.files.source_lines import KeyPath, Places, did_you_mean
+from tiltyard.config.files.source_lines import KeyPath, SourceLines, did_you_mean
 from tiltyard.config.files.text import read_text
 from tiltyard.config.files.values import brief, read_number
 from tiltyard.config.flags import FLAGS, Flag, spelling
 from tiltyard.config.legacy.entries import Entry
 from tiltyard.config.legacy.grimagents_search import convert_search
-from tiltyard.config.loading import Config, Draft, read_draft
+from tiltyard.config.loading import Config, RawConfig, read_raw_config
 from tiltyard.errors import ConfigError
 
 logger = logging.getLogger(__name__)
@@ -40,13 +40,13 @@ class Options:
     trainer_config: str
     flags: dict[str, Any]
     origins: Mapping[str, str] = field(default_factory=dict)  # 'file:line', by flag as it is typed
-    search: Entry = field(default_factory=lambda: Entry(None, Places()))
+    search: Entry = field(default_factory=lambda: Entry(None, SourceLines()))
 
-    def draft(self) -> Draft:
-        draft = read_draft(self.trainer_config, **self.flags)
+    def draft(self) -> RawConfig:
+        draft = read_raw_config(self.trainer_config, **self.flags)
         return replace(draft, places=_PlacesWithOrigins(**vars(draft.places), origins=self.origins))
 
-    def search_draft(self, method: str | None) -> Draft:
+    def search_draft(self, method: str | None) -> RawConfig:
         """The file's search takes the place of any in the trainer config."""
         if not self.search.value:
             raise ConfigError(
@@ -66,7 +66,7 @@ class Options:
 
 
 @dataclass
-class _PlacesWithOrigins(Places):
+class _PlacesWithOrigins(SourceLines):
     """Names the line that holds a flag, if it was not typed."""
 
     origins: Mapping[str, str] = field(default_factory=dict, compare=False)
@@ -76,10 +76,10 @@ class _PlacesWithOrigins(Places):
         return self.origins.get(place, place)
 
 
-def read_search(config: Config | None, method: str | None, **flags: Any) -> Draft:
+def read_search(config: Config | None, method: str | None, **flags: Any) -> RawConfig:
     """From a trainer config or a grimagents file. `method` decides what the latter's lists mean."""
     if config is None or isinstance(config, Mapping) or not _holds_options(Path(config)):
-        return read_draft(config, **flags)
+        return read_raw_config(config, **flags)
     return read_options(Path(config), flags).search_draft(method)
 
 

@@ -8,7 +8,7 @@ from tiltyard.config.files.limits import admit_behaviors
 from tiltyard.config.files.reader import read_file
 from tiltyard.config.files.text import is_folder
 from tiltyard.config.legacy.entries import Entry
-from tiltyard.config.problems import Report
+from tiltyard.config.problems import Problems
 from tiltyard.errors import ConfigError
 
 Parameters = dict[str, Entry]
@@ -59,11 +59,11 @@ def convert_curricula(curricula: Entry) -> Parameters:
         if curricula.places.file is None or curricula.keys:
             raise curricula.error("needs the behavior's name above its thresholds.")
         blocks = {Path(curricula.places.file).stem: curricula}
-    report = Report(curricula.places)
+    report = Problems(curricula.places)
     return joined(*(_curriculum(name, block, report) for name, block in blocks.items()))
 
 
-def _curriculum(behavior: str, block: Entry, report: Report) -> Parameters:
+def _curriculum(behavior: str, block: Entry, report: Problems) -> Parameters:
     fields = block.section()
     for key in _REQUIRED:
         if key not in fields:
@@ -115,11 +115,11 @@ def _sampler(block: Entry) -> Entry:
 def joined(*sources: Parameters) -> Parameters:
     """The parameters of all `sources`. If several set one, the first wins."""
     parameters: Parameters = {}
-    reports: dict[str | None, Report] = {}
+    reports: dict[str | None, Problems] = {}
     for source in sources:
         for name, entry in source.items():
             first = parameters.setdefault(name, entry)
             if first is not entry:
-                report = reports.setdefault(entry.places.file, Report(entry.places))
+                report = reports.setdefault(entry.places.file, Problems(entry.places))
                 report.warn(entry.keys, f"{name} is ignored here, as {first.where} sets it too.")
     return parameters

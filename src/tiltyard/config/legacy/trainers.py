@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiltyard.config.files.limits import admit, admit_behaviors
-from tiltyard.config.files.source_lines import KeyPath, Places
+from tiltyard.config.files.source_lines import KeyPath, SourceLines
 from tiltyard.config.legacy.entries import Entry
 from tiltyard.config.legacy.names import (
     EARLY_REWARDS,
@@ -14,7 +14,7 @@ from tiltyard.config.legacy.names import (
 )
 from tiltyard.config.merging import overrides
 from tiltyard.config.notices import truncations
-from tiltyard.config.problems import Report
+from tiltyard.config.problems import Problems
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import HYPERPARAMETERS
 
@@ -34,11 +34,11 @@ def is_flat(name: str, block: Any) -> bool:
     return name == "default" or not block.keys().isdisjoint([*MOVED, *REPLACED])
 
 
-def convert_trainers(blocks: Block, places: Places) -> dict[str, Any]:
+def convert_trainers(blocks: Block, places: SourceLines) -> dict[str, Any]:
     """Today's `default_settings` and `behaviors`, whose lines are noted in `places`."""
     first = blocks.get("default") or next(iter(blocks.values()))
     admit_behaviors(len(blocks), first.value if "default" in blocks else None, first.where)
-    old = Report(first.places)
+    old = Problems(first.places)
     default = blocks["default"].section() if "default" in blocks else {}
     nested: dict[KeyPath, Any] = {}
     for name, block in blocks.items():
@@ -52,7 +52,7 @@ def convert_trainers(blocks: Block, places: Places) -> dict[str, Any]:
 
     # A block used to replace whole sections of `default`, where today it is merged into them. So
     # each is resolved alone, and then stated as its differences from the defaults.
-    report = Report(places)
+    report = Problems(places)
     resolved = {
         at: settings
         for at, data in nested.items()
@@ -78,7 +78,7 @@ def _follow_names(block: Entry, blocks: Block) -> Entry:
     return block
 
 
-def _nest(own: Block, default: Block, report: Report) -> dict[str, Any]:
+def _nest(own: Block, default: Block, report: Problems) -> dict[str, Any]:
     """One behavior's settings in today's sections, complete without `default`."""
     flat = default | own
     trainer = str(flat["trainer"].value).strip().lower() if "trainer" in flat else "ppo"
@@ -132,7 +132,7 @@ def _update_rates(flat: Block) -> Block:
     return rates | {name: flat[name] for name in _SIGNAL_UPDATES[1:] if name in flat}
 
 
-def _rewards(signals: Block, own: Block, flat: Block, report: Report) -> dict[str, Any]:
+def _rewards(signals: Block, own: Block, flat: Block, report: Problems) -> dict[str, Any]:
     """The reward signals, with what the keys from before 0.9 say where they do not."""
     listed = {name: signal.section() for name, signal in signals.items()}
     listed = listed or {"extrinsic": {}}

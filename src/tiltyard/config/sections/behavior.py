@@ -68,7 +68,7 @@ __all__ = [
 class CloningSettings(Section):
     """Behavioral cloning: copying the actions in demonstrations."""
 
-    tolerates_strays = True
+    tolerates_unknown_keys = True
     omitted_at_default = ("demo_alignment",)
 
     demo_path: Text
@@ -90,7 +90,7 @@ class CloningSettings(Section):
 class SelfPlaySettings(Section):
     """Training against earlier versions of the policy."""
 
-    tolerates_strays = True
+    tolerates_unknown_keys = True
     omitted_at_default = ("opponents",)
 
     save_steps: Count = 20000

@@ -23,7 +23,7 @@ _WIDTHS = TypeAdapter(tuple[PositiveCount, ...])
 class MemorySettings(Section):
     """A recurrent layer."""
 
-    tolerates_strays = True
+    tolerates_unknown_keys = True
 
     sequence_length: PositiveCount = 64
     """Steps in each training sequence."""
@@ -41,7 +41,7 @@ class MemorySettings(Section):
 class NetworkSettings(Section):
     """How observations are encoded."""
 
-    tolerates_strays = True
+    tolerates_unknown_keys = True
     omitted_at_default = ("activation",)
 
     normalize: Switch = False

@@ -124,7 +124,7 @@ SAMPLERS: dict[str, type[Sampler]] = {
 class SamplerEntry(Section):
     """A sampler as a file spells it."""
 
-    tolerates_strays = True
+    tolerates_unknown_keys = True
 
     sampler_type: Annotated[
         Literal["constant", "uniform", "gaussian", "multirangeuniform"], AnyCase
@@ -153,7 +153,7 @@ def read_sampler(data: Any) -> Sampler:
 class CompletionCriteria(Section):
     """When a lesson gives way to the next."""
 
-    tolerates_strays = True
+    tolerates_unknown_keys = True
     omitted_at_default = ("stat",)
 
     behavior: Text

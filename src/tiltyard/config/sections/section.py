@@ -24,7 +24,7 @@ class Conflict(ValueError):
 
 
 @dataclass(frozen=True)
-class Stray:
+class UnknownKey:
     """Replaces an unknown key's value, so that pydantic's error says which section refused it."""
 
     section: "type[Section]"
@@ -39,7 +39,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # ML-Agents ignores unknown keys in some sections, so in a file these only earn a warning.
-    tolerates_strays: ClassVar[bool] = False
+    tolerates_unknown_keys: ClassVar[bool] = False
     # Left out of a dump while at their defaults, so that ML-Agents can still read it.
     omitted_at_default: ClassVar[tuple[str, ...]] = ()
 
@@ -54,7 +54,7 @@ class Section(BaseModel):
         for key, value in data.items():
             field = cls.model_fields.get(key)
             if field is None:
-                values[key] = Stray(cls)
+                values[key] = UnknownKey(cls)
             elif is_null(value) and type(None) in get_args(field.annotation):
                 values[key] = None
             elif value is not None or field.annotation is not str:

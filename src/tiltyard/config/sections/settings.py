@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from tiltyard.config.files.limits import MAX_NAME, name_length
-from tiltyard.config.files.source_lines import Places, closest
+from tiltyard.config.files.source_lines import SourceLines, closest
 from tiltyard.config.files.values import (
     AnyCase,
     Count,
@@ -180,7 +180,7 @@ class CheckpointSettings(Section):
 class TorchSettings(Section):
     """Where networks are trained."""
 
-    tolerates_strays = True
+    tolerates_unknown_keys = True
 
     device: Device | None = None
     """cpu, cuda, cuda:N, mps, xpu or xpu:N. Null chooses one."""
@@ -225,7 +225,7 @@ class Settings(Section):
     debug: Switch = False
     """Whether to log in detail."""
 
-    _places: Places = PrivateAttr(default_factory=Places)
+    _places: SourceLines = PrivateAttr(default_factory=SourceLines)
 
     @field_validator("behaviors", "environment_parameters", mode="before")
     @classmethod
@@ -263,7 +263,7 @@ class Settings(Section):
         """'file:line' or the flag behind a setting, as in `where("env_settings", "seed")`."""
         return self._places.where(keys)
 
-    def located(self, places: Places) -> Self:
+    def located(self, places: SourceLines) -> Self:
         """A copy whose `where` answers from `places`."""
         copy = self.model_copy()
         copy._places = places

@@ -15,8 +15,8 @@ from tiltyard.experiments.remote.folder_sync import Mirror
 from tiltyard.experiments.remote.job_files import Luggage
 from tiltyard.experiments.remote.node_worker import Stamp
 from tiltyard.training.start.claim import FolderClaim
-from tiltyard.training.start.filling_in import settled
-from tiltyard.training.start.starting_point import Origins
+from tiltyard.training.start.filling_in import fill_in_settings
+from tiltyard.training.start.starting_point import StartingPoint
 
 _POLL_SECONDS = 0.1
 _UPDATE_SECONDS = 0.5
@@ -52,8 +52,8 @@ class Courier:
 
     def _carry(self, order: Order) -> Outcome:
         # The node sees only what it is sent, so whether the folder may be used is judged here.
-        settings = settled(Settings.model_validate(order.job.settings))
-        claim = FolderClaim(Origins(settings))
+        settings = fill_in_settings(Settings.model_validate(order.job.settings))
+        claim = FolderClaim(StartingPoint(settings))
         luggage = Luggage(order.job, resumes=settings.checkpoint_settings.resume)
         for name, path in luggage.files.items():
             if order.is_stopped.is_set():

@@ -5,7 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from tiltyard.learners.critics import Exercise, SeparateCritic
+from tiltyard.learners.critics import CriticBatch, SeparateCritic
 from tiltyard.learners.fast.dense import Layer, Regressor, Stack, shares
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.body import join
@@ -25,7 +25,7 @@ class DensePPO:
         # What to call the methods in. Inference mode is faster, but a memory needs autograd.
         self.mode = torch.no_grad if self._remembers else torch.inference_mode
 
-    def of_value_loss(self, exercise: Exercise) -> Tensor:
+    def of_value_loss(self, exercise: CriticBatch) -> Tensor:
         """Differentiates half the mean squared error, and returns the whole of it."""
         _, before, batch, inputs, returns, *_ = exercise
         memory = before.memory[batch.starts] if self._remembers else None
@@ -33,7 +33,7 @@ class DensePPO:
 
     def of_policy_loss(
         self,
-        exercise: Exercise,
+        exercise: CriticBatch,
         mask: Tensor,
         continuous: Tensor,
         discrete: Tensor,

@@ -10,7 +10,7 @@ from tiltyard.runs.checkpoints import Checkpoint, Saved
 from tiltyard.runs.mlagents.checkpoint import MLAgentsCheckpoint
 from tiltyard.runs.mlagents.moments import adam_state
 from tiltyard.runs.mlagents.names import sources
-from tiltyard.runs.mlagents.weights import Layers, Misfit
+from tiltyard.runs.mlagents.weights import LayerMismatch, Layers
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _OPTIMIZERS = ("optimizer", "actor_optimizer", "critic_optimizer")
 _CRITICS = ("critic", "value", "target", "q1", "q2")
 
 
-def adopt(saved: Saved, fresh: Checkpoint, *, resuming: bool = False) -> Checkpoint:
+def convert(saved: Saved, fresh: Checkpoint, *, resuming: bool = False) -> Checkpoint:
     """`fresh`, an untrained behavior's checkpoint, with all that `saved` has to give it.
 
     A network that was saved must fit. `resuming` says that its training goes on, and so its
@@ -28,7 +28,7 @@ def adopt(saved: Saved, fresh: Checkpoint, *, resuming: bool = False) -> Checkpo
         return saved
     try:
         parts, afresh = _parts(saved, fresh)
-    except Misfit as misfit:
+    except LayerMismatch as misfit:
         raise RunError(
             f"{saved.path} does not fit {fresh.behavior!r} as it is now: {misfit}. Use the "
             "trainer_type, network_settings, sensors and actions that it was trained with, or "
@@ -50,7 +50,7 @@ def adopt(saved: Saved, fresh: Checkpoint, *, resuming: bool = False) -> Checkpo
 def _parts(saved: MLAgentsCheckpoint, fresh: Checkpoint) -> tuple[dict[str, Any], list[str]]:
     """Every part's state, and the names of what is still as it was in `fresh`."""
     if (activation := fresh.settings.network_settings.activation) != "swish":
-        raise Misfit(f"its activation is swish, not {activation}")
+        raise LayerMismatch(f"its activation is swish, not {activation}")
     parts, where = dict(fresh.parts), sources(fresh.spec, fresh.settings)
     same_critic = _has_same_critic(saved, fresh.settings)
     restored, new_signals = set(), set()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tiltyard.runs.mlagents.checkpoint import POLICY, MLAgentsCheckpoint, is_dense
 from tiltyard.runs.mlagents.names import Source
-from tiltyard.runs.mlagents.weights import ALIAS, NORMALIZER, Layers, Misfit
+from tiltyard.runs.mlagents.weights import ALIAS, NORMALIZER, LayerMismatch, Layers
 
 _MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}
 _TEMPERATURES = "temperatures"  # which have an optimiser in the file, but no module
@@ -45,7 +45,7 @@ def adam_state(
                 else:
                     source = sources[part]
                 state[ours][name] = _moment(tables[source.module], theirs, source, key, zeros)
-    except (Misfit, AttributeError, LookupError, TypeError, ValueError):
+    except (LayerMismatch, AttributeError, LookupError, TypeError, ValueError):
         return None
     return state
 

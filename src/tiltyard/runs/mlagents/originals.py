@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 FOLDER = "mlagents-original"
 
 
-def preserve(saved: Saved) -> None:
+def back_up(saved: Saved) -> None:
     """If it is from ML-Agents, copy its whole run into a subfolder, unless that has been done.
 
     The copy has its own `run_logs`. That makes it a run in its own right, which can be exported or

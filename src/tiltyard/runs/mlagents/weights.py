@@ -15,7 +15,7 @@ ALIAS = re.compile(r"(?<!observation_encoder)\.processors\.")
 NORMALIZER = ".normalizer."
 
 
-class Misfit(Exception):
+class LayerMismatch(Exception):
     """Says which layer, by their name for it."""
 
 
@@ -48,7 +48,7 @@ class Layers:
             is_copy = ALIAS.search(key) or (NORMALIZER in key and not has_normalizers)
             is_spare = is_constant or is_copy or HEADS in key or not key.startswith(scope)
             if key not in self._taken and not is_spare:
-                raise Misfit(f"it has an extra {self._label(key)}")
+                raise LayerMismatch(f"it has an extra {self._label(key)}")
 
     def _joined(self, key: str, fresh: Tensor) -> Tensor:
         pieces = self._source.pieces(key)
@@ -75,10 +75,12 @@ class Layers:
 
     def _take(self, key: str, shape: torch.Size) -> Tensor:
         if key not in self._saved:
-            raise Misfit(f"it has no {self._label(key)}")
+            raise LayerMismatch(f"it has no {self._label(key)}")
         tensor = self._saved[key].detach()
         if tensor.shape != shape:
-            raise Misfit(f"its {self._label(key)} is {list(tensor.shape)}, not {list(shape)}")
+            raise LayerMismatch(
+                f"its {self._label(key)} is {list(tensor.shape)}, not {list(shape)}"
+            )
         self._taken.add(key)
         return tensor
 

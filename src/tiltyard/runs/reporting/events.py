@@ -13,7 +13,7 @@ import numpy as np
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from tiltyard.runs.reporting.statistics import Figure
+from tiltyard.runs.reporting.statistics import StatValue
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class EventFile:
         self._is_open = True
         self._flush()
 
-    def add_figures(self, step: int, figures: Mapping[str, Figure]) -> None:
+    def add_figures(self, step: int, figures: Mapping[str, StatValue]) -> None:
         summary = summary_pb2.Summary()
         for tag, figure in figures.items():
             summary.value.add(tag=tag, simple_value=figure.value)

@@ -17,7 +17,7 @@ ELO = "Self-play/ELO"
 
 
 @dataclass(slots=True)
-class Figure:
+class StatValue:
     aggregation: Aggregation
     count: int = 0
     running: Any = 0.0  # may be a tensor on a device, which is read only for the summary
@@ -39,7 +39,7 @@ class Figure:
 
 class Statistics:
     def __init__(self) -> None:
-        self._figures: dict[str, Figure] = {}
+        self._figures: dict[str, StatValue] = {}
 
     def add(self, tag: str, total: SupportsFloat, count: int = 1) -> None:
         """Count values towards an average, given their sum."""
@@ -56,7 +56,7 @@ class Statistics:
         self.add(tag, float(values.sum()), len(values))
 
     def set(self, tag: str, value: float) -> None:
-        self._figures[tag] = Figure(Aggregation.MOST_RECENT, 1, value)
+        self._figures[tag] = StatValue(Aggregation.MOST_RECENT, 1, value)
 
     def add_from_game(self, stats: Iterable[Stat]) -> None:
         for name, value, aggregation in stats:
@@ -69,19 +69,19 @@ class Statistics:
             if aggregation is Aggregation.HISTOGRAM:
                 figure.values.append(value)
 
-    def take(self) -> dict[str, Figure]:
+    def take(self) -> dict[str, StatValue]:
         """All figures since the last call."""
         figures, self._figures = self._figures, {}
         return figures
 
-    def _figure(self, tag: str, aggregation: Aggregation) -> Figure:
+    def _figure(self, tag: str, aggregation: Aggregation) -> StatValue:
         if tag not in self._figures:
-            self._figures[tag] = Figure(aggregation)
+            self._figures[tag] = StatValue(aggregation)
         return self._figures[tag]
 
 
 def summary_line(
-    behavior: str, step: int, seconds: float, figures: Mapping[str, Figure], training: bool
+    behavior: str, step: int, seconds: float, figures: Mapping[str, StatValue], training: bool
 ) -> str:
     """ML-Agents' console line, which users' scripts parse."""
     parts = [behavior, f"Step: {step}", f"Time Elapsed: {seconds:.3f} s"]

@@ -10,7 +10,7 @@ from typing import Any
 
 from tiltyard.envs.unity.protocol.schema import COMMUNICATION_VERSION
 from tiltyard.runs.files import write_json
-from tiltyard.runs.reporting.statistics import Figure
+from tiltyard.runs.reporting.statistics import StatValue
 from tiltyard.runs.status import MLAGENTS_VERSION
 from tiltyard.version import __version__
 
@@ -35,7 +35,7 @@ class Timers:
         self._counts[stage] += 1
         self._last = now
 
-    def gauge(self, behavior: str, figures: Mapping[str, Figure]) -> None:
+    def gauge(self, behavior: str, figures: Mapping[str, StatValue]) -> None:
         for tag, figure in figures.items():
             name = f"{behavior}.{tag}".replace("/", ".").replace(" ", "")
             for key, value in ((f"{name}.mean", figure.mean), (f"{name}.sum", figure.total)):

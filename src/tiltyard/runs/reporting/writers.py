@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib.metadata import entry_points
 from typing import Any
 
-from tiltyard.runs.reporting.statistics import Figure
+from tiltyard.runs.reporting.statistics import StatValue
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ class Writers:
                 if (writer := entry.load()(settings())) is not None:
                     self._writers[entry.name] = writer
 
-    def write(self, behavior: str, step: int, figures: Mapping[str, Figure]) -> None:
+    def write(self, behavior: str, step: int, figures: Mapping[str, StatValue]) -> None:
         for name, writer in list(self._writers.items()):
             with self._guarding(name):
                 writer.write(behavior, step, {tag: each.value for tag, each in figures.items()})

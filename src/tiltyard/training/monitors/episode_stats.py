@@ -14,8 +14,8 @@ from tiltyard.runs.reporting.statistics import (
     EPISODE_LENGTH,
     GROUP_REWARD,
     REWARD,
-    Figure,
     Statistics,
+    StatValue,
 )
 from tiltyard.specs import ActionSpec
 
@@ -23,7 +23,7 @@ RECENT_EPISODES = 100
 _MOST_BATCHES_HELD = 256
 
 
-class Scoreboard:
+class EpisodeStats:
     def __init__(self, actions: ActionSpec, settings: BehaviorSettings) -> None:
         self.statistics = Statistics()
         self.recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
@@ -55,7 +55,7 @@ class Scoreboard:
             total = float((episodes.reward + episodes.group_reward).sum())
             statistics.add("Policy/Extrinsic Reward", total * self._extrinsic.strength, count)
 
-    def take(self) -> dict[str, Figure]:
+    def take(self) -> dict[str, StatValue]:
         """All figures since the last call."""
         self._add_entropy()
         figures = self.statistics.take()
@@ -63,7 +63,7 @@ class Scoreboard:
             # Learned rewards are computed in updates, which know nothing of whole episodes.
             for tag in [tag for tag in figures if tag.endswith(f" Reward{PER_STEP}")]:
                 per_episode = figures[tag].mean * (length.mean + 1)
-                figures[tag.removesuffix(PER_STEP)] = Figure(length.aggregation, 1, per_episode)
+                figures[tag.removesuffix(PER_STEP)] = StatValue(length.aggregation, 1, per_episode)
         return figures
 
     def _add_entropy(self) -> None:

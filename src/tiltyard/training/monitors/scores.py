@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from tiltyard.acting.agents import Episodes, Roster
+from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Stat
 
@@ -17,7 +17,7 @@ _MOST_VERDICTS = 100  # in a run, unless summaries are more frequent: longer str
 _LONGEST_WAIT = 20
 
 
-class Verdict(NamedTuple):
+class WindowScore(NamedTuple):
     """On one stretch of training. Higher is better here, whatever the objective."""
 
     step: int
@@ -25,14 +25,14 @@ class Verdict(NamedTuple):
     floor: float  # the least that the true mean is likely to be
 
 
-class Judge:
+class ScoreTracker:
     """Judges stretches that do not overlap, each within one lesson.
 
     A stretch lasts until the episodes that were under way at its start have ended. Otherwise, with
     many agents, it could hold only the short ones, which are often just the wins or the losses.
     """
 
-    def __init__(self, settings: BehaviorSettings, roster: Roster) -> None:
+    def __init__(self, settings: BehaviorSettings, roster: AgentTable) -> None:
         self._objective = objective = settings.objective
         self._roster = roster
         is_elo = objective.measure == "auto" and settings.self_play
@@ -41,8 +41,8 @@ class Judge:
         self._least_steps = min(settings.summary_freq, settings.max_steps // _MOST_VERDICTS)
         self._recent: deque[float] = deque(maxlen=objective.episodes)
         self._lessons: dict[str, int] | None = None
-        self.best: Verdict | None = None
-        self._last_gain: Verdict | None = None
+        self.best: WindowScore | None = None
+        self._last_gain: WindowScore | None = None
         self.why_best_is_outdated: str | None = None  # for the saver, which moves its files
         self._expected: list[float] = []  # the last scores before a resume, until they are compared
         self._open_stretch(0)
@@ -73,7 +73,7 @@ class Judge:
     def see_stats(self, stats: Sequence[Stat]) -> None:
         self._add([stat.value for stat in stats if stat.name == self._objective.stat])
 
-    def verdict(self, step: int) -> Verdict | None:
+    def verdict(self, step: int) -> WindowScore | None:
         """Close the stretch, if it is long enough. It may become `best`."""
         count, needed = self._count, self._objective.episodes
         if count < needed or step - self._opened_at < self._least_steps:
@@ -87,7 +87,7 @@ class Judge:
         mean = self._total / count
         variance = max(self._squares / count - mean * mean, 0.0)
         error = math.sqrt(variance / max(count - 1, 1))
-        verdict = Verdict(step, self._sign * mean, self._sign * mean - _STANDARD_ERRORS * error)
+        verdict = WindowScore(step, self._sign * mean, self._sign * mean - _STANDARD_ERRORS * error)
         self._open_stretch(step)
         self._compare_with_expected(mean, error)
         if self.best is None or verdict.floor > self.best.floor:
@@ -96,18 +96,18 @@ class Judge:
             self._last_gain = verdict
         return verdict
 
-    def shown(self, verdict: Verdict) -> float:
+    def shown(self, verdict: WindowScore) -> float:
         """Its score as the user knows it."""
         return self._sign * verdict.mean
 
-    def has_since_beaten(self, verdict: Verdict) -> bool:
+    def has_since_beaten(self, verdict: WindowScore) -> bool:
         """Whether the open stretch, and the latest episodes, are clearly better so far."""
         if self.score is None or not self._count:
             return False
         ceiling = verdict.mean + (verdict.mean - verdict.floor)
         return min(self._sign * self._total / self._count, self._sign * self.score) > ceiling
 
-    def reason_to_stop(self, verdict: Verdict, in_last_lesson: bool) -> str | None:
+    def reason_to_stop(self, verdict: WindowScore, in_last_lesson: bool) -> str | None:
         target, patience = self._objective.target, self._objective.patience
         if not in_last_lesson:
             return None
@@ -140,10 +140,10 @@ class Judge:
         self._lessons = state["lessons"]
         self._recent.extend(state["recent"])
         self._expected = state.get("expected") or state["recent"]
-        self.best = state["best"] and Verdict(*state["best"])
-        self._last_gain = state["last_gain"] and Verdict(*state["last_gain"])
+        self.best = state["best"] and WindowScore(*state["best"])
+        self._last_gain = state["last_gain"] and WindowScore(*state["last_gain"])
         if best.get("scale") == self._scale and best["lessons"] == self._lessons and best["best"]:
-            self.best = Verdict(*best["best"])
+            self.best = WindowScore(*best["best"])
 
     def _compare_with_expected(self, mean: float, error: float) -> None:
         """A game can be edited with no change to any setting. The same policy then scores less."""

@@ -8,7 +8,7 @@ from tiltyard.config.sections.settings import Settings
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.reporting.events import EventFile
-from tiltyard.runs.reporting.statistics import Figure, outline, summary_line
+from tiltyard.runs.reporting.statistics import StatValue, outline, summary_line
 from tiltyard.runs.reporting.timers import Timers
 from tiltyard.runs.reporting.writers import Writers
 from tiltyard.training.curriculum import Curriculum
@@ -22,10 +22,10 @@ logger = logging.getLogger(__name__)
 class _Book:
     events: EventFile
     next_summary: int
-    unsent: list[tuple[int, dict[str, Figure]]] = field(default_factory=list)  # to the plug-ins
+    unsent: list[tuple[int, dict[str, StatValue]]] = field(default_factory=list)  # to the plug-ins
 
 
-class Recorder:
+class SummaryWriter:
     """It prints summaries at once, but holds a behavior's files back until `start_writing`."""
 
     def __init__(self, run: RunFolder, settings: Settings, curriculum: Curriculum) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from tiltyard.errors import RunError
 from tiltyard.runs.naming import unused
 from tiltyard.runs.status import Status
-from tiltyard.training.start.starting_point import Origins
+from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class FolderClaim:
     of the new run has saved trained weights.
     """
 
-    def __init__(self, origins: Origins) -> None:
+    def __init__(self, origins: StartingPoint) -> None:
         self._origins, self._run = origins, origins.run
         self._replaced = unused(self._run.path / "replaced")
         self.was_empty = not self._run.results()

@@ -11,7 +11,7 @@ from tiltyard.errors import ConfigError
 from tiltyard.runs.folder import RunFolder
 
 
-def settled(settings: Settings) -> Settings:
+def fill_in_settings(settings: Settings) -> Settings:
     settings = _with_start(with_timestamp(settings))
     if settings.env_settings.seed == -1:
         earlier = (

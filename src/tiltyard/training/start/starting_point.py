@@ -12,7 +12,7 @@ from tiltyard.training.start.filling_in import run_folder
 logger = logging.getLogger(__name__)
 
 
-class Origins:
+class StartingPoint:
     """Checks what it can at once, before any game is launched."""
 
     def __init__(self, settings: Settings) -> None:

@@ -26,7 +26,7 @@ from tiltyard.errors import GameError
 
 START = (hello(), READY)
 PROPERTIES = FloatPropertiesChannel().channel_id.bytes_le
-UNITY_FILES = str(Path(limits.__file__).with_name("*"))
+UNITY_FILES = str(Path(limits.__file__).parents[1] / "*")
 INT32 = st.sampled_from([-(2**31), -1, 0, 1, 2, 3, 4, 5, 6, 300, 2**31 - 1])
 
 
