@@ -16,14 +16,15 @@ import numpy as np
 import psutil
 import torch
 
-from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.columns import Placement
 from tiltyard.experience.replay import Replay
 from tiltyard.experience.store import Layout, StoredActions
-from tiltyard.learners.rewards.signals import Extrinsic, Rewards
+from tiltyard.learners.learner import build_actor
 from tiltyard.learners.sac import SAC
-from tiltyard.networks.actor import Actor
+from tiltyard.learners.types import Resources
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 AGENTS, EPISODE, BATCH, STACK = 50, 200, 128, 4
@@ -107,9 +108,8 @@ def compare_devices(spec: BehaviorSpec, size: int, folder: Path) -> None:
     placements = {Placement(), Placement(folder=folder), Placement(device)}
     buffers = {str(each): filled(spec, size, each) for each in sorted(placements, key=str)}
     settings = BehaviorSettings(trainer_type="sac")
-    actor = Actor(spec, settings.network_settings, squashed=True).to(device)
-    rewards = Rewards({"extrinsic": Extrinsic(settings.reward_signals.extrinsic)}, device)
-    sac = SAC(actor, rewards, settings, np.random.default_rng(0))
+    actor = build_actor(spec, settings).to(device)
+    sac = SAC(actor, settings, Resources(np.random.default_rng(0), device))
 
     fetch = {name: lambda b=each: b.sample(BATCH).to(device) for name, each in buffers.items()}
     update = {name: lambda get=get: sac.update(get(), 0) for name, get in fetch.items()}

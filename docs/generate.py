@@ -15,12 +15,14 @@ from tiltyard.config.files.values import TRUTH, OneOf, read_seconds
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.problems import TITLES
 from tiltyard.config.ranges import Possible, Usual
-from tiltyard.config.sections.behavior import BehaviorSettings, RewardSignals
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.experiments import Dimension
-from tiltyard.config.sections.hyperparameters import HYPERPARAMETERS, Hyperparameters
+from tiltyard.config.sections.hyperparameters import Hyperparameters
 from tiltyard.config.sections.parameters import SAMPLERS, Parameter, Sampler, SamplerEntry
+from tiltyard.config.sections.rewards import RewardSignals
 from tiltyard.config.sections.section import Section
 from tiltyard.config.sections.settings import EnvSettings, Settings
+from tiltyard.config.trainer_types import HYPERPARAMETERS
 
 # To a YAML 1.1 parser, 5e5 is text. To a YAML 1.2 parser, 50_000 and yes are.
 NUMBER = r"[-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?"

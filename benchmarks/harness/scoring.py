@@ -9,8 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from tiltyard.acting.frozen import FrozenPolicy
-from tiltyard.acting.performer import PolicyRunner
-from tiltyard.acting.policy import Decision
+from tiltyard.acting.policy import Decision, PolicyRunner
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.local import open_local
 from tiltyard.playback.evaluation import play

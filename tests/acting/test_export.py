@@ -37,6 +37,7 @@ NETWORKS = {
     "goal, one layer": {"sensors": [VECTOR, GOAL], "num_layers": 1},
     "goal as input": {"sensors": [VECTOR, GOAL], "goal_conditioning_type": "none"},
     "everything": {"sensors": [CAMERA, ENTITIES, GOAL], "memory": MEMORY, "normalize": True},
+    "layer norm": {"layer_norm": True, "sensors": [VECTOR, GOAL]},
     "widths": {"hidden_units": [12, 7, 9]},
     **{name: {"activation": name} for name in ("relu", "leaky_relu", "tanh", "elu")},
     **{name: {"sensors": [CAMERA, VECTOR, GRID], "vis_encode_type": name} for name in ENCODERS},

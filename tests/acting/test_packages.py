@@ -132,7 +132,7 @@ def with_twins(actor):
     for branch in producer(model, "discrete_actions").input:
         choice = producer(model, branch)
         choice.input[0] = producer(model, choice.input[0]).input[0]
-    if actor.squashed:
+    if actor.head.tanh_actions:
         first = producer(model, "continuous_actions")
         second = producer(model, "deterministic_continuous_actions")
         second.op_type, second.input[0] = first.op_type, first.input[0]

@@ -5,7 +5,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from tiltyard.config.loading import load_settings
-from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.errors import ConfigError
 
 

@@ -6,11 +6,9 @@ import torch
 from tiltyard.config.loading import load_settings
 from tiltyard.config.problems import TITLES
 from tiltyard.config.ranges import Range
-from tiltyard.config.sections.behavior import (
-    BehaviorSettings,
-    NetworkSettings,
-    PluginHyperparameters,
-)
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import PluginHyperparameters
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.errors import ConfigError
 from tiltyard.networks.body import Body
 from tiltyard.specs import SensorSpec

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.experience.world import FRAMES, LAYOUT, SPEC, World, scripts
-from tiltyard.config.sections.behavior import SACHyperparameters
+from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.envs.environment import Steps
 from tiltyard.errors import RunError
 from tiltyard.experience import columns, replay

@@ -1,17 +1,15 @@
 """A trainer on random observations, for looking inside single updates."""
 
-from functools import partial
-from pathlib import Path
-
 import numpy as np
 import torch
 
 from tests.networks.shapes import HYBRID, VECTOR, masks, observations
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.devices.memory_budget import MemoryBudget
 from tiltyard.envs.environment import Steps
+from tiltyard.learners.adam import Adam
+from tiltyard.learners.types import Resources
 from tiltyard.specs import BehaviorSpec
-from tiltyard.training.assembly import build_learning
+from tiltyard.training.shared import SharedState
 from tiltyard.training.trainer import Trainer
 
 AGENTS = 4
@@ -30,12 +28,10 @@ def make_trainer(
         }
         | other
     )
-    surroundings = {"cores": 1, "folder": Path(), "where": "test", "room": MemoryBudget()} | dict(
-        machine
+    resources = Resources(np.random.default_rng(0), torch.device(device), **dict(machine))
+    return Trainer(
+        "Test", BehaviorSpec(tuple(sensors), actions), settings, resources, SharedState()
     )
-    builder = partial(build_learning, settings=settings, **surroundings)
-    spec = BehaviorSpec(tuple(sensors), actions)
-    return Trainer("Test", spec, settings, 0, torch.device(device), builder)
 
 
 def play(trainer, ticks, start=0):
@@ -55,16 +51,28 @@ def play(trainer, ticks, start=0):
             group_id=1 + ids // 3,
             group_reward=reward[1],
         )
-        trainer.decide(steps)
+        trainer.act(steps)
         trainer.record()
 
 
 def first_batch(trainer, ticks=20):
     play(trainer, ticks)
-    return next(iter(trainer.learning.buffer.due()))
+    return next(iter(trainer.learner.buffer.due()))
 
 
 def disturb(optimizer, scale=0.2):
     optimizer.weights += scale * torch.randn(
         optimizer.weights.shape, generator=torch.Generator().manual_seed(0)
     )
+
+
+def poison_next_step(monkeypatch):
+    """Make the next gradient NaN, whichever way it was worked out."""
+    step = Adam.step
+
+    def poisoned(self, rate):
+        monkeypatch.setattr(Adam, "step", step)
+        self.gradient.fill_(torch.nan)
+        step(self, rate)
+
+    monkeypatch.setattr(Adam, "step", poisoned)

@@ -31,7 +31,7 @@ def with_cloning(tmp_path):
 
 def test_it_moves_the_learners_own_weights_until_it_has_faded(with_cloning):
     trainer = with_cloning(steps=100, strength=0.5)
-    cloning, weights = trainer.learning.cloning, trainer.learning.learner.optimizer.weights
+    cloning, weights = trainer.learner.cloning, trainer.learner.optimizer.weights
     rates = [cloning.learning_rate(step) for step in (0, 50, 100)]
     assert rates == pytest.approx([1.5e-4, 0.75e-4, 0], abs=1e-9)
     before = weights.clone()
@@ -39,7 +39,7 @@ def test_it_moves_the_learners_own_weights_until_it_has_faded(with_cloning):
     assert torch.equal(weights, before)
     cloning.update(50)
     assert not torch.equal(weights, before)
-    assert with_cloning().learning.cloning.learning_rate(10**9) == 3e-4
+    assert with_cloning().learner.cloning.learning_rate(10**9) == 3e-4
 
 
 @pytest.mark.parametrize(
@@ -54,5 +54,5 @@ def test_it_moves_the_learners_own_weights_until_it_has_faded(with_cloning):
 )
 def test_gradient_steps_in_an_update(with_cloning, settings, steps):
     trainer = with_cloning(**settings)
-    trainer.learning.cloning.update(0)
+    trainer.learner.cloning.update(0)
     assert trainer.checkpoint().parts["cloning_optimizer"]["steps"] == steps

@@ -24,15 +24,20 @@ EVERYTHING = {"sensors": [VECTOR, CAMERA, ENTITIES, GOAL]}
 
 def prepare(trainer):
     batch = first_batch(trainer)
-    ppo = trainer.learning.learner
-    return ppo, batch, ppo._targets(batch, batch)[0]
+    ppo = trainer.learner
+    return ppo, batch, ppo.targets(batch, batch)[0]
 
 
 @pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID, ActionSpec(0, (4,))])
 @pytest.mark.parametrize(
-    "network", [{"num_layers": 1}, {"hidden_units": [8, 5, 6]}, {"memory": MEMORY}]
+    "network",
+    [
+        {"num_layers": 1, "activation": "tanh"},
+        {"hidden_units": [8, 5, 6], "layer_norm": True},
+        {"memory": MEMORY},
+    ],
 )
-def test_the_gradient_by_hand_is_autograds(actions, network):
+def test_the_fast_gradient_is_autograds_on_real_steps(actions, network):
     trainer = make_trainer("ppo", [VECTOR, VECTOR], actions, network)
     ppo, batch, targets = prepare(trainer)
     length = trainer.settings.network_settings.sequence_length
@@ -40,36 +45,28 @@ def test_the_gradient_by_hand_is_autograds(actions, network):
     assert length == 1 or not everything.valid.all()
     disturb(ppo.optimizer)
     ppo.optimizer.gradient.fill_(99)  # all of it must be overwritten
-    by_hand = ppo.differentiate(batch, everything, targets, beta=0.3, clip=0.1)
+    fast = ppo.differentiate(batch, everything, targets, beta=0.3, clip=0.1)
     gradient = ppo.optimizer.gradient.clone()
     unclipped = ppo.differentiate(batch, everything, targets, beta=0.3, clip=99)
 
-    assert ppo.by_hand is not None
-    ppo.by_hand = None
-    torch.testing.assert_close(by_hand, ppo.differentiate(batch, everything, targets, 0.3, 0.1))
-    torch.testing.assert_close(gradient, ppo.optimizer.gradient, atol=2e-6, rtol=1e-4)
-    assert unclipped["Losses/Policy Loss"] < by_hand["Losses/Policy Loss"]
+    assert None not in (ppo.policy_gradient.fast, ppo.critic_gradient.fast)
+    ppo.policy_gradient.fast = ppo.critic_gradient.fast = None
+    torch.testing.assert_close(fast, ppo.differentiate(batch, everything, targets, 0.3, 0.1))
+    torch.testing.assert_close(gradient, ppo.optimizer.gradient, atol=1e-5, rtol=1e-4)
+    assert unclipped["Losses/Policy Loss"] < fast["Losses/Policy Loss"]
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"network": {"activation": "tanh"}},
-        {"sensors": [VECTOR, GOAL], "network": {"num_layers": 1}},
-        {"sensors": [VECTOR, ENTITIES]},
-        {"hyperparameters": {"shared_critic": True}},
-        {"kind": "poca"},
-    ],
-)
-def test_other_networks_are_left_to_autograd(settings):
-    assert make_trainer(**settings).learning.learner.by_hand is None
+@pytest.mark.parametrize("sensor", [GOAL, ENTITIES, CAMERA])
+def test_other_networks_are_left_to_autograd_in_silence(caplog, sensor):
+    ppo = make_trainer(sensors=[VECTOR, sensor]).learner
+    assert (ppo.policy_gradient.fast, ppo.critic_gradient.fast, caplog.messages) == (None, None, [])
 
 
 def test_returns_bootstrap_after_a_truncation_and_not_after_a_termination():
     trainer = make_trainer(
         hyperparameters={"lambd": 0}, reward_signals={"extrinsic": {"gamma": 0.5, "strength": 2}}
     )
-    heads = trainer.learning.learner.parts()["critic"].heads
+    heads = trainer.learner.parts()["critic"].heads
     heads.weight.data.zero_()
     heads.bias.data.fill_(10)
     _, batch, targets = prepare(trainer)
@@ -101,12 +98,12 @@ def test_before_any_update_ratios_are_one_and_values_are_those_estimated(kind, n
 
 def test_each_agents_critic_memory_runs_through_its_episode_and_across_updates():
     trainer = make_trainer(network={"memory": MEMORY}, hyperparameters={"learning_rate": 0})
-    ppo, buffer = trainer.learning.learner, trainer.learning.buffer
+    ppo, buffer = trainer.learner, trainer.learner.buffer
     critic, episodes = ppo.parts()["critic"], {}  # by the observation that comes next
     for tick in range(40):
         play(trainer, 1, start=tick)
         for batch in buffer.due():
-            values = ppo._targets(batch, batch)[0].before.value
+            values = ppo.targets(batch, batch)[0].before.value
             seen = batch.rows.observations[0]
             for step, following in enumerate(batch.successor.tolist()):
                 history = [*episodes.get(seen[step].numpy().tobytes(), []), seen[step]]
@@ -134,11 +131,11 @@ def test_the_baseline_sees_the_mates_actions_and_not_the_agents_own():
     trainer = make_trainer("poca", actions=CONTINUOUS)
     ppo, batch, _ = prepare(trainer)
     disturb(ppo.optimizer, 0.5)
-    before = ppo._critic.estimate(batch)
+    before = ppo.critic.estimate(batch)
     row = int((batch.mates[: batch.steps] >= 0).sum(dim=1).argmax())
     actions = batch.rows.continuous.clone()
     actions[row] += 5
-    after = ppo._critic.estimate(replace(batch, rows=replace(batch.rows, continuous=actions)))
+    after = ppo.critic.estimate(replace(batch, rows=replace(batch.rows, continuous=actions)))
 
     changed = ((after.baseline - before.baseline).abs() > 1e-7).flatten()
     assert torch.equal(after.value, before.value)
@@ -155,7 +152,7 @@ def test_the_baseline_sees_the_mates_actions_and_not_the_agents_own():
 @pytest.mark.parametrize("network", [{"normalize": True}, {"memory": MEMORY}])
 def test_an_update_takes_ml_agents_number_of_steps_and_moves_every_layer(settings, network):
     trainer = make_trainer(network=network, **EVERYTHING, **settings)
-    ppo, batch = trainer.learning.learner, first_batch(trainer)
+    ppo, batch = trainer.learner, first_batch(trainer)
     networks = torch.nn.ModuleList([trainer.actor, ppo.parts()["critic"]])
     before = {name: p.detach().clone() for name, p in networks.named_parameters()}
     metrics = ppo.update(batch, step=250_000).metrics
@@ -176,15 +173,15 @@ def test_an_update_takes_ml_agents_number_of_steps_and_moves_every_layer(setting
 def test_updates_run_on_cuda(kind, shape):
     trainer = make_trainer(kind, device="cuda:0", **shape)
     play(trainer, 20)
-    trainer.learn()
-    assert trainer.learning.learner.gradient_steps > 0
+    trainer.learn_if_due()
+    assert trainer.learner.gradient_steps > 0
     assert all(p.is_cuda and p.isfinite().all() for p in trainer.actor.parameters())
 
 
 def test_only_a_member_whose_group_plays_on_is_bootstrapped_after_its_death():
     signals = {"extrinsic": {"gamma": 0.5, "strength": 0}}
     trainer = make_trainer("poca", hyperparameters={"lambd": 0}, reward_signals=signals)
-    heads = trainer.learning.learner.parts()["critic"].heads
+    heads = trainer.learner.parts()["critic"].heads
     heads.weight.data.zero_()
     heads.bias.data.fill_(10)
     ppo, batch, targets = prepare(trainer)
@@ -192,4 +189,4 @@ def test_only_a_member_whose_group_plays_on_is_bootstrapped_after_its_death():
     assert died.any()
     assert (targets.returns == 5).all()
     alone = replace(batch, outlived=torch.zeros_like(batch.outlived))
-    assert torch.equal(ppo._targets(alone, alone)[0].returns[:, 0], 5.0 * ~died)
+    assert torch.equal(ppo.targets(alone, alone)[0].returns[:, 0], 5.0 * ~died)

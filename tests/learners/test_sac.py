@@ -9,16 +9,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.learners.harness import disturb, first_batch, make_trainer, play
 from tests.networks.shapes import CAMERA, CONTINUOUS, DISCRETE, ENTITIES, HYBRID, MEMORY, VECTOR
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.rewards.signals import Extrinsic, Rewards, Transitions
+from tiltyard.learners.fast.gradient import Gradient
+from tiltyard.learners.learner import build_actor
+from tiltyard.learners.rewards.signals import Rewards
 from tiltyard.learners.sac import SAC
-from tiltyard.training.assembly import build_actor
+from tiltyard.learners.types import Resources
 
 NO_MEMORY = torch.zeros(1, 0)
-
-
-def transitions(batch, valid=None):
-    now = torch.arange(len(batch.valid))
-    return Transitions(batch.rows, now, now + batch.count, valid)
 
 
 def losses_of_one_step(sac, actor, now, then, noise):
@@ -66,7 +63,7 @@ def losses_of_one_step(sac, actor, now, then, noise):
 @pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID])
 def test_losses_and_gradients_are_those_of_the_formulas(actions):
     trainer = make_trainer("sac", actions=actions, hyperparameters={"batch_size": 32})
-    sac, batch = trainer.learning.learner, first_batch(trainer)
+    sac, batch = trainer.learner, first_batch(trainer)
     optimizers = sac.actor_optimizer, sac.critic_optimizer
     for optimizer in optimizers:
         disturb(optimizer, 0.1)
@@ -78,7 +75,7 @@ def test_losses_and_gradients_are_those_of_the_formulas(actions):
     ]
     assert rows.terminated.any()
 
-    ours = sac.losses(transitions(batch), 32, noise)
+    ours, _ = sac.losses(sac.prepare(batch)._replace(noise=noise))
     for optimizer, loss, theirs in zip(optimizers, ours, zip(*steps, strict=True), strict=False):
         expected = sum(theirs) / 32
         torch.testing.assert_close(loss, expected, atol=1e-4, rtol=1e-4)
@@ -90,7 +87,7 @@ def test_losses_and_gradients_are_those_of_the_formulas(actions):
 
 def test_the_target_trails_the_value_network_and_the_temperature_falls_while_entropy_is_high():
     trainer = make_trainer("sac", hyperparameters={"tau": 0.25, "init_entcoef": 0.5})
-    sac, batch = trainer.learning.learner, first_batch(trainer)
+    sac, batch = trainer.learner, first_batch(trainer)
     disturb(sac.critic_optimizer)
     before = [parameter.clone() for parameter in sac.target.parameters()]
     metrics = sac.update(batch, 0).metrics
@@ -104,10 +101,10 @@ def test_the_target_trails_the_value_network_and_the_temperature_falls_while_ent
 
 def test_padding_has_no_part_in_the_losses():
     trainer = make_trainer("sac", network={"memory": MEMORY}, hyperparameters={"batch_size": 48})
-    sac, batch = trainer.learning.learner, first_batch(trainer)
+    sac, batch = trainer.learner, first_batch(trainer)
 
     def losses():
-        return sac.losses(transitions(batch, batch.valid), batch.count, torch.ones(48, 2))[:2]
+        return sac.losses(sac.prepare(batch)._replace(noise=torch.ones(48, 2)))[0]
 
     before = losses()
     only_padding = batch.count + (batch.valid == 0).nonzero()[:, 0]
@@ -120,8 +117,8 @@ def test_padding_has_no_part_in_the_losses():
 def test_critic_memory_is_left_for_the_sequence_that_follows():
     trainer = make_trainer("sac", network={"memory": MEMORY}, hyperparameters={"learning_rate": 0})
     play(trainer, 20)
-    trainer.learn()
-    sac, batch = trainer.learning.learner, trainer.learning.buffer.sample(50)
+    trainer.learn_if_due()
+    sac, batch = trainer.learner, trainer.learner.buffer.sample(50)
     start, follows = batch.rows[:50], batch.rows[-50:]
 
     is_first = ~start.memory.any(dim=1)
@@ -135,10 +132,10 @@ def test_critic_memory_is_left_for_the_sequence_that_follows():
 
 @pytest.mark.parametrize("layers", [1, 3])
 @pytest.mark.parametrize("signals", [{"extrinsic": {}}, {"extrinsic": {}, "rnd": {"gamma": 0.5}}])
-def test_the_hand_derived_gradient_is_autograds(layers, signals):
+def test_the_fast_gradient_is_autograds(layers, signals):
     network = {"num_layers": layers, "normalize": True}
     trainer = make_trainer("sac", [VECTOR, VECTOR], CONTINUOUS, network, reward_signals=signals)
-    sac, batch = trainer.learning.learner, first_batch(trainer)
+    sac, batch = trainer.learner, first_batch(trainer)
     optimizers = sac.actor_optimizer, sac.critic_optimizer
     for optimizer in optimizers:
         disturb(optimizer)
@@ -148,13 +145,13 @@ def test_the_hand_derived_gradient_is_autograds(layers, signals):
     def differentiated():
         for optimizer in optimizers:
             optimizer.gradient.fill_(7)
-        metrics = sac.differentiate(transitions(batch), batch.count, noise).metrics
+        metrics = sac.gradient(sac.prepare(batch)._replace(noise=noise))
         return metrics, [optimizer.gradient.clone() for optimizer in optimizers]
 
-    assert sac.by_hand
-    by_hand = differentiated()
-    sac.by_hand = None
-    torch.testing.assert_close(by_hand, differentiated(), rtol=1e-4, atol=1e-5)
+    assert sac.gradient.fast
+    fast = differentiated()
+    sac.gradient.fast = None
+    torch.testing.assert_close(fast, differentiated(), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(("steps_per_lesson", "lessons"), [(1, 16), (3, 5), (8, 2)])
@@ -165,8 +162,8 @@ def test_each_step_of_a_reward_signal_gets_a_batch_of_its_own(
     trainer, seen = make_trainer("sac", hyperparameters=pace, reward_signals={"rnd": {}}), []
     monkeypatch.setattr(Rewards, "learn", lambda _, t: seen.append(str(t.rows.reward)) or {})
     play(trainer, 20)
-    for batch in trainer.learning.buffer.due(4):
-        trainer.learning.learner.update(batch, 0)
+    for batch in trainer.learner.buffer.due(4):
+        trainer.learner.update(batch, 0)
     assert len(set(seen)) == len(seen) == lessons
 
 
@@ -193,24 +190,30 @@ def test_updates_have_fixed_shapes_and_never_read_from_the_device(shape):
     trainer = make_trainer("sac", *shape)
     play(trainer, 20)
     logs = []
-    for batch, _ in zip(trainer.learning.buffer.due(), range(3), strict=False):
+    for batch, _ in zip(trainer.learner.buffer.due(), range(3), strict=False):
         with Operations() as operations:
-            trainer.learning.learner.update(batch, 0)
+            trainer.learner.update(batch, 0)
         logs.append(operations.log)
     assert logs[0] == logs[1] == logs[2]
-    names = {name for name, _ in logs[0]}
-    assert "_fused_adam_" in names
-    assert not names & {"_local_scalar_dense", "nonzero", "masked_select", "_unique2"}
+    names = [name for name, _ in logs[0]]
+    assert names.count("_fused_adam_") == 2
+    with Operations() as reads:  # what each way of reading looks like in this torch
+        x = torch.ones(2)
+        float(x[0]), bool(x[0]), x.nonzero(), x.masked_select(x > 0), x.unique(), x.equal(x)
+    harmless = {"ones", "select", "gt", "detach"}
+    assert len(waits := {name for name, _ in reads.log} - harmless) >= 5
+    assert not waits & {*names}
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_batch_from_ram_feeds_a_model_on_another_device(shape):
+def test_a_batch_from_ram_feeds_a_model_on_another_device(monkeypatch, shape):
     """Meta tensors refuse both to mix with the CPU's and to be read."""
     trainer = make_trainer("sac", *shape)
     batch, meta = first_batch(trainer).to(torch.device("meta")), torch.device("meta")
-    rewards = Rewards({"extrinsic": Extrinsic(trainer.settings.reward_signals.extrinsic)}, meta)
+    monkeypatch.setattr(Gradient, "_try", lambda self, fast, example: setattr(self, "fast", fast))
+    monkeypatch.setattr(SAC, "new_replay", lambda *arguments: None)
     actor = build_actor(trainer.actor.spec, trainer.settings).to(meta)
-    sac = SAC(actor, rewards, trainer.settings, np.random.default_rng(0))
+    sac = SAC(actor, trainer.settings, Resources(np.random.default_rng(0), meta))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Adam, "step", lambda self, rate: None)  # torch has no fused Adam on meta
         metrics = sac.update(batch, 0).metrics

@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from tiltyard.config.sections.behavior import NetworkSettings
+from tiltyard.config.sections.hyperparameters import ActionHead
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.networks.actor import Actor
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -20,7 +21,9 @@ def make_actor(sensors=(VECTOR,), actions=HYBRID, squashed=False, **settings):
     """With every weight and statistic disturbed, so that no zero can hide a fault."""
     torch.manual_seed(0)
     spec = BehaviorSpec(tuple(sensors), actions)
-    actor = Actor(spec, NetworkSettings(**{"hidden_units": 16} | settings), squashed)
+    actor = Actor(
+        spec, NetworkSettings(**{"hidden_units": 16} | settings), ActionHead(squashed, squashed)
+    )
     with torch.no_grad():
         for parameter in actor.parameters():
             scale = parameter.std() if parameter.numel() > 1 and parameter.std() > 0 else 0.2

@@ -14,7 +14,7 @@ from tests.networks.shapes import (
     observations,
 )
 from tiltyard.acting.policy import Policy
-from tiltyard.config.sections.behavior import NetworkSettings
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.learners.adam import Adam
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution

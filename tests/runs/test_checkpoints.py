@@ -61,7 +61,7 @@ def test_missing_or_wrong_content_is_an_error(tmp_path, ours, where, value):
     torch.save(changed(ours, where.split("/"), value), folder / "checkpoint.pt")
     game = Synthetic()
     with pytest.raises(RunError, match="ppo"):
-        prepare(game, tmp_path, SETTINGS, resume=True).behaviors.enrol("Test", game.specs)
+        prepare(game, tmp_path, SETTINGS, resume=True).setup.build_trainer("Test", game.specs)
 
 
 @pytest.mark.parametrize("shape", [(), (1, 1, 1, 1), (-3,), ("three",)])

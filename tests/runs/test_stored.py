@@ -84,16 +84,16 @@ def write_stored_run(version):
 def test_a_stored_run_resumes_whole(tmp_path, caplog, name):
     shutil.copytree(STORED / name, tmp_path / name)
     loop = prepare(game(), tmp_path, config(160), run_id=name, resume=True)
-    behaviors = {each: loop.behaviors.enrol(each, SPECS) for each in SPECS}
+    behaviors = {each: loop.setup.build_trainer(each, SPECS) for each in SPECS}
 
     assert caplog.messages == []  # no part started afresh
     assert (loop.curriculum.lessons, loop.league.teams) == ({"size": 1}, [1, 0])
     assert len(behaviors["POCA"].self_play.snapshots) == 2
-    assert behaviors["SAC"].trainer.learning.buffer.steps == 20
+    assert behaviors["SAC"].learner.buffer.steps == 20
     for each, spec in SPECS.items():
-        trainer, random = behaviors[each].trainer, np.random.default_rng(0)
+        trainer, random = behaviors[each], np.random.default_rng(0)
         assert trainer.step > 100
-        assert None not in (behaviors[each].judge.score, behaviors[each].judge.best)
+        assert None not in (behaviors[each].scores.score, behaviors[each].scores.best)
         exported = FrozenPolicy(STORED / name / f"{each}.onnx", spec, random, deterministic=True)
         inputs = observations(spec, 5), masks(spec, 5), np.ones((5, exported.memory_size), "f4")
         then = exported.act(*inputs).actions

@@ -11,7 +11,7 @@ from tests.learners.harness import first_batch, make_trainer, play
 from tests.networks.shapes import CAMERA, MEMORY, VECTOR
 from tests.training.synthetic import plain
 
-UNITY = {"cores": 2, "is_unity": True}
+UNITY = {"cores": 2, "game_runs_in_background": True}
 SIGHTED = {"sensors": (CAMERA, VECTOR), "machine": UNITY}
 REMEMBERS = {"network": {"memory": MEMORY}}
 
@@ -25,15 +25,15 @@ def _restore_threads():
 
 def trained(updates=3, **settings):
     trainer = make_trainer(**SIGHTED | settings)
-    trainer.learning.threads = 1  # their number changes the rounding, which Adam magnifies
+    trainer.learner.threads = 1  # their number changes the rounding, which Adam magnifies
     for update in range(updates):
         play(trainer, 20, start=20 * update)
-        trainer.learn()
+        trainer.learn_if_due()
     return trainer
 
 
 def on_critics_gradient(trainer, hook):
-    return next(trainer.learning.parts()["critic"].parameters()).register_hook(hook)
+    return next(trainer.learner.parts()["critic"].parameters()).register_hook(hook)
 
 
 @pytest.mark.parametrize(
@@ -44,15 +44,15 @@ def on_critics_gradient(trainer, hook):
         ({"sensors": (VECTOR,)} | REMEMBERS, True),
         ({"sensors": (VECTOR,)}, False),
         ({"machine": UNITY | {"cores": 1}}, False),
-        ({"machine": UNITY | {"is_unity": False}}, False),
+        ({"machine": UNITY | {"game_runs_in_background": False}}, False),
         ({"threaded": True}, False),
         ({"hyperparameters": {"shared_critic": True}}, False),
     ],
 )
 def test_it_needs_an_idle_core_and_a_critic_of_its_own(settings, is_deferred):
     trainer = make_trainer(**SIGHTED | settings)
-    outcome = trainer.learning.learner.update(first_batch(trainer), 0)
-    assert (outcome.remainder is not None) == is_deferred
+    outcome = trainer.learner.update(first_batch(trainer), 0)
+    assert (outcome.deferred is not None) == is_deferred
     assert ("Losses/Value Loss" in outcome.metrics) != is_deferred
 
 
@@ -65,7 +65,7 @@ def test_weights_moments_and_losses_are_those_of_a_joint_update(kind, settings):
     assert ours["optimizer"]["steps"] >= 18
     torch.testing.assert_close(ours, theirs)
     deferred.stop_learning()
-    losses = [each.scoreboard.take()["Losses/Value Loss"].value for each in (deferred, joint)]
+    losses = [each.stats.take()["Losses/Value Loss"].value for each in (deferred, joint)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 
 
@@ -74,7 +74,7 @@ def test_a_resumed_run_goes_on_exactly_as_the_first_does():
     second.resume(first.checkpoint())
     batch = first_batch(make_trainer(**SIGHTED))
     for trainer in (first, second):
-        trainer.learning.learner.update(batch, trainer.step).remainder()
+        trainer.learner.update(batch, trainer.step).deferred()
     assert plain(first.checkpoint().parts) == plain(second.checkpoint().parts)
 
 
@@ -82,7 +82,7 @@ def test_play_goes_on_meanwhile_and_a_save_waits():
     trainer, go_on = make_trainer(**SIGHTED), threading.Event()
     on_critics_gradient(trainer, lambda gradient: (go_on.wait(60), gradient)[1])
     play(trainer, 20)
-    trainer.learn()
+    trainer.learn_if_due()
     play(trainer, 3, start=20)
     saving = threading.Thread(target=trainer.checkpoint)
     saving.start()
@@ -97,11 +97,11 @@ def test_a_save_changes_neither_the_statistics_nor_the_policy(monkeypatch):
     monkeypatch.setattr(trainer.policy, "refresh", lambda: refreshes.append(trainer.step))
     trainer.checkpoint()
     assert not refreshes
-    assert "Losses/Value Loss" not in trainer.scoreboard.take()
+    assert "Losses/Value Loss" not in trainer.stats.take()
     play(trainer, 20, start=20)
-    trainer.learn()
+    trainer.learn_if_due()
     assert len(refreshes) == 1
-    assert "Losses/Value Loss" in trainer.scoreboard.take()
+    assert "Losses/Value Loss" in trainer.stats.take()
 
 
 @pytest.mark.parametrize("threaded", [False, True])
@@ -118,7 +118,7 @@ def test_a_critic_that_diverges_undoes_the_whole_update(caplog):
     play(trainer, 20)
     before = plain(trainer.checkpoint().parts)
     on_critics_gradient(trainer, lambda gradient: gradient * torch.nan)
-    trainer.learn()
+    trainer.learn_if_due()
     assert plain(trainer.actor.state_dict()) != before["actor"]
     assert plain(trainer.checkpoint().parts) == before
     assert "was undone" in caplog.text
@@ -128,10 +128,10 @@ def test_its_failure_reaches_the_loop_and_the_run_can_still_be_saved():
     trainer = make_trainer(**SIGHTED)
     on_critics_gradient(trainer, lambda gradient: 1 / 0)
     play(trainer, 20)
-    trainer.learn()
+    trainer.learn_if_due()
     play(trainer, 20, start=20)
     with pytest.raises(ZeroDivisionError):
-        trainer.learn()
+        trainer.learn_if_due()
     assert trainer.checkpoint().parts["optimizer"]["steps"] > 0
 
 
@@ -144,7 +144,7 @@ def test_only_its_own_thread_gives_way():
     on_critics_gradient(trainer, lambda gradient: seen.add(share()))
     for start in (0, 20):
         play(trainer, 20, start)
-        trainer.learn()
-    trainer.finish_learning()
+        trainer.learn_if_due()
+    trainer.checkpoint()
     assert seen == {(1, min(niceness + 5, 19))}
     assert share() == (2, niceness)

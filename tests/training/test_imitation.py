@@ -34,9 +34,9 @@ def score_after(steps, game, kind="ppo", hyperparameters=(), network=(), **setti
     threads = torch.get_num_threads()
     game.reset()
     while trainer.step < steps:
-        game.send({name: trainer.decide(game.receive().steps[name])})
+        game.send({name: trainer.act(game.receive().steps[name])})
         trainer.record()
-        trainer.learn()
+        trainer.learn_if_due()
     torch.set_num_threads(threads)
     policy = Policy(trainer.actor, np.random.default_rng(0), deterministic=True)
     return statistics.fmean(play(game, lambda name, spec: policy, 64)[name])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.learners.harness import make_trainer, play
+from tests.learners.harness import make_trainer, play, poison_next_step
+from tests.networks.shapes import CONTINUOUS, HYBRID
 from tests.training.synthetic import SPEC, Synthetic, plain, prepare, run, small
 from tiltyard.acting.nan_filter import NanFilter
 from tiltyard.envs.environment import Stat, Steps
@@ -38,12 +39,12 @@ def test_one_bad_value_costs_one_episode(tmp_path, caplog, kind, event, complain
     game = Synthetic(events={32: event})
     pace = {"steps_per_update": 20} if kind == "sac" else {}
     loop = run(game, tmp_path, {"default_settings": small(kind, hyperparameters=pace)})
-    trainer = loop.behaviors["Test"].trainer
+    trainer = loop.trainers["Test"]
 
     (warning,) = caplog.messages
     assert warning.startswith(f"Agent 2 of 'Test' (player 0) sent {complaint}.")
     assert trainer.step == 4 * (game.ticks - 1) - 4  # the steps into ticks 32 to 35
-    assert len(trainer.scoreboard.recent_rewards) == 4 * ((game.ticks - 1) // 5) - 1
+    assert len(trainer.stats.recent_rewards) == 4 * ((game.ticks - 1) // 5) - 1
     assert is_finite(trainer.checkpoint().parts)
     assert all(np.isfinite(sent["Test"].continuous).all() for sent in game.actions)
     assert {len(sent["Test"].discrete) for sent in game.actions} == {4}
@@ -52,9 +53,9 @@ def test_one_bad_value_costs_one_episode(tmp_path, caplog, kind, event, complain
 @pytest.mark.parametrize(("row", "steps_lost"), [(2, 1), (6, 5)])
 def test_at_a_boundary_only_the_episode_with_the_bad_row_is_lost(tmp_path, row, steps_lost):
     game = Synthetic(events={30: spoil(row)})  # agent 2's last row, or its next first one
-    trainer = run(game, tmp_path).behaviors["Test"].trainer
+    trainer = run(game, tmp_path).trainers["Test"]
     assert trainer.step == 4 * (game.ticks - 1) - steps_lost
-    assert len(trainer.scoreboard.recent_rewards) == 4 * ((game.ticks - 1) // 5) - 1
+    assert len(trainer.stats.recent_rewards) == 4 * ((game.ticks - 1) // 5) - 1
 
 
 def test_values_that_keep_coming_stop_the_run_but_rare_ones_never_do(tmp_path):
@@ -91,21 +92,22 @@ def test_a_statistic_that_is_not_finite_is_left_out(tmp_path):
     assert prepare(game, tmp_path, config).run().behaviors["Test"].score == 3
 
 
+@pytest.mark.parametrize("actions", [CONTINUOUS, HYBRID])  # SAC's fast path, and its autograd
 @pytest.mark.parametrize("kind", ["ppo", "sac"])
-def test_a_bad_gradient_is_undone_and_learning_goes_on(caplog, kind):
-    trainer = make_trainer(kind, hyperparameters={"steps_per_update": 20} if kind == "sac" else {})
+def test_a_bad_gradient_is_undone_and_learning_goes_on(caplog, monkeypatch, kind, actions):
+    pace = {"steps_per_update": 20} if kind == "sac" else {}
+    trainer = make_trainer(kind, actions=actions, hyperparameters=pace)
     play(trainer, 20)
     before = plain(trainer.checkpoint().parts)
-    hook = next(trainer.actor.parameters()).register_hook(lambda gradient: gradient * torch.nan)
-    trainer.learning.learner.by_hand = None
-    trainer.learn()
+    poison_next_step(monkeypatch)
+    trainer.learn_if_due()
     assert "was undone" in caplog.text
     assert plain(trainer.checkpoint().parts) == before
-    assert "Losses/Policy Loss" not in trainer.scoreboard.take()
+    assert "Losses/Policy Loss" not in trainer.stats.take()
 
-    hook.remove()
+    assert trainer.updates == 0
     play(trainer, 20, start=20)
-    trainer.learn()
+    trainer.learn_if_due()
     after = trainer.checkpoint().parts
     assert is_finite(after)
     assert plain(after["actor"]) != before["actor"]

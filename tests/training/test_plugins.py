@@ -49,7 +49,7 @@ def test_the_example_trainer_learns(examples, tmp_path, rate, least, most):
 def test_a_plug_in_that_calls_zero_grad_learns_just_the_same(examples, tmp_path, monkeypatch):
     def weights(run_id):
         loop = run(Synthetic(), tmp_path, {"default_settings": small("a2c")}, run_id=run_id)
-        return plain(loop.behaviors["Test"].trainer.actor.state_dict())
+        return plain(loop.trainers["Test"].actor.state_dict())
 
     expected, update = weights("plain"), import_module("example_a2c").A2C.update
     monkeypatch.setattr(
@@ -77,9 +77,9 @@ def test_an_update_that_gives_nan_is_the_only_one_undone(examples, tmp_path, mon
 
 def test_it_resumes_whole_and_its_name_stays_out_of_the_analytics(examples, tmp_path, caplog):
     config = {"default_settings": small("a2c")}
-    before = run(Synthetic(), tmp_path, config).behaviors["Test"].trainer.checkpoint().parts
+    before = run(Synthetic(), tmp_path, config).trainers["Test"].checkpoint().parts
     loop = prepare(game := Synthetic(), tmp_path, config, resume=True, seed=2)
-    after = loop.behaviors.enrol("Test", game.specs).trainer.checkpoint().parts
+    after = loop.setup.build_trainer("Test", game.specs).checkpoint().parts
     assert list(after) == ["actor", "critic_network", "both_optimizer"]
     assert (plain(after), caplog.messages) == (plain(before), [])
     assert "a2c" not in (tmp_path / "ppo" / "run_logs" / "analytics.jsonl").read_text()

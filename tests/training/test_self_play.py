@@ -29,9 +29,9 @@ def test_elo_worked_by_hand():
 def test_only_the_learning_team_counts_and_a_winner_takes_points_from_its_opponent(tmp_path):
     environment = duel()
     settings = config(self_play={"play_against_latest_model_ratio": 0, "save_steps": NEVER})
-    behavior = run(environment, tmp_path, settings).behaviors["Test"]
-    assert (behavior.trainer.step, environment.ticks) == (202, 102)
-    assert set(behavior.trainer.scoreboard.recent_rewards) == {1}
+    behavior = run(environment, tmp_path, settings).trainers["Test"]
+    assert (behavior.step, environment.ticks) == (202, 102)
+    assert set(behavior.stats.recent_rewards) == {1}
 
     rating = 1200
     for _ in range(2 * 20):
@@ -51,8 +51,8 @@ def test_games_against_itself_time_outs_and_early_deaths_move_no_rating(tmp_path
     for name, ratio, event in [("a", 1, None), ("b", 0, time_out), ("c", 0, one_death)]:
         environment = duel(events=dict.fromkeys(range(5, 200, 5), event) if event else {})
         settings = config(self_play={"play_against_latest_model_ratio": ratio})
-        behavior = run(environment, tmp_path, settings, run_id=name).behaviors["Test"]
-        assert behavior.trainer.scoreboard.recent_rewards
+        behavior = run(environment, tmp_path, settings, run_id=name).trainers["Test"]
+        assert behavior.stats.recent_rewards
         assert behavior.self_play.rating.elo == pytest.approx(1200)
 
 
@@ -79,15 +79,15 @@ def test_teams_take_turns_and_everything_survives_a_resume(tmp_path, kind):
         settings["default_settings"]["hyperparameters"]["steps_per_update"] = 20
     environment = duel()
     before = run(environment, tmp_path, settings)
-    behavior = before.behaviors["Test"]
+    behavior = before.trainers["Test"]
     assert (before.league.teams, len(environment.resets)) == ([1, 0], 2)
-    assert behavior.trainer.scoreboard.recent_rewards[-1] == -1
+    assert behavior.stats.recent_rewards[-1] == -1
     weights = [plain(snapshot.weights) for snapshot in behavior.self_play.snapshots]
     assert len(weights) == 3
     assert weights[0] != weights[2]
 
     after = prepare(duel(), tmp_path, settings, resume=True)
-    resumed = after.behaviors.enrol("Test", {"Test": SPEC}).self_play
+    resumed = after.setup.build_trainer("Test", {"Test": SPEC}).self_play
     assert after.league.teams == [1, 0]
     assert plain(resumed.state_dict()) == plain(behavior.self_play.state_dict())
     assert not resumed.wants_team_change
@@ -98,9 +98,9 @@ def test_in_an_asymmetric_game_each_behavior_learns_in_its_turn(tmp_path):
     settings = config(
         self_play={"team_change": 60, "play_against_latest_model_ratio": 1}, max_steps=100
     )
-    striker, goalie = run(environment, tmp_path, settings).behaviors.values()
+    striker, goalie = run(environment, tmp_path, settings).trainers.values()
     assert len(environment.resets) == 4
-    assert (striker.trainer.step, goalie.trainer.step) == (124, 101)
+    assert (striker.step, goalie.step) == (124, 101)
     assert all(actions.keys() == {"Striker", "Goalie"} for actions in environment.actions)
     assert striker.self_play.rating.elo > 1210
     assert striker.self_play.rating.elo + goalie.self_play.rating.elo == pytest.approx(2400)

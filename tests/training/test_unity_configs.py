@@ -72,10 +72,10 @@ def test_trains(shared, tmp_path, name):
     loop = prepare(environment, tmp_path, config)
 
     assert loop.run().finished
-    for behavior, each in loop.behaviors.items():
-        before = untrained.enrol(behavior, environment.specs).trainer.actor
-        assert each.trainer.learning.learner.gradient_steps >= 3
-        assert plain(each.trainer.actor.body.layers[0].bias) != plain(before.body.layers[0].bias)
+    for behavior, each in loop.trainers.items():
+        before = untrained.enrol(behavior, environment.specs).actor
+        assert each.learner.gradient_steps >= 3
+        assert plain(each.actor.body.layers[0].bias) != plain(before.body.layers[0].bias)
         assert (tmp_path / "ppo" / f"{behavior}.onnx").is_file()
 
 

@@ -29,61 +29,61 @@ class Episodes(NamedTuple):
 
 
 class AgentTable:
-    """Gives each waiting agent a seat: a row in these columns, which it keeps for one episode."""
+    """Gives each waiting agent a slot: a row in these columns, which it keeps for one episode."""
 
     def __init__(self, memory_size: int) -> None:
         self._table = table = Table(64)
-        self._seats: dict[int, int] = {}
+        self._slots: dict[int, int] = {}
         self._last: tuple[bytes, Index] | None = None
         self.memory = table.host_column("memory", "float32", (memory_size,))
         self.row = table.host_column("row", "int64")  # the agent's latest, in the experience store
         self._answers = table.host_column("answers", "int64")
         self._reward = table.host_column("reward", "float64")
         self._group_reward = table.host_column("group_reward", "float64")
-        self._group = table.host_column("group", "int64")  # 0 on empty seats
+        self._group = table.host_column("group", "int64")  # 0 on empty slots
         self._episode = table.host_column("episode", "int64")  # numbered as they begin
         self.episodes_begun = 0
 
     def __len__(self) -> int:
-        return len(self._seats)
+        return len(self._slots)
 
     @property
     def oldest_episode(self) -> int:
         """The number of the earliest that is still under way."""
-        numbers = self._episode.array[list(self._seats.values())]
+        numbers = self._episode.array[list(self._slots.values())]
         return int(numbers.min(initial=self.episodes_begun))
 
-    def seat(self, steps: Steps) -> Index:
-        """The seat for each row. An agent that ends before it ever decided has the empty NO_ROW."""
+    def assign(self, steps: Steps) -> Index:
+        """The slot for each row. An agent that ends before it ever decided has the empty NO_ROW."""
         key = steps.agent_id.tobytes()
         if not steps.ended and self._last and self._last[0] == key:
             return self._last[1]
         ids, ended = steps.agent_id.tolist(), steps.ended
-        leaving = map(self._seats.pop, ids[:ended], repeat(NO_ROW))
-        seats = np.array([*leaving, *map(self._seats.get, ids[ended:], repeat(NO_ROW))], np.int64)
-        new = ended + np.flatnonzero(seats[ended:] == NO_ROW)
+        leaving = map(self._slots.pop, ids[:ended], repeat(NO_ROW))
+        slots = np.array([*leaving, *map(self._slots.get, ids[ended:], repeat(NO_ROW))], np.int64)
+        new = ended + np.flatnonzero(slots[ended:] == NO_ROW)
         if len(new):
-            seats[new] = taken = self._table.allocate(len(new))
-            self._seats.update(zip(steps.agent_id[new].tolist(), taken.tolist(), strict=True))
+            slots[new] = taken = self._table.allocate(len(new))
+            self._slots.update(zip(steps.agent_id[new].tolist(), taken.tolist(), strict=True))
             for column in (self.memory, self.row, self._answers, self._reward, self._group_reward):
                 column.array[taken] = 0
             self._episode.array[taken] = self.episodes_begun
             self.episodes_begun += len(new)
-        self._last = None if ended else (key, seats)
-        return seats
+        self._last = None if ended else (key, slots)
+        return slots
 
-    def tally(self, seats: Index, steps: Steps) -> tuple[int, Episodes | None]:
-        """Credit the rewards and free ended agents' seats. Returns steps taken, and episodes."""
+    def tally(self, slots: Index, steps: Steps) -> tuple[int, Episodes | None]:
+        """Credit the rewards and free ended agents' slots. Returns steps taken, and episodes."""
         # A reward pays for the previous action, so an episode's first row has nothing to credit.
-        answers = self._answers.array[seats]
+        answers = self._answers.array[slots]
         acted = answers > 0
-        self._answers.array[seats[steps.ended :]] = answers[steps.ended :] + 1
-        self._reward.array[seats] += steps.reward * acted
+        self._answers.array[slots[steps.ended :]] = answers[steps.ended :] + 1
+        self._reward.array[slots] += steps.reward * acted
         if steps.group_reward is not None:
-            self._group_reward.array[seats] += steps.group_reward * acted
+            self._group_reward.array[slots] += steps.group_reward * acted
         episodes = None
         if steps.ended and len(rows := np.flatnonzero(acted[: steps.ended])):
-            done = seats[rows]
+            done = slots[rows]
             totals = self._reward.array[done], self._group_reward.array[done]
             groups = self._group.array[done]
             self._group.array[done] = 0
@@ -93,18 +93,18 @@ class AgentTable:
             episodes = Episodes(rows, *totals, answers[rows], outlived)
             self._table.drop(done)
         if steps.group_id is not None:
-            self._group.array[seats[steps.ended :]] = steps.group_id[steps.ended :]
+            self._group.array[slots[steps.ended :]] = steps.group_id[steps.ended :]
         return int(np.count_nonzero(acted)), episodes
 
-    def dismiss(self, who: Who = None) -> Index:
+    def remove(self, who: Who = None) -> Index:
         """Forget those agents. Returns their latest rows in the experience store."""
         if isinstance(who, set):
-            ids = sorted(who & self._seats.keys())
+            ids = sorted(who & self._slots.keys())
         else:
-            ids = [each for each in self._seats if who in (None, each >> PLAYER_SHIFT)]
-        seats = np.array([self._seats.pop(each) for each in ids], np.int64)
-        self._table.drop(seats)
-        self._group.array[seats] = 0
+            ids = [each for each in self._slots if who in (None, each >> PLAYER_SHIFT)]
+        slots = np.array([self._slots.pop(each) for each in ids], np.int64)
+        self._table.drop(slots)
+        self._group.array[slots] = 0
         self._last = None
-        rows = self.row.array[seats]
+        rows = self.row.array[slots]
         return rows.compress(rows != NO_ROW)

@@ -7,8 +7,8 @@ from tiltyard.acting.agreement import disagreements
 from tiltyard.acting.entity_order import scrambles
 from tiltyard.acting.unity_rules import unity_objections
 from tiltyard.errors import RunError
-from tiltyard.networks.actor import RAW_ACTION_LIMIT, Actor
-from tiltyard.networks.ops.onnx_ops import BATCH, Graph, Value
+from tiltyard.networks.actor import Actor
+from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps, Value
 from tiltyard.specs import SensorSpec
 
 MODEL_VERSION = 3
@@ -21,7 +21,7 @@ def export(
 
     `package` is the game's version of com.unity.ml-agents. None gives the model for 3.0 and later.
     """
-    graph = Graph()
+    graph = OnnxOps()
     actions, memory_size = actor.spec.actions, actor.body.memory_size
     observations = [
         _observation(graph, index, sensor, package)
@@ -29,7 +29,7 @@ def export(
     ]
     mask = graph.input("action_masks", [BATCH, sum(actions.branches)]) if actions.branches else ""
     memory = graph.input("recurrent_in", [BATCH, 1, memory_size]) if memory_size else ""
-    emitted = actor.emit(graph, observations, mask, memory)
+    emitted = actor.compute(graph, actor.normalizers.compute(graph, observations), mask, memory)
 
     _store(graph, "version_number", [MODEL_VERSION])
     _store(graph, "memory_size", [memory_size])
@@ -47,7 +47,7 @@ def export(
         graph.output("deterministic_continuous_actions", mean, shape)
     if actions.branches:
         shape = BATCH, len(actions.branches)
-        chances = [graph.op("Softmax", logits, axis=1) for logits in emitted.branches]
+        chances = [graph.op("Softmax", logits, axis=1) for logits in emitted.logits]
         best = [graph.op("ArgMax", branch, axis=1, keepdims=1) for branch in chances]
         drawn = [_draw(graph, branch, deterministic) for branch in chances]
         graph.output("discrete_actions", graph.concat(drawn), shape, "int64")
@@ -71,25 +71,25 @@ def verify(model: onnx.ModelProto, actor: Actor, package: str | None = None) -> 
         )
 
 
-def _observation(graph: Graph, index: int, sensor: SensorSpec, package: str | None) -> Value:
+def _observation(graph: OnnxOps, index: int, sensor: SensorSpec, package: str | None) -> Value:
     value = graph.input(f"obs_{index}", [BATCH, *sensor.shape])
     if sensor.kind == "entities" and scrambles(package):
         return graph.reshape(graph.transpose(value, 0, 2, 1), *sensor.shape)
     return value
 
 
-def _store(graph: Graph, name: str, values: list[int] | list[list[int]]) -> None:
+def _store(graph: OnnxOps, name: str, values: list[int] | list[list[int]]) -> None:
     # Barracuda looks these up among the stored weights, so they must not be computed.
     tensor = torch.tensor(values, dtype=torch.float32)
     graph.output(name, graph.weight(tensor), tensor.shape)
 
 
-def _bounded(graph: Graph, actor: Actor, raw: Value) -> Value:
-    if actor.squashed:
+def _bounded(graph: OnnxOps, actor: Actor, raw: Value) -> Value:
+    if actor.head.tanh_actions:
         action = graph.op("Tanh", raw)
     else:
-        clipped = graph.op("Clip", raw, min=-RAW_ACTION_LIMIT, max=RAW_ACTION_LIMIT)
-        action = graph.op("Div", clipped, RAW_ACTION_LIMIT)
+        limit = actor.head.action_limit
+        action = graph.op("Div", graph.op("Clip", raw, min=-limit, max=limit), limit)
     if bounds := actor.spec.actions.bounds:
         low, high = torch.tensor(bounds, dtype=torch.float32).T
         stretched = graph.op("Mul", action, graph.weight((high - low) / 2))
@@ -97,7 +97,7 @@ def _bounded(graph: Graph, actor: Actor, raw: Value) -> Value:
     return action
 
 
-def _draw(graph: Graph, chances: Value, deterministic: bool) -> Value:
+def _draw(graph: OnnxOps, chances: Value, deterministic: bool) -> Value:
     log_chances = graph.op("Log", chances)
     if deterministic:  # the Log changes no choice, but keeps Sentis 2.1 from merging two outputs
         return graph.op("ArgMax", log_chances, axis=1, keepdims=1)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tiltyard.acting.runtime import Floats, open_session
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size
-from tiltyard.networks.ops.onnx_ops import BATCH, Graph
+from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps
 
 
 class Inference(Protocol):
@@ -24,16 +24,16 @@ class Inference(Protocol):
         """Take up the actor's weights after an update. Its normalisers are always current."""
 
 
-def inference_for(actor: Actor) -> Inference:
-    on_cpu = next(actor.parameters()).device.type == "cpu"
-    return OnnxInference(actor) if on_cpu else TorchInference(actor)
+def inference_for(actor: Actor, updates_often: bool = False) -> Inference:
+    on_cpu = actor.device.type == "cpu"
+    return OnnxInference(actor, updates_often) if on_cpu else TorchInference(actor)
 
 
 class OnnxInference:
     """For the CPU, where onnxruntime answers a small batch several times sooner than torch."""
 
-    def __init__(self, actor: Actor) -> None:
-        self._graph = graph = Graph()
+    def __init__(self, actor: Actor, updates_often: bool = False) -> None:
+        self._graph = graph = OnnxOps()
         spec, memory_size = actor.spec, actor.body.memory_size
         self._sensor_names = [f"obs_{index}" for index in range(len(spec.sensors))]
         self._masked, self._recurrent = bool(spec.actions.branches), bool(memory_size)
@@ -51,16 +51,16 @@ class OnnxInference:
         if self._recurrent:
             memory = graph.input("memory", [BATCH, 1, memory_size])
 
-        emitted = actor.emit(graph, observations, mask, memory)
-        parts = [part for part in (emitted.mean, emitted.log_std, *emitted.branches) if part]
+        emitted = actor.compute(graph, actor.normalizers.compute(graph, observations), mask, memory)
+        parts = [part for part in (emitted.mean, emitted.log_std, *(emitted.logits or ())) if part]
         graph.output("packed", graph.concat(parts), [BATCH, packed_size(spec.actions)])
         self._outputs = ["packed"]
         if self._recurrent:
             graph.output("next_memory", emitted.memory, [BATCH, 1, memory_size])
             self._outputs.append("next_memory")
         # Filters that are part of the session are applied twice as fast, but each update then costs
-        # a new session. That pays, except with SAC's updates every few steps.
-        self._built_in = [] if actor.squashed else graph.filters
+        # a new session. That pays, unless there is an update every few steps.
+        self._built_in = [] if updates_often else graph.filters
         self._session: Any = None
         self.refresh()
 
@@ -87,7 +87,7 @@ class TorchInference:
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
-        self._device = next(actor.parameters()).device
+        self._device = actor.device
 
     @torch.no_grad()
     def __call__(

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.inference import Inference, inference_for
 from tiltyard.acting.runtime import Floats
-from tiltyard.envs.environment import Actions
-from tiltyard.networks.actor import RAW_ACTION_LIMIT, Actor
+from tiltyard.envs.environment import Actions, Steps
+from tiltyard.networks.actor import Actor
 
 
 @dataclass(slots=True)
@@ -36,7 +37,7 @@ class Policy:
         self.memory_size = actor.body.memory_size
         self._random = random
         self._deterministic = deterministic
-        self._squashed = actor.squashed
+        self._head = actor.head
         actions = actor.spec.actions
         self._continuous = actions.continuous
         self._choices = sum(actions.branches)
@@ -68,10 +69,11 @@ class Policy:
             noise: Floats = self._random.standard_normal(mean.shape, dtype=np.float32)
             noise *= np.exp(log_std)
             sample = mean + noise
-        if self._squashed:
+        if self._head.tanh_actions:
             sample = for_game = np.tanh(sample)
         else:
-            for_game = _clip(sample, -RAW_ACTION_LIMIT, RAW_ACTION_LIMIT) / RAW_ACTION_LIMIT
+            limit = self._head.action_limit
+            for_game = _clip(sample, -limit, limit) / limit
         if self._bounds is not None:
             low, high = self._bounds
             for_game = _clip(for_game * ((high - low) / 2) + (high + low) / 2, low, high)
@@ -85,6 +87,41 @@ class Policy:
         for index, (start, stop) in enumerate(self._branches):
             choices[:, index] = logits[:, start:stop].argmax(axis=1)
         return choices
+
+
+class AnyPolicy(Protocol):
+    memory_size: int
+
+    def act(
+        self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_] | None, memory: Floats
+    ) -> Decision: ...
+
+
+def decide(policy: AnyPolicy, steps: Steps, memory: Floats) -> Decision | None:
+    """Act for the waiting rows, if there are any. `memory` has a row for each row of `steps`."""
+    ended = steps.ended
+    if ended == len(memory):
+        return None
+    mask = None if steps.action_mask is None else steps.action_mask[ended:]
+    return policy.act([sensor[ended:] for sensor in steps.observations], mask, memory[ended:])
+
+
+class PolicyRunner:
+    """Plays a policy without learning, and keeps each agent's memory and score."""
+
+    def __init__(self, policy: AnyPolicy) -> None:
+        self.policy = policy
+        self.agents = AgentTable(policy.memory_size)
+        self.steps_taken = 0
+
+    def answer(self, steps: Steps) -> tuple[Actions | None, Episodes | None]:
+        slots = self.agents.assign(steps)
+        decision = decide(self.policy, steps, self.agents.memory.array[slots])
+        if decision:
+            self.agents.memory.array[slots[steps.ended :]] = decision.memory
+        taken, episodes = self.agents.tally(slots, steps)
+        self.steps_taken += taken
+        return decision.actions if decision else None, episodes
 
 
 def _clip(x: Floats, low: float | Floats, high: float | Floats) -> Floats:

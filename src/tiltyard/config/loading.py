@@ -19,8 +19,9 @@ from tiltyard.config.merging import over_defaults
 from tiltyard.config.notices import notices
 from tiltyard.config.problems import Problems
 from tiltyard.config.saved import drop_saved_force, file_to_resume, prepare_to_resume
-from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
+from tiltyard.config.trainer_types import TRAINER_TYPES, hyperparameters_of
 from tiltyard.errors import ConfigError
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class RawConfig:
         if settings is None or report.failed:
             raise report.failure()
         report.warn_all(notices(settings, data))
-        if "buffer_device" in flags and not any(map(_is_sac, _behaviors(data).values())):
+        if "buffer_device" in flags and not _targets(FLAGS["buffer_device"].keys, data):
             logger.warning("--buffer-device has no effect, as only SAC has a replay buffer.")
         return settings.located(places)
 
@@ -166,7 +167,7 @@ def _tidy_behavior(
     if not inherits and block.get("hyperparameters") and "trainer_type" not in block:
         report.error(
             (*keys, "hyperparameters"),
-            "hyperparameters need a trainer_type beside them: ppo, sac or poca. Add it.",
+            f"hyperparameters need a trainer_type beside them: {', '.join(TRAINER_TYPES)}. Add it.",
         )
     if isinstance(signals := block.get("reward_signals"), dict):
         _tidy_signals(signals, (*keys, "reward_signals"), report)
@@ -202,14 +203,13 @@ def _targets(keys: tuple[str, ...], data: dict[str, Any]) -> list[KeyPath]:
     """The settings that a flag overrides."""
     if keys[:2] != EVERY_BEHAVIOR:
         return [keys]
-    sac_only = keys[-1] in SACHyperparameters.model_fields
-    return [
-        (*at, *keys[2:]) for at, block in _behaviors(data).items() if _is_sac(block) or not sac_only
-    ]
+    return [(*at, *keys[2:]) for at, block in _behaviors(data).items() if _has(block, keys[2:])]
 
 
-def _is_sac(block: dict[str, Any]) -> bool:
-    return str(block.get("trainer_type")).strip().lower() == "sac"
+def _has(block: dict[str, Any], keys: tuple[str, ...]) -> bool:
+    """Whether a behavior has this setting. Its hyperparameters depend on its trainer type."""
+    section = hyperparameters_of(block.get("trainer_type", "ppo"))
+    return keys[0] != "hyperparameters" or bool(section and keys[1] in section.model_fields)
 
 
 def _put(data: Any, keys: KeyPath, value: Any) -> None:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from tiltyard.config.files.values import is_null
-from tiltyard.config.plugins import hyperparameters_of
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.section import Section
+from tiltyard.config.trainer_types import hyperparameters_of
 
 # Null switches these off. Any other section that is left empty inherits.
 _OPTIONAL = ("memory", "self_play", "behavioral_cloning")

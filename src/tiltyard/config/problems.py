@@ -13,10 +13,18 @@ from tiltyard.config.files.source_lines import KeyPath, SourceLines, closest, di
 from tiltyard.config.files.values import brief
 from tiltyard.config.legacy.names import MOVED, RENAMED_IN_SELF_PLAY, REPLACED
 from tiltyard.config.ranges import Possible, outside
-from tiltyard.config.sections import behavior, experiments, parameters, settings
-from tiltyard.config.sections.hyperparameters import HYPERPARAMETERS
+from tiltyard.config.sections import (
+    behavior,
+    experiments,
+    network,
+    objective,
+    parameters,
+    rewards,
+    settings,
+)
 from tiltyard.config.sections.section import Conflict, Section, UnknownKey
 from tiltyard.config.sizes import oversized
+from tiltyard.config.trainer_types import HYPERPARAMETERS
 from tiltyard.errors import ConfigError
 
 logger = logging.getLogger(__name__)
@@ -34,16 +42,16 @@ TITLES: dict[type[Section], str] = {
     settings.TorchSettings: "torch_settings",
     behavior.BehaviorSettings: "a behavior's own settings",
     **{model: f"{name} hyperparameters" for name, model in HYPERPARAMETERS.items()},
-    behavior.NetworkSettings: "network_settings",
-    behavior.MemorySettings: "network_settings.memory",
-    behavior.RewardSignals: "reward_signals",
-    behavior.RewardSignalSettings: "reward_signals.extrinsic",
-    behavior.CuriositySettings: "reward_signals.curiosity",
-    behavior.RNDSettings: "reward_signals.rnd",
-    behavior.GAILSettings: "reward_signals.gail",
+    network.NetworkSettings: "network_settings",
+    network.MemorySettings: "network_settings.memory",
+    rewards.RewardSignals: "reward_signals",
+    rewards.RewardSignalSettings: "reward_signals.extrinsic",
+    rewards.CuriositySettings: "reward_signals.curiosity",
+    rewards.RNDSettings: "reward_signals.rnd",
+    rewards.GAILSettings: "reward_signals.gail",
     behavior.SelfPlaySettings: "self_play",
     behavior.CloningSettings: "behavioral_cloning",
-    behavior.Objective: "objective",
+    objective.Objective: "objective",
     experiments.ExperimentSettings: "experiment_settings",
     experiments.SearchSettings: "search",
     experiments.Dimension: "a search parameter",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -64,6 +65,13 @@ class Rollout:
     @property
     def steps(self) -> int:
         return self.successor.shape[0]
+
+    @property
+    def is_last(self) -> Tensor:
+        """[steps] bool: the step ends its segment."""
+        flags = np.zeros(self.steps, np.bool_)
+        flags[np.cumsum(self.lengths) - 1] = True
+        return move(torch.from_numpy(flags), self.successor.device)
 
     def observed(self, index: Tensor) -> list[Tensor]:
         return self.rows.observed(index)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tiltyard.config.sections.behavior import SACHyperparameters
+from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.errors import RunError
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import Index, Placement
@@ -57,6 +57,7 @@ class Replay:
     """
 
     most_due = 16
+    extra_samples = 0  # that go with each batch
     _queue: Index  # [2, room] ends and lengths; those from _oldest up to _next are in use
     _oldest: int
     _next: int
@@ -69,9 +70,7 @@ class Replay:
         placement: Placement,
         random: np.random.Generator,
         open_rows: int = 0,
-        extra_samples: int = 0,
     ) -> None:
-        self._extra_samples = extra_samples
         self.is_saved = settings.save_replay_buffer
         self._settings = settings
         self._random = random
@@ -114,7 +113,7 @@ class Replay:
         for _ in range(self.updates_due)[:most]:
             self._updates += 1
             batch = self.sample(count := self._settings.batch_size // self.experience.horizon)
-            batch.extra = [self.sample(count) for _ in range(self._extra_samples)]
+            batch.extra = [self.sample(count) for _ in range(self.extra_samples)]
             yield batch
 
     def sample(self, count: int) -> Sequences:

@@ -26,9 +26,9 @@ class Adam:
         self._sizes = {k: sum(p.numel() for p in m.parameters()) for k, m in modules.items()}
         self._counts = self.weights.new_zeros(len(modules))  # of steps, for `split`
         self._steps = self._counts[0]
-        weights, self._gradients = self._views(self.weights), self._views(self.gradient)
+        weights, self.gradients = self._views(self.weights), self._views(self.gradient)
         for name, parameter in self._parameters.items():
-            parameter.data, parameter.grad = weights[name], self._gradients[name]
+            parameter.data, parameter.grad = weights[name], self.gradients[name]
 
     def split(self) -> list["Adam"]:
         """An optimiser for each module, on the same vectors. Each must take as many steps.
@@ -41,6 +41,7 @@ class Adam:
             part, span = copy.copy(self), slice(start, start := start + size)
             named = self._parameters.items()
             part._parameters = {k: p for k, p in named if k.startswith(f"{name}.")}
+            part.gradients = {key: self.gradients[key] for key in part._parameters}
             part.weights, part.gradient = self.weights[span], self.gradient[span]
             part._moments = {k: vector[span] for k, vector in self._moments.items()}
             part._steps = count
@@ -55,8 +56,8 @@ class Adam:
         """Replace the gradient. Other optimisers' parameters get none, and cost no time."""
         self.gradient.zero_()
         for name, parameter in self._parameters.items():
-            if parameter.grad is not self._gradients[name]:  # as after a module's zero_grad()
-                parameter.grad = self._gradients[name]
+            if parameter.grad is not self.gradients[name]:  # as after a module's zero_grad()
+                parameter.grad = self.gradients[name]
         torch.autograd.backward(loss, inputs=list(self._parameters.values()))
 
     def step(self, learning_rate: float) -> None:

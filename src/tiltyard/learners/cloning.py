@@ -13,10 +13,10 @@ from tiltyard.experience.columns import CPU, move
 from tiltyard.experience.demonstrations import Demonstrations
 from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.learners.losses import masked_mean
 from tiltyard.learners.minibatches import Minibatch, shuffled
-from tiltyard.networks.actor import RAW_ACTION_LIMIT, Actor
+from tiltyard.learners.types import Metrics, Stateful
+from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import FORBIDDEN
 
 LOSS = "Losses/Pretraining Loss"
@@ -93,11 +93,11 @@ class Cloning:
         expert, body = self._demonstrations.take(batch.steps, self._device), self._copy.body
         # Recordings hold no memories, so every sequence starts blank.
         memory = torch.zeros(len(batch.starts), body.memory_size, device=self._device)
-        features, _ = body(self._actor.normalizers(expert.observations), memory)
-        actions = self._copy.distribution(features, expert.mask)
+        inputs, head = self._actor.normalizers(expert.observations), self._actor.head
+        actions, _ = self._copy.distribution(inputs, expert.mask, memory)
         noise = torch.from_numpy(self._random.standard_normal(actions.mean.shape, np.float32))
         sample = actions.mean + actions.log_std.exp() * move(noise, self._device)
         # As the game would get it, but unclipped, so that a sample that is far out is drawn back.
-        sample = sample.tanh() if self._actor.squashed else sample / RAW_ACTION_LIMIT
+        sample = sample.tanh() if head.tanh_actions else sample / head.action_limit
         error = cloning_error(sample, actions.branches, expert.continuous, expert.discrete)
         return masked_mean(error, None if batch.valid is None else move(batch.valid, self._device))

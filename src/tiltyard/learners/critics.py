@@ -1,26 +1,34 @@
-"""The critics that PPO can be given: a separate one, a shared one, and MA-POCA's.
+"""The critics of on-policy learners: a separate one, a shared one, and MA-POCA's.
 
 They see rollouts whose observations are already normalised.
 """
 
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import move
-from tiltyard.learners.losses import clipped_value_loss, value_loss
+from tiltyard.learners.adam import Adam
+from tiltyard.learners.fast.gradient import Examples, Gradient, Report
+from tiltyard.learners.fast.on_policy import fit, record_critic
+from tiltyard.learners.losses import clipped_value_loss, generalized_advantages, value_loss
 from tiltyard.learners.minibatches import Minibatch, cut_sequences
+from tiltyard.learners.types import Metrics
+from tiltyard.networks.actor import Actor
 from tiltyard.networks.body import Body
 from tiltyard.networks.critics import GroupNetwork, ValueNetwork
 from tiltyard.networks.distribution import flat_actions
 from tiltyard.networks.layers import value_heads
 from tiltyard.networks.memory import Memory
-from tiltyard.specs import ActionSpec
+from tiltyard.networks.ops.primitive import torch_ops
+from tiltyard.specs import ActionSpec, BehaviorSpec
 
 VALUE_LOSS = "Losses/Value Loss"
 BASELINE_LOSS = "Losses/Baseline Loss"
@@ -36,6 +44,16 @@ class Estimates(NamedTuple):
     baseline: Tensor  # [rows, signals] what advantages are measured from
     memory: Tensor  # [rows, size] before the row, if it starts a sequence or is a bootstrap row
 
+    def metrics(self, labels: list[str], steps: int) -> Metrics:
+        kinds = {"Value": self.value}
+        if self.baseline is not self.value:
+            kinds["Baseline"] = self.baseline
+        return {
+            f"Policy/{label} {kind} Estimate": values[:steps, column].mean()
+            for column, label in enumerate(labels)
+            for kind, values in kinds.items()
+        }
+
 
 class CriticBatch(NamedTuple):
     """One minibatch, with whatever a critic may need to learn from it."""
@@ -43,28 +61,47 @@ class CriticBatch(NamedTuple):
     rollout: Rollout
     before: Estimates  # for the whole rollout
     batch: Minibatch
-    inputs: list[Tensor]  # the batch's observations
+    inputs: list[Tensor]  # its observations or, for a shared critic, the actor's features
     returns: Tensor  # [steps, signals]
     clip: float
-    features: Tensor | None = None  # what the actor's body made of them, for a shared critic
 
 
-class Critic(Protocol):
-    @property
-    def network(self) -> nn.Module: ...
+class Critic(ABC):
+    network: nn.Module
+    memory_size = 0
 
-    @property
-    def memory_size(self) -> int: ...
-
+    @abstractmethod
     def estimate(self, rollout: Rollout) -> Estimates: ...
 
-    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
-        """By tag."""
+    @abstractmethod
+    def losses(self, batch: CriticBatch) -> Report: ...
+
+    def gradient(self, optimizer: Adam) -> Gradient[CriticBatch]:
+        return Gradient([optimizer], self._total)
+
+    def _total(self, batch: CriticBatch) -> tuple[list[Tensor], Report]:
+        losses = self.losses(batch)
+        return [weighted(losses)], losses
 
 
-class SeparateCritic:
-    def __init__(self, network: ValueNetwork) -> None:
-        self.network = network
+def build_critic(actor: Actor, settings: BehaviorSettings, signals: int) -> Critic:
+    shape, own = (actor.spec, settings.network_settings, signals), settings.hyperparameters
+    critic: Critic
+    if own.uses_groups:
+        critic = GroupCritic(GroupNetwork(*shape), actor.spec.actions)
+    elif own.shares_critic:
+        critic = SharedCritic(actor.body, signals)
+    else:
+        critic = SeparateCritic(ValueNetwork(*shape), actor.spec)
+    critic.network.to(actor.device)
+    return critic
+
+
+class SeparateCritic(Critic):
+    network: ValueNetwork
+
+    def __init__(self, network: ValueNetwork, spec: BehaviorSpec) -> None:
+        self.network, self._spec = network, spec
         self.memory_size = network.body.memory_size
 
     def estimate(self, rollout: Rollout) -> Estimates:
@@ -72,20 +109,40 @@ class SeparateCritic:
         if body.memory is None:  # so the features, which are far larger, need not be kept
             value = _in_chunks(rollout, lambda at: self.network(rollout.observed(at), memory)[0])
             return Estimates(value, value, memory)
-        features = _in_chunks(rollout, lambda at: body.think(*body.senses(rollout.observed(at))))
-        features, memory = _remember(body.memory, features, rollout)
+        features = _in_chunks(
+            rollout, lambda at: body.trunk(torch_ops, body.senses(rollout.observed(at)))
+        )
+        features, memory = _carry_memory(body.memory, features, rollout)
         value = self.network.heads(features)
         return Estimates(value, value, memory)
 
-    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
-        value, _ = self.network(exercise.inputs, exercise.before.memory[exercise.batch.starts])
-        return {VALUE_LOSS: value_loss(value, exercise.returns, exercise.batch.valid)}
+    def losses(self, batch: CriticBatch) -> Report:
+        value, _ = self.network(batch.inputs, self._memory(batch))
+        return {VALUE_LOSS: value_loss(value, batch.returns, batch.batch.valid)}
+
+    def gradient(self, optimizer: Adam) -> Gradient[CriticBatch]:
+        def fast() -> tuple[Callable[[CriticBatch], Report], CriticBatch]:
+            network = record_critic(self.network, len(self._spec.sensors))
+
+            def differentiate(batch: CriticBatch) -> Report:
+                inputs = [self._memory(batch), *batch.inputs]
+                return {VALUE_LOSS: fit(network, inputs, batch.returns, batch.batch.valid)[0]}
+
+            made = Examples(self._spec, self.memory_size, optimizer.weights.device)
+            returns = made.normal(self.network.heads.out_features)
+            starts = torch.arange(len(made.memory), device=returns.device)
+            known = Estimates(returns, returns, made.memory), Minibatch(starts, starts, made.valid)
+            return differentiate, CriticBatch(cast(Rollout, None), *known, made.inputs, returns, 0)
+
+        return Gradient([optimizer], self._total, fast)
+
+    def _memory(self, batch: CriticBatch) -> Tensor:
+        memory = batch.before.memory
+        return memory[batch.batch.starts] if self.memory_size else memory
 
 
-class SharedCritic:
+class SharedCritic(Critic):
     """Value heads on the actor's own body, and so with the actor's memory."""
-
-    memory_size = 0
 
     def __init__(self, body: Body, signals: int) -> None:
         self.network = nn.Sequential(OrderedDict(heads=value_heads(body.size, signals)))
@@ -97,16 +154,18 @@ class SharedCritic:
         value = self.network(features)
         return Estimates(value, value, rollout.rows.critic_memory)
 
-    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
-        value = self.network(exercise.features)
-        return {VALUE_LOSS: value_loss(value, exercise.returns, exercise.batch.valid)}
+    def losses(self, batch: CriticBatch) -> Report:
+        value = self.network(*batch.inputs)
+        return {VALUE_LOSS: value_loss(value, batch.returns, batch.batch.valid)}
 
 
-class GroupCritic:
+class GroupCritic(Critic):
     """MA-POCA. The value sees the whole group; the baseline also sees what the *others* did.
 
     So an advantage measures what the agent's own action added. Each view has its own memory.
     """
+
+    network: GroupNetwork
 
     def __init__(self, network: GroupNetwork, actions: ActionSpec) -> None:
         self.network = network
@@ -116,32 +175,40 @@ class GroupCritic:
     def estimate(self, rollout: Rollout) -> Estimates:
         members = _members(rollout.mates)
         self.network.most_members.clamp_(min=members.max())
-        features = _in_chunks(rollout, lambda at: self._think(rollout, at))
-        features, memory = _remember(self.network.memory, features, rollout)
-        return Estimates(*self.network.judge(features, members), memory)
+        features = _in_chunks(rollout, lambda at: self._features(rollout, at))
+        features, memory = _carry_memory(self.network.memory, features, rollout)
+        return Estimates(*self.network.values(features, members), memory)
 
-    def losses(self, exercise: CriticBatch) -> dict[str, Tensor]:
-        rollout, before, batch, _, returns, clip, _ = exercise
-        features = self._think(rollout, batch.steps)
+    def losses(self, batch: CriticBatch) -> Report:
+        rollout, before, (steps, starts, valid), _, returns, clip = batch
+        features = self._features(rollout, steps)
         if self.network.memory:
-            features, _ = _recall(self.network.memory, features, before.memory[batch.starts])
-        value, baseline = self.network.judge(features, _members(rollout.mates[batch.steps]))
-        old_baseline = before.baseline[batch.steps]
+            features, _ = _apply_memory(self.network.memory, features, before.memory[starts])
+        value, baseline = self.network.values(features, _members(rollout.mates[steps]))
+        old_baseline = before.baseline[steps]
         return {
-            VALUE_LOSS: value_loss(value, returns, batch.valid),
-            BASELINE_LOSS: clipped_value_loss(
-                baseline, old_baseline, returns, batch.valid, clip=clip
-            ),
+            VALUE_LOSS: value_loss(value, returns, valid),
+            BASELINE_LOSS: clipped_value_loss(baseline, old_baseline, returns, valid, clip=clip),
         }
 
-    def _think(self, rollout: Rollout, at: Tensor) -> Tensor:
+    def _features(self, rollout: Rollout, at: Tensor) -> Tensor:
         group = torch.cat([at[:, None], rollout.mates[at]], dim=1)
         members = group.clamp(min=0).flatten()
         encodings = self.network.senses(rollout.observed(members))[0].unflatten(0, group.shape)
         rows = rollout.rows
         actions = flat_actions(rows.continuous[members], rows.discrete[members], self._branches)
         mate_actions = actions.view(*group.shape, -1)[:, 1:]
-        return self.network.think(encodings, mate_actions, (group < 0).float())
+        return self.network.trunk(encodings, mate_actions, (group < 0).float())
+
+
+def lambda_returns(
+    rollout: Rollout, value: Tensor, reward: Tensor, continues: Tensor, gamma: Tensor, lambd: float
+) -> Tensor:
+    """[steps, signals], from a critic's values for the steps and the bootstrap rows."""
+    now, then = value[: rollout.steps], value[rollout.successor] * continues
+    return now + generalized_advantages(
+        reward, now, then, rollout.is_last, gamma=gamma, lambd=lambd
+    )
 
 
 def weighted(losses: dict[str, Tensor]) -> Tensor:
@@ -164,7 +231,7 @@ def _in_chunks(rollout: Rollout, function: Callable[[Tensor], Tensor]) -> Tensor
     return results
 
 
-def _recall(
+def _apply_memory(
     layer: Memory, features: Tensor, memory: Tensor, counts: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Run `layer` on [rows, size] or on [rows, views, size], with the views' memories joined."""
@@ -174,7 +241,9 @@ def _recall(
     return outputs.view(*features.shape[:-1], -1), after.view_as(memory)
 
 
-def _remember(layer: Memory | None, features: Tensor, rollout: Rollout) -> tuple[Tensor, Tensor]:
+def _carry_memory(
+    layer: Memory | None, features: Tensor, rollout: Rollout
+) -> tuple[Tensor, Tensor]:
     """Carry each agent's own memory along its rows, from sequence into sequence.
 
     Returns the layer's output at each row, and the memory that `Estimates` holds.
@@ -194,7 +263,7 @@ def _remember(layer: Memory | None, features: Tensor, rollout: Rollout) -> tuple
         time, sequence = np.nonzero(np.arange(sizes[starts[0]])[:, None] < sizes[starts])
         at = move(torch.from_numpy(starts[sequence] + time), features.device)
         counts = torch.from_numpy(np.bincount(time))
-        outputs[at], after = _recall(layer, features[at], memory[at[: len(starts)]], counts)
+        outputs[at], after = _apply_memory(layer, features[at], memory[at[: len(starts)]], counts)
         continuing = np.flatnonzero(starts < rollout.steps)
         starts = successor[(starts + sizes[starts] - 1)[continuing]]
         memory[torch.from_numpy(starts)] = after[torch.from_numpy(continuing)]

@@ -1,34 +1,137 @@
-"""What the training loop needs from any algorithm."""
+"""What every algorithm has: an actor to improve, reward signals, and a buffer to learn from."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol, TypeVar
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pkgutil import resolve_name
+from typing import Any
 
-from torch import Tensor
+from numpy.typing import NDArray
 
-# By TensorBoard tag. Tensors stay tensors, so that an update never waits for its device.
-Metrics = dict[str, Tensor | float]
-Batch_contra = TypeVar("Batch_contra", contravariant=True)
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import SACHyperparameters
+from tiltyard.config.sections.rewards import (
+    CuriositySettings,
+    GAILSettings,
+    RewardSignalSettings,
+    RNDSettings,
+)
+from tiltyard.config.trainer_types import find_trainer_type
+from tiltyard.console import in_units
+from tiltyard.devices.choice import threads_for
+from tiltyard.experience.buffer import Buffer
+from tiltyard.experience.columns import Placement
+from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
+from tiltyard.experience.replay import Replay, rows_for
+from tiltyard.experience.rollouts import Rollouts
+from tiltyard.experience.store import Layout
+from tiltyard.learners.cloning import Cloning
+from tiltyard.learners.rewards.curiosity import Curiosity
+from tiltyard.learners.rewards.gail import GAIL
+from tiltyard.learners.rewards.rnd import RND
+from tiltyard.learners.rewards.signals import Extrinsic, Rewards, RewardSignal
+from tiltyard.learners.types import Resources, Stateful, UpdateResult
+from tiltyard.networks.actor import Actor
+from tiltyard.networks.distribution import packed_size
+from tiltyard.specs import BehaviorSpec
+
+logger = logging.getLogger(__name__)
 
 
-class Stateful(Protocol):
-    def state_dict(self) -> Mapping[str, Any]: ...
+class Learner(ABC):
+    """A subclass builds its critics and optimisers, sets `buffer`, and defines two methods."""
 
-    def load_state_dict(self, state: Mapping[str, Any], /) -> object: ...
+    buffer: Buffer[Any]
+    defers = False  # whether its updates leave a part to be done while the game plays
 
+    def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
+        self.actor, self.settings, self.resources = actor, settings, resources
+        self.gradient_steps = 0  # since it was built
+        cores = max(resources.cores - settings.threaded, 1)
+        self.threads = threads_for(actor, settings.hyperparameters.batch_size, cores)
+        # Cached, since GAIL and cloning mostly share their recordings.
+        load = cache(partial(load_demonstrations, spec=actor.spec, layout=resources.image_layout))
+        signals = {k: self._signal(v, load) for k, v in settings.reward_signals.enabled().items()}
+        self.rewards = Rewards(signals, resources.device)
+        self.cloning = None
+        if source := settings.behavioral_cloning:
+            demonstrations = load(source.demo_path, source.demo_alignment)
+            self.cloning = Cloning(actor, demonstrations, settings, resources.random)
 
-class UpdateResult(NamedTuple):
-    metrics: Metrics
-    critic_memory: Tensor | None = None  # for the batch's `bootstrap_rows`
-    # The part of the update that acting need not wait for. It must be done before the next.
-    remainder: Callable[[], Metrics] | None = None
-
-
-class Learner(Protocol[Batch_contra]):
-    critic_memory_size: int
-    gradient_steps: int  # since it was built
-
-    def update(self, batch: Batch_contra, step: int) -> UpdateResult:
+    @abstractmethod
+    def learn(self, batch: Any, step: int) -> UpdateResult:
         """Improve the actor. `step` is the behavior's count of steps, which drives schedules."""
 
+    @abstractmethod
+    def own_parts(self) -> dict[str, Stateful]:
+        """Its critics, optimisers and other state, by the names under which they are saved."""
+
+    def update(self, batch: Any, step: int) -> UpdateResult:
+        result = self.learn(batch, step)
+        if self.cloning:
+            result.metrics.update(self.cloning.update(step))
+        return result
+
     def parts(self) -> dict[str, Stateful]:
-        """All that a checkpoint must hold besides the actor, by name."""
+        """All that a checkpoint holds, and that a rollback restores."""
+        cloning = self.cloning.parts() if self.cloning else {}
+        return {"actor": self.actor, **self.own_parts(), **self.rewards.parts(), **cloning}
+
+    def observe(self, observations: Sequence[NDArray[Any]]) -> None:
+        """Feed the normalisers, as observations arrive from the game."""
+        self.actor.normalizers.observe(observations)
+        self.rewards.observe(observations)
+
+    def progress(self, step: int) -> float:
+        return min(step / max(self.settings.max_steps, 1), 1.0)
+
+    def new_rollouts(self, critic_memory_size: int = 0) -> Rollouts:
+        """An on-policy buffer, whose batches are `Rollout`s."""
+        spec, own = self.actor.spec, self.settings.hyperparameters
+        sizes = packed_size(spec.actions), self.actor.body.memory_size, critic_memory_size
+        layout = Layout(spec, *sizes, with_groups=own.uses_groups)
+        self._place("cpu", layout.bytes_for(2 * own.buffer_size))  # an update works on a copy
+        length = self.settings.network_settings.sequence_length
+        return Rollouts(layout, own.buffer_size, self.settings.time_horizon, length)
+
+    def new_replay(self, own: SACHyperparameters, critic_memory_size: int = 0) -> Replay:
+        """An off-policy buffer, whose batches are `Sequences`."""
+        layout = Layout(self.actor.spec, 0, self.actor.body.memory_size, critic_memory_size)
+        length = self.settings.network_settings.sequence_length
+        open_rows = self.resources.agents * (length + 2)
+        need = layout.bytes_for(rows_for(own.buffer_size, open_rows))
+        placement = self._place(own.buffer_device, need)
+        logger.info(
+            "The replay buffer holds %s steps in %s, on %s.",
+            *(f"{own.buffer_size:,}", in_units(need), placement),
+        )
+        return Replay(layout, own, length, placement, self.resources.random, open_rows)
+
+    def _place(self, requested: str, need: int) -> Placement:
+        given = self.resources
+        return given.memory.place(requested, need, given.device, given.folder, given.where)
+
+    def _signal(
+        self, settings: RewardSignalSettings, load: Callable[[str, str], Demonstrations]
+    ) -> RewardSignal:
+        match settings:
+            case GAILSettings():
+                demonstrations = load(settings.demo_path, settings.demo_alignment)
+                return GAIL(settings, self.actor, demonstrations, self.resources.random)
+            case CuriositySettings():
+                return Curiosity(settings, self.actor.spec, self.resources.device)
+            case RNDSettings():
+                return RND(settings, self.actor.spec, self.resources.device)
+        return Extrinsic(settings)
+
+
+def build_actor(spec: BehaviorSpec, settings: BehaviorSettings) -> Actor:
+    return Actor(spec, settings.network_settings, settings.hyperparameters.action_head)
+
+
+def build_learner(actor: Actor, settings: BehaviorSettings, resources: Resources) -> Learner:
+    trainer_type = find_trainer_type(settings.trainer_type)
+    assert trainer_type  # the settings were validated
+    learner: Learner = resolve_name(trainer_type.learner)(actor, settings, resources)
+    return learner

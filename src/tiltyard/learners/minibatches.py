@@ -1,6 +1,6 @@
 """Shuffles a rollout into minibatches: of steps or, with memory, of padded sequences."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tiltyard.experience.columns import Index, move
+from tiltyard.learners.types import Metrics
 
 # A minibatch ends with its longest sequence, rounded up: each new shape costs the LSTM a set-up.
 _SPAN_UNIT = 8
@@ -46,3 +47,14 @@ def shuffled(
         spans = -(-sizes.max(axis=(1, 2)) // _SPAN_UNIT) * _SPAN_UNIT
         for each, weights, rows in zip(steps, valid, spans * per_batch, strict=True):
             yield Minibatch(each[:rows], each[:per_batch], weights[:rows])
+
+
+def mean_over(minibatches: list[Minibatch], learn: Callable[[Minibatch], Metrics]) -> Metrics:
+    # Summed in place: small tensors that outlive large ones would keep their memory from reuse.
+    totals: dict[str, Tensor] = {}
+    for minibatch in minibatches:
+        for tag, loss in learn(minibatch).items():
+            if tag not in totals:
+                totals[tag] = torch.zeros((), device=minibatch.steps.device)
+            totals[tag] += loss
+    return {tag: total / len(minibatches) for tag, total in totals.items()}

@@ -1,6 +1,6 @@
 """A learner written by someone else, behind a narrow interface that can stay as it is."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, Self
 
@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.trainer_types import trainer_plugin
 from tiltyard.experience.batches import Rollout
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.learner import Stateful, UpdateResult
-from tiltyard.learners.rewards.signals import Rewards, Transitions
+from tiltyard.learners.learner import Learner
+from tiltyard.learners.types import Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import ValueNetwork
 from tiltyard.networks.distribution import ActionDistribution
@@ -63,14 +64,13 @@ class Toolkit:
 
     def evaluate(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The policy's log-probability of each step's whole action, and its entropy: [steps]."""
-        features, _ = self._actor.body(batch.observations, batch.reward.new_empty(len(batch), 0))
-        actions = self._actor.distribution(features, batch.action_mask)
+        actions, _ = self._actor.distribution(batch.observations, batch.action_mask, torch.empty(0))
         return actions.log_prob(batch.continuous, batch.discrete).sum(dim=1), actions.entropy()
 
     def network(self, name: str, outputs: int) -> nn.Module:
         """A network of the policy's shape, from a batch's observations to [steps, outputs]."""
         network = _Plain(ValueNetwork(self._actor.spec, self._settings.network_settings, outputs))
-        self._parts[f"{name}_network"] = network.to(next(self._actor.parameters()).device)
+        self._parts[f"{name}_network"] = network.to(self._actor.device)
         return network
 
     def optimizer(self, name: str, *modules: nn.Module) -> Optimizer:
@@ -86,41 +86,30 @@ class _Plain(nn.Module):
         self.network = network
 
     def forward(self, observations: Sequence[Tensor]) -> Tensor:
-        return self.network.forward(observations, torch.empty(0))[0]
+        values: Tensor = self.network(observations, torch.empty(0))[0]
+        return values
 
 
-class PluginLearner:
-    critic_memory_size = 0
+class PluginLearner(Learner):
+    def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
+        super().__init__(actor, settings, resources)
+        self._toolkit = Toolkit(actor, settings, resources.random)
+        self._plugin = trainer_plugin(settings.trainer_type)(self._toolkit)
+        self.buffer = self.new_rollouts()
 
-    def __init__(
-        self,
-        plugin: Callable[[Toolkit], Any],
-        actor: Actor,
-        rewards: Rewards,
-        settings: BehaviorSettings,
-        random: np.random.Generator,
-    ) -> None:
-        self._actor, self._rewards, self._max_steps = actor, rewards, max(settings.max_steps, 1)
-        self._toolkit = Toolkit(actor, settings, random)
-        self._plugin = plugin(self._toolkit)
-        self.gradient_steps = 0  # at the least
-
-    def parts(self) -> dict[str, Stateful]:
+    def own_parts(self) -> dict[str, Stateful]:
         return dict(self._toolkit._parts)
 
-    def update(self, batch: Rollout, step: int) -> UpdateResult:
-        metrics = self._plugin.update(self._flattened(batch), min(step / self._max_steps, 1.0))
-        self.gradient_steps += 1
-        return UpdateResult(
-            {tag: torch.as_tensor(value).detach() for tag, value in metrics.items()}
-        )
+    def learn(self, batch: Rollout, step: int) -> UpdateResult:
+        metrics = self._plugin.update(self._flattened(batch), self.progress(step))
+        self.gradient_steps += 1  # at the least
+        return UpdateResult({tag: torch.as_tensor(x).detach() for tag, x in metrics.items()})
 
     def _flattened(self, rollout: Rollout) -> Batch:
         count, then, acted = rollout.steps, rollout.successor, rollout.rows[: rollout.steps]
-        now = torch.arange(count, device=then.device)
         # A plug-in may call `view` on an image, which fails with its channels last.
-        inputs = [each.contiguous() for each in self._actor.normalizers(rollout.rows.observations)]
-        acting = ActionDistribution.from_packed(self._actor.spec.actions, acted.distribution)
+        inputs = [each.contiguous() for each in self.actor.normalizers(rollout.rows.observations)]
+        acting = ActionDistribution.from_packed(self.actor.spec.actions, acted.distribution)
         return Batch(
             observations=[sensor[:count] for sensor in inputs],
             next_observations=[sensor[then] for sensor in inputs],
@@ -128,9 +117,7 @@ class PluginLearner:
             continuous=acted.continuous,
             discrete=acted.discrete,
             acted_log_prob=acting.log_prob(acted.continuous, acted.discrete).sum(dim=1),
-            reward=self._rewards.evaluate(Transitions(rollout.rows, now, then))[0][:, 0],
+            reward=self.rewards.of_rollout(rollout)[0][:, 0],
             terminated=rollout.rows.terminated[then],
-            is_last=torch.isin(
-                now, torch.as_tensor(rollout.lengths.cumsum() - 1, device=now.device)
-            ),
+            is_last=rollout.is_last,
         )

@@ -1,42 +1,33 @@
 """Proximal policy optimisation (Schulman et al. 2017). Given a `GroupCritic`, it is MA-POCA."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tiltyard.config.sections.behavior import BehaviorSettings, OnPolicyHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import OnPolicyHyperparameters
 from tiltyard.experience.batches import Rollout
-from tiltyard.experience.columns import move
 from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.critics import (
-    VALUE_LOSS,
-    Critic,
-    CriticBatch,
-    Estimates,
-    SeparateCritic,
-    weighted,
+from tiltyard.learners.critics import CriticBatch, Estimates, build_critic, lambda_returns, weighted
+from tiltyard.learners.fast.gradient import Gradient, Report
+from tiltyard.learners.learner import Learner
+from tiltyard.learners.losses import standardized
+from tiltyard.learners.minibatches import Minibatch, mean_over, shuffled
+from tiltyard.learners.policy_gradient import (
+    POLICY_LOSS,
+    PolicyBatch,
+    policy_batch,
+    policy_gradient,
+    policy_loss,
 )
-from tiltyard.learners.fast.dense import is_plain
-from tiltyard.learners.fast.ppo import DensePPO
-from tiltyard.learners.learner import Metrics, Stateful, UpdateResult
-from tiltyard.learners.losses import (
-    clipped_policy_loss,
-    generalized_advantages,
-    masked_mean,
-    standardized,
-)
-from tiltyard.learners.minibatches import Minibatch, shuffled
-from tiltyard.learners.rewards.signals import Rewards, Transitions
+from tiltyard.learners.rewards.signals import Transitions
+from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
-
-POLICY_LOSS = "Losses/Policy Loss"
 
 
 class Targets(NamedTuple):
@@ -48,163 +39,110 @@ class Targets(NamedTuple):
     before: Estimates
 
 
-class PPO:
-    """With `defer_critic`, an update trains the actor, and the critic is its remainder.
+class PPO(Learner):
+    """If it `defers`, an update trains the actor at once, and the critic while the game plays.
 
     The two share no weights and their targets are fixed, so the order changes no result.
     """
 
-    def __init__(
-        self,
-        actor: Actor,
-        critic: Critic,
-        rewards: Rewards,
-        settings: BehaviorSettings,
-        random: np.random.Generator,
-        *,
-        defer_critic: bool = False,
-    ) -> None:
+    def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
+        super().__init__(actor, settings, resources)
         assert isinstance(settings.hyperparameters, OnPolicyHyperparameters)
-        self._settings = settings.hyperparameters
-        self._max_steps = max(settings.max_steps, 1)
-        self._actor, self._critic, self._rewards, self._random = actor, critic, rewards, random
-        self.optimizer = Adam({"actor": actor, "critic": critic.network})
-        self._at_once, self._deferred = self.optimizer, None
-        if defer_critic:
-            self._at_once, self._deferred = self.optimizer.split()
-        self.by_hand = None
-        if is_plain(actor) and isinstance(critic, SeparateCritic):
-            self.by_hand = DensePPO(actor, critic)
-        self.critic_memory_size = critic.memory_size
-        self.gradient_steps = 0
+        self._own = settings.hyperparameters
+        self.critic = build_critic(actor, settings, len(self.rewards))
+        self.optimizer = Adam({"actor": actor, "critic": self.critic.network})
+        self._actor_optimizer, self._critic_optimizer = self.optimizer.split()
+        if self._own.shares_critic:
+            self._joint_gradient = Gradient([self.optimizer], self._joint_losses)
+        else:
+            self.policy_gradient = policy_gradient(actor, self._actor_optimizer)
+            self.critic_gradient = self.critic.gradient(self._critic_optimizer)
+            # A small dense critic gains nothing by a thread, and a large one would take 35 MB more.
+            is_costly = not self.critic_gradient.fast or self.critic.memory_size > 0
+            self.defers = is_costly and resources.has_idle_core and not settings.threaded
+        self.buffer = self.new_rollouts(self.critic.memory_size)
 
-    def parts(self) -> dict[str, Stateful]:
-        parts = self._rewards.parts()
-        return {"critic": self._critic.network, "optimizer": self.optimizer, **parts}
+    def own_parts(self) -> dict[str, Stateful]:
+        return {"critic": self.critic.network, "optimizer": self.optimizer}
 
-    def update(self, batch: Rollout, step: int) -> UpdateResult:
-        settings, device = self._settings, batch.successor.device
-        rate, beta, clip = self._scheduled(step / self._max_steps)
-        inputs = self._actor.normalizers(batch.rows.observations)
+    def learn(self, batch: Rollout, step: int) -> UpdateResult:
+        rate, beta, clip = self._scheduled(self.progress(step))
+        inputs = self.actor.normalizers(batch.rows.observations)
         rollout = replace(batch, rows=replace(batch.rows, observations=inputs))
-        targets, metrics = self._targets(batch, rollout)
+        targets, metrics = self.targets(batch, rollout)
 
-        sizes = batch.sequence_length, settings.batch_size
+        sizes, random = (batch.sequence_length, self._own.batch_size), self.resources.random
         minibatches = [
             minibatch
-            for _ in range(settings.num_epoch)
-            for minibatch in shuffled(batch.lengths, *sizes, self._random, device)
+            for _ in range(self._own.num_epoch)
+            for minibatch in shuffled(batch.lengths, *sizes, random, self.resources.device)
         ]
 
         def learn(minibatch: Minibatch) -> Metrics:
             losses = self.differentiate(rollout, minibatch, targets, beta, clip)
-            self._at_once.step(rate)
+            (self._actor_optimizer if self.defers else self.optimizer).step(rate)
             self.gradient_steps += 1
-            if self._rewards.are_learned:
+            metrics: Metrics = {**losses, POLICY_LOSS: losses[POLICY_LOSS].abs()}
+            if self.rewards.are_learned:
                 now, _, valid = minibatch
                 then = batch.successor[now]
-                losses |= self._rewards.learn(Transitions(batch.rows, now, then, valid))
-            return losses | {POLICY_LOSS: torch.as_tensor(losses[POLICY_LOSS]).abs()}
+                metrics |= self.rewards.learn(Transitions(batch.rows, now, then, valid))
+            return metrics
 
-        def learn_values(optimizer: Adam, minibatch: Minibatch) -> Metrics:
-            inputs, returns = rollout.observed(minibatch.steps), targets.returns[minibatch.steps]
-            exercise = CriticBatch(rollout, targets.before, minibatch, inputs, returns, clip)
-            if self.by_hand:
-                with self.by_hand.mode():
-                    losses = {VALUE_LOSS: self.by_hand.of_value_loss(exercise)}
-            else:
-                losses = self._critic.losses(exercise)
-                optimizer.differentiate(weighted(losses))
-            optimizer.step(rate)
-            return {tag: loss.detach() for tag, loss in losses.items()}
+        def learn_values(minibatch: Minibatch) -> Metrics:
+            inputs = rollout.observed(minibatch.steps)
+            losses = self.critic_gradient(_critic_batch(rollout, minibatch, targets, inputs, clip))
+            self._critic_optimizer.step(rate)
+            return dict(losses)
 
-        metrics |= _mean_over(minibatches, learn)
+        metrics |= mean_over(minibatches, learn)
         metrics |= {"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": clip}
-        carried = targets.before.memory[batch.steps :] if self.critic_memory_size else None
-        if self._deferred is None:
-            return UpdateResult(metrics, carried)
-        remainder = partial(_mean_over, minibatches, partial(learn_values, self._deferred))
-        return UpdateResult(metrics, carried, remainder)
+        carried = targets.before.memory[batch.steps :] if self.critic.memory_size else None
+        deferred = partial(mean_over, minibatches, learn_values) if self.defers else None
+        return UpdateResult(metrics, carried, deferred)
 
     def differentiate(
         self, rollout: Rollout, batch: Minibatch, targets: Targets, beta: float, clip: float
-    ) -> Metrics:
+    ) -> Report:
         """Put one minibatch's gradient into the optimiser, and return its losses."""
-        rows, inputs = rollout.rows, rollout.observed(batch.steps)
-        mask, continuous, discrete, old_log_prob, advantage, returns = (
-            column.index_select(0, batch.steps) if column.shape[1] else column[: len(batch.steps)]
-            for column in (rows.mask, rows.continuous, rows.discrete, *targets[:3])
-        )
-        exercise = CriticBatch(rollout, targets.before, batch, inputs, returns, clip)
-        losses: dict[str, Tensor] = {}
-        if self.by_hand:
-            with self.by_hand.mode():
-                policy_loss = self.by_hand.of_policy_loss(
-                    exercise, mask, continuous, discrete, old_log_prob, advantage, beta
-                )
-                if self._deferred is None:
-                    losses[VALUE_LOSS] = self.by_hand.of_value_loss(exercise)
-            return {**losses, POLICY_LOSS: policy_loss}
-
-        features, _ = self._actor.body(inputs, rows.memory[batch.starts])
-        actions = self._actor.distribution(features, mask)
-        log_ratio = actions.log_prob(continuous, discrete) - old_log_prob
-        policy_loss = clipped_policy_loss(log_ratio, advantage, batch.valid, clip=clip)
-        total = policy_loss - beta * masked_mean(actions.entropy(), batch.valid)
-        if self._deferred is None:
-            losses = self._critic.losses(exercise._replace(features=features))
-            total = total + weighted(losses)
-        self._at_once.differentiate(total)
-        return {tag: loss.detach() for tag, loss in (losses | {POLICY_LOSS: policy_loss}).items()}
+        policy = policy_batch(rollout, batch, targets.old_log_prob, targets.advantage, beta, clip)
+        if self.defers:
+            return self.policy_gradient(policy)
+        critic = _critic_batch(rollout, batch, targets, policy.inputs, clip)
+        if self._own.shares_critic:
+            return self._joint_gradient((policy, critic))
+        return self.critic_gradient(critic) | self.policy_gradient(policy)
 
     @torch.no_grad()
-    def _targets(self, raw: Rollout, rollout: Rollout) -> tuple[Targets, Metrics]:
-        steps, successor = raw.steps, raw.successor
-        now = torch.arange(steps, device=successor.device)
-        reward, continues = self._rewards.evaluate(Transitions(raw.rows, now, successor))
-        # What the survivors go on to earn is also to the credit of a member that died.
-        continues = continues.masked_fill(raw.outlived[successor, None], 1)
-        before = self._critic.estimate(rollout)
-        value, baseline = before.value[:steps], before.baseline[:steps]
-        is_last = torch.from_numpy(np.isin(np.arange(steps), np.cumsum(raw.lengths) - 1))
-        returns = value + generalized_advantages(
-            reward,
-            value,
-            before.value[successor] * continues,
-            move(is_last, now.device),
-            gamma=self._rewards.gamma,
-            lambd=self._settings.lambd,
-        )
-        advantage = standardized((returns - baseline).mean(dim=1, keepdim=True))
-
-        acted = raw.rows[:steps]
-        acting = ActionDistribution.from_packed(self._actor.spec.actions, acted.distribution)
+    def targets(self, raw: Rollout, rollout: Rollout) -> tuple[Targets, Metrics]:
+        """`rollout` is `raw` with its observations normalised."""
+        before = self.critic.estimate(rollout)
+        reward, continues = self.rewards.of_rollout(raw)
+        gamma, lambd = self.rewards.gamma, self._own.lambd
+        returns = lambda_returns(raw, before.value, reward, continues, gamma, lambd)
+        advantage = standardized((returns - before.baseline[: raw.steps]).mean(1, keepdim=True))
+        acted = raw.rows[: raw.steps]
+        acting = ActionDistribution.from_packed(self.actor.spec.actions, acted.distribution)
         old_log_prob = acting.log_prob(acted.continuous, acted.discrete)
-
-        metrics: Metrics = {}
-        for column, label in enumerate(self._rewards.labels):
-            metrics[f"Policy/{label} Value Estimate"] = value[:, column].mean()
-            if before.baseline is not before.value:
-                metrics[f"Policy/{label} Baseline Estimate"] = baseline[:, column].mean()
+        metrics = before.metrics(self.rewards.labels, raw.steps)
         return Targets(old_log_prob, advantage, returns, before), metrics
 
+    def _joint_losses(self, batch: tuple[PolicyBatch, CriticBatch]) -> tuple[list[Tensor], Report]:
+        total, report, features = policy_loss(self.actor, batch[0])
+        losses = self.critic.losses(batch[1]._replace(inputs=[features]))
+        return [total + weighted(losses)], losses | report
+
     def _scheduled(self, progress: float) -> tuple[float, float, float]:
-        settings = self._settings
+        own = self._own
         return (
-            schedules.learning_rate(
-                settings.learning_rate_schedule, settings.learning_rate, progress
-            ),
-            schedules.beta(settings.beta_schedule, settings.beta, progress),
-            schedules.epsilon(settings.epsilon_schedule, settings.epsilon, progress),
+            schedules.learning_rate(own.learning_rate_schedule, own.learning_rate, progress),
+            schedules.beta(own.beta_schedule, own.beta, progress),
+            schedules.epsilon(own.epsilon_schedule, own.epsilon, progress),
         )
 
 
-def _mean_over(minibatches: list[Minibatch], learn: Callable[[Minibatch], Metrics]) -> Metrics:
-    # Summed in place: small tensors that outlive large ones would keep their memory from reuse.
-    totals: dict[str, Tensor] = {}
-    for minibatch in minibatches:
-        for tag, loss in learn(minibatch).items():
-            if tag not in totals:
-                totals[tag] = torch.zeros((), device=minibatch.steps.device)
-            totals[tag] += loss
-    return {tag: total / len(minibatches) for tag, total in totals.items()}
+def _critic_batch(
+    rollout: Rollout, batch: Minibatch, targets: Targets, inputs: list[Tensor], clip: float
+) -> CriticBatch:
+    returns = targets.returns.index_select(0, batch.steps)
+    return CriticBatch(rollout, targets.before, batch, inputs, returns, clip)

@@ -2,69 +2,62 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import move
 from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.fast.dense import is_plain
-from tiltyard.learners.fast.sac import DenseSAC
-from tiltyard.learners.learner import Metrics, Stateful, UpdateResult
+from tiltyard.learners.fast.gradient import Examples, Gradient, Report
+from tiltyard.learners.fast.sac import FastSAC
+from tiltyard.learners.learner import Learner
 from tiltyard.learners.losses import masked_mean, value_loss
-from tiltyard.learners.rewards.signals import Rewards, Transitions
+from tiltyard.learners.rewards.signals import Transitions
 from tiltyard.learners.sac_losses import (
     Losses,
+    SACBatch,
     chosen_value,
     entropy_weights,
     expected_value,
     policy_objective,
     target_entropies,
 )
+from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
-from tiltyard.networks.body import join
 from tiltyard.networks.critics import QNetwork, ValueNetwork
 from tiltyard.networks.distribution import ActionDistribution
 
+_CRITIC_MEMORY = "critic memory"  # in a report, beside the metrics
 
-class SAC:
+
+class SAC(Learner):
     """With memory, the value network and both Q networks each keep a state for every agent.
 
     Training on a sequence leaves those states at the start of the next, ready for when it is drawn.
     """
 
-    def __init__(
-        self,
-        actor: Actor,
-        rewards: Rewards,
-        settings: BehaviorSettings,
-        random: np.random.Generator,
-    ) -> None:
+    def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
+        super().__init__(actor, settings, resources)
         assert isinstance(settings.hyperparameters, SACHyperparameters)
-        self._settings = settings.hyperparameters
-        self._max_steps = max(settings.max_steps, 1)
-        self._actor, self._rewards, self._random = actor, rewards, random
+        self._own = own = settings.hyperparameters
         self._actions = actions = actor.spec.actions
-        self._device = device = rewards.gamma.device
+        device = resources.device
 
-        shape = actor.spec, settings.network_settings, len(rewards)
+        shape = actor.spec, settings.network_settings, len(self.rewards)
         self.value = ValueNetwork(*shape).to(device)
         self.q1, self.q2 = QNetwork(*shape).to(device), QNetwork(*shape).to(device)
         self.target = copy.deepcopy(self.value).requires_grad_(False)
         self._target_entropy = torch.tensor(target_entropies(actions), device=device)
         self._entropy_weight = torch.tensor(entropy_weights(actions), device=device)
         self._offsets = torch.tensor([*accumulate(actions.branches, initial=0)][:-1], device=device)
-        start = (
-            torch.full_like(self._target_entropy, self._settings.init_entcoef)
-            .clamp(min=1e-30)
-            .log()
-        )
+        start = torch.full_like(self._target_entropy, own.init_entcoef).clamp(min=1e-30).log()
         self.temperature = nn.ParameterDict({"log_alpha": nn.Parameter(start)})
 
         self.actor_optimizer = Adam({"actor": actor, "temperature": self.temperature})
@@ -73,88 +66,73 @@ class SAC:
         self._target_weights = nn.utils.parameters_to_vector(self.target.parameters())
         nn.utils.vector_to_parameters(self._target_weights, self.target.parameters())
         self._value_weights = self.critic_optimizer.weights[: len(self._target_weights)]
+        optimizers = self.actor_optimizer, self.critic_optimizer
+        self.gradient = Gradient(optimizers, self.losses, self._fast_losses)
 
-        self.by_hand = None
-        if is_plain(actor) and not (actions.branches or actor.body.memory):
-            critics = self.q1, self.q2, self.value, self.target
-            self.by_hand = DenseSAC(actor, critics, self.temperature["log_alpha"])
-        self.critic_memory_size = 3 * actor.body.memory_size
-        self.gradient_steps = self._reward_updates = 0
-        # Each gradient step of the reward signals gets a sample of its own.
-        ratio = self._settings.steps_per_update / self._settings.reward_signal_steps_per_update
-        self.extra_samples = math.ceil(ratio) - 1 if rewards.are_learned else 0
+        self.buffer = replay = self.new_replay(own, 3 * actor.body.memory_size)
+        self._reward_updates = 0
+        if self.rewards.are_learned:  # each of their gradient steps gets a sample of its own
+            ratio = own.steps_per_update / own.reward_signal_steps_per_update
+            replay.extra_samples = math.ceil(ratio) - 1
 
-    def parts(self) -> dict[str, Stateful]:
+    def own_parts(self) -> dict[str, Stateful]:
         names = "value", "q1", "q2", "target", "temperature", "actor_optimizer", "critic_optimizer"
-        return {name: getattr(self, name) for name in names} | self._rewards.parts()
+        return {name: getattr(self, name) for name in names}
 
-    def update(self, batch: Sequences, step: int) -> UpdateResult:
-        settings = self._settings
-        schedule, progress = settings.learning_rate_schedule, step / self._max_steps
-        rate = schedules.learning_rate(schedule, settings.learning_rate, progress)
-        transitions = self._transitions(batch)
-        shape = len(batch.valid), self._actions.continuous
-        draws = self._random.standard_normal(shape, np.float32)
-        noise = move(torch.from_numpy(draws), self._device)
-
-        outcome = self.differentiate(transitions, batch.count, noise)
+    def learn(self, batch: Sequences, step: int) -> UpdateResult:
+        own, progress = self._own, self.progress(step)
+        rate = schedules.learning_rate(own.learning_rate_schedule, own.learning_rate, progress)
+        report = self.gradient(self.prepare(batch))
         self.actor_optimizer.step(rate)
         self.critic_optimizer.step(rate)
-        self._target_weights.lerp_(self._value_weights, settings.tau)
+        self._target_weights.lerp_(self._value_weights, own.tau)
         self.gradient_steps += 1
 
-        steps = self.gradient_steps * settings.steps_per_update
-        for sample in (batch, *batch.extra) if self._rewards.are_learned else ():
-            if steps >= (self._reward_updates + 1) * settings.reward_signal_steps_per_update:
+        memory = report.pop(_CRITIC_MEMORY, None)
+        metrics: Metrics = {**report, "Policy/Learning Rate": rate}
+        steps = self.gradient_steps * own.steps_per_update
+        for sample in (batch, *batch.extra) if self.rewards.are_learned else ():
+            if steps >= (self._reward_updates + 1) * own.reward_signal_steps_per_update:
                 self._reward_updates += 1
-                outcome.metrics.update(self._rewards.learn(self._transitions(sample)))
-        outcome.metrics["Policy/Learning Rate"] = rate
-        return outcome
+                metrics |= self.rewards.learn(Transitions.of(sample))
+        return UpdateResult(metrics, memory)
 
-    def differentiate(self, transitions: Transitions, count: int, noise: Tensor) -> UpdateResult:
-        """Put one batch's gradients into both optimisers."""
-        if self.by_hand is None:
-            actor_loss, critic_loss, outcome = self.losses(transitions, count, noise)
-            self.actor_optimizer.differentiate(actor_loss)
-            self.critic_optimizer.differentiate(critic_loss)
-            return outcome
-        inputs = join(self._actor.normalizers(transitions.rows.observations))
-        reward, continues = self._rewards.evaluate(transitions)
-        losses = self.by_hand.differentiate(
-            *(inputs[:count], inputs[count:], transitions.rows.continuous[:count]),
-            *(reward, self._rewards.gamma * continues, noise, self._target_entropy),
+    def prepare(self, batch: Sequences) -> SACBatch:
+        rows, count, transitions = batch.rows, batch.count, Transitions.of(batch)
+        shape = len(batch.valid), self._actions.continuous
+        noise = torch.from_numpy(self.resources.random.standard_normal(shape, np.float32))
+        reward, continues = self.rewards.evaluate(transitions)
+        return SACBatch(
+            self.actor.normalizers(rows.observations),
+            *(rows.mask[:-count], rows.continuous[:-count], rows.discrete[:-count]),
+            *(reward, self.rewards.gamma * continues, move(noise, reward.device)),
+            *(rows.memory[:count], rows.critic_memory[:count], transitions.valid),
         )
-        return UpdateResult(self._metrics(losses))
 
-    def losses(
-        self, transitions: Transitions, count: int, noise: Tensor
-    ) -> tuple[Tensor, Tensor, UpdateResult]:
-        """For the actor with its temperatures, and for the critics, over `count` sequences."""
-        rows, valid = transitions.rows, transitions.valid
-        all_inputs = self._actor.normalizers(rows.observations)
-        inputs = [sensor[:-count] for sensor in all_inputs]
-        v_memory, *q_memories = rows.critic_memory[:count].tensor_split(3, dim=1)
+    def losses(self, batch: SACBatch) -> tuple[list[Tensor], Report]:
+        """For the actor with its temperatures, and for the critics."""
+        valid, count = batch.valid, len(batch.memory)
+        inputs = [sensor[:-count] for sensor in batch.inputs]
+        v_memory, *q_memories = batch.critic_memory.tensor_split(3, dim=1)
         log_alpha = self.temperature["log_alpha"]
         alpha = log_alpha.detach().exp()
 
-        features, _ = self._actor.body(inputs, rows.memory[:count])
-        actions = self._actor.distribution(features, rows.mask[:-count])
-        sample, entropy = self._sample(actions, noise)
+        actions, _ = self.actor.distribution(inputs, batch.mask, batch.memory)
+        sample, entropy = self._sample(actions, batch.noise)
 
-        reward, continues = self._rewards.evaluate(transitions)
-        next_value = self._next_value(all_inputs, v_memory, count)
-        q_target = reward + self._rewards.gamma * continues * next_value
+        q_target = batch.reward + batch.discount * self._next_value(batch.inputs, v_memory, count)
         q_losses, q_of_policy, carried = [], [], []
+        by_signal = len(q_target), len(self.rewards), -1
         for network, memory in zip((self.q1, self.q2), q_memories, strict=True):
-            sensed = network.body.senses(inputs)
-            q, after = network(sensed, rows.continuous[:-count], memory)
-            taken = chosen_value(q, rows.discrete[:-count], self._offsets)
+            encoded = network.body.senses(inputs)
+            q, after = network(encoded, batch.continuous, memory)
+            taken = chosen_value(q.view(by_signal), batch.discrete, self._offsets)
             q_losses.append(0.5 * value_loss(taken, q_target, valid))
             carried.append(after)
             # As in ML-Agents, the actor follows Q1 alone.
             with torch.set_grad_enabled(network is self.q1):
-                q = network(sensed, sample, memory)[0] if self._actions.continuous else q.detach()
-                q_of_policy.append(expected_value(q, actions.branches))
+                q = network(encoded, sample, memory)[0] if self._actions.continuous else q.detach()
+                q_of_policy.append(expected_value(q.view(by_signal), actions.branches))
 
         value, after = self.value(inputs, v_memory)
         with torch.no_grad():
@@ -167,17 +145,22 @@ class SAC:
         temperature_loss = masked_mean(excess @ log_alpha, valid)
 
         with torch.no_grad():
-            metrics = self._metrics(Losses(policy_loss, v_loss, q_losses, value, alpha))
-            bootstrap_rows = (
-                torch.cat([after, *carried], dim=1) if self.critic_memory_size else None
-            )
-        critic_loss = q_losses[0] + q_losses[1] + v_loss
-        return policy_loss + temperature_loss, critic_loss, UpdateResult(metrics, bootstrap_rows)
+            report = self._report(Losses(policy_loss, v_loss, q_losses, value, alpha))
+            if self.actor.body.memory:
+                report[_CRITIC_MEMORY] = torch.cat([after, *carried], dim=1)
+        return [policy_loss + temperature_loss, q_losses[0] + q_losses[1] + v_loss], report
 
-    def _transitions(self, batch: Sequences) -> Transitions:
-        now = torch.arange(len(batch.valid), device=self._device)
-        valid = batch.valid if self.critic_memory_size else None
-        return Transitions(batch.rows, now, now + batch.count, valid)
+    def _fast_losses(self) -> tuple[Callable[[SACBatch], Report], SACBatch]:
+        fast = FastSAC(self.actor, [self.q1, self.q2], self.value, self.target)
+        temperature = self.temperature["log_alpha"], self._target_entropy
+        made = Examples(self.actor.spec, 0, self.resources.device)
+        signals, none = len(self.rewards), made.normal(0)
+        inputs = [torch.cat([x, -x]) for x in made.inputs]
+        acted = made.mask, made.continuous.tanh(), made.discrete
+        paid = made.normal(signals), made.normal(signals).clamp(0, 1)
+        noise = made.normal(self._actions.continuous)
+        example = SACBatch(inputs, *acted, *paid, noise, none, none, None)
+        return lambda batch: self._report(fast.differentiate(batch, *temperature)), example
 
     def _sample(self, actions: ActionDistribution, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Fresh continuous actions, and entropies: exact for branches, else from that sample."""
@@ -189,19 +172,15 @@ class SAC:
 
     @torch.no_grad()
     def _next_value(self, inputs: Sequence[Tensor], memory: Tensor, count: int) -> Tensor:
-        if self.critic_memory_size:  # the first step is needed too, for what it leaves in memory
-            return self.target.forward(inputs, memory)[0][count:]
-        return self.target.forward([sensor[count:] for sensor in inputs], memory)[0]
+        skipped = 0 if self.actor.body.memory else count  # memory needs the first step too
+        value: Tensor = self.target([sensor[skipped:] for sensor in inputs], memory)[0]
+        return value[count - skipped :]
 
-    def _metrics(self, losses: Losses) -> Metrics:
-        policy, v_loss, q_losses, value, alpha = losses
-        metrics: Metrics = {
-            "Losses/Policy Loss": policy.detach(),
-            "Losses/Value Loss": v_loss.detach(),
-            "Losses/Q1 Loss": q_losses[0].detach(),
-            "Losses/Q2 Loss": q_losses[1].detach(),
-        }
-        for label, mean in zip(self._rewards.labels, value.mean(dim=0), strict=True):
+    def _report(self, losses: Losses) -> Report:
+        policy, v_loss, (q1, q2), value, alpha = losses
+        metrics = {"Losses/Policy Loss": policy, "Losses/Value Loss": v_loss}
+        metrics |= {"Losses/Q1 Loss": q1, "Losses/Q2 Loss": q2}
+        for label, mean in zip(self.rewards.labels, value.mean(dim=0), strict=True):
             metrics[f"Policy/{label} Value"] = mean
         if branches := len(self._actions.branches):
             metrics["Policy/Discrete Entropy Coeff"] = alpha[:branches].mean()

@@ -14,6 +14,21 @@ from torch import Tensor
 from tiltyard.specs import ActionSpec
 
 
+class SACBatch(NamedTuple):
+    """Time-major sequences. Without memory, each is one step long."""
+
+    inputs: list[Tensor]  # [steps + sequences, ...] normalised, with each sequence's last successor
+    mask: Tensor  # [steps, choices]
+    continuous: Tensor  # [steps, continuous]
+    discrete: Tensor  # [steps, branches]
+    reward: Tensor  # [steps, signals]
+    discount: Tensor  # [steps, signals] 0 after a termination
+    noise: Tensor  # [steps, continuous] for fresh samples
+    memory: Tensor  # [sequences, size] the actor's
+    critic_memory: Tensor  # [sequences, 3 * size]
+    valid: Tensor | None  # [steps] 0.0 for padding
+
+
 class Losses(NamedTuple):
     """Of one update, for reporting."""
 

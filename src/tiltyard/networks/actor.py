@@ -1,75 +1,128 @@
 """The network that chooses actions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.sections.behavior import NetworkSettings
+from tiltyard.config.sections.hyperparameters import ActionHead
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.networks.body import Body
 from tiltyard.networks.distribution import FORBIDDEN, ActionDistribution
-from tiltyard.networks.layers import dense
+from tiltyard.networks.layers import Linear, dense
 from tiltyard.networks.normalizer import Normalizers
-from tiltyard.networks.ops.onnx_ops import Graph, Value
+from tiltyard.networks.ops.basic import clamp, linear_fast
+from tiltyard.networks.ops.onnx_ops import OnnxOps
+from tiltyard.networks.ops.primitive import Backward, Block, Ops, Primitive, Value, torch_ops
 from tiltyard.specs import BehaviorSpec
 
-# An unsquashed sample reaches the game as clip(sample, ±3) / 3.
-RAW_ACTION_LIMIT = 3.0
 LOG_STD_RANGE = (-20.0, 2.0)
 
 
-@dataclass
-class EmittedActor:
-    """An actor's results in an ONNX graph. What the behavior lacks is empty."""
+def _logits_onnx(
+    graph: OnnxOps, x: str, mask: str, weight: Tensor, bias: Tensor, branches: Sequence[int]
+) -> list[str]:
+    op, results = graph.op, []
+    for start, stop in pairwise(accumulate(branches, initial=0)):
+        logits = graph.dense(x, weight.detach()[start:stop], bias.detach()[start:stop])
+        allowed = graph.slice(mask, start, stop)
+        penalty = op("Mul", op("Add", op("Mul", allowed, -1.0), 1.0), -FORBIDDEN)
+        results.append(op("Sub", op("Mul", logits, allowed), penalty))
+    return results
+
+
+def _logits_fast(
+    x: Tensor, mask: Tensor, weight: Tensor, bias: Tensor, _: Sequence[int]
+) -> tuple[Tensor, Backward]:
+    logits, backward = linear_fast(x, weight, bias)
+    return logits.where(mask, FORBIDDEN), lambda grad, *wanted: backward(grad * mask, *wanted)
+
+
+def _for_each_row_fast(_: Tensor, row: Tensor) -> tuple[Tensor, Backward]:
+    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
+        if weights:
+            torch.sum(grad, 0, keepdim=True, out=row.grad)
+        return ()
+
+    return row, backward  # which broadcasts
+
+
+# All branches side by side. In a graph, whose outputs treat them apart, it is a list of branches.
+masked_logits = Primitive(
+    torch=lambda x, mask, weight, bias, _: nn.functional.linear(x, weight, bias).where(
+        mask, FORBIDDEN
+    ),
+    onnx=_logits_onnx,
+    fast=_logits_fast,
+)
+for_each_row = Primitive(
+    torch=lambda like, row: row.expand_as(like),
+    # Barracuda has no dependable Expand, so zeros bring in the batch dimension.
+    onnx=lambda graph, like, row: graph.op("Add", graph.op("Mul", like, 0.0), graph.weight(row)),
+    fast=_for_each_row_fast,
+)
+
+
+class Heads(NamedTuple):
+    """What an actor computes. Those for a kind of action that the behavior lacks are None."""
 
     mean: Value
     log_std: Value
-    branches: list[Value]  # masked logits
+    logits: Value
     memory: Value
+    features: Value
 
 
-class Actor(nn.Module):
-    """Normalisers, a body and action heads.
+class Actor(Block):
+    """Normalisers, a body and action heads."""
 
-    A `squashed` actor (SAC's) predicts its spread from the state and bounds samples with tanh.
-    The other kind (PPO's and POCA's) learns one spread for all states and clips.
-    """
-
-    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, squashed: bool) -> None:
+    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, head: ActionHead) -> None:
         super().__init__()
-        self.spec = spec
-        self.squashed = squashed
+        self.spec, self.head = spec, head
         self.normalizers = Normalizers(spec.sensors, settings.normalize)
         self.body = Body(spec.sensors, settings)
         continuous, choices = spec.actions.continuous, sum(spec.actions.branches)
-        self.mean = dense(self.body.size, continuous, gain=0.2) if continuous else None
-        self.log_std: nn.Linear | nn.Parameter | None = None
-        if continuous and squashed:
-            self.log_std = dense(self.body.size, continuous, gain=0.2)
+        self.mean = dense(self.body.size, continuous, head.gain) if continuous else None
+        self.log_std: Linear | nn.Parameter | None = None
+        if continuous and head.state_dependent_std:
+            self.log_std = dense(self.body.size, continuous, head.gain)
         elif continuous:
-            self.log_std = nn.Parameter(torch.zeros(1, continuous))
-        self.logits = dense(self.body.size, choices, gain=0.1) if choices else None
+            self.log_std = nn.Parameter(torch.full((1, continuous), head.initial_log_std))
+        self.logits = dense(self.body.size, choices, head.gain / 2) if choices else None
 
-    def distribution(self, features: Tensor, mask: Tensor) -> ActionDistribution:
-        """From the body's features, and a mask that is True where a choice is allowed."""
-        mean = log_std = logits = features.new_empty(len(features), 0)
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def compute(self, ops: Ops, inputs: Sequence[Value], mask: Value, memory: Value) -> Heads:
+        """`inputs` are normalised, and `mask` is True where a choice is allowed."""
+        features, memory = self.body.compute(ops, inputs, memory)
+        mean = log_std = logits = None
         if self.mean is not None:
-            mean = self.mean(features)
-        if isinstance(self.log_std, nn.Linear):
-            log_std = self.log_std(features).clamp(*LOG_STD_RANGE)
-        elif self.log_std is not None:
-            log_std = self.log_std.expand_as(mean)
+            mean = self.mean.compute(ops, features)
+            if isinstance(self.log_std, Linear):
+                log_std = ops(clamp, self.log_std.compute(ops, features), *LOG_STD_RANGE)
+            else:
+                log_std = ops(for_each_row, mean, self.log_std)
         if self.logits is not None:
-            logits = self.logits(features)
-        return ActionDistribution.from_logits(self.spec.actions, mean, log_std, logits, mask)
+            weights = self.logits.weight, self.logits.bias
+            logits = ops(masked_logits, features, mask, *weights, self.spec.actions.branches)
+        return Heads(mean, log_std, logits, memory, features)
+
+    def distribution(
+        self, inputs: Sequence[Tensor], mask: Tensor, memory: Tensor
+    ) -> tuple[ActionDistribution, Heads]:
+        heads = self.compute(torch_ops, inputs, mask, memory)
+        return ActionDistribution.from_heads(self.spec.actions, *heads[:3]), heads
 
     def forward(
         self, observations: Sequence[Tensor], mask: Tensor, memory: Tensor
     ) -> tuple[ActionDistribution, Tensor]:
-        features, memory = self.body(self.normalizers(observations), memory)
-        return self.distribution(features, mask), memory
+        """From observations as the game sends them. Also returns the next memory."""
+        actions, heads = self.distribution(self.normalizers(observations), mask, memory)
+        return actions, heads.memory
 
     @torch.no_grad()
     def copy_weights(self, source: "Actor") -> None:
@@ -77,25 +130,9 @@ class Actor(nn.Module):
         for ours, theirs in zip(self.parameters(), source.parameters(), strict=True):
             ours.copy_(theirs)
 
-    def emit(
-        self, graph: Graph, observations: Sequence[Value], mask: Value, memory: Value
-    ) -> EmittedActor:
-        op = graph.op
-        features, memory = self.body.emit(graph, self.normalizers.emit(graph, observations), memory)
-        emitted = EmittedActor("", "", [], memory)
-        if self.mean is not None:
-            emitted.mean = graph.layer(self.mean, features)
-        if isinstance(self.log_std, nn.Linear):
-            low, high = LOG_STD_RANGE
-            emitted.log_std = op("Clip", graph.layer(self.log_std, features), min=low, max=high)
-        elif self.log_std is not None:
-            # Barracuda has no dependable Expand, so zeros bring in the batch dimension.
-            emitted.log_std = op("Add", op("Mul", emitted.mean, 0.0), graph.weight(self.log_std))
-        if self.logits is not None:
-            weight, bias = self.logits.weight.detach(), self.logits.bias.detach()
-            for start, stop in pairwise(accumulate(self.spec.actions.branches, initial=0)):
-                logits = graph.dense(features, weight[start:stop], bias[start:stop])
-                allowed = graph.slice(mask, start, stop)
-                penalty = op("Mul", op("Add", op("Mul", allowed, -1.0), 1.0), -FORBIDDEN)
-                emitted.branches.append(op("Sub", op("Mul", logits, allowed), penalty))
-        return emitted
+    def snapshot(self) -> dict[str, Any]:
+        """Its state, copied to the CPU. A deep copy would take the optimiser's whole vector."""
+        return {
+            name: value.to("cpu", copy=True) if isinstance(value, Tensor) else value
+            for name, value in self.state_dict().items()
+        }

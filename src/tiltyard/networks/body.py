@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from tiltyard.config.sections.behavior import NetworkSettings
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.networks.attention import ENTITY_WIDTH, EntityEncoder
 from tiltyard.networks.hypernetwork import HyperLayer
 from tiltyard.networks.layers import stack
 from tiltyard.networks.memory import Memory
-from tiltyard.networks.ops.onnx_ops import Graph, Value
+from tiltyard.networks.normalizer import Normalizers
+from tiltyard.networks.ops.basic import concat
+from tiltyard.networks.ops.primitive import Block, Ops, Value
 from tiltyard.networks.vision import ImageEncoder
 from tiltyard.specs import SensorSpec
 
-
-def join(parts: Sequence[Tensor]) -> Tensor:
-    """Concatenate features, without the copy when there is only one part."""
-    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim=1)
+Encoded = tuple[Value, list[Value]]  # [rows, size], and the encodings of the goal sensors alone
 
 
-class SensorEncoder(nn.Module):
+class SensorEncoder(Block):
     """Encodes each sensor and joins the results in sensor order, with all entities last."""
 
     def __init__(self, sensors: Sequence[SensorSpec], settings: NetworkSettings) -> None:
@@ -44,30 +42,19 @@ class SensorEncoder(nn.Module):
         self.size = own_size + (ENTITY_WIDTH if sets else 0)
         self.goal_size = sum(sizes[index] for index in self._goals)
 
-    def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """Returns [rows, size], and the encodings of the goal sensors alone."""
+    def compute(self, ops: Ops, inputs: Sequence[Value]) -> Encoded:
         encodings = list(inputs)
         for index, encoder in self.images.items():
-            encodings[int(index)] = encoder(inputs[int(index)])
+            encodings[int(index)] = encoder.compute(ops, inputs[int(index)])  # type: ignore[operator]
         parts = [encodings[index] for index in self._fixed]
         if self.entities is not None:
-            sets = [inputs[index] for index in self._sets]
-            parts.append(self.entities(sets, join(parts) if parts else None))
-        return join(parts), [encodings[index] for index in self._goals]
-
-    def emit(self, graph: Graph, inputs: Sequence[Value]) -> tuple[Value, list[Value]]:
-        encodings = list(inputs)
-        for index, encoder in self.images.items():
-            encodings[int(index)] = graph.layer(encoder, inputs[int(index)])
-        parts = [encodings[index] for index in self._fixed]
-        if self.entities is not None:
-            sets = [inputs[index] for index in self._sets]
-            parts.append(self.entities.emit(graph, sets, graph.concat(parts) if parts else None))
-        return graph.concat(parts), [encodings[index] for index in self._goals]
+            own = ops(concat, *parts) if parts else None
+            parts.append(self.entities.compute(ops, [inputs[index] for index in self._sets], own))
+        return ops(concat, *parts), [encodings[index] for index in self._goals]
 
 
-class Body(nn.Module):
-    """SensorEncoder, then dense layers, then memory if the settings ask for it.
+class Body(Block):
+    """A sensor encoder, then a trunk of dense layers, then memory if the settings ask for it.
 
     Rows are time-major: `[time * sequences, ...]` beside a memory of `[sequences, memory_size]`.
     Without memory that size is 0, and rows are independent.
@@ -85,7 +72,7 @@ class Body(nn.Module):
             self.hyper = HyperLayer(
                 sizes[-2], sizes.pop(), self.senses.goal_size, settings.activation
             )
-        self.layers = stack(sizes, settings.activation)
+        self.layers = stack(sizes, settings.activation, layer_norm=settings.layer_norm)
         self.memory = None
         self.memory_size = 0
         if settings.memory is not None:
@@ -93,27 +80,31 @@ class Body(nn.Module):
             self.memory = Memory(self.size, self.memory_size)
             self.size = self.memory.width
 
-    def forward(self, inputs: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
+    def compute(self, ops: Ops, inputs: Sequence[Value], memory: Value) -> tuple[Value, Value]:
         """Returns the features, [rows, size], and the memory after the last step."""
-        return self.recall(self.think(*self.senses(inputs)), memory)
+        return self.apply_memory(ops, self.trunk(ops, self.senses.compute(ops, inputs)), memory)
 
-    def think(self, encoding: Tensor, goals: Sequence[Tensor]) -> Tensor:
-        """The part between senses and memory. Any extra inputs follow the senses' encoding."""
-        features: Tensor = self.layers(encoding)
-        if self.hyper is not None:
-            features = self.hyper(features, join(goals))
-        return features
+    def trunk(self, ops: Ops, encoded: Encoded, *extra: Value) -> Value:
+        """The part between the sensor encoder and memory. `extra` inputs follow the encoding."""
+        encoding, goals = encoded
+        features = self.layers.compute(ops, ops(concat, encoding, *extra) if extra else encoding)
+        return self.hyper.compute(ops, features, ops(concat, *goals)) if self.hyper else features
 
-    def recall(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        if self.memory is not None:
-            features, memory = self.memory(features, memory)
-        return features, memory
+    def apply_memory(self, ops: Ops, features: Value, memory: Value) -> tuple[Value, Value]:
+        return self.memory.compute(ops, features, memory) if self.memory else (features, memory)
 
-    def emit(self, graph: Graph, inputs: Sequence[Value], memory: Value) -> tuple[Value, Value]:
-        encoding, goals = self.senses.emit(graph, inputs)
-        features = graph.layer(self.layers, encoding)
-        if self.hyper is not None:
-            features = self.hyper.emit(graph, features, graph.concat(goals))
-        if self.memory is not None:
-            features, memory = self.memory.emit(graph, features, memory)
-        return features, memory
+
+class StateEncoder(Block):
+    """How reward signals see observations. As in ML-Agents, their `memory` setting is ignored."""
+
+    def __init__(
+        self, sensors: Sequence[SensorSpec], settings: NetworkSettings, extra_inputs: int = 0
+    ) -> None:
+        super().__init__()
+        self.normalizers = Normalizers(sensors, settings.normalize)
+        self.body = Body(sensors, settings.model_copy(update={"memory": None}), extra_inputs)
+        self.size = self.body.size
+
+    def compute(self, ops: Ops, observations: Sequence[Value], *extra: Value) -> Value:
+        inputs = self.normalizers.compute(ops, observations)
+        return self.body.trunk(ops, self.body.senses.compute(ops, inputs), *extra)

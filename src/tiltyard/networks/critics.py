@@ -5,48 +5,47 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from tiltyard.config.sections.behavior import NetworkSettings
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.errors import ConfigError
 from tiltyard.networks.attention import HEADS, SetAttention, small_gain
-from tiltyard.networks.body import Body, SensorEncoder
+from tiltyard.networks.body import Body, Encoded, SensorEncoder
 from tiltyard.networks.distribution import flat_size
 from tiltyard.networks.layers import stack, value_heads
 from tiltyard.networks.memory import Memory
+from tiltyard.networks.ops.primitive import Block, Ops, Value
 from tiltyard.specs import BehaviorSpec
 
 
-class ValueNetwork(nn.Module):
+class ValueNetwork(Block):
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, signals: int) -> None:
         super().__init__()
         self.body = Body(spec.sensors, settings)
         self.heads = value_heads(self.body.size, signals)
 
-    def forward(self, inputs: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
+    def compute(self, ops: Ops, inputs: Sequence[Value], memory: Value) -> tuple[Value, Value]:
         """Returns [rows, signals], and the next memory."""
-        features, memory = self.body(inputs, memory)
-        return self.heads(features), memory
+        features, memory = self.body.compute(ops, inputs, memory)
+        return self.heads.compute(ops, features), memory
 
 
-class QNetwork(nn.Module):
+class QNetwork(Block):
     """Continuous actions are inputs. Each discrete choice has an output of its own."""
 
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, signals: int) -> None:
         super().__init__()
-        self._shape = signals, max(sum(spec.actions.branches), 1)
         self.body = Body(spec.sensors, settings, extra_inputs=spec.actions.continuous)
-        self.heads = value_heads(self.body.size, *self._shape)
+        self.heads = value_heads(self.body.size, signals, max(sum(spec.actions.branches), 1))
 
-    def forward(
-        self, sensed: tuple[Tensor, list[Tensor]], continuous: Tensor, memory: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Returns [rows, signals, choices or 1], and the next memory.
+    def compute(
+        self, ops: Ops, encoded: Encoded, continuous: Value, memory: Value
+    ) -> tuple[Value, Value]:
+        """Returns [rows, signals * (choices or 1)], and the next memory.
 
-        `sensed` comes from `body.senses`, so that judging two actions encodes each image once.
+        `encoded` comes from `body.senses`, so that valuing two actions encodes each image once.
         """
-        encoding, goals = sensed
-        features = self.body.think(torch.cat([encoding, continuous], dim=1), goals)
-        features, memory = self.body.recall(features, memory)
-        return self.heads(features).unflatten(1, self._shape), memory
+        features = self.body.trunk(ops, encoded, continuous)
+        features, memory = self.body.apply_memory(ops, features, memory)
+        return self.heads.compute(ops, features), memory
 
 
 class GroupNetwork(nn.Module):
@@ -70,12 +69,14 @@ class GroupNetwork(nn.Module):
         for embedding in (self.observer, self.doer):
             nn.init.normal_(embedding.get_parameter("0.weight"), std=small_gain(width))
         self.attention = SetAttention(width)
-        self.layers = stack([width, *sizes], settings.activation, gain=small_gain(width))
+        self.layers = stack(
+            [width, *sizes], settings.activation, small_gain(width), settings.layer_norm
+        )
         self.memory = Memory(sizes[-1], settings.memory.memory_size) if settings.memory else None
         self.heads = value_heads((self.memory.width if self.memory else sizes[-1]) + 1, signals)
         self.register_buffer("most_members", torch.ones(()))
 
-    def think(
+    def trunk(
         self,
         encodings: Tensor,  # [rows, members, size] each row's own agent first
         mate_actions: Tensor,  # [rows, members - 1, size]
@@ -85,11 +86,13 @@ class GroupNetwork(nn.Module):
         observers = self.observer(encodings)
         doers = self.doer(torch.cat([encodings[:, 1:], mate_actions], dim=2))
         views = torch.stack([observers, torch.cat([observers[:, :1], doers], dim=1)], dim=1)
-        summary = self.attention(views.flatten(0, 1), absent.repeat_interleave(2, dim=0))
+        summary = self.attention(
+            views.flatten(0, 1), absent.repeat_interleave(2, dim=0), absent.shape[1]
+        )
         features: Tensor = self.layers(summary).unflatten(0, (-1, 2))
         return features
 
-    def judge(self, features: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+    def values(self, features: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
         """The value and the baseline, each [rows, signals], given the number of members present."""
         crowding = (2 * members / self.most_members - 1).view(-1, 1, 1).expand(-1, 2, 1)
         value, baseline = self.heads(torch.cat([features, crowding], dim=2)).unbind(1)

@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from tiltyard.networks.body import join
+from tiltyard.networks.ops.basic import join
 from tiltyard.specs import ActionSpec
 
 FORBIDDEN = -1e8  # the logit of a masked choice
@@ -22,12 +22,11 @@ class ActionDistribution:
     branches: list[Tensor]  # [rows, choices] log-probabilities, for each branch
 
     @classmethod
-    def from_logits(
-        cls, spec: ActionSpec, mean: Tensor, log_std: Tensor, logits: Tensor, mask: Tensor
-    ) -> Self:
-        if not spec.branches:
-            return cls(mean, log_std, [])
-        branches = logits.where(mask, FORBIDDEN).split_with_sizes(spec.branches, dim=1)
+    def from_heads(cls, spec: ActionSpec, mean: Tensor, log_std: Tensor, logits: Tensor) -> Self:
+        """`logits` are masked. The heads for a kind of action that `spec` lacks are ignored."""
+        if not spec.continuous:
+            mean = log_std = logits.new_empty(len(logits), 0)
+        branches = logits.split_with_sizes(spec.branches, dim=1) if spec.branches else ()
         return cls(mean, log_std, [branch.log_softmax(dim=1) for branch in branches])
 
     @classmethod
@@ -43,7 +42,7 @@ class ActionDistribution:
         if continuous.shape[1]:
             deviation = (continuous - self.mean) * (-self.log_std).exp()
             parts.insert(0, -0.5 * deviation.square() - self.log_std - LOG_SQRT_TWO_PI)
-        return join(parts)
+        return join(*parts)
 
     def branch_entropies(self) -> list[Tensor]:
         """[rows] for each branch."""
@@ -82,4 +81,4 @@ def flat_actions(continuous: Tensor, discrete: Tensor, branches: Sequence[int]) 
         discrete[:, index, None] == torch.arange(size, device=discrete.device)
         for index, size in enumerate(branches)
     )
-    return join([continuous, *(choice.float() for choice in choices)])
+    return join(continuous, *(choice.float() for choice in choices))

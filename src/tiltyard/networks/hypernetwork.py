@@ -5,31 +5,39 @@ import math
 import torch
 from torch import Tensor, nn
 
-from tiltyard.networks.layers import ACTIVATIONS, layer_norm, linear, stack
-from tiltyard.networks.ops.onnx_ops import Graph, Value
+from tiltyard.networks.layer_norm import LayerNorm
+from tiltyard.networks.layers import Apply, Linear, stack
+from tiltyard.networks.ops.basic import ACTIVATIONS, reshape
+from tiltyard.networks.ops.onnx_ops import OnnxOps
+from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
 
 
-class HyperLayer(nn.Module):
+def _onnx(graph: OnnxOps, x: str, matrices: str, bias: Tensor) -> str:
+    product = graph.reshape(graph.op("MatMul", x, matrices), len(bias))
+    return graph.op("Add", product, graph.weight(bias))
+
+
+# [rows, 1, inputs] times a matrix for each row, to [rows, outputs].
+linear_by_row = Primitive(
+    torch=lambda x, matrices, bias: (x @ matrices).squeeze(1) + bias, onnx=_onnx
+)
+
+
+class HyperLayer(Block):
     def __init__(self, inputs: int, outputs: int, goal_size: int, activation: str) -> None:
         super().__init__()
         self._shape = inputs, outputs
-        weights = linear(outputs, inputs * outputs)
+        weights = Linear(outputs, inputs * outputs)
         # Gives the generated layer the variance of an ordinary one (Chang et al. 2020).
         bound = 1 / math.sqrt(inputs * outputs)
         nn.init.uniform_(weights.weight, -bound, bound)
         nn.init.zeros_(weights.bias)
         self.generator = stack([goal_size, outputs, outputs])
-        self.generator.extend([layer_norm(outputs), weights])
+        self.generator.extend([LayerNorm(), weights])
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.activation = ACTIVATIONS[activation]()
+        self.activation = Apply(ACTIVATIONS[activation])
 
-    def forward(self, x: Tensor, goal: Tensor) -> Tensor:
-        weights = self.generator(goal).unflatten(1, self._shape)
-        result: Tensor = self.activation((x.unsqueeze(1) @ weights).squeeze(1) + self.bias)
-        return result
-
-    def emit(self, graph: Graph, x: Value, goal: Value) -> Value:
-        inputs, outputs = self._shape
-        weights = graph.reshape(graph.layer(self.generator, goal), inputs, outputs)
-        product = graph.reshape(graph.op("MatMul", graph.reshape(x, 1, inputs), weights), outputs)
-        return graph.layer(self.activation, graph.op("Add", product, graph.weight(self.bias)))
+    def compute(self, ops: Ops, x: Value, goal: Value) -> Value:
+        matrices = ops(reshape, self.generator.compute(ops, goal), *self._shape)
+        product = ops(linear_by_row, ops(reshape, x, 1, self._shape[0]), matrices, self.bias)
+        return self.activation.compute(ops, product)

@@ -1,16 +1,79 @@
 """The recurrent layer."""
 
+from collections.abc import Sequence
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from tiltyard.networks.ops.onnx_ops import Graph, Value
+from tiltyard.networks.ops.onnx_ops import OnnxOps
+from tiltyard.networks.ops.primitive import Backward, Block, Ops, Primitive, Value
 
 _FORGET_GATE = 1  # torch orders the gates input, forget, cell, output
 _ONNX_GATE_ORDER = (0, 3, 1, 2)  # input, output, forget, cell
 
 
-class Memory(nn.Module):
+def _torch(
+    x: Tensor, memory: Tensor, lstm: nn.LSTM, counts: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    state = tuple(half.contiguous() for half in memory.unsqueeze(0).chunk(2, dim=2))
+    if counts is None:
+        outputs, state = lstm(x.reshape(-1, len(memory), x.shape[1]), state)
+    else:
+        (outputs, *_), state = lstm(PackedSequence(x, counts), state)
+    return outputs.flatten(0, -2), torch.cat(state, dim=2).squeeze(0)
+
+
+def _onnx(graph: OnnxOps, x: str, memory: str, lstm: nn.LSTM, _: None) -> tuple[str, str]:
+    """One step, on a memory of [batch, 1, size].
+
+    Barracuda recognises an LSTM only in exactly this arrangement of transposes and slices.
+    """
+
+    def reordered(*names: str) -> Tensor:
+        gates = [lstm.get_parameter(name).chunk(4) for name in names]
+        return torch.cat([each[i] for each in gates for i in _ONNX_GATE_ORDER]).unsqueeze(0)
+
+    width, state = lstm.hidden_size, graph.transpose(memory, 1, 0, 2)
+    outputs, *halves = graph.multi_op(
+        "LSTM",
+        3,
+        graph.transpose(graph.reshape(x, 1, lstm.input_size), 1, 0, 2),
+        graph.weight(lambda: reordered("weight_ih_l0")),
+        graph.weight(lambda: reordered("weight_hh_l0")),
+        graph.weight(lambda: reordered("bias_ih_l0", "bias_hh_l0")),
+        *("", graph.slice(state, 0, width, axis=2), graph.slice(state, width, 2 * width, axis=2)),
+        hidden_size=width,
+    )
+    outputs = graph.transpose(graph.op("Squeeze", outputs, axes=[1]), 1, 0, 2)
+    return graph.reshape(outputs, width), graph.transpose(graph.concat(halves, axis=2), 1, 0, 2)
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _fast(x: Tensor, memory: Tensor, lstm: nn.LSTM, _: None) -> tuple[tuple[Tensor, ...], Backward]:
+    """Left to autograd, which takes a whole LSTM as one operation. It needs ordinary tensors."""
+    x, parameters = x.clone().requires_grad_(), list(lstm.parameters())
+    outputs, after = _torch(x, memory.clone(), lstm, None)
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
+        # Given `grad` itself, autograd would import sympy: 30 MB.
+        total = torch.dot(outputs.flatten(), grad.clone().flatten())
+        to_input, *to_weights = torch.autograd.grad(total, [x, *parameters * weights])
+        for parameter, each in zip(parameters, to_weights, strict=False):
+            cast(Tensor, parameter.grad).copy_(each)
+        return [to_input]
+
+    return (outputs.detach(), after.detach()), backward
+
+
+lstm = Primitive(torch=_torch, onnx=_onnx, fast=_fast, results=2)
+
+
+class Memory(Block):
     """An LSTM whose state is one vector of `size`: the hidden half, then the cell half."""
 
     def __init__(self, inputs: int, size: int) -> None:
@@ -24,43 +87,12 @@ class Memory(nn.Module):
                 else:
                     gate.fill_(float(index == _FORGET_GATE))
 
-    def forward(
+    def compute(
         self,
-        x: Tensor,  # [time * sequences, inputs] time-major
-        memory: Tensor,  # [sequences, size] before the first step
+        ops: Ops,
+        x: Value,  # [time * sequences, inputs] time-major
+        memory: Value,  # [sequences, size] before the first step
         counts: Tensor | None = None,  # [time] on the CPU
-    ) -> tuple[Tensor, Tensor]:  # [time * sequences, size / 2], and the memory after the last step
+    ) -> Value:  # [time * sequences, size / 2], and the memory after the last step
         """With `counts`, the longest sequences come first, and so many have a row at each time."""
-        state = tuple(half.contiguous() for half in memory.unsqueeze(0).chunk(2, dim=2))
-        if counts is None:
-            outputs, state = self.lstm(x.reshape(-1, len(memory), x.shape[1]), state)
-        else:
-            (outputs, *_), state = self.lstm(PackedSequence(x, counts), state)
-        return outputs.flatten(0, -2), torch.cat(state, dim=2).squeeze(0)
-
-    def emit(self, graph: Graph, x: Value, memory: Value) -> tuple[Value, Value]:
-        """One step, on a memory of [batch, 1, size].
-
-        Barracuda recognises an LSTM only in exactly this arrangement of transposes and slices.
-        """
-        steps = graph.reshape(x, 1, self.lstm.input_size)
-        state = graph.transpose(memory, 1, 0, 2)
-        hidden = graph.slice(state, 0, self.width, axis=2)
-        cell = graph.slice(state, self.width, 2 * self.width, axis=2)
-        outputs, *halves = graph.multi_op(
-            "LSTM",
-            3,
-            graph.transpose(steps, 1, 0, 2),
-            graph.weight(lambda: self._reordered("weight_ih_l0")),
-            graph.weight(lambda: self._reordered("weight_hh_l0")),
-            graph.weight(lambda: self._reordered("bias_ih_l0", "bias_hh_l0")),
-            *("", hidden, cell),
-            hidden_size=self.width,
-        )
-        outputs = graph.transpose(graph.op("Squeeze", outputs, axes=[1]), 1, 0, 2)
-        memory = graph.transpose(graph.concat(halves, axis=2), 1, 0, 2)
-        return graph.reshape(outputs, self.width), memory
-
-    def _reordered(self, *names: str) -> Tensor:
-        gates = [self.lstm.get_parameter(name).chunk(4) for name in names]
-        return torch.cat([each[i] for each in gates for i in _ONNX_GATE_ORDER]).unsqueeze(0)
+        return ops(lstm, x, memory, self.lstm, counts)

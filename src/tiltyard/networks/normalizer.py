@@ -8,14 +8,25 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tiltyard.networks.ops.onnx_ops import Graph, Value
+from tiltyard.networks.ops.onnx_ops import OnnxOps
+from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
 from tiltyard.specs import SensorSpec
 
 LIMIT = 5.0  # standard deviations
 MOST_ROWS_HELD = 4096
 
 
-class Normalizer(nn.Module):
+def _onnx(graph: OnnxOps, x: str, mean: Tensor, std: Tensor) -> str:
+    scaled = graph.op("Div", graph.op("Sub", x, graph.weight(mean)), graph.weight(std))
+    return graph.op("Clip", scaled, min=-LIMIT, max=LIMIT)
+
+
+standardize = Primitive(
+    torch=lambda x, mean, std: (x - mean).div_(std).clamp_(-LIMIT, LIMIT), onnx=_onnx
+)
+
+
+class Normalizer(Block):
     """clip((x - mean) / std, ±5), starting as if it had seen one row of mean 0 and variance 1."""
 
     mean: Tensor
@@ -32,13 +43,8 @@ class Normalizer(nn.Module):
         self.register_buffer("mean", torch.zeros(size), persistent=False)
         self.register_buffer("std", torch.ones(size), persistent=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return (x - self.mean).div_(self.std).clamp_(-LIMIT, LIMIT)
-
-    def emit(self, graph: Graph, x: Value) -> Value:
-        centred = graph.op("Sub", x, graph.weight(self.mean))
-        scaled = graph.op("Div", centred, graph.weight(self.std))
-        return graph.op("Clip", scaled, min=-LIMIT, max=LIMIT)
+    def compute(self, ops: Ops, x: Value) -> Value:
+        return ops(standardize, x, self.mean, self.std)
 
     def observe(self, rows: NDArray[Any]) -> None:
         """Count `rows` in. They are held back while they are too few to move the statistics."""
@@ -68,7 +74,7 @@ class Normalizer(nn.Module):
         self.std.copy_(torch.from_numpy(np.sqrt(self._squares / self._count)).float())
 
 
-class Normalizers(nn.ModuleList):
+class Normalizers(Block, nn.ModuleList):
     """One layer for each sensor: a `Normalizer` for vectors, if enabled, and nothing otherwise."""
 
     def __init__(self, sensors: Sequence[SensorSpec], enabled: bool) -> None:
@@ -78,14 +84,11 @@ class Normalizers(nn.ModuleList):
         )
         self._active = [(i, layer) for i, layer in enumerate(self) if isinstance(layer, Normalizer)]
 
-    def forward(self, observations: Sequence[Tensor]) -> list[Tensor]:
+    def compute(self, ops: Ops, observations: Sequence[Value]) -> list[Value]:
         inputs = list(observations)
         for index, normalizer in self._active:
-            inputs[index] = normalizer(inputs[index])
+            inputs[index] = normalizer.compute(ops, inputs[index])
         return inputs
-
-    def emit(self, graph: Graph, observations: Sequence[Value]) -> list[Value]:
-        return [graph.layer(layer, x) for layer, x in zip(self, observations, strict=True)]
 
     def observe(self, observations: Sequence[NDArray[Any]]) -> None:
         for index, normalizer in self._active:

@@ -4,8 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from tiltyard.errors import ConfigError
-from tiltyard.networks.layers import dense
-from tiltyard.networks.ops.onnx_ops import Graph, Value
+from tiltyard.networks.layers import Apply, Chain, dense
+from tiltyard.networks.ops.basic import add, leaky_relu, relu, reshape, swish
+from tiltyard.networks.ops.onnx_ops import OnnxOps
+from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
 from tiltyard.specs import SensorSpec
 
 # (filters, kernel, stride) for each convolution.
@@ -15,11 +17,39 @@ _CONVOLUTIONS = {
     "match3": [(35, 3, 1), (144, 3, 1)],
     "fully_connected": [],
 }
+_Pair = tuple[int, int]
 _RESNET_FILTERS = (16, 32, 32)
 _SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
 
 
-class ImageEncoder(nn.Module):
+def _pixels(image: Tensor) -> Tensor:
+    # Convolutions are faster with channels last. Bytes are cheaper to reorder than floats, and
+    # `stack` does it in half the time of `contiguous`.
+    if image.dtype == torch.uint8:
+        if image.stride(1) != 1:
+            image = torch.stack(image.unbind(1), dim=3).movedim(3, 1)
+        image = image.float().div_(255)
+    return image.contiguous(memory_format=torch.channels_last)
+
+
+def _convolve_onnx(
+    graph: OnnxOps, x: str, weight: Tensor, bias: Tensor, stride: _Pair, padding: _Pair
+) -> str:
+    graph.filters += graph.weight(weight), graph.weight(bias)
+    window = {"kernel_shape": weight.shape[2:], "pads": padding * 2, "strides": stride}
+    return graph.op("Conv", x, *graph.filters[-2:], dilations=[1, 1], group=1, **window)
+
+
+pixels = Primitive(torch=_pixels, onnx=lambda graph, x: x)  # a graph is given floats
+convolve = Primitive(torch=torch.conv2d, onnx=_convolve_onnx)
+max_pool = Primitive(
+    torch=lambda x: nn.functional.max_pool2d(x, 3, 2),
+    onnx=lambda graph, x: graph.op("MaxPool", x, kernel_shape=[3, 3], pads=[0] * 4, strides=[2, 2]),
+)
+_leaky_in_place = Primitive(torch=nn.functional.leaky_relu_, onnx=leaky_relu.onnx)
+
+
+class ImageEncoder(Block):
     """[rows, channels, height, width], as bytes or as floats, to [rows, size]."""
 
     def __init__(self, sensor: SensorSpec, kind: str, size: int) -> None:
@@ -36,51 +66,42 @@ class ImageEncoder(nn.Module):
         self.convolutions = _resnet(channels) if resnet else _plain(channels, kind)
         with torch.no_grad():
             self._features: int = self.convolutions(torch.zeros(1, *sensor.shape)).numel()
-        activation = nn.ReLU() if resnet else nn.LeakyReLU()
-        self.dense = nn.Sequential(dense(self._features, size, gain=1.41), activation)
+        activation = Apply(relu if resnet else leaky_relu)
+        self.dense = Chain(dense(self._features, size, gain=1.41), activation)
 
-    def forward(self, image: Tensor) -> Tensor:
-        # Convolutions are faster with channels last. Bytes are cheaper to reorder than floats,
-        # and `stack` does it in half the time of `contiguous`.
-        if image.dtype == torch.uint8:
-            if image.stride(1) != 1:
-                image = torch.stack(image.unbind(1), dim=3).movedim(3, 1)
-            image = image.float().div_(255)
-        image = image.contiguous(memory_format=torch.channels_last)
-        encoding: Tensor = self.dense(self.convolutions(image).flatten(1))
-        return encoding
-
-    def emit(self, graph: Graph, image: Value) -> Value:
-        features = graph.reshape(graph.layer(self.convolutions, image), self._features)
-        return graph.layer(self.dense, features)
+    def compute(self, ops: Ops, image: Value) -> Value:
+        maps = self.convolutions.compute(ops, ops(pixels, image))
+        return self.dense.compute(ops, ops(reshape, maps, self._features))
 
 
-class _Residual(nn.Module):
+class _Convolution(Block, nn.Conv2d):
+    def compute(self, ops: Ops, x: Value) -> Value:
+        return ops(convolve, x, self.weight, self.bias, self.stride, self.padding)
+
+
+class _Residual(Block):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential()
+        self.layers = Chain()
         for _ in range(2):
-            self.layers.extend([nn.SiLU(), nn.Conv2d(channels, channels, 3, padding=1)])
+            self.layers.extend([Apply(swish), _Convolution(channels, channels, 3, padding=1)])
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x.add(self.layers(x))
-
-    def emit(self, graph: Graph, x: Value) -> Value:
-        return graph.op("Add", x, graph.layer(self.layers, x))
+    def compute(self, ops: Ops, x: Value) -> Value:
+        return ops(add, x, self.layers.compute(ops, x))
 
 
-def _plain(channels: int, kind: str) -> nn.Sequential:
-    layers = nn.Sequential()
+def _plain(channels: int, kind: str) -> Chain:
+    layers = Chain()
     for filters, kernel, stride in _CONVOLUTIONS[kind]:
-        layers.extend([nn.Conv2d(channels, filters, kernel, stride), nn.LeakyReLU(inplace=True)])
+        layers.extend([_Convolution(channels, filters, kernel, stride), Apply(_leaky_in_place)])
         channels = filters
     return layers
 
 
-def _resnet(channels: int) -> nn.Sequential:
-    layers = nn.Sequential()
+def _resnet(channels: int) -> Chain:
+    layers = Chain()
     for filters in _RESNET_FILTERS:
-        layers.extend([nn.Conv2d(channels, filters, 3, padding=1), nn.MaxPool2d(3, 2)])
+        layers.extend([_Convolution(channels, filters, 3, padding=1), Apply(max_pool)])
         layers.extend([_Residual(filters), _Residual(filters)])
         channels = filters
-    return layers.append(nn.SiLU())
+    return layers.append(Apply(swish))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from numbers import Integral
 
-from tiltyard.acting.performer import AnyPolicy, PolicyRunner
+from tiltyard.acting.policy import AnyPolicy, PolicyRunner
 from tiltyard.envs.environment import Actions, Environment, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
@@ -37,7 +37,7 @@ def perform(
             )
         for player in tick.lost_players:
             for performer in performers.values():
-                performer.roster.dismiss(player)
+                performer.agents.remove(player)
         answers = {}
         for name, steps in tick.steps.items():
             if name not in performers:

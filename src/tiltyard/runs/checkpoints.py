@@ -43,8 +43,9 @@ class Checkpoint:
 
     @property
     def is_trained(self) -> bool:
-        """Whether its weights have had an update. Files of the first release do not say."""
-        return bool(self.progress.get("is_trained", self.step > 0))
+        """Whether its weights have had an update. In the first release, only Adam's count says."""
+        has_stepped = any(float(part.get("steps", 0)) for part in self.parts.values())
+        return bool(self.progress.get("is_trained", has_stepped))
 
     def to_bytes(self) -> bytes:
         content = {

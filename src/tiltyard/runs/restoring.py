@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
-from tiltyard.learners.learner import Stateful
+from tiltyard.learners.types import Stateful
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.mlagents.checkpoint import is_dense
 from tiltyard.specs import BehaviorSpec

@@ -18,6 +18,7 @@ from tiltyard.envs.environment import GameClosed
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.errors import ConfigError, GameError, RunError
+from tiltyard.learners.learner import build_actor
 from tiltyard.networks.actor import Actor
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
@@ -27,7 +28,6 @@ from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, se
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
-from tiltyard.training.assembly import build_actor
 
 logger = logging.getLogger(__name__)
 

@@ -85,13 +85,13 @@ def launch(
 ) -> RunResult:
     require_input_files(settings)
     settings = fill_in_settings(settings)
-    origins = StartingPoint(settings)
+    start = StartingPoint(settings)
     with ExitStack() as stack:
-        logs = origins.run.logs
+        logs = start.run.logs
         if settings.checkpoint_settings.inference:
             logs /= "inference"  # a trainer may be at work in the same folder
         else:
-            stack.enter_context(origins.run.locked())
+            stack.enter_context(start.run.locked())
         stack.enter_context(interrupts.installed())
         environment = open_environment(settings, logs, side_channels, source)
         stack.enter_context(closing(environment))
@@ -103,7 +103,7 @@ def launch(
             from tiltyard.training.loop import Loop
 
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        return Loop(settings, origins, environment, interrupts, on_progress).run()
+        return Loop(settings, start, environment, interrupts, on_progress).run()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tiltyard.errors import RunError
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.learner import Stateful
+from tiltyard.learners.types import Stateful
 
 logger = logging.getLogger(__name__)
 

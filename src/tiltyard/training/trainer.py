@@ -1,69 +1,81 @@
-"""One behavior's side of the loop: decide, record, learn."""
+"""One behavior's side of the loop: act, record, learn."""
 
 import copy
-import zlib
-from collections.abc import Callable
+import logging
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
 from tiltyard.acting.agents import AgentTable, Episodes, Who
-from tiltyard.acting.performer import decide
-from tiltyard.acting.policy import Decision, Policy
+from tiltyard.acting.inference import inference_for
+from tiltyard.acting.nan_filter import NanFilter
+from tiltyard.acting.policy import Decision, Policy, decide
 from tiltyard.acting.runtime import Floats
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.experience.columns import Index
 from tiltyard.experience.replay import Replay
 from tiltyard.experience.store import StoredActions
-from tiltyard.learners.learner import Metrics, Stateful
-from tiltyard.networks.actor import Actor
+from tiltyard.learners.learner import build_actor, build_learner
+from tiltyard.learners.types import Resources, Stateful
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
-from tiltyard.training.assembly import Learning, build_actor
 from tiltyard.training.monitors.episode_stats import EpisodeStats
-from tiltyard.training.updater import DeferringUpdater, ThreadedUpdater, Updater
+from tiltyard.training.monitors.scores import ScoreTracker
+from tiltyard.training.self_play import SelfPlay
+from tiltyard.training.shared import SharedState
+from tiltyard.training.updater import updater_for
 
-LearningBuilder = Callable[[Actor, np.random.Generator], Learning]
+logger = logging.getLogger(__name__)
 
 
 class Trainer:
-    """Without `build_learning` it only plays."""
+    """Joins a policy, a buffer and a learner. Unless it `learns`, it only plays."""
 
     def __init__(
         self,
         name: str,
         spec: BehaviorSpec,
         settings: BehaviorSettings,
-        seed: int,
-        device: torch.device,
-        build_learning: LearningBuilder | None,
+        resources: Resources,
+        shared: SharedState,
+        *,
+        learns: bool = True,
+        stops_on_nan: bool = False,
     ) -> None:
-        self.name, self.settings, self.step = name, settings, 0
-        # By name, so that the order in which behaviors appear changes nothing.
-        self.random = np.random.default_rng([seed % 2**32, zlib.crc32(name.encode())])
+        self.name, self.settings, self.random = name, settings, resources.random
+        self.step = self.first_step = 0
+        self.is_stopped = False  # before max_steps, by its objective
+        self.best: Checkpoint | None = None  # one that has yet to be saved
+        self._shared, self._starts_trained = shared, False
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.random.integers(2**63)))
-            self.actor = build_actor(spec, settings).to(device)
-            self.learning = build_learning(self.actor, self.random) if build_learning else None
-        self._updater = None
-        if self.learning:
-            unthreaded = DeferringUpdater if self.learning.defers_critic else Updater
-            kind = ThreadedUpdater if settings.threaded else unthreaded
-            self._updater = kind(name, self.learning, self)
-        if self.learning and settings.threaded:
+            self.actor = build_actor(spec, settings).to(resources.device)
+            self.learner = build_learner(self.actor, settings, resources) if learns else None
+        if learns and settings.threaded:
             # Weights of its own to act with, so that it never sees half an update.
-            self.actor = copy.deepcopy(
-                self.actor, {id(self.actor.normalizers): self.actor.normalizers}
-            )
-        self.policy = Policy(self.actor, self.random, settings.network_settings.deterministic)
-        self.scoreboard = EpisodeStats(spec.actions, settings)
-        self.roster = AgentTable(self.actor.body.memory_size)
+            shares = {id(self.actor.normalizers): self.actor.normalizers}
+            self.actor = copy.deepcopy(self.actor, shares)
+        inference = inference_for(self.actor, settings.hyperparameters.off_policy)
+        deterministic = settings.network_settings.deterministic
+        self.policy = Policy(self.actor, self.random, deterministic, inference)
+        self.agents = AgentTable(self.actor.body.memory_size)
+        self.stats = EpisodeStats(spec.actions, settings)
+        self.scores = ScoreTracker(settings, self.agents)
+        self._nan_filter = NanFilter(name, spec, strict=stops_on_nan)
         self._decided: tuple[Steps, Index, Floats, Decision | None] | None = None
-        self.is_stopped = False  # before max_steps, by its objective
-        self.first_step, self._starts_trained = 0, False
+        self._updater = self.learner and updater_for(
+            name, self.learner, self._take_new_weights, self.stats.statistics.add_all
+        )
+        self.self_play = None
+        if settings.self_play and learns:  # else every team plays the trained policy
+            self.self_play = SelfPlay(name, self.actor, settings, self.random, shared.league)
+
+    @property
+    def is_training(self) -> bool:
+        return bool(self.learner) and self.step <= self.settings.max_steps and not self.is_stopped
 
     @property
     def updates(self) -> int:
@@ -75,118 +87,155 @@ class Trainer:
         return self._starts_trained or self.updates > 0
 
     @property
-    def is_training(self) -> bool:
-        return bool(self.learning) and self.step <= self.settings.max_steps and not self.is_stopped
-
-    @property
-    def owes_update(self) -> bool:
-        return bool(self.learning and self.is_training and self.learning.buffer.updates_due)
-
-    @property
-    def saved_replay(self) -> Replay | None:
-        buffer = self.learning.buffer if self.learning else None
-        return buffer if isinstance(buffer, Replay) and buffer.is_saved else None
-
-    @property
     def progress(self) -> float:
         return self.step / max(self.settings.max_steps, 1)
 
-    def decide(self, steps: Steps) -> Actions | None:
+    @property
+    def saved_replay(self) -> Replay | None:
+        buffer = self.learner.buffer if self.learner else None
+        return buffer if isinstance(buffer, Replay) and buffer.is_saved else None
+
+    def act(self, steps: Steps) -> Actions | None:
         """Does no more than the game is waiting for. `record` does the rest while it simulates."""
-        seats = self.roster.seat(steps)
-        memory = self.roster.memory.array.take(seats, axis=0)
-        decision = decide(self.policy, steps, memory)
-        self._decided = steps, seats, memory, decision
-        return decision.actions if decision else None
+        if self._nan_filter.is_clear(steps):
+            return self._act_for_teams(steps)
+        rows, cut = self._nan_filter.admit(steps)
+        self._end_episodes(cut)
+        answer = self._act_for_teams(steps.take(rows)) if len(rows) else None
+        return self._nan_filter.complete(steps, rows, answer)
 
-    def record(self) -> Episodes | None:
-        """Take note of the last `decide`, and return the episodes that ended in it."""
-        if self._decided is None:
-            return None
-        (steps, seats, memory, decision), self._decided = self._decided, None
-        waiting, answer = seats[steps.ended :], None
-        if decision:
-            answer = StoredActions(
-                decision.continuous, decision.actions.discrete, decision.distribution
-            )
-            self.scoreboard.add_decisions(decision.distribution)
-            if memory.size:
-                self.roster.memory.array[waiting] = decision.memory
-        previous = self.roster.row.array[seats]
-        taken, episodes = self.roster.tally(seats, steps)
+    def record(self) -> None:
+        """Store the last `act`, and take note of the episodes that ended in it."""
+        decided, self._decided = self._decided, None
+        episodes = self._store(*decided) if decided else None
+        if decided and episodes:
+            self.stats.add_episodes(episodes)
+            elo = None
+            if self.self_play:
+                elo = self.self_play.rate(decided[0], episodes, self.stats.statistics)
+            self._shared.curriculum.see_episodes(self.name, episodes, elo)
+            self.scores.see_episodes(episodes, elo)
+        if self.self_play:
+            self.self_play.advance(self.step)
 
-        if self.learning and self.is_training:
-            buffer = self.learning.buffer
-            buffer.make_room(len(seats))
-            rows, closed = buffer.experience.append(previous, steps, memory, answer)
-            buffer.add(closed, taken)
-            self.roster.row.array[waiting] = rows[steps.ended :]
-            self.actor.normalizers.observe(steps.observations)
-            self.learning.rewards.observe(steps.observations)
-        self.step += taken
-        if episodes:
-            self.scoreboard.add_episodes(episodes)
-        return episodes
+    def see_stats(self, stats: Sequence[Stat]) -> None:
+        self.stats.statistics.add_from_game(stats)
+        self.scores.see_stats(stats)
 
-    def learn(self) -> None:
+    def score_if_due(self) -> None:
+        """Before an update, while it still has the weights that earned the score."""
+        if self.learner and self.is_training and self.learner.buffer.updates_due:
+            self._score()
+
+    def learn_if_due(self) -> None:
         """Make every update that is due or, if threaded, set them going."""
         if self._updater and self.is_training:
-            self._updater.keep_up(self.step)
-
-    def finish_learning(self) -> None:
-        if self._updater:
-            self._updater.finish()
+            self._updater.learn_if_due(self.step)
 
     def stop_learning(self) -> None:
         if self._updater:
+            self._score()
             self._updater.close()
 
-    def take_up_weights(self) -> None:
-        """Act with the learner's new ones."""
-        if self.learning and self.learning.actor is not self.actor:
-            self.actor.copy_weights(self.learning.actor)
-        self.policy.refresh()
-
-    def note_metrics(self, metrics: Metrics) -> None:
-        self.scoreboard.statistics.add_all(metrics)
-
-    def acting_weights(self) -> dict[str, Any]:
-        """A copy on the CPU. A deep copy would take along the optimiser's whole vector."""
-        return {
-            name: value.to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
-            for name, value in self.actor.state_dict().items()
-        }
-
-    def interrupt(self, who: Who = None) -> None:
-        """Those agents have vanished. Their steps so far are still used."""
-        rows = self.roster.dismiss(who)
-        if self.learning and self.is_training:
-            self.learning.buffer.add(self.learning.buffer.experience.cut(rows), 0)
+    def interrupt(self, player: int | None = None) -> None:
+        """One player's agents, or all, have vanished."""
+        self._end_episodes(player)
+        self._nan_filter.forget(player)
 
     def checkpoint(self) -> Checkpoint:
-        self.finish_learning()
+        if self._updater:
+            self._updater.finish()
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         progress: dict[str, Any] = {
             "random": self.random.bit_generator.state,
-            "recent_rewards": list(self.scoreboard.recent_rewards),
+            "recent_rewards": list(self.stats.recent_rewards),
             "is_trained": self.is_trained,
+            "run": self._shared.state_dict(),
+            "unity_package": self._shared.unity_package,
+            "judge": self.scores.state_dict(),
         }
+        if self.self_play:
+            progress["self_play"] = self.self_play.state_dict()
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """Take its weights and optimisers."""
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self._starts_trained = checkpoint.is_trained
-        self.take_up_weights()
+        self._take_new_weights()
+        if self.self_play:
+            self.self_play.start_at(self.step)
 
     def resume(self, checkpoint: Checkpoint) -> None:
-        self.start_from(checkpoint)
         self.step = self.first_step = checkpoint.step
+        self.start_from(checkpoint)
         self.random.bit_generator.state = checkpoint.progress["random"]
-        self.scoreboard.recent_rewards.extend(checkpoint.progress["recent_rewards"])
+        self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
+        if self.self_play and (state := checkpoint.progress.get("self_play")):
+            self.self_play.load_state_dict(state)
+
+    def _act_for_teams(self, steps: Steps) -> Actions | None:
+        return self.self_play.act(steps, self._decide) if self.self_play else self._decide(steps)
+
+    def _decide(self, steps: Steps) -> Actions | None:
+        slots = self.agents.assign(steps)
+        memory = self.agents.memory.array.take(slots, axis=0)
+        decision = decide(self.policy, steps, memory)
+        self._decided = steps, slots, memory, decision
+        return decision.actions if decision else None
+
+    def _store(
+        self, steps: Steps, slots: Index, memory: Floats, decision: Decision | None
+    ) -> Episodes | None:
+        waiting, actions = slots[steps.ended :], None
+        if decision:
+            discrete = decision.actions.discrete
+            actions = StoredActions(decision.continuous, discrete, decision.distribution)
+            self.stats.add_decisions(decision.distribution)
+            if memory.size:
+                self.agents.memory.array[waiting] = decision.memory
+        previous = self.agents.row.array[slots]
+        taken, episodes = self.agents.tally(slots, steps)
+        if self.learner and self.is_training:
+            buffer = self.learner.buffer
+            buffer.make_room(len(slots))
+            rows, closed = buffer.experience.append(previous, steps, memory, actions)
+            buffer.add(closed, taken)
+            self.agents.row.array[waiting] = rows[steps.ended :]
+            self.learner.observe(steps.observations)
+        self.step += taken
+        return episodes
+
+    def _end_episodes(self, who: Who) -> None:
+        """Their steps so far are still used."""
+        rows = self.agents.remove(who)
+        if self.learner and self.is_training:
+            self.learner.buffer.add(self.learner.buffer.experience.cut(rows), 0)
+        if self.self_play:
+            self.self_play.remove(who)
+
+    def _score(self) -> None:
+        """Score the present weights, if there is enough to go by. That may end their training."""
+        if (score := self.scores.close_window(self.step)) is None:
+            return
+        may_stop = self.is_training and self._shared.curriculum.is_in_last_lessons
+        if may_stop and (why := self.scores.reason_to_stop(score)):
+            logger.info("%s stops training at step %d: %s.", self.name, score.step, why)
+            self.is_stopped = True
+        if score is self.scores.best:
+            # First, since a checkpoint waits for a threaded update, whose weights have yet to play.
+            played = self.actor.snapshot()
+            self._shared.saves += 1
+            self.best = copy.deepcopy(self.checkpoint())
+            self.best.parts["actor"] = played
+
+    def _take_new_weights(self) -> None:
+        if self.learner and self.learner.actor is not self.actor:
+            self.actor.copy_weights(self.learner.actor)
+        self.policy.refresh()
 
     def _parts(self) -> dict[str, Stateful]:
-        return self.learning.parts() if self.learning else {"actor": self.actor}
+        return self.learner.parts() if self.learner else {"actor": self.actor}
 
 
 def next_multiple(step: int, interval: int) -> int:

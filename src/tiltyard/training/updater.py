@@ -2,15 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
 from tiltyard.experience.columns import Index
-from tiltyard.learners.learner import Metrics, UpdateResult
-from tiltyard.training.assembly import Learning
+from tiltyard.learners.learner import Learner
+from tiltyard.learners.types import Metrics, UpdateResult
 from tiltyard.training.rollback import Rollback
 
 _Result = tuple[Index, UpdateResult]  # with its batch's bootstrap rows
@@ -18,26 +18,27 @@ _Result = tuple[Index, UpdateResult]  # with its batch's bootstrap rows
 _NICENESS = 5  # enough to let a waking game in, and too little to starve while holding the GIL
 
 
-class Audience(Protocol):
-    def take_up_weights(self) -> None:
-        """The learner's actor has changed."""
-
-    def note_metrics(self, metrics: Metrics) -> None:
-        """Those of an update that stands."""
-
-
 class Updater:
-    """Makes each update at once, while the game waits."""
+    """Makes each update at once, while the game waits.
 
-    def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
-        self._learning, self._audience = learning, audience
-        self._device = next(learning.actor.parameters()).device
-        self._rollback = Rollback(behavior, learning.parts(), learning.buffer.most_due > 1)
+    `on_weights` is called when the actor has changed, and `on_metrics` with each update's metrics.
+    An update that was undone because of NaN or infinity is not reported.
+    """
+
+    def __init__(
+        self,
+        behavior: str,
+        learner: Learner,
+        on_weights: Callable[[], None],
+        on_metrics: Callable[[Metrics], None],
+    ) -> None:
+        self._learner, self._on_weights, self._on_metrics = learner, on_weights, on_metrics
+        self._rollback = Rollback(behavior, learner.parts(), learner.buffer.most_due > 1)
         self.updates = 0  # that were not undone
         self._is_midway = False  # the weights may have changed, and have yet to be checked
 
-    def keep_up(self, step: int) -> None:
-        if self._learning.buffer.updates_due:
+    def learn_if_due(self, step: int) -> None:
+        if self._learner.buffer.updates_due:
             self._update_now(step)
 
     def finish(self) -> None:
@@ -52,68 +53,65 @@ class Updater:
     def _update_now(self, step: int) -> list[UpdateResult]:
         self.finish()
         self._is_midway = True
-        return self._conclude(self._update(self._learning.buffer.due(), step))
+        return self._conclude(self._update(self._learner.buffer.due(), step))
 
     def _update(self, batches: Iterable[Any], step: int) -> Iterator[_Result]:
         """Touches only the learner's networks, and never the store."""
-        learner, cloning = self._learning.learner, self._learning.cloning
-        _use_threads(self._learning.threads)
+        learner = self._learner
+        _use_threads(learner.threads)
         self._rollback.before_update(learner.gradient_steps)
         for batch in batches:
-            outcome = learner.update(batch.to(self._device), step)
-            if cloning:
-                outcome.metrics.update(cloning.update(step))
-            yield batch.bootstrap_rows, outcome
+            yield batch.bootstrap_rows, learner.update(batch.to(learner.resources.device), step)
 
     def _conclude(self, results: Iterable[_Result]) -> list[UpdateResult]:
-        """Returns the outcomes, or none if they were undone."""
-        outcomes = []
-        for bootstrap_rows, outcome in results:
-            outcomes.append(outcome)
-            if outcome.critic_memory is not None:
-                memory = outcome.critic_memory.nan_to_num()  # a rollback does not reach the store
-                self._learning.buffer.experience.set_critic_memory(bootstrap_rows, memory)
+        """Returns the results, or none if they were undone."""
+        finished = []
+        for bootstrap_rows, result in results:
+            finished.append(result)
+            if result.critic_memory is not None:
+                memory = result.critic_memory.nan_to_num()  # a rollback does not reach the store
+                self._learner.buffer.experience.set_critic_memory(bootstrap_rows, memory)
         if not self._check():
             return []
-        self.updates += len(outcomes)
-        for outcome in outcomes:
-            self._audience.note_metrics(outcome.metrics)
-        return outcomes
+        self.updates += len(finished)
+        for result in finished:
+            self._on_metrics(result.metrics)
+        return finished
 
     def _check(self, *, is_actor_new: bool = True) -> bool:
         """Whether the weights are finite. If not, they are put back before anyone acts on them."""
-        stands = False
+        is_kept = False
         try:
-            stands = self._rollback.after_updates()
+            is_kept = self._rollback.after_updates()
         finally:
-            if is_actor_new or not stands:
-                self._audience.take_up_weights()
+            if is_actor_new or not is_kept:
+                self._on_weights()
             self._is_midway = False
-        return stands
+        return is_kept
 
 
 class DeferringUpdater(Updater):
-    """Leaves an update's remainder to a thread, while the game goes on.
+    """Leaves an update's deferred part to a thread, while the game goes on.
 
     Its metrics are reported with the next update, however soon it ends or a save waits for it. So
     they do not depend on the clock.
     """
 
-    def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
-        super().__init__(behavior, learning, audience)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._thread = _Thread()
         self._under_way: Future[Metrics] | None = None
         self._unreported: Metrics = {}
 
-    def keep_up(self, step: int) -> None:
-        if not self._learning.buffer.updates_due:
+    def learn_if_due(self, step: int) -> None:
+        if not self._learner.buffer.updates_due:
             return
         self._report()
-        for outcome in self._update_now(step):  # one at most, since a rollout is one batch
-            if outcome.remainder:
+        for result in self._update_now(step):  # one at most, since a rollout is one batch
+            if result.deferred:
                 self._is_midway = True
-                self._thread.submit(_give_way, self._learning.threads)
-                self._under_way = self._thread.submit(outcome.remainder)
+                self._thread.submit(_give_way, self._learner.threads)
+                self._under_way = self._thread.submit(result.deferred)
 
     def finish(self) -> None:
         if self._is_midway:
@@ -130,23 +128,23 @@ class DeferringUpdater(Updater):
     def _report(self) -> None:
         self.finish()
         metrics, self._unreported = self._unreported, {}
-        self._audience.note_metrics(metrics)
+        self._on_metrics(metrics)
 
 
 class ThreadedUpdater(Updater):
     """Batches are copies, drawn on the caller's thread, so the store needs no lock.
 
-    The game waits once the buffer owes `most_due` updates beyond those under way. So the same
+    The game waits once `most_due` updates are due beyond those under way. So the same
     updates are made as without the thread, and the acting policy is never far behind.
     """
 
-    def __init__(self, behavior: str, learning: Learning, audience: Audience) -> None:
-        super().__init__(behavior, learning, audience)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._thread = _Thread()
         self._under_way: Future[list[_Result]] | None = None
 
-    def keep_up(self, step: int) -> None:
-        buffer = self._learning.buffer
+    def learn_if_due(self, step: int) -> None:
+        buffer = self._learner.buffer
         if self._under_way and self._under_way.done():
             self.finish()
         while buffer.updates_due >= (buffer.most_due if self._under_way else 1):
@@ -159,20 +157,31 @@ class ThreadedUpdater(Updater):
             done, self._under_way = self._under_way, None
             self._conclude(results := done.result() if done else [])
             for bootstrap_rows, _ in results:
-                self._learning.buffer.experience.unpin(bootstrap_rows)
+                self._learner.buffer.experience.unpin(bootstrap_rows)
 
     def close(self) -> None:
         self.finish()
         self._thread.shutdown()
 
     def _start(self, step: int) -> None:
-        buffer, batches = self._learning.buffer, []
+        buffer, batches = self._learner.buffer, []
         for batch in buffer.due(buffer.most_due):
             # Critic memories come back for these rows, which must not have been reused by then.
             buffer.experience.pin(batch.bootstrap_rows)
             batches.append(batch)
         self._is_midway = True
         self._under_way = self._thread.submit(list, self._update(batches, step))
+
+
+def updater_for(
+    behavior: str,
+    learner: Learner,
+    on_weights: Callable[[], None],
+    on_metrics: Callable[[Metrics], None],
+) -> Updater:
+    unthreaded = DeferringUpdater if learner.defers else Updater
+    kind = ThreadedUpdater if learner.settings.threaded else unthreaded
+    return kind(behavior, learner, on_weights, on_metrics)
 
 
 class _Thread(ThreadPoolExecutor):

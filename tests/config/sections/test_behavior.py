@@ -1,7 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from tiltyard.config.sections.behavior import BehaviorSettings, NetworkSettings
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.network import NetworkSettings
 
 ON_POLICY = {
     "batch_size": 1024,

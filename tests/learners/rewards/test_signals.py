@@ -85,8 +85,8 @@ def test_any_mix_trains_under_any_trainer_with_every_sensor(with_signals, kind, 
         ["extrinsic", *NAMES], kind, EVERY_SENSOR, (), True, network=network, hyperparameters=pace
     )
     play(trainer, 20)
-    trainer.learn()
-    figures = {tag: figure.mean for tag, figure in trainer.scoreboard.take().items()}
+    trainer.learn_if_due()
+    figures = {tag: figure.mean for tag, figure in trainer.stats.take().items()}
     losses = "Curiosity Forward", "Curiosity Inverse", "RND", "GAIL", "GAIL KL", "Pretraining"
     assert all(figures[f"Losses/{loss} Loss"] > 0 for loss in losses)
     assert all(map(math.isfinite, figures.values()))
@@ -99,7 +99,7 @@ def test_any_mix_trains_under_any_trainer_with_every_sensor(with_signals, kind, 
 @pytest.mark.parametrize("name", ["curiosity", "rnd"])
 def test_reward_fades_for_what_the_policy_keeps_doing(with_signals, name):
     trainer = with_signals([name], signal={"learning_rate": 0.01, "strength": 0.001})
-    signals, transitions = trainer.learning.rewards, transitions_of(trainer)
+    signals, transitions = trainer.learner.rewards, transitions_of(trainer)
     signals.learn(transitions)
     before = signals.evaluate(transitions)[0].mean()
     for _ in range(60):
@@ -109,7 +109,7 @@ def test_reward_fades_for_what_the_policy_keeps_doing(with_signals, name):
 
 def test_curiosity_pays_nothing_untrained_and_never_more_than_one(with_signals):
     trainer = with_signals(["curiosity"], signal={"strength": 1000})
-    signals, transitions = trainer.learning.rewards, transitions_of(trainer)
+    signals, transitions = trainer.learner.rewards, transitions_of(trainer)
     assert not signals.evaluate(transitions)[0].any()
     signals.learn(transitions)
     assert signals.evaluate(transitions)[0].max().item() == pytest.approx(1)
@@ -117,7 +117,7 @@ def test_curiosity_pays_nothing_untrained_and_never_more_than_one(with_signals):
 
 def test_only_gail_ends_with_the_episode(with_signals):
     trainer = with_signals(NAMES)
-    continues = trainer.learning.rewards.evaluate(transitions_of(trainer))[1]
+    continues = trainer.learner.rewards.evaluate(transitions_of(trainer))[1]
     assert continues.min(dim=0).values.tolist() == [1, 1, 0]
 
 
@@ -136,7 +136,7 @@ def test_normalisers_follow_the_game_or_for_gail_the_expert(with_signals):
 
 def test_chunks_change_nothing(with_signals, monkeypatch):
     trainer = with_signals(NAMES)
-    signals, transitions = trainer.learning.rewards, transitions_of(trainer)
+    signals, transitions = trainer.learner.rewards, transitions_of(trainer)
     signals.learn(transitions)
     whole = signals.evaluate(transitions)[0]
     monkeypatch.setattr(rewards, "_STEPS_AT_ONCE", 7)
@@ -148,7 +148,7 @@ def test_padding_teaches_nothing(with_signals):
         trainer = with_signals(NAMES)
         steps, index = transitions_of(trainer), tensor([0, 1, 2, filler])
         padded = Transitions(steps.rows, index, steps.then[index], tensor([1, 1, 1, valid]))
-        trainer.learning.rewards.learn(padded)
+        trainer.learner.rewards.learn(padded)
         return weights(trainer)
 
     assert torch.equal(after(5, valid=0.0), after(9, valid=0.0))
@@ -165,7 +165,7 @@ def test_gail_sees_actions_as_the_game_got_them(tmp_path, kind, stored, recorded
     trainer = make_trainer(kind, [SensorSpec("one", (1,))], ActionSpec(1), reward_signals=signals)
     rows = first_batch(trainer).rows[:1]
     rows.observations[0][:], rows.continuous[:], rows.terminated[:] = 1, stored, False
-    metrics = trainer.learning.rewards.learn(Transitions(rows, tensor([0]), tensor([0])))
+    metrics = trainer.learner.rewards.learn(Transitions(rows, tensor([0]), tensor([0])))
     assert (
         metrics["Policy/GAIL Policy Estimate"] == metrics["Policy/GAIL Expert Estimate"]
     ) == alike
@@ -176,9 +176,9 @@ def test_a_resumed_run_loses_nothing(with_signals):
     batch = first_batch(first)
 
     def update(trainer):
-        trainer.learning.learner.update(batch, 0)
-        trainer.learning.cloning.update(0)
-        return trainer.learning.rewards.evaluate(Transitions(batch.rows, *[batch.successor] * 2))[0]
+        trainer.learner.update(batch, 0)
+        trainer.learner.cloning.update(0)
+        return trainer.learner.rewards.evaluate(Transitions(batch.rows, *[batch.successor] * 2))[0]
 
     update(first)
     checkpoint = first.checkpoint()

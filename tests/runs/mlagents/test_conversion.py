@@ -45,7 +45,7 @@ def x():
 def test_actor_and_critic_compute_what_theirs_did(tmp_path, x, log):
     saved = theirs.checkpoint(signals=["extrinsic"])
     write_run(tmp_path, saved)
-    trainer = started(tmp_path).trainer
+    trainer = started(tmp_path)
     policy, critic, no_memory = saved["Policy"], saved["Optimizer:critic"], torch.zeros(5, 0)
     actor, expected = trainer.actor, features(policy, x)
     inputs = actor.normalizers([x])
@@ -58,14 +58,14 @@ def test_actor_and_critic_compute_what_theirs_did(tmp_path, x, log):
     )
     torch.testing.assert_close(actor.mean(found), mean)
     torch.testing.assert_close(actor.logits(found), torch.cat(logits, dim=1))
-    torch.testing.assert_close(trainer.learning.parts()["critic"](inputs, no_memory)[0], value)
+    torch.testing.assert_close(trainer.learner.parts()["critic"](inputs, no_memory)[0], value)
     assert (trainer.step, afresh(log)) == (STEP, [])
 
 
 @pytest.mark.parametrize("kind", ["ppo", "shared", "poca", "sac"])
 def test_every_weight_and_moment_is_carried_over(tmp_path, kind):
     write_run(tmp_path, saved := theirs.checkpoint(kind))
-    parts = started(tmp_path, config(kind)).trainer.checkpoint().parts
+    parts = started(tmp_path, config(kind)).checkpoint().parts
 
     def numbers(modules):
         tensors = (t for each in modules for k, t in each.items() if k.endswith(("weight", "bias")))
@@ -86,7 +86,7 @@ def test_every_weight_and_moment_is_carried_over(tmp_path, kind):
 
 def test_sac_keeps_its_four_critics_apart_and_says_what_starts_afresh(tmp_path, log):
     write_run(tmp_path, saved := theirs.checkpoint("sac"))
-    parts = started(tmp_path, config("sac")).trainer.checkpoint().parts
+    parts = started(tmp_path, config("sac")).checkpoint().parts
     head = "value_heads.value_heads.extrinsic.bias"
     for name in ("q1", "q2"):
         assert parts[name]["heads.bias"].equal(
@@ -117,7 +117,7 @@ def test_reward_modules_and_their_heads_are_matched_by_name(tmp_path, x, log):
     write_run(tmp_path, saved)
     signals = {"extrinsic": {}, "curiosity": OWN_NETWORK, "rnd": OWN_NETWORK}
     signals["gail"] = OWN_NETWORK | {"use_vail": True, "demo_path": str(demonstration(tmp_path))}
-    parts = started(tmp_path, config(reward_signals=signals)).trainer.learning.parts()
+    parts = started(tmp_path, config(reward_signals=signals)).learner.parts()
 
     close = torch.testing.assert_close
     close(parts["rnd_predictor"]([x]), features(predictor, x, body="_encoder"))
@@ -159,7 +159,7 @@ def demonstration(folder):
 )
 def test_what_was_never_saved_is_named(tmp_path, log, settings, expected):
     write_run(tmp_path, saved := theirs.checkpoint())
-    actor = started(tmp_path, settings).trainer.actor
+    actor = started(tmp_path, settings).actor
     assert actor.logits.bias[3:].equal(saved["Policy"][f"{theirs.BRANCHES}.1.bias"])
     assert afresh(log) == [expected]
 
@@ -206,7 +206,7 @@ def test_an_optimizer_that_does_not_map_starts_afresh(tmp_path, log, change):
     saved = theirs.checkpoint()
     saved["Optimizer:value_optimizer"] |= change
     write_run(tmp_path, saved)
-    assert started(tmp_path).trainer.checkpoint().parts["optimizer"]["steps"] == 0
+    assert started(tmp_path).checkpoint().parts["optimizer"]["steps"] == 0
     assert afresh(log) == ["optimizer."]
 
 
@@ -216,7 +216,7 @@ def test_lessons_and_elo_come_from_the_status_file(tmp_path, log):
     settings = config(self_play={}) | {"environment_parameters": {"size": {"curriculum": lessons}}}
     write_run(tmp_path, status={"size": {"lesson_num": 1}, "Test": {"elo": 1432.5}})
     loop = prepare(Synthetic(), tmp_path, settings, resume=True)
-    self_play = loop.behaviors.enrol("Test", {"Test": SPEC}).self_play
+    self_play = loop.setup.build_trainer("Test", {"Test": SPEC}).self_play
     assert (loop.curriculum.lessons, self_play.rating.elo) == ({"size": 1}, 1432.5)
     assert [each.rating.elo for each in self_play.snapshots] == [1432.5]
     assert not self_play.wants_team_change
@@ -225,7 +225,7 @@ def test_lessons_and_elo_come_from_the_status_file(tmp_path, log):
     for damaged in ("{", "[1]", '{"size": {"lesson_num": "one"}, "Test": 3}'):
         (tmp_path / "ppo" / "run_logs" / "training_status.json").write_text(damaged)
         loop = prepare(Synthetic(), tmp_path, settings, resume=True)
-        self_play = loop.behaviors.enrol("Test", {"Test": SPEC}).self_play
+        self_play = loop.setup.build_trainer("Test", {"Test": SPEC}).self_play
         assert (loop.curriculum.lessons, self_play.rating.elo) == ({"size": 0}, 1200)
         assert afresh(log)[-1] == "the opponents, the ELO."
 
@@ -234,9 +234,9 @@ def test_the_other_ways_to_start_leave_their_run_untouched(tmp_path):
     latest = write_run(tmp_path, saved := theirs.checkpoint())
     before = sorted((tmp_path / "ppo").rglob("*"))
     trainers = [
-        started(tmp_path, run_id="new", initialize_from="ppo").trainer,
-        started(tmp_path, config(init_path=str(latest)), run_id="new").trainer,
-        started(tmp_path, resume=True, inference=True).trainer,
+        started(tmp_path, run_id="new", initialize_from="ppo"),
+        started(tmp_path, config(init_path=str(latest)), run_id="new"),
+        started(tmp_path, resume=True, inference=True),
     ]
     assert [trainer.step for trainer in trainers] == [0, 0, STEP]
     expected = saved["Policy"]["action_model._continuous_distribution.log_sigma"]
@@ -248,7 +248,7 @@ def test_a_damaged_checkpoint_falls_back_to_a_numbered_one(tmp_path):
     latest = write_run(tmp_path)
     for path in (latest, latest.with_name(f"Test-{STEP}.pt")):
         path.write_bytes(path.read_bytes()[:-100])
-    assert started(tmp_path).trainer.step == 50
+    assert started(tmp_path).step == 50
 
 
 def test_a_run_that_diverged_resumes_from_its_last_finite_checkpoint(tmp_path, log):
@@ -256,7 +256,7 @@ def test_a_run_that_diverged_resumes_from_its_last_finite_checkpoint(tmp_path, l
     diverged["Policy"]["action_model._continuous_distribution.mu.weight"][0, 0] = torch.nan
     for path in (latest, latest.with_name(f"Test-{STEP}.pt")):
         torch.save(diverged, path)
-    assert started(tmp_path).trainer.step == 50
+    assert started(tmp_path).step == 50
     assert "checkpoint.pt holds NaN or infinity" in log.text
 
 

@@ -17,7 +17,7 @@ def contents(folder):
 
 def train(folder, max_steps, **flags):
     settings = config(max_steps=max_steps, keep_checkpoints=1)
-    return run(Synthetic({"Test": SPEC}), folder, settings, **flags).behaviors["Test"].trainer
+    return run(Synthetic({"Test": SPEC}), folder, settings, **flags).trainers["Test"]
 
 
 def test_their_files_survive_saving_pruning_and_force(tmp_path):
@@ -27,7 +27,7 @@ def test_their_files_survive_saving_pruning_and_force(tmp_path):
     assert not (folder / "Test" / "Test-50.pt").exists()
     assert contents(folder / "mlagents-original") == before
 
-    assert started(tmp_path).trainer.step == first.step > STEP
+    assert started(tmp_path).step == first.step > STEP
     train(tmp_path, 300, resume=True)
     train(tmp_path, 20, force=True)
     assert [path.name for path in folder.glob("mlagents*")] == ["mlagents-original"]
@@ -62,7 +62,7 @@ def test_a_copy_that_was_cut_short_is_made_again(tmp_path, monkeypatch, fault, r
     assert before.items() <= contents(folder).items()
     assert [each.path.name for each in RunFolder(folder).behaviors()] == ["Test"]
 
-    assert started(tmp_path).trainer.step == STEP
+    assert started(tmp_path).step == STEP
     assert [path.name for path in folder.glob("mlagents*")] == ["mlagents-original"]
     assert contents(folder / "mlagents-original") == before
 
@@ -74,7 +74,7 @@ def test_a_later_run_of_theirs_gets_a_copy_of_its_own(tmp_path):
     torch.save(checkpoint(step=170), latest)
     started(tmp_path)
     steps = [
-        started(tmp_path, run_id=f"ppo/{copy.name}", resume=True, inference=True).trainer.step
+        started(tmp_path, run_id=f"ppo/{copy.name}", resume=True, inference=True).step
         for copy in sorted((tmp_path / "ppo").glob("mlagents*"))
     ]
     assert steps == [STEP, 170]

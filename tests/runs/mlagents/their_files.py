@@ -160,4 +160,4 @@ def config(kind="ppo", **settings):
 def started(folder, settings=None, spec=SPEC, **flags):
     """The behavior as it is set up, before any step. It resumes, unless `flags` say otherwise."""
     loop = prepare(Synthetic(), folder, settings or config(), **(flags or {"resume": True}))
-    return loop.behaviors.enrol("Test", {"Test": spec})
+    return loop.setup.build_trainer("Test", {"Test": spec})

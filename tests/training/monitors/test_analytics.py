@@ -1,6 +1,7 @@
 import itertools
 import json
 import sys
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -41,7 +42,8 @@ def events(folder):
 def enrol(environment, folder, behavior=None, parameters=None, **flags):
     config = {"behaviors": {"B": behavior or {}}, "environment_parameters": parameters}
     settings = load_settings(config, **flags)
-    Analytics(settings, RunFolder(folder), environment, "cpu").enrol("B", settings.behavior("B"))
+    trainer = SimpleNamespace(name="B", settings=settings.behavior("B"))
+    Analytics(settings, RunFolder(folder), environment, "cpu").add_behavior(trainer)
 
 
 def received(link):

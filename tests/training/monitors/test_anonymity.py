@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from tests.training.synthetic import SPEC
 from tiltyard.config.loading import load_settings
-from tiltyard.config.sections.behavior import BehaviorSettings, PPOHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import PPOHyperparameters
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.unity.analytics import Declaration, pack
 from tiltyard.runs.folder import RunFolder
@@ -79,7 +80,9 @@ def reported(settings, name, behavior, folder):
     )
     settings = settings.replacing("checkpoint_settings", inference=False)
     settings = settings.replacing("env_settings", send_analytics=True)
-    Analytics(settings, run, game, "cpu").enrol(name, behavior)
+    Analytics(settings, run, game, "cpu").add_behavior(
+        SimpleNamespace(name=name, settings=behavior)
+    )
     assert len(sent) == 2
     return run.analytics.read_text("ascii") + b"".join(sent).decode("latin-1")
 

@@ -130,9 +130,9 @@ def test_the_games_stats_are_combined_as_it_asks(tmp_path):
 def test_a_finished_behavior_acts_without_learning_until_a_late_one_is_done(tmp_path, log):
     environment = Synthetic({"Early": SPEC, "Late": SPEC}, appears={"Late": 40})
     loop = run(environment, tmp_path)
-    early, late = (behavior.trainer for behavior in loop.behaviors.values())
+    early, late = (behavior for behavior in loop.trainers.values())
     assert (early.step, late.step) == (364, 204)
-    assert early.learning.learner.gradient_steps == 2 * 3 * (80 // 16)
+    assert early.learner.gradient_steps == 2 * 3 * (80 // 16)
     assert environment.actions[-1].keys() == {"Early", "Late"}
     assert re.search(r"Early\. Step: 300\..* Not Training\.", log.text)
 
@@ -146,8 +146,8 @@ def test_a_lost_player_costs_no_transition_that_was_complete(tmp_path):
         tmp_path,
         {"default_settings": small("sac", hyperparameters={"buffer_size": 999})},
     )
-    trainer = loop.behaviors["Test"].trainer
-    assert trainer.learning.buffer.steps == trainer.step == 204
+    trainer = loop.trainers["Test"]
+    assert trainer.learner.buffer.steps == trainer.step == 204
     assert len(loop._environment.actions) == 52 + 1  # one tick joined nothing to anything
 
 

@@ -10,11 +10,12 @@ from tests.training.monitors.test_scores import config, paying
 from tests.training.synthetic import Synthetic, fail_with, plain, prepare, run, small
 from tiltyard.acting.export import export
 from tiltyard.errors import RunError
+from tiltyard.learners.learner import build_actor
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.folder import RunFolder
-from tiltyard.training.assembly import build_actor
 from tiltyard.training.monitors import saver
+from tiltyard.training.monitors.scores import WindowScore
 
 
 @pytest.fixture
@@ -58,14 +59,15 @@ def test_the_model_is_the_checkpoints_though_ctrl_c_stops_a_handover(tmp_path, f
 
 def test_the_best_weights_are_those_that_played_and_not_an_update_under_way(tmp_path, folder):
     loop = prepare(game := Synthetic(), tmp_path, {"default_settings": small(threaded=True)})
-    trainer = loop.behaviors.enrol("Test", game.specs).trainer
-    saving = loop._saver
-    saving.enrol(trainer)
+    trainer = loop.setup.build_trainer("Test", game.specs)
+    loop.saver.add_behavior(trainer)
     play(trainer, 40)
-    trainer.learn()
+    trainer.learn_if_due()
     played = plain(trainer.actor.state_dict())
-    saving.note_best(trainer)
-    saving.finish()
+    trainer.scores.best = WindowScore(1, 0, 0)
+    trainer.scores.close_window = lambda step: trainer.scores.best
+    trainer.stop_learning()
+    loop.saver.finish(finished=True, stopped=False)
     assert plain(read_checkpoint(folder.best).parts["actor"]) == played
     assert plain(read_checkpoint(folder.latest).parts["actor"]) != played
 

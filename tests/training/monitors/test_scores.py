@@ -10,8 +10,8 @@ from tiltyard.acting.agents import AgentTable
 from tiltyard.acting.export import export
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Stat, Steps
+from tiltyard.learners.learner import build_actor
 from tiltyard.runs.checkpoints import read_checkpoint
-from tiltyard.training.assembly import build_actor
 from tiltyard.training.monitors.scores import ScoreTracker
 
 
@@ -72,7 +72,7 @@ def test_the_end_says_when_the_final_model_may_be_better(
 ):
     game = paying(lambda step: sign * reward_at(step))
     prepare(game, tmp_path, config(minimize=sign < 0, episodes=28)).run()
-    assert "best stretch ended at step" in log.text
+    assert "best model is from step" in log.text
     assert ("final model may be better" in log.text) == is_improving
 
 
@@ -83,7 +83,7 @@ def test_the_weights_kept_are_those_that_played(tmp_path):
 
     def note(tick):
         pay(tick)
-        played.update(plain(dict(loop.behaviors["Test"].trainer.actor.named_parameters())))
+        played.update(plain(dict(loop.trainers["Test"].actor.named_parameters())))
 
     game.events[120] = note
     loop.run()
@@ -165,7 +165,7 @@ def test_self_play_is_scored_by_elo(tmp_path):
     game = Synthetic(teams={"Test": [0, 0, 1, 1]})  # in which team 0 always wins
     behavior = small(self_play={"play_against_latest_model_ratio": 0})
     loop = prepare(game, tmp_path, {"behaviors": {"Test": behavior}})
-    assert 1200 < loop.run().behaviors["Test"].score < loop.behaviors["Test"].self_play.rating.elo
+    assert 1200 < loop.run().behaviors["Test"].score < loop.trainers["Test"].self_play.rating.elo
 
 
 def test_quick_wins_are_not_judged_before_the_slow_losses_are_in():
@@ -176,8 +176,8 @@ def test_quick_wins_are_not_judged_before_the_slow_losses_are_in():
         ended = np.arange(10 if tick == 30 else min(tick, 1))
         ids = np.concatenate([ended, np.arange(10)])
         steps = Steps(len(ended), ids, (), (ids == 0).astype("f4"), np.ones(len(ids), bool))
-        if episodes := roster.tally(roster.seat(steps), steps)[1]:
+        if episodes := roster.tally(roster.assign(steps), steps)[1]:
             judge.see_episodes(episodes, None)
-        verdict = judge.verdict(tick)
+        verdict = judge.close_window(tick)
         assert (verdict is None) == (tick < 30)
     assert verdict.mean == pytest.approx(30 / 39)

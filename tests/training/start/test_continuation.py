@@ -117,9 +117,9 @@ def test_renamed_and_reordered_sensors_keep_their_meaning(tmp_path, log, kind, s
         for _ in range(24):
             steps = game.receive().steps["Test"]
             steps.observations = steps.observations[::order]
-            game.send(trainer.decide(steps))
+            game.send(trainer.act(steps))
             trainer.record()
-            trainer.learn()
+            trainer.learn_if_due()
         assert trainer.updates
     seen, memory = observations(old_spec, 6), np.empty((6, 0), np.float32)
     torch.testing.assert_close(
@@ -139,7 +139,11 @@ def test_sensors_that_cannot_be_told_apart_stop_the_resume(tmp_path):
 
 @pytest.mark.parametrize(
     ("reward", "flags", "reason"),
-    [(-600, {}, "as if the game had changed"), (-100, {"env_args": ["x=1"]}, "game's settings")],
+    [
+        (-600, {}, "as if the game had changed"),
+        (100, {}, "as if the game had changed"),
+        (-100, {"env_args": ["x=1"]}, "game's settings"),
+    ],
 )
 def test_after_a_change_the_best_is_chosen_anew_and_its_file_is_kept(
     tmp_path, log, reward, flags, reason
@@ -150,6 +154,26 @@ def test_after_a_change_the_best_is_chosen_anew_and_its_file_is_kept(
     assert best_step(tmp_path) > 1000
     assert (tmp_path / "ppo" / "Test" / "earlier-best" / "Test-best.onnx").read_bytes() == earlier
     assert reason in log.text
+
+
+def test_smaller_rewards_are_noticed_in_a_game_whose_mean_hides_them(tmp_path, log):
+    def coin_flips(scale, seed):
+        flips = np.random.default_rng(seed)
+        return paying(lambda step: scale * flips.choice([-1, 1], 4, p=[0.4, 0.6]))
+
+    prepare(coin_flips(1, 0), tmp_path, judged(episodes=40)).run()
+    prepare(coin_flips(1, 1), tmp_path, judged(1500, episodes=40), resume=True).run()
+    assert "changed" not in log.text
+    prepare(coin_flips(0.1, 2), tmp_path, judged(2000, episodes=40), resume=True).run()
+    assert best_step(tmp_path) > 1500
+    assert "as if the game had changed" in log.text
+
+
+def test_the_run_of_the_first_release_is_untrained_if_adam_never_stepped(tmp_path):
+    for run_id, steps in [("early", 40), ("late", 200)]:
+        run(Synthetic(), tmp_path, config(max_steps=steps), run_id=run_id)
+        del (checkpoint := saved(tmp_path, run_id)).progress["is_trained"]
+        assert checkpoint.is_trained == (run_id == "late")
 
 
 def plotted(folder):

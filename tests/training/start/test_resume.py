@@ -24,10 +24,8 @@ def saved(folder, run_id="ppo"):
 
 def started(folder, settings=None, spec=SPEC, **flags):
     """The trainer as it is set up, before any step."""
-    return (
-        prepare(Synthetic(), folder, settings, **flags)
-        .behaviors.enrol("Test", {"Test": spec})
-        .trainer
+    return prepare(Synthetic(), folder, settings, **flags).setup.build_trainer(
+        "Test", {"Test": spec}
     )
 
 
@@ -39,7 +37,7 @@ def contents(folder):
 @pytest.mark.parametrize("network", [{}, {"memory": MEMORY}], ids=["plain", "memory"])
 def test_resuming_restores_everything(tmp_path, kind, network):
     settings = config(kind, network_settings=network, max_steps=100)
-    before = run(Synthetic(), tmp_path, settings).behaviors["Test"].trainer
+    before = run(Synthetic(), tmp_path, settings).trainers["Test"]
     after = started(tmp_path, settings, resume=True)
     assert plain(vars(after.checkpoint())) == plain(vars(before.checkpoint()))
     fresh = started(tmp_path, settings, run_id="other").checkpoint()
@@ -75,18 +73,18 @@ def test_sac_resumes_without_a_burst_of_updates(tmp_path, keeps_buffer):
     }
     run(Synthetic(), tmp_path, config("sac", hyperparameters=hyperparameters))
     longer = config("sac", hyperparameters=hyperparameters, max_steps=304)
-    trainer = run(Synthetic(), tmp_path, longer, resume=True).behaviors["Test"].trainer
+    trainer = run(Synthetic(), tmp_path, longer, resume=True).trainers["Test"]
     # 100 more steps. Without its buffer, it spends the first 64 on filling a new one.
-    assert trainer.learning.learner.gradient_steps == (24 if keeps_buffer else 8)
+    assert trainer.learner.gradient_steps == (24 if keeps_buffer else 8)
 
 
 def test_a_damaged_replay_file_costs_only_the_buffer(tmp_path, log):
     settings = config("sac", hyperparameters={"save_replay_buffer": True, "steps_per_update": 50})
     run(Synthetic(), tmp_path, settings)
-    assert started(tmp_path, settings, resume=True).learning.buffer.steps == 64
+    assert started(tmp_path, settings, resume=True).learner.buffer.steps == 64
     (tmp_path / "ppo" / "Test" / "last_replay_buffer.npz").write_bytes(b"PK")
     trainer = started(tmp_path, settings, resume=True)
-    assert (trainer.step, trainer.learning.buffer.steps) == (204, 0)
+    assert (trainer.step, trainer.learner.buffer.steps) == (204, 0)
     assert "The replay buffer starts empty" in log.text
 
 
@@ -165,9 +163,7 @@ def test_inference_plays_the_saved_policy_past_max_steps_and_changes_nothing(tmp
     before = contents(tmp_path)
     environment = Synthetic(events={80: fail_with(KeyboardInterrupt())})
     loop = run(environment, tmp_path, config(checkpoint_interval=50), resume=True, inference=True)
-    assert plain(loop.behaviors["Test"].trainer.actor.state_dict()) == plain(
-        saved(tmp_path).parts["actor"]
-    )
+    assert plain(loop.trainers["Test"].actor.state_dict()) == plain(saved(tmp_path).parts["actor"])
     assert "Step: 500." in log.text
     assert "Not Training." in log.text
     assert contents(tmp_path) == before

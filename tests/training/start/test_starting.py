@@ -23,7 +23,7 @@ def every_100(max_steps, **settings):
 def first_step(tmp_path, settings=None, **flags):
     game = Synthetic()
     loop = prepare(game, tmp_path, settings, **flags)
-    return loop.behaviors.enrol("Test", game.specs).trainer.step
+    return loop.setup.build_trainer("Test", game.specs).step
 
 
 def test_one_command_serves_the_first_start_and_later_ones(tmp_path):
@@ -36,11 +36,11 @@ def test_one_command_serves_the_first_start_and_later_ones(tmp_path):
 
 
 def test_a_run_killed_before_its_first_save_still_starts_from_its_donor(tmp_path):
-    donor = run(Synthetic(), tmp_path, run_id="donor", seed=2).behaviors["Test"].trainer
+    donor = run(Synthetic(), tmp_path, run_id="donor", seed=2).trainers["Test"]
     (tmp_path / "ppo").mkdir()
     shutil.copy(tmp_path / "donor" / "configuration.yaml", tmp_path / "ppo")
     loop = prepare(game := Synthetic(), tmp_path, resume_if_exists=True, initialize_from="donor")
-    actor = loop.behaviors.enrol("Test", game.specs).trainer.actor
+    actor = loop.setup.build_trainer("Test", game.specs).actor
     assert plain(actor.state_dict()) == plain(donor.actor.state_dict())
 
 

@@ -1,7 +1,7 @@
 """Where the keys of a flat trainer file, of ML-Agents 0.16 and earlier, are today."""
 
-from tiltyard.config.sections.hyperparameters import HYPERPARAMETERS
 from tiltyard.config.sections.network import MemorySettings, NetworkSettings
+from tiltyard.config.trainer_types import HYPERPARAMETERS
 
 # Before 0.9, there were no reward signals.
 EARLY_REWARDS = {

@@ -16,7 +16,7 @@ from tiltyard.config.merging import overrides
 from tiltyard.config.notices import truncations
 from tiltyard.config.problems import Problems
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.config.sections.hyperparameters import HYPERPARAMETERS
+from tiltyard.config.trainer_types import HYPERPARAMETERS
 
 Block = dict[str, Entry]
 
@@ -107,7 +107,7 @@ def _nest(own: Block, default: Block, report: Problems) -> dict[str, Any]:
         nested["self_play"] = flat["self_play"].holding(renamed)
     signals = flat["reward_signals"].section() if "reward_signals" in flat else {}
     updates = flat | {name: signals.pop(name) for name in _SIGNAL_UPDATES if name in signals}
-    if trainer == "sac":
+    if "steps_per_update" in known:
         nested["hyperparameters"] = _update_rates(updates) | nested.get("hyperparameters", {})
     nested["reward_signals"] = _rewards(signals, own, flat, report)
     return nested

@@ -1,4 +1,4 @@
-"""How one behavior is trained. Also the one place to import any of its parts from."""
+"""How one behavior is trained."""
 
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -23,46 +23,20 @@ from tiltyard.config.files.values import (
     Weight,
     Whole,
 )
-from tiltyard.config.plugins import hyperparameters_of
 from tiltyard.config.ranges import ANY, QUEUE, Usual
 from tiltyard.config.sections.hyperparameters import (
     Hyperparameters,
-    OnPolicyHyperparameters,
     PluginHyperparameters,
-    POCAHyperparameters,
     PPOHyperparameters,
-    SACHyperparameters,
 )
-from tiltyard.config.sections.network import MemorySettings, NetworkSettings
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.config.sections.objective import Objective
 from tiltyard.config.sections.rewards import (
-    CuriositySettings,
     DemoAlignment,
-    GAILSettings,
     RewardSignals,
-    RewardSignalSettings,
-    RNDSettings,
 )
 from tiltyard.config.sections.section import Conflict, Section
-
-__all__ = [
-    "BehaviorSettings",
-    "CloningSettings",
-    "CuriositySettings",
-    "GAILSettings",
-    "MemorySettings",
-    "NetworkSettings",
-    "Objective",
-    "OnPolicyHyperparameters",
-    "POCAHyperparameters",
-    "PPOHyperparameters",
-    "PluginHyperparameters",
-    "RNDSettings",
-    "RewardSignalSettings",
-    "RewardSignals",
-    "SACHyperparameters",
-    "SelfPlaySettings",
-]
+from tiltyard.config.trainer_types import TRAINER_TYPES, hyperparameters_of
 
 
 class CloningSettings(Section):
@@ -119,7 +93,7 @@ class BehaviorSettings(Section):
 
     omitted_at_default = ("objective",)
 
-    trainer_type: Annotated[Literal["ppo", "sac", "poca"], AnyCase] = "ppo"
+    trainer_type: Annotated[Literal[*TRAINER_TYPES], AnyCase] = "ppo"  # type: ignore[valid-type]
     """The learning algorithm. A plug-in may add others."""
     hyperparameters: Hyperparameters = Field(default=cast(Any, {}), validate_default=True)
     """That algorithm's own settings."""

@@ -1,6 +1,6 @@
 """Each trainer's own settings."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 
@@ -25,7 +25,44 @@ BufferDevice = Annotated[
 ]
 
 
-class OnPolicyHyperparameters(Section):
+class ActionHead(NamedTuple):
+    """How an actor's last layers start, and how its continuous samples become actions."""
+
+    tanh_actions: bool = False  # or else an action is clip(sample, ±action_limit) / action_limit
+    state_dependent_std: bool = False  # or else one spread is learned for all states
+    action_limit: float = 3.0
+    initial_log_std: float = 0.0
+    gain: float = 0.2
+
+
+class Hyperparameters(Section):
+    """A trainer type's own settings. Other code asks these traits, and never the type's name."""
+
+    if TYPE_CHECKING:  # each type declares them, in the order in which ML-Agents writes them
+        batch_size: int = 0
+        buffer_size: int = 0
+        learning_rate: float = 0.0
+
+    @property
+    def off_policy(self) -> bool:
+        """Whether it learns from a replay buffer, every few steps."""
+        return False
+
+    @property
+    def uses_groups(self) -> bool:
+        """Whether its critic attends to each agent's whole group."""
+        return False
+
+    @property
+    def shares_critic(self) -> bool:
+        return False
+
+    @property
+    def action_head(self) -> ActionHead:
+        return ActionHead(tanh_actions=self.off_policy, state_dependent_std=self.off_policy)
+
+
+class OnPolicyHyperparameters(Hyperparameters):
     """What PPO and MA-POCA share."""
 
     batch_size: PositiveCount = 1024
@@ -62,6 +99,10 @@ class PPOHyperparameters(OnPolicyHyperparameters):
     shared_critic: Switch = False
     """Whether the policy and the critic share one network."""
 
+    @property
+    def shares_critic(self) -> bool:
+        return self.shared_critic
+
     @model_serializer(mode="wrap")
     def _schedules_last(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Keep ML-Agents' order of keys, so that two runs' files can be compared by line."""
@@ -71,8 +112,12 @@ class PPOHyperparameters(OnPolicyHyperparameters):
 class POCAHyperparameters(OnPolicyHyperparameters):
     """Multi-agent posthumous credit assignment."""
 
+    @property
+    def uses_groups(self) -> bool:
+        return True
 
-class SACHyperparameters(Section):
+
+class SACHyperparameters(Hyperparameters):
     """Soft actor-critic."""
 
     omitted_at_default = ("buffer_device",)
@@ -100,13 +145,17 @@ class SACHyperparameters(Section):
     buffer_device: BufferDevice = "auto"
     """Where the replay buffer lives: auto, cpu, cuda, cuda:N, mps or disk."""
 
+    @property
+    def off_policy(self) -> bool:
+        return True
+
     @model_validator(mode="after")
     def _follow_steps_per_update(self) -> Self:
         self._default_to(reward_signal_steps_per_update=self.steps_per_update)
         return self
 
 
-class PluginHyperparameters(Section):
+class PluginHyperparameters(Hyperparameters):
     """What every plug-in trainer type has, beside its own."""
 
     batch_size: PositiveCount = 1024
@@ -115,13 +164,3 @@ class PluginHyperparameters(Section):
     """Steps collected before each update."""
     learning_rate: Rate = 3e-4
     """The optimiser's step size."""
-
-
-Hyperparameters = (
-    PPOHyperparameters | POCAHyperparameters | SACHyperparameters | PluginHyperparameters
-)
-HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
-    "ppo": PPOHyperparameters,
-    "poca": POCAHyperparameters,
-    "sac": SACHyperparameters,
-}

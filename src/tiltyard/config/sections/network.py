@@ -42,7 +42,7 @@ class NetworkSettings(Section):
     """How observations are encoded."""
 
     tolerates_unknown_keys = True
-    omitted_at_default = ("activation",)
+    omitted_at_default = ("activation", "layer_norm")
 
     normalize: Switch = False
     """Whether vector observations are scaled by their running mean and variance."""
@@ -60,6 +60,8 @@ class NetworkSettings(Section):
     """Whether to take the likeliest action instead of sampling one."""
     activation: Annotated[Activation, AnyCase] = "swish"
     """The function after each hidden layer."""
+    layer_norm: Switch = False
+    """Whether each hidden layer's values are normalised before that function."""
 
     @field_validator("hidden_units", mode="before")
     @classmethod

@@ -1,66 +1,55 @@
-"""SAC's gradient for plain dense networks and continuous actions, derived by hand."""
-
-from collections.abc import Sequence
-from typing import cast
+"""The fast form of SAC's losses, for continuous actions without memory."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from tiltyard.learners.fast.dense import Layer, Regressor, Stack
-from tiltyard.learners.sac_losses import Losses
-from tiltyard.networks.actor import LOG_STD_RANGE, Actor
+from tiltyard.learners.fast.on_policy import fit, record_actor, record_critic
+from tiltyard.learners.sac_losses import Losses, SACBatch
+from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import QNetwork, ValueNetwork
 from tiltyard.networks.distribution import ActionDistribution
+from tiltyard.networks.ops.fast_ops import FastOps, NoFastForm
 
 
-class DenseSAC:
+def record_q(q: QNetwork, sensors: int) -> FastOps:
+    """From the continuous actions and each sensor, to the values."""
+    return FastOps(
+        lambda ops, action, *x: q.compute(ops, q.body.senses.compute(ops, x), action, None)[:1],
+        1 + sensors,
+    )
+
+
+class FastSAC:
     def __init__(
-        self, actor: Actor, critics: Sequence[QNetwork | ValueNetwork], log_alpha: Tensor
+        self, actor: Actor, qs: list[QNetwork], value: ValueNetwork, target: ValueNetwork
     ) -> None:
-        """`critics` are the two Q networks, the value network and its target."""
-        self._body = Stack(actor.body)
-        self._mean, self._log_std = (Layer(cast(nn.Linear, x)) for x in (actor.mean, actor.log_std))
-        self._q1, self._q2, self._value, self._target = (
-            Regressor(each.body, each.heads) for each in critics
-        )
-        self._log_alpha, self._log_alpha_grad = log_alpha.detach(), log_alpha.grad
+        if actor.spec.actions.branches or actor.body.memory:
+            raise NoFastForm
+        sensors = len(actor.spec.sensors)
+        self._actor = record_actor(actor)
+        self._q1, self._q2 = (record_q(each, sensors) for each in qs)
+        self._value, self._target = record_critic(value, sensors), record_critic(target, sensors)
 
-    @torch.inference_mode()
-    def differentiate(
-        self,
-        inputs: Tensor,  # [steps, size]
-        next_inputs: Tensor,  # [steps, size]
-        taken: Tensor,  # [steps, continuous]
-        reward: Tensor,  # [steps, signals]
-        discount: Tensor,  # [steps, signals] 0 after a termination
-        noise: Tensor,  # [steps, continuous]
-        target_entropy: Tensor,
-    ) -> Losses:
-        steps, size = noise.shape
-        q_target = torch.addcmul(reward, discount, self._target.forward(next_inputs))
-        done = torch.cat([inputs, taken], dim=1)
-        q_losses = [0.5 * q.fit(q.forward(done), q_target) for q in (self._q1, self._q2)]
+    def differentiate(self, batch: SACBatch, log_alpha: Tensor, target_entropy: Tensor) -> Losses:
+        noise, memory, steps = batch.noise, batch.memory, len(batch.noise)
+        inputs = [sensor[:steps] for sensor in batch.inputs]
+        (future,), _ = self._target.forward(memory, *(sensor[steps:] for sensor in batch.inputs))
+        q_target = torch.addcmul(batch.reward, batch.discount, future)
+        taken = [batch.continuous, *inputs]
+        q_losses = [0.5 * fit(q, taken, q_target)[0] for q in (self._q1, self._q2)]
 
-        features = self._body.forward(inputs)
-        unbounded = self._log_std.forward(features)
-        log_std = unbounded.clamp(*LOG_STD_RANGE)
-        actions = ActionDistribution(self._mean.forward(features), log_std, [])
-        sample, log_density = actions.squashed_sample(noise)
-        alpha = self._log_alpha.exp()
+        (mean, log_std, _), tape = self._actor.forward(batch.mask, memory, *inputs)
+        sample, log_density = ActionDistribution(mean, log_std, []).squashed_sample(noise)
+        alpha = log_alpha.exp()
         cost = (log_density * alpha).unsqueeze_(1)
-        proposed = torch.cat([inputs, sample], dim=1)
-        q1, q2 = self._q1.forward(proposed), self._q2.forward(proposed)
-        value = self._value.forward(inputs)
-        v_loss = 0.5 * self._value.fit(value, torch.minimum(q1, q2).sub_(cost))
+        (q1,), q_tape = self._q1.forward(sample, *inputs)
+        (q2,), _ = self._q2.forward(sample, *inputs)
+        v_loss, value = fit(self._value, [memory, *inputs], torch.minimum(q1, q2).sub_(cost))
 
         # The actor minimises cost less Q1. Before the tanh, d(log_density) is 2 * sample.
-        to_features = self._q1.heads.weight.mean(0, keepdim=True).expand(steps, -1)
-        slope = self._q1.body.input_gradient(to_features)[:, -size:]
+        slope = self._q1.backward(q_tape, torch.full_like(q1, 1 / q1.shape[1]), to_inputs=True)[0]
         grad = (slope * sample).add_(alpha, alpha=2).mul_(sample).sub_(slope).div_(steps)
-        log_std_grad = (grad * noise).mul_(log_std.exp()).sub_(alpha, alpha=1 / steps)
-        log_std_grad *= unbounded == log_std
-        self._mean.backward(grad)
-        self._log_std.backward(log_std_grad)
-        self._body.backward(grad.mm(self._mean.weight).addmm_(log_std_grad, self._log_std.weight))
-        torch.sub(log_density.mean().neg_(), target_entropy, out=self._log_alpha_grad)
-        return Losses((cost - q1).mean(), v_loss, q_losses, value, alpha)
+        to_log_std = (grad * noise).mul_(log_std.exp()).sub_(alpha, alpha=1 / steps)
+        self._actor.backward(tape, grad, to_log_std)
+        torch.sub(log_density.mean().neg_(), target_entropy, out=log_alpha.grad)
+        return Losses((cost - q1).mean(), 0.5 * v_loss, q_losses, value, alpha)

@@ -8,18 +8,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tiltyard.config.sections.behavior import (
-    CuriositySettings,
-    NetworkSettings,
-    RewardSignalSettings,
-)
+from tiltyard.config.sections.network import NetworkSettings
+from tiltyard.config.sections.rewards import CuriositySettings, RewardSignalSettings
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.learners.losses import masked_mean
 from tiltyard.learners.rewards.signals import Transitions
+from tiltyard.learners.types import Metrics, Stateful
+from tiltyard.networks.body import StateEncoder
 from tiltyard.networks.distribution import flat_actions, flat_size
 from tiltyard.networks.layers import stack, value_heads
-from tiltyard.networks.state_encoder import StateEncoder
 from tiltyard.specs import BehaviorSpec
 
 MODEL_WIDTH = 256

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from tiltyard.config.sections.behavior import GAILSettings, RewardSignalSettings
+from tiltyard.config.sections.rewards import GAILSettings, RewardSignalSettings
 from tiltyard.experience.columns import move
 from tiltyard.experience.demonstrations import Demonstrations
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.learners.losses import masked_mean
 from tiltyard.learners.rewards.signals import Transitions
-from tiltyard.networks.actor import RAW_ACTION_LIMIT, Actor
+from tiltyard.learners.types import Metrics, Stateful
+from tiltyard.networks.actor import Actor
+from tiltyard.networks.body import StateEncoder
 from tiltyard.networks.distribution import flat_actions, flat_size
 from tiltyard.networks.layers import dense, value_heads
-from tiltyard.networks.state_encoder import StateEncoder
 from tiltyard.specs import BehaviorSpec
 
 PENALTY_WEIGHT = 10.0
@@ -94,9 +94,9 @@ class GAIL:
     ) -> None:
         self.settings: RewardSignalSettings = settings
         self._rate, self._use_actions = settings.learning_rate, settings.use_actions
-        self._branches, self._squashed = actor.spec.actions.branches, actor.squashed
+        self._branches, self._head = actor.spec.actions.branches, actor.head
         self._demonstrations, self._random = demonstrations, random
-        self._device = next(actor.parameters()).device
+        self._device = actor.device
         self._network = _Discriminator(actor.spec, settings).to(self._device)
         self._optimizer = Adam({"discriminator": self._network})
         observations = demonstrations.examples.observations
@@ -139,8 +139,10 @@ class GAIL:
 
     def _of_policy(self, transitions: Transitions) -> list[Tensor]:
         continuous, discrete = transitions.actions()
-        if not self._squashed:  # Demonstrations hold what the game got, not the raw sample.
-            continuous = (continuous / RAW_ACTION_LIMIT).clamp(-1, 1)
+        if (
+            not self._head.tanh_actions
+        ):  # Demonstrations hold what the game got, not the raw sample.
+            continuous = (continuous / self._head.action_limit).clamp(-1, 1)
         ended = transitions.rows.terminated[transitions.then]
         return self._inputs(transitions.observed(transitions.now), continuous, discrete, ended)
 

@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tiltyard.config.sections.behavior import RewardSignalSettings, RNDSettings
+from tiltyard.config.sections.rewards import RewardSignalSettings, RNDSettings
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.learner import Metrics, Stateful
 from tiltyard.learners.losses import masked_mean
 from tiltyard.learners.rewards.signals import Transitions
-from tiltyard.networks.state_encoder import StateEncoder
+from tiltyard.learners.types import Metrics, Stateful
+from tiltyard.networks.body import StateEncoder
 from tiltyard.specs import BehaviorSpec
 
 

@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tiltyard.config.sections.behavior import RewardSignalSettings
-from tiltyard.experience.batches import Rows
-from tiltyard.learners.learner import Metrics, Stateful
+from tiltyard.config.sections.rewards import RewardSignalSettings
+from tiltyard.experience.batches import Rollout, Rows, Sequences
 from tiltyard.learners.losses import masked_mean
+from tiltyard.learners.types import Metrics, Stateful
 
 # Ends the tag of what a learned signal pays for the average step, after `strength`.
 PER_STEP = " per Step"
@@ -26,6 +26,12 @@ class Transitions:
     now: Tensor  # [steps]
     then: Tensor  # [steps]
     valid: Tensor | None = None  # [steps] 0.0 for padding
+
+    @classmethod
+    def of(cls, batch: Sequences) -> "Transitions":
+        now = torch.arange(len(batch.valid), device=batch.valid.device)
+        is_padded = len(now) > batch.count
+        return cls(batch.rows, now, now + batch.count, batch.valid if is_padded else None)
 
     def observed(self, index: Tensor) -> list[Tensor]:
         return self.rows.observed(index)
@@ -113,6 +119,14 @@ class Rewards:
             self._paid[tag] = masked_mean(rewards[:, column], transitions.valid)
         terminated = transitions.rows.terminated[transitions.then]
         return rewards, 1 - terminated[:, None] * self._ends
+
+    def of_rollout(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """`evaluate`, for every step."""
+        then = rollout.successor
+        now = torch.arange(rollout.steps, device=then.device)
+        reward, continues = self.evaluate(Transitions(rollout.rows, now, then))
+        # What the survivors go on to earn is also to the credit of a member that died.
+        return reward, continues.masked_fill(rollout.outlived[then, None], 1)
 
     def learn(self, transitions: Transitions) -> Metrics:
         """One gradient step for each signal. The metrics include what `evaluate` last paid."""

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from tiltyard.config.sections.behavior import BehaviorSettings, PPOHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
 from tiltyard.runs.checkpoints import Checkpoint, Saved
 from tiltyard.runs.mlagents.checkpoint import MLAgentsCheckpoint
@@ -36,7 +36,7 @@ def convert(saved: Saved, fresh: Checkpoint, *, resuming: bool = False) -> Check
         ) from None
     progress = fresh.progress | {"is_trained": saved.step > 0}
     if resuming:
-        if fresh.settings.trainer_type == "sac":
+        if fresh.settings.hyperparameters.off_policy:
             afresh.append("the replay buffer")
         if self_play := fresh.settings.self_play:
             elo = self_play.initial_elo if saved.elo is None else saved.elo
@@ -51,6 +51,8 @@ def _parts(saved: MLAgentsCheckpoint, fresh: Checkpoint) -> tuple[dict[str, Any]
     """Every part's state, and the names of what is still as it was in `fresh`."""
     if (activation := fresh.settings.network_settings.activation) != "swish":
         raise LayerMismatch(f"its activation is swish, not {activation}")
+    if fresh.settings.network_settings.layer_norm:
+        raise LayerMismatch("it has no layer_norm")
     parts, where = dict(fresh.parts), sources(fresh.spec, fresh.settings)
     same_critic = _has_same_critic(saved, fresh.settings)
     restored, new_signals = set(), set()
@@ -79,8 +81,7 @@ def _parts(saved: MLAgentsCheckpoint, fresh: Checkpoint) -> tuple[dict[str, Any]
 
 
 def _has_same_critic(saved: MLAgentsCheckpoint, settings: BehaviorSettings) -> bool:
-    hyperparameters = settings.hyperparameters
-    is_shared = isinstance(hyperparameters, PPOHyperparameters) and hyperparameters.shared_critic
+    is_shared = settings.hyperparameters.shares_critic
     return (saved.trainer_type, saved.has_shared_critic) == (settings.trainer_type, is_shared)
 
 

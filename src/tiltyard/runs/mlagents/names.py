@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tiltyard.config.sections.behavior import BehaviorSettings, NetworkSettings, PPOHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.runs.mlagents.checkpoint import POLICY
 from tiltyard.specs import BehaviorSpec
 
@@ -41,16 +42,16 @@ def sources(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Source]
     actor["logits"] = {f"{BRANCHES}.{i}": size for i, size in enumerate(spec.actions.branches)}
     heads: Names = {"heads": {f"{HEADS}.{name}": 1 for name in settings.reward_signals.enabled()}}
 
-    if settings.trainer_type == "sac":
+    if hyperparameters.off_policy:
         critics = {
             "value": Source("Optimizer:value_network", body | heads),
             "target": Source("Optimizer:target_network", body | heads),
             "q1": Source("Optimizer:q_network", body | heads, "q1_network."),
             "q2": Source("Optimizer:q_network", body | heads, "q2_network."),
         }
-    elif not isinstance(hyperparameters, PPOHyperparameters):
+    elif hyperparameters.uses_groups:
         critics = {"critic": Source("Optimizer:critic", _group(spec, network) | heads)}
-    elif hyperparameters.shared_critic:
+    elif hyperparameters.shares_critic:
         critics = {"critic": Source(POLICY, heads)}
     else:
         critics = {"critic": Source("Optimizer:critic", body | heads)}

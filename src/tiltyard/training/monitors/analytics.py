@@ -33,6 +33,7 @@ from tiltyard.runs.reporting.analytics import (
 )
 from tiltyard.specs import SensorSpec
 from tiltyard.training.monitors.anonymity import anonymous, digest
+from tiltyard.training.trainer import Trainer
 from tiltyard.version import __version__
 
 logger = logging.getLogger(__name__)
@@ -53,8 +54,8 @@ class Analytics:
         self._session = str(uuid4())
         self._has_begun = False
 
-    def enrol(self, name: str, settings: BehaviorSettings) -> None:
-        """A behavior has been set up."""
+    def add_behavior(self, trainer: Trainer) -> None:
+        name, settings = trainer.name, trainer.settings
         opening = [] if self._has_begun else [self._environment_event()]
         self._has_begun = True
         behavior = self._behavior_event(name, settings)

@@ -12,12 +12,13 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from tiltyard.config.sections.parameters import Sampler
+from tiltyard.config.trainer_types import TRAINER_TYPES
 
 _KEY = b"unity.ml-agents"  # Unity's, so that its events and ours agree on a behavior's digest
 
 # Settings whose type admits more than Tiltyard's own words, such as the name of a plug-in.
 _OWN_WORDS = {
-    "trainer_type": {"ppo", "sac", "poca"},
+    "trainer_type": {*TRAINER_TYPES},
     "device": {"cpu", "cuda", "mps", "xpu"},
     "buffer_device": {"auto", "cpu", "cuda", "mps", "disk"},
 }

@@ -29,7 +29,7 @@ class EpisodeStats:
         self.recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._actions = actions
         self._extrinsic = settings.reward_signals.extrinsic
-        self._with_groups = settings.trainer_type == "poca"
+        self._with_groups = settings.hyperparameters.uses_groups
         self._distributions: list[Floats] = []
 
     @property

@@ -3,6 +3,7 @@
 import copy
 import logging
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tiltyard.acting.export import export, verify
@@ -12,61 +13,82 @@ from tiltyard.networks.actor import Actor
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.delivery import deliver
-from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.status import Status
+from tiltyard.training.monitors.scores import ScoreTracker
 from tiltyard.training.rollback import is_finite
-from tiltyard.training.setup import Behaviors
+from tiltyard.training.shared import SharedState
 from tiltyard.training.start.claim import FolderClaim
+from tiltyard.training.start.starting_point import StartingPoint
 from tiltyard.training.trainer import Trainer, next_multiple
 
 logger = logging.getLogger(__name__)
 
 
 class Saver:
+    """`writers` are told of each behavior once the run may write to its folder."""
+
     def __init__(
-        self, run: RunFolder, settings: CheckpointSettings, behaviors: Behaviors, claim: FolderClaim
+        self,
+        start: StartingPoint,
+        settings: CheckpointSettings,
+        shared: SharedState,
+        writers: Sequence[Callable[[Trainer], None]],
     ) -> None:
-        self._run, self._settings, self._behaviors, self._claim = run, settings, behaviors, claim
-        self._status = Status(run, keep=settings.resume)
+        self._run, self._settings, self._shared = start.run, settings, shared
+        self.claim, self._writers = FolderClaim(start), writers
+        self._status = Status(start.run, keep=settings.resume)
+        self._trainers: list[Trainer] = []
         self._next_step: dict[str, int] = {}
         self._next_time: dict[str, float] = {}
-        # Early in a run, records come too fast to write each. They wait for the next save.
-        self._best: dict[str, Checkpoint] = {}
 
-    def enrol(self, trainer: Trainer) -> None:
-        self._schedule(trainer)
-        if not (self._settings.resume and trainer.is_trained):
-            self._status.set(trainer.name, "is_trained", False)  # until a save says otherwise
-        goes_back = self._settings.resume_from is not None
-        if goes_back and (aside := self._run.behavior(trainer.name).set_aside(trainer.first_step)):
-            logger.info("Moved the later checkpoints to %s.", aside)
-        if goes_back or self._behaviors[trainer.name].judge.why_best_is_outdated:
-            self._save(trainer, numbered=False)
+    def add_behavior(self, trainer: Trainer) -> None:
+        self._trainers.append(trainer)
+        if self.claim.was_empty or self.claim.is_held:
+            self._start_writing()
 
-    def keep_up(self, trainer: Trainer) -> None:
-        """Write a checkpoint, if its step or its time has come."""
-        by_steps = trainer.step >= self._next_step[trainer.name]
-        if (by_steps and trainer.is_training) or time.monotonic() >= self._next_time[trainer.name]:
-            # Those by the clock have no number, so that they do not use up keep_checkpoints.
-            self._save(trainer, numbered=by_steps)
+    def save_if_due(self, active: Sequence[Trainer]) -> None:
+        if not self.claim.is_held:
+            if not any(trainer.updates for trainer in active):
+                return
+            self._start_writing()
+        for trainer in active:
+            by_steps = trainer.step >= self._next_step[trainer.name]
+            by_clock = time.monotonic() >= self._next_time[trainer.name]
+            if by_clock or (by_steps and trainer.is_training):
+                # Those by the clock have no number, so that they do not use up keep_checkpoints.
+                self._save(trainer, numbered=by_steps)
 
-    def note_best(self, trainer: Trainer) -> None:
-        # First, since a checkpoint waits for a threaded update, whose weights have yet to play.
-        played = trainer.acting_weights()
-        best = self._best[trainer.name] = copy.deepcopy(self._behaviors.checkpoint(trainer))
-        best.parts["actor"] = played
-
-    def finish(self) -> None:
-        """One behavior's failure to save does not cost the others theirs."""
-        failures = []
-        for name in self._next_step:
+    def finish(self, *, finished: bool, stopped: bool) -> None:
+        """A run that learned nothing is not saved if it failed, or was stopped under --force."""
+        has_learned = any(trainer.updates for trainer in self._trainers)
+        if not (has_learned or finished or (stopped and not self.claim.displaces_a_run)):
+            self.claim.give_up()
+            return
+        self._start_writing()
+        failures = []  # one behavior's does not cost the others their saves
+        for trainer in self._trainers:
             try:
-                self._save(self._behaviors[name].trainer, numbered=True, final=True)
+                self._save(trainer, numbered=True, final=True)
             except TiltyardError as error:
                 failures.append(error)
-        self._claim.close()
+        self.claim.close()
         if failures:
             raise failures[0]
+
+    def _start_writing(self) -> None:
+        self.claim.take()
+        for trainer in [each for each in self._trainers if each.name not in self._next_step]:
+            self.claim.make_way(trainer.name)
+            self._schedule(trainer)
+            if not (self._settings.resume and trainer.is_trained):
+                self._status.set(trainer.name, "is_trained", False)  # until a save says otherwise
+            folder, goes_back = self._run.behavior(trainer.name), self._settings.resume_from
+            if goes_back and (aside := folder.set_aside(after=trainer.first_step)):
+                logger.info("Moved the later checkpoints to %s.", aside)
+            if goes_back or trainer.scores.why_best_is_outdated:
+                self._save(trainer, numbered=False)
+            for writer in self._writers:
+                writer(trainer)
 
     def _schedule(self, trainer: Trainer) -> None:
         interval = trainer.settings.checkpoint_interval
@@ -75,7 +97,8 @@ class Saver:
 
     def _save(self, trainer: Trainer, *, numbered: bool, final: bool = False) -> None:
         folder, step = self._run.behavior(trainer.name), trainer.step
-        checkpoint = self._behaviors.checkpoint(trainer)
+        self._shared.saves += 1
+        checkpoint = trainer.checkpoint()
         _require_finite(checkpoint)
         try:
             self._write_best(trainer)  # before the checkpoint that tells of it
@@ -92,9 +115,9 @@ class Saver:
                 files.write(folder.final_model, model)
                 logger.info("Copied %s to %s.", folder.model(step), folder.final_model)
             folder.prune(trainer.settings.keep_checkpoints, newest=step)
-            self._status.add_checkpoint(trainer.name, step, trainer.scoreboard.mean_reward, final)
-        self._write_status(checkpoint)
-        self._claim.after_save()
+            self._status.add_checkpoint(trainer.name, step, trainer.stats.mean_reward, final)
+        self._write_status(checkpoint, trainer.scores)
+        self.claim.after_save()
         if replay := trainer.saved_replay:
             with files.replacing(folder.replay) as file:
                 replay.save(file)
@@ -102,34 +125,32 @@ class Saver:
             deliver(folder.final_model, Path(self._settings.export_path))
         self._schedule(trainer)
 
-    def _retire_best(self, name: str) -> None:
-        judge = self._behaviors[name].judge
-        if judge.why_best_is_outdated and (aside := self._run.behavior(name).set_best_aside()):
-            logger.info(
-                "%s's best model is chosen anew, since %s. The earlier one is kept in %s.",
-                *(name, judge.why_best_is_outdated, aside),
-            )
-            self._status.set(name, "best", None)
-        judge.why_best_is_outdated = None
-
     def _write_best(self, trainer: Trainer) -> None:
-        self._retire_best(trainer.name)
-        best, folder = self._best.pop(trainer.name, None), self._run.behavior(trainer.name)
+        """Early in a run, records come too fast to write each. So they wait for the next save."""
+        folder, scores = self._run.behavior(trainer.name), trainer.scores
+        if scores.why_best_is_outdated and (aside := folder.set_best_aside()):
+            logger.info(
+                "%s has a new contest for its best model, since %s. The earlier one is kept in %s.",
+                *(trainer.name, scores.why_best_is_outdated, aside),
+            )
+            self._status.set(trainer.name, "best", None)
+        scores.why_best_is_outdated = None
+        best, trainer.best = trainer.best, None
         if best and is_finite(best.parts):
             model = _exported(trainer.actor, best)
             files.write(folder.best, best.to_bytes())  # first: a model alone cannot be resumed
             files.write(folder.best_model, model)
 
-    def _write_status(self, checkpoint: Checkpoint) -> None:
-        name, judge = checkpoint.behavior, self._behaviors[checkpoint.behavior].judge
+    def _write_status(self, checkpoint: Checkpoint, scores: ScoreTracker) -> None:
+        name = checkpoint.behavior
         self._status.set(name, "is_trained", checkpoint.is_trained)
         if self_play := checkpoint.progress.get("self_play"):
             self._status.set(name, "elo", self_play["rating"]["elo"])
             if self_play["frozen"]:
                 self._status.set(name, "opponents", self_play["frozen"])
-        if judge.best:
+        if scores.best:
             self._status.set(
-                name, "best", {"steps": judge.best.step, "score": judge.shown(judge.best)}
+                name, "best", {"steps": scores.best.step, "score": scores.shown(scores.best)}
             )
         for parameter, lesson in checkpoint.progress["run"]["curriculum"]["lessons"].items():
             self._status.set(parameter, "lesson_num", lesson)

@@ -11,14 +11,14 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Stat
 
 _STANDARD_ERRORS = 2.0
-_ERRORS_OF_A_CHANGE = 3.0
-_MOST_VERDICTS = 100  # in a run, unless summaries are more frequent: longer stretches are surer
+_CHANGE = 3.0  # standard errors, or times the spread, that show a change to the game
+_MOST_WINDOWS = 100  # in a run, unless summaries are more frequent: longer windows are surer
 # An episode is not waited for while this many times the usual number end. It may never do so.
 _LONGEST_WAIT = 20
 
 
 class WindowScore(NamedTuple):
-    """On one stretch of training. Higher is better here, whatever the objective."""
+    """The mean over one window of episodes. Higher is better here, whatever the objective."""
 
     step: int
     mean: float
@@ -26,26 +26,27 @@ class WindowScore(NamedTuple):
 
 
 class ScoreTracker:
-    """Judges stretches that do not overlap, each within one lesson.
+    """Scores windows of training that do not overlap, each within one lesson.
 
-    A stretch lasts until the episodes that were under way at its start have ended. Otherwise, with
+    A window lasts until the episodes that were under way at its start have ended. Otherwise, with
     many agents, it could hold only the short ones, which are often just the wins or the losses.
     """
 
-    def __init__(self, settings: BehaviorSettings, roster: AgentTable) -> None:
+    def __init__(self, settings: BehaviorSettings, agents: AgentTable) -> None:
         self._objective = objective = settings.objective
-        self._roster = roster
+        self._agents = agents
         is_elo = objective.measure == "auto" and settings.self_play
         self._measure = "elo" if is_elo else objective.measure
         self._sign = -1 if objective.minimize else 1
-        self._least_steps = min(settings.summary_freq, settings.max_steps // _MOST_VERDICTS)
+        self._least_steps = min(settings.summary_freq, settings.max_steps // _MOST_WINDOWS)
         self._recent: deque[float] = deque(maxlen=objective.episodes)
         self._lessons: dict[str, int] | None = None
         self.best: WindowScore | None = None
         self._last_gain: WindowScore | None = None
         self.why_best_is_outdated: str | None = None  # for the saver, which moves its files
+        self._suspicion: str | None = None  # the same, for when the best is next beaten
         self._expected: list[float] = []  # the last scores before a resume, until they are compared
-        self._open_stretch(0)
+        self._open_window(0)
 
     @property
     def score(self) -> float | None:
@@ -56,8 +57,8 @@ class ScoreTracker:
         if lessons != self._lessons:
             self._lessons, self.best, self._last_gain = dict(lessons), None, None
             self._expected = []
-            self._open_stretch(step)
-            self._spans_lessons = len(self._roster) > 0
+            self._open_window(step)
+            self._spans_lessons = len(self._agents) > 0
 
     def see_episodes(self, episodes: Episodes, elo: float | None) -> None:
         match self._measure:
@@ -73,47 +74,47 @@ class ScoreTracker:
     def see_stats(self, stats: Sequence[Stat]) -> None:
         self._add([stat.value for stat in stats if stat.name == self._objective.stat])
 
-    def verdict(self, step: int) -> WindowScore | None:
-        """Close the stretch, if it is long enough. It may become `best`."""
+    def close_window(self, step: int) -> WindowScore | None:
+        """Close the window, if it is long enough. It may become `best`."""
         count, needed = self._count, self._objective.episodes
         if count < needed or step - self._opened_at < self._least_steps:
             return None
-        is_patient = count < _LONGEST_WAIT * max(needed, len(self._roster))
-        if is_patient and self._roster.oldest_episode < self._episodes_begun:
+        is_patient = count < _LONGEST_WAIT * max(needed, len(self._agents))
+        if is_patient and self._agents.oldest_episode < self._episodes_begun:
             return None
         if self._spans_lessons:  # its first episodes began in the lesson before
-            self._open_stretch(step)
+            self._open_window(step)
             return None
         mean = self._total / count
         variance = max(self._squares / count - mean * mean, 0.0)
         error = math.sqrt(variance / max(count - 1, 1))
-        verdict = WindowScore(step, self._sign * mean, self._sign * mean - _STANDARD_ERRORS * error)
-        self._open_stretch(step)
-        self._compare_with_expected(mean, error)
-        if self.best is None or verdict.floor > self.best.floor:
-            self.best = verdict
-        if self._last_gain is None or verdict.floor > self._last_gain.mean:
-            self._last_gain = verdict
-        return verdict
+        score = WindowScore(step, self._sign * mean, self._sign * mean - _STANDARD_ERRORS * error)
+        self._open_window(step)
+        self._compare_with_expected(mean, error, math.sqrt(variance))
+        if self.best is None or score.floor > self.best.floor:
+            self.best = score
+            self.why_best_is_outdated = self.why_best_is_outdated or self._suspicion
+            self._suspicion = None
+        if self._last_gain is None or score.floor > self._last_gain.mean:
+            self._last_gain = score
+        return score
 
-    def shown(self, verdict: WindowScore) -> float:
+    def shown(self, score: WindowScore) -> float:
         """Its score as the user knows it."""
-        return self._sign * verdict.mean
+        return self._sign * score.mean
 
-    def has_since_beaten(self, verdict: WindowScore) -> bool:
-        """Whether the open stretch, and the latest episodes, are clearly better so far."""
+    def has_since_beaten(self, score: WindowScore) -> bool:
+        """Whether the open window, and the latest episodes, are clearly better so far."""
         if self.score is None or not self._count:
             return False
-        ceiling = verdict.mean + (verdict.mean - verdict.floor)
+        ceiling = score.mean + (score.mean - score.floor)
         return min(self._sign * self._total / self._count, self._sign * self.score) > ceiling
 
-    def reason_to_stop(self, verdict: WindowScore, in_last_lesson: bool) -> str | None:
+    def reason_to_stop(self, score: WindowScore) -> str | None:
         target, patience = self._objective.target, self._objective.patience
-        if not in_last_lesson:
-            return None
-        if target is not None and verdict.mean >= self._sign * target:
-            return f"its score of {self.shown(verdict):.3f} has reached the target of {target:g}"
-        if patience and self._last_gain and verdict.step - self._last_gain.step >= patience:
+        if target is not None and score.mean >= self._sign * target:
+            return f"its score of {self.shown(score):.3f} has reached the target of {target:g}"
+        if patience and self._last_gain and score.step - self._last_gain.step >= patience:
             return f"its score has not clearly improved since step {self._last_gain.step}"
         return None
 
@@ -145,18 +146,22 @@ class ScoreTracker:
         if best.get("scale") == self._scale and best["lessons"] == self._lessons and best["best"]:
             self.best = WindowScore(*best["best"])
 
-    def _compare_with_expected(self, mean: float, error: float) -> None:
-        """A game can be edited with no change to any setting. The same policy then scores less."""
+    def _compare_with_expected(self, mean: float, error: float, spread: float) -> None:
+        """A game can be edited with no change to any setting. The same policy then scores anew."""
         expected, self._expected = self._expected, []
-        if len(expected) > 1 and self._measure != "elo":
-            before = fmean(expected)
-            noise = math.hypot(error, stdev(expected) / math.sqrt(len(expected)))
-            if self._sign * (before - mean) > _ERRORS_OF_A_CHANGE * noise + 1e-6 * abs(before):
-                self.best = self._last_gain = None
-                self.why_best_is_outdated = (
-                    f"the score fell from {before:.3g} to {mean:.3g} at the resume, as if the "
-                    "game had changed"
-                )
+        if len(expected) < 2 or self._measure == "elo":
+            return
+        before, spread_before = fmean(expected), stdev(expected)
+        noise = math.hypot(error, spread_before / math.sqrt(len(expected)))
+        has_moved = abs(mean - before) > _CHANGE * noise + 1e-6 * abs(before)
+        has_shrunk = 0 < _CHANGE * spread < spread_before
+        if has_moved or has_shrunk or spread > _CHANGE * spread_before > 0:
+            self._suspicion = (
+                f"scores went from {before:.3g} (spread {spread_before:.3g}) to {mean:.3g} "
+                f"({spread:.3g}) at the resume, as if the game had changed"
+            )
+            if has_shrunk or (has_moved and self._sign * mean < self._sign * before):
+                self.best = self._last_gain = None  # it could not be beaten on the new scale
 
     @property
     def _scale(self) -> list[Any]:
@@ -165,13 +170,13 @@ class ScoreTracker:
 
     def _add(self, values: list[float]) -> None:
         if not self._count:
-            self._episodes_begun = self._roster.episodes_begun
+            self._episodes_begun = self._agents.episodes_begun
         self._recent.extend(values)
         self._count += len(values)
         self._total += sum(values)
         self._squares += sum(value * value for value in values)
 
-    def _open_stretch(self, step: int) -> None:
+    def _open_window(self, step: int) -> None:
         self._opened_at, self._spans_lessons = step, False
         self._episodes_begun = self._count = 0
         self._total = self._squares = 0.0

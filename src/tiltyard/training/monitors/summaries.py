@@ -1,6 +1,7 @@
 """What a run reports as it goes: summaries, charts and timings."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tiltyard.config.saved import as_saved
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _Book:
+class _Log:
     events: EventFile
     next_summary: int
     unsent: list[tuple[int, dict[str, StatValue]]] = field(default_factory=list)  # to the plug-ins
@@ -28,20 +29,22 @@ class _Book:
 class SummaryWriter:
     """It prints summaries at once, but holds a behavior's files back until `start_writing`."""
 
-    def __init__(self, run: RunFolder, settings: Settings, curriculum: Curriculum) -> None:
-        self.timers = Timers()
+    def __init__(
+        self, run: RunFolder, settings: Settings, curriculum: Curriculum, timers: Timers
+    ) -> None:
+        self.timers = timers
         self._run, self._settings, self._curriculum = run, settings, curriculum
         self._writes = not settings.checkpoint_settings.inference
-        self._books: dict[str, _Book] = {}
+        self._logs: dict[str, _Log] = {}
         self._plugins: Writers | None = None  # opened once the run's folder is its own
 
-    def enrol(self, trainer: Trainer) -> None:
+    def add_behavior(self, trainer: Trainer) -> None:
         name, settings, step = trainer.name, trainer.settings, trainer.step
         text = outline(settings.model_dump())
         logger.info("Hyperparameters for behavior name %s: \n%s", name, text)
         events = EventFile(self._run.behavior(name).path, step)
         events.add_text(step, "Hyperparameters", text)
-        self._books[name] = _Book(events, next_multiple(step, settings.summary_freq))
+        self._logs[name] = _Log(events, next_multiple(step, settings.summary_freq))
 
     def start_writing(self, trainer: Trainer) -> None:
         if self._plugins is None:
@@ -50,15 +53,15 @@ class SummaryWriter:
         self._settings = self._settings.model_copy(update={"behaviors": behaviors})
         files.write(self._run.configuration, as_saved(self._settings).to_yaml())
         self._plugins = self._plugins or Writers(self._settings.to_dict)
-        self._books[trainer.name].events.open()
+        self._logs[trainer.name].events.open()
         self._send(trainer.name)
 
-    def keep_up(self, trainer: Trainer) -> None:
-        """Write the summary, if its step has come."""
-        book, interval = self._books[trainer.name], trainer.settings.summary_freq
-        if trainer.step >= book.next_summary:
-            book.next_summary = next_multiple(trainer.step, interval)
-            self._summarize(trainer, book.next_summary - interval)
+    def write_if_due(self, active: Sequence[Trainer]) -> None:
+        for trainer in active:
+            log, interval = self._logs[trainer.name], trainer.settings.summary_freq
+            if trainer.step >= log.next_summary:
+                log.next_summary = next_multiple(trainer.step, interval)
+                self._summarize(trainer, log.next_summary - interval)
 
     def close(self, *, writes: bool) -> None:
         if self._plugins:
@@ -68,21 +71,21 @@ class SummaryWriter:
             self.timers.save(self._run.timers)
 
     def _summarize(self, trainer: Trainer, step: int) -> None:
-        statistics = trainer.scoreboard.statistics
+        statistics = trainer.stats.statistics
         for name, lesson in self._curriculum.lessons.items():
             statistics.set(f"Environment/Lesson Number/{name}", lesson)
-        figures = trainer.scoreboard.take()
+        figures = trainer.stats.take()
         training = self._writes and step <= trainer.settings.max_steps and not trainer.is_stopped
         logger.info("%s", summary_line(trainer.name, step, self.timers.elapsed, figures, training))
         if self._writes:
-            self._books[trainer.name].events.add_figures(step, figures)
-            self._books[trainer.name].unsent.append((step, figures))
+            self._logs[trainer.name].events.add_figures(step, figures)
+            self._logs[trainer.name].unsent.append((step, figures))
             self._send(trainer.name)
         statistics.set("Step", step)
         statistics.set("Is Training", float(training))
         self.timers.gauge(trainer.name, figures | statistics.take())
 
     def _send(self, name: str) -> None:
-        unsent = self._books[name].unsent
+        unsent = self._logs[name].unsent
         while self._plugins and unsent:
             self._plugins.write(name, *unsent.pop(0))

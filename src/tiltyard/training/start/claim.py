@@ -23,32 +23,37 @@ class FolderClaim:
     of the new run has saved trained weights.
     """
 
-    def __init__(self, origins: StartingPoint) -> None:
-        self._origins, self._run = origins, origins.run
+    def __init__(self, start: StartingPoint) -> None:
+        self._start, self._run = start, start.run
         self._replaced = unused(self._run.path / "replaced")
         self.was_empty = not self._run.results()
         self.is_held = False
 
-    def check(self, behavior: str) -> None:
-        """For a behavior that is not resumed: models that it would overwrite need --force."""
-        if weights := self._run.behavior(behavior).weights():
-            if not self._origins.replaces_run:
-                raise RunError(
-                    f"{weights[0]} exists, but {behavior!r} has no checkpoint to continue from, so "
-                    "training would overwrite it. Choose another --run-id, or start again with "
-                    "--force and without --resume."
-                )
-            self.was_empty = False
+    @property
+    def displaces_a_run(self) -> bool:
+        return self._start.replaces_run and not self.was_empty
+
+    def check(self, behaviors: Iterable[str]) -> None:
+        """For behaviors that are not resumed: models that they would overwrite need --force."""
+        for behavior in behaviors:
+            if weights := self._run.behavior(behavior).weights():
+                if not self._start.replaces_run:
+                    raise RunError(
+                        f"{weights[0]} exists, but {behavior!r} has no checkpoint to resume, "
+                        "so training would overwrite it. Choose another --run-id, or start again "
+                        "with --force and without --resume."
+                    )
+                self.was_empty = False
 
     def take(self) -> None:
-        if self._origins.replaces_run and not self.is_held:
+        if self._start.replaces_run and not self.is_held:
             is_trained = Status(self._run, keep=True).has_trained_weights
             self._move(self._run.results(), keep=is_trained)
         self.is_held = True
 
     def make_way(self, behavior: str) -> None:
         """Models whose behavior has no folder are known only by the name that the game gives."""
-        if self._origins.replaces_run:
+        if self._start.replaces_run:
             self._move(self._run.behavior(behavior).weights(), keep=True)
 
     def after_save(self) -> None:
@@ -71,4 +76,4 @@ class FolderClaim:
         logger.info("Nothing was learned, so %s is left as it was.", self._run.path)
 
     def _move(self, files: Iterable[Path], *, keep: bool) -> None:
-        self._run.remove(files, self._origins.needed_files(), self._replaced if keep else None)
+        self._run.remove(files, self._start.needed_files(), self._replaced if keep else None)

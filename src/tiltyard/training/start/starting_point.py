@@ -22,10 +22,10 @@ class StartingPoint:
         self._behaviors = list(
             filter(None, [settings.default_settings, *settings.behaviors.values()])
         )
-        self._donor = None
+        self._source_run = None
         if start.initialize_from is not None:
-            self._donor = RunFolder(Path(start.results_dir) / start.initialize_from)
-            self._require(self._donor, "initialize_from")
+            self._source_run = RunFolder(Path(start.results_dir) / start.initialize_from)
+            self._require(self._source_run, "initialize_from")
         if start.resume:
             self._require(self.run, "resume")
             self.resumable()
@@ -35,7 +35,7 @@ class StartingPoint:
                 "--resume, or overwrite it with --force."
             )
         has_path = any(each.init_path for each in self._behaviors)
-        if start.inference and not (start.resume or self._donor or has_path):
+        if start.inference and not (start.resume or self._source_run or has_path):
             raise RunError(
                 "--inference needs a trained policy. Add --resume, or --initialize-from RUN_ID."
             )
@@ -45,13 +45,13 @@ class StartingPoint:
         folders = self.run.behaviors() if self._start.resume else []
         return [paths for folder in folders if (paths := self._candidates(folder))]
 
-    def donation(self, behavior: str, init_path: str | None) -> list[Path]:
+    def source_checkpoints(self, behavior: str, init_path: str | None) -> list[Path]:
         """Another run's checkpoints for a behavior that has none of its own, newest first."""
         if init_path is not None:
             return [self._init_path(init_path, behavior)]
-        source = self._donor or (self.run if self._start.resume else None)
+        source = self._source_run or (self.run if self._start.resume else None)
         paths = source.behavior(behavior).checkpoints() if source else []
-        if not paths and (self._donor or self._start.inference):
+        if not paths and (self._source_run or self._start.inference):
             source = source or self.run
             names = [each.path.name for each in source.behaviors() if each.checkpoints()]
             if not names:
@@ -79,7 +79,7 @@ class StartingPoint:
         for each in self._behaviors:
             needed += [Path(each.init_path)] if each.init_path else []
             needed += map(Path, each.self_play.opponents if each.self_play else ())
-        for folder in self._donor.behaviors() if self._donor else []:
+        for folder in self._source_run.behaviors() if self._source_run else []:
             needed += [folder.latest, folder.spare, *(folder.path / path for path in needed)]
         return {path.resolve() for path in needed}
 
@@ -104,7 +104,11 @@ class StartingPoint:
     def _init_path(self, init_path: str, behavior: str) -> Path:
         path = Path(init_path)
         is_bare = path.name == init_path
-        return self._donor.behavior(behavior).path / path if self._donor and is_bare else path
+        return (
+            self._source_run.behavior(behavior).path / path
+            if self._source_run and is_bare
+            else path
+        )
 
     def _require(self, run: RunFolder, key: str) -> None:
         if not run.results():

@@ -1,28 +1,43 @@
-"""Trainer types that other packages install."""
+"""The registry of trainer types: those built in, and those that other packages install."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import create_model
 
 from tiltyard.config.files.values import Real, Switch, Text, Whole
-from tiltyard.config.sections.hyperparameters import (
-    HYPERPARAMETERS,
-    Hyperparameters,
-    PluginHyperparameters,
-)
+from tiltyard.config.sections import hyperparameters as sections
+from tiltyard.config.sections.hyperparameters import Hyperparameters, PluginHyperparameters
 from tiltyard.errors import ConfigError
+
+
+class TrainerType(NamedTuple):
+    hyperparameters: type[Hyperparameters]
+    learner: str  # named and not imported, so that reading a config needs no torch
+
+
+TRAINER_TYPES = {
+    "ppo": TrainerType(sections.PPOHyperparameters, "tiltyard.learners.ppo:PPO"),
+    "sac": TrainerType(sections.SACHyperparameters, "tiltyard.learners.sac:SAC"),
+    "poca": TrainerType(sections.POCAHyperparameters, "tiltyard.learners.ppo:PPO"),
+}
+HYPERPARAMETERS = {name: each.hyperparameters for name, each in TRAINER_TYPES.items()}
 
 _KINDS: dict[type, Any] = {bool: Switch, int: Whole, float: Real, str: Text}
 
 
-def hyperparameters_of(trainer_type: object) -> type[Hyperparameters] | None:
-    """None if there is no such trainer. Only a name that is not built in loads a plug-in."""
-    name = str(trainer_type).strip().lower()
-    if name in HYPERPARAMETERS:
-        return HYPERPARAMETERS[name]
+def find_trainer_type(name: object) -> TrainerType | None:
+    """Only a name that is not built in loads a plug-in."""
+    name = str(name).strip().lower()
+    if name in TRAINER_TYPES:
+        return TRAINER_TYPES[name]
     plugin = trainer_plugin(name)
-    return plugin and _section_for(plugin)
+    return plugin and TrainerType(_section_for(plugin), "tiltyard.learners.plugin:PluginLearner")
+
+
+def hyperparameters_of(name: object) -> type[Hyperparameters] | None:
+    found = find_trainer_type(name)
+    return found.hyperparameters if found else None
 
 
 def trainer_plugin(name: str) -> Any:

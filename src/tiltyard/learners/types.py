@@ -1,0 +1,49 @@
+"""What passes between a trainer and its learner."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tiltyard.devices.memory_budget import MemoryBudget
+from tiltyard.envs.unity.sensors import ImageLayout
+from tiltyard.experience.columns import CPU
+
+# By TensorBoard tag. Tensors stay tensors, so that an update never waits for its device.
+Metrics = dict[str, Tensor | float]
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Mapping[str, Any], /) -> object: ...
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a learner may use, and what it needs to know of the game beyond the spec."""
+
+    random: np.random.Generator
+    device: torch.device = CPU
+    cores: int = 1
+    memory: MemoryBudget = field(default_factory=MemoryBudget)
+    folder: Path = Path()  # for a buffer on disk
+    where: str = "settings"  # the place of the buffer's settings, for errors
+    agents: int = 0  # that have reported so far
+    game_runs_in_background: bool = False  # so that the trainer's core is idle while it plays
+    image_layout: ImageLayout = "auto"  # of demonstrations
+
+    @property
+    def has_idle_core(self) -> bool:
+        return self.game_runs_in_background and self.device == CPU and self.cores > 1
+
+
+class UpdateResult(NamedTuple):
+    metrics: Metrics
+    critic_memory: Tensor | None = None  # for the batch's `bootstrap_rows`
+    # The part of the update that acting need not wait for. It must be done before the next.
+    deferred: Callable[[], Metrics] | None = None

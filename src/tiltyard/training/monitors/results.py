@@ -1,0 +1,68 @@
+"""Each behavior's results: for whoever follows the run, and in words at its end."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.reporting.timers import Timers
+from tiltyard.training.league import table
+from tiltyard.training.results import MILESTONES, BehaviorResult
+from tiltyard.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+_SECONDS = 0.25  # between reports
+
+
+class ResultReporter:
+    def __init__(
+        self,
+        run: RunFolder,
+        trainers: Mapping[str, Trainer],
+        timers: Timers,
+        on_progress: Callable[[Sequence[BehaviorResult]], None],
+    ) -> None:
+        self._run, self._trainers, self._timers = run, trainers, timers
+        self._on_progress, self._next_time, self._milestone = on_progress, 0.0, 0
+
+    def report_if_due(self, active: Sequence[Trainer]) -> None:
+        """At each milestone too, so that a search compares its trials at the same steps."""
+        progress = min((each.progress for each in self._trainers.values()), default=0)
+        milestone, now = int(progress * MILESTONES), self._timers.elapsed
+        if milestone > self._milestone or now >= self._next_time:
+            self._milestone, self._next_time = milestone, now + _SECONDS
+            self._on_progress(self.results())
+
+    def results(self) -> list[BehaviorResult]:
+        return [
+            BehaviorResult(
+                name=name,
+                steps=each.step,
+                max_steps=each.settings.max_steps if each.learner else None,
+                mean_reward=each.stats.mean_reward,
+                model=self._run.behavior(name).final_model,
+                score=each.scores.score,
+                best_model=self._run.behavior(name).best_model if each.scores.best else None,
+                updates=each.updates,
+            )
+            for name, each in self._trainers.items()
+        ]
+
+    def sum_up(self) -> None:
+        for name, trainer in self._trainers.items():
+            scores, stat = trainer.scores, trainer.settings.objective.stat
+            if trainer.learner and (best := scores.best):
+                remark = ""
+                if scores.has_since_beaten(best):
+                    remark = (
+                        f" The latest episodes score {scores.score:.3f}, but are too few to count, "
+                        "so the final model may be better than the best one."
+                    )
+                message = "%s's best model is from step %d, with a mean score of %.3f.%s"
+                logger.info(message, name, best.step, scores.shown(best), remark)
+            if stat is not None and scores.score is None:
+                message = "%s's objective is the stat %r, which the game never sent."
+                logger.warning(message, name, stat)
+            if trainer.self_play and trainer.self_play.frozen:
+                ratings = table({path: x.rating for path, x in trainer.self_play.frozen.items()})
+                logger.info("Results against the frozen opponents of %s:\n%s", name, ratings)
