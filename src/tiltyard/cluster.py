@@ -38,7 +38,7 @@ class Lost(Exception):
     """An actor has died, alone or with its node."""
 
 
-class Actor:
+class RemoteObject:
     """The driver's handle on one remote object. Calls to it are carried out in order."""
 
     def __init__(self, handle: Any, node: str) -> None:
@@ -51,8 +51,8 @@ class Actor:
     def send(self, method: str, *arguments: Any) -> Callable[[], Any]:
         """Returns at once, with a function that waits for the result."""
         _require_connection()
-        promise = self._handle.call.remote(method, *arguments)
-        return lambda: _result(promise, self.node)
+        future = self._handle.call.remote(method, *arguments)
+        return lambda: _result(future, self.node)
 
     def kill(self) -> None:
         if ray.is_initialized():
@@ -66,10 +66,10 @@ class _Host:
         return socket.gethostname(), __version__
 
     def build(self, kind: Callable[[], object]) -> None:
-        self._guest = kind()
+        self._object = kind()
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._guest, method)(*arguments)
+        return getattr(self._object, method)(*arguments)
 
 
 class Cluster:
@@ -89,10 +89,10 @@ class Cluster:
         self._hosts = ray.remote(
             num_cpus=wanted.ray_cpus, num_gpus=wanted.ray_gpus, scheduling_strategy="SPREAD"
         )(_Host)
-        self._patience = settings.env_settings.timeout_wait
+        self._timeout = settings.env_settings.timeout_wait
         self._notices: set[str] = set()
-        self._is_ours = not ray.is_initialized()  # or the user's program has connected already
-        if self._is_ours:
+        self._owns_connection = not ray.is_initialized()  # the user's program may have connected
+        if self._owns_connection:
             _connect(str(wanted.ray), settings.where("experiment_settings", "ray"), settings.debug)
 
     def room(self) -> int:
@@ -115,7 +115,7 @@ class Cluster:
             )
         return room
 
-    def place(self, kind: Callable[[], object], cancelled: threading.Event) -> Actor:
+    def place(self, kind: Callable[[], object], cancelled: threading.Event) -> RemoteObject:
         """Wait for room, and make a `kind()` there. If `cancelled` is set first, it is `Lost`."""
         # Ray goes on choosing a node that has died until it notices, which takes seconds.
         for _ in range(_PLACEMENT_ATTEMPTS - 1):
@@ -127,11 +127,11 @@ class Cluster:
         return self._place_once(kind, cancelled)
 
     def close(self) -> None:
-        if self._is_ours:
-            self._is_ours = False
+        if self._owns_connection:
+            self._owns_connection = False
             ray.shutdown()
 
-    def _place_once(self, kind: Callable[[], object], cancelled: threading.Event) -> Actor:
+    def _place_once(self, kind: Callable[[], object], cancelled: threading.Event) -> RemoteObject:
         _require_connection()
         handle: Any = self._hosts.remote()
         try:
@@ -145,9 +145,9 @@ class Cluster:
                 )
             _result(handle.build.remote(kind), node)
         except BaseException:
-            Actor(handle, "").kill()
+            RemoteObject(handle, "").kill()
             raise
-        return Actor(handle, node)
+        return RemoteObject(handle, node)
 
     def _wait(self, greeting: Any, cancelled: threading.Event) -> None:
         started = had_room = time.monotonic()
@@ -158,16 +158,16 @@ class Cluster:
             if self.room():
                 had_room = now
                 if now - started > _NOTICE_SECONDS:
-                    self._tell("Some work is waiting for the Ray cluster to have room for it.")
-            elif now - had_room < self._patience:
-                self._tell(f"No Ray node with {self.request} is left. Waiting for one to join.")
+                    self._notify("Some work is waiting for the Ray cluster to have room for it.")
+            elif now - had_room < self._timeout:
+                self._notify(f"No Ray node with {self.request} is left. Waiting for one to join.")
             else:
                 raise RunError(
-                    f"The Ray cluster has had no node with {self.request} for {self._patience} s "
+                    f"The Ray cluster has had no node with {self.request} for {self._timeout} s "
                     "(--timeout-wait). Checkpoints that arrived are kept. Add a node, and resume."
                 )
 
-    def _tell(self, notice: str) -> None:
+    def _notify(self, notice: str) -> None:
         if notice not in self._notices:
             self._notices.add(notice)
             logger.warning("%s", notice)
@@ -184,10 +184,10 @@ def _nodes() -> list[dict[str, float]]:
     return [node["Resources"] for node in nodes() if node["Alive"]]
 
 
-def _result(promise: Any, node: str) -> Any:
+def _result(future: Any, node: str) -> Any:
     _require_connection()
     try:
-        return ray.get(promise)
+        return ray.get(future)
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", None)
         if isinstance(cause, TiltyardError):
@@ -207,7 +207,7 @@ def _connect(address: str, where: str, debug: bool) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         if address != "auto":
-            _knock(address, where)
+            _check_address(address, where)
         level = logging.INFO if debug else logging.ERROR
         ray.init(address, logging_level=level, log_to_driver=debug)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
@@ -221,7 +221,7 @@ def _connect(address: str, where: str, debug: bool) -> None:
             signal.signal(signal.SIGTERM, on_sigterm)
 
 
-def _knock(address: str, where: str) -> None:
+def _check_address(address: str, where: str) -> None:
     """Ray would keep trying a wrong address for many minutes."""
     parts = urlsplit(f"//{address}")
     if "/" in address or not (parts.hostname and address.rpartition(":")[2].isdecimal()):

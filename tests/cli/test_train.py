@@ -57,7 +57,7 @@ def test_stopping_saves_and_leaves_no_child_however_often_it_is_asked(start, tmp
     output = process.communicate()[0]
 
     assert process.returncode == 0, output
-    assert len(children) == 2 + 1  # the players and their guardian
+    assert len(children) == 2 + 1  # the players and their watchdog
     assert not any(child.is_running() for child in children)
     assert read_checkpoint(tmp_path / "results" / "ppo" / "3DBall" / "checkpoint.pt").step >= 600
     assert b"Copied" in output

@@ -16,16 +16,16 @@ class Frame(NamedTuple):
     seconds: float  # for which to show it
 
 
-Footage: TypeAlias = Sequence[Frame]
+VideoFrames: TypeAlias = Sequence[Frame]
 
 
 @runtime_checkable
 class Renders(Protocol):
-    def render(self) -> Footage:
+    def render(self) -> VideoFrames:
         """What one copy of the game looks like at the latest `Tick`."""
 
 
-def render_rgb(env: Any) -> Footage:
+def render_rgb(env: Any) -> VideoFrames:
     """From a Gymnasium or PettingZoo environment, or from the first of a `VectorEnv`'s."""
     if getattr(env, "render_mode", None) != "rgb_array":
         raise GameError(

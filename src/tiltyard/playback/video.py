@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from tiltyard.envs.environment import Environment, Tick
-from tiltyard.envs.rendering import Footage, Frame, Renders
+from tiltyard.envs.rendering import Frame, Renders, VideoFrames
 from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.runs.files import replacing
 from tiltyard.specs import BehaviorSpec, SensorSpec
@@ -89,7 +89,7 @@ class _Camera:
         self._behavior, self._sensor, self._channels = cameras[0]
         self._agent: int | None = None
 
-    def look(self, tick: Tick) -> Footage:
+    def look(self, tick: Tick) -> VideoFrames:
         if tick.lost_players:
             self._agent = None
         if (steps := tick.steps.get(self._behavior)) is None:

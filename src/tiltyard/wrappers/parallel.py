@@ -11,7 +11,7 @@ from pettingzoo import ParallelEnv
 
 from tiltyard.envs.environment import Steps
 from tiltyard.errors import GameError
-from tiltyard.wrappers.player import Build, LaunchOptions, Player, closed_on_error
+from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions, closed_on_error
 from tiltyard.wrappers.spaces import Spaces, earned, idle_actions
 
 ByAgent = dict[str, Any]
@@ -39,7 +39,7 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
         self.agents: list[str] = []
         self._spaces: dict[str, Spaces] = {}  # by name, so that each agent's are seeded apart
         self._report: Mapping[str, Steps] = {}
-        with closed_on_error(Player(path, **launch)) as self._player:
+        with closed_on_error(GameHandle(path, **launch)) as self._game:
             self._begin()
 
     def observation_space(self, agent: str) -> Space[Any]:
@@ -52,7 +52,7 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         """`seed` relaunches the build. `options` are environment parameters."""
-        self._player.reset(seed, options)
+        self._game.reset(seed, options)
         self._begin()
         self.agents = [agent.name for agent in self._live.values()]
         observations, *_, infos = self._results([], set())
@@ -63,7 +63,7 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
             raise ResetNeeded("No episode is under way. Call reset() first.")
         self._send(actions)
         acted = set(self.agents)
-        for report in self._player.reports("a live agent"):
+        for report in self._game.reports("a live agent"):
             self._report = report
             ended = self._note_ends()
             if self._live:  # or else the episode is over, and newcomers belong to the next
@@ -74,14 +74,14 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
         return self._results(ended, acted)
 
     def close(self) -> None:
-        self._player.close()
+        self._game.close()
 
     def _begin(self) -> None:
         self._live: dict[int, _Agent] = {}  # these three by Unity's id
         self._idle: set[int] = set()
         self._absent: dict[int, str] = {}  # the name's prefix, from an agent's end until it returns
         self._counts: Counter[str] = Counter()
-        for report in self._player.reports("any agent"):
+        for report in self._game.reports("any agent"):
             self._report = report
             self._note_decisions()
             if self._live:
@@ -124,14 +124,14 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
         self._counts[prefix] += 1
         self._live[agent_id] = _Agent(name, behavior, steps, row)
         if name not in self._spaces:
-            self._spaces[name] = Spaces(self._player.specs[behavior])
+            self._spaces[name] = Spaces(self._game.specs[behavior])
             self.possible_agents.append(name)
 
     def _is_fresh(self, agent: _Agent) -> bool:
         return agent.steps is self._report.get(agent.behavior)
 
     def _send(self, actions: ByAgent) -> None:
-        specs = self._player.specs
+        specs = self._game.specs
         answers = {
             name: idle_actions(each, specs[name].actions) for name, each in self._report.items()
         }
@@ -141,7 +141,7 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
             given = self._spaces[agent.name].read_actions(actions[agent.name])
             answer, row = answers[agent.behavior], agent.row - agent.steps.ended
             answer.continuous[row], answer.discrete[row] = given.continuous[0], given.discrete[0]
-        self._player.send(answers)
+        self._game.send(answers)
 
     def _results(
         self, ended: list[_Agent], acted: set[str]

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.unity.side_channels import IncomingMessage, SideChannel
 from tiltyard.errors import ConfigError
+from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions
 from tiltyard.wrappers.lockstep import Lockstep
-from tiltyard.wrappers.player import Build, LaunchOptions, Player
 from tiltyard.wrappers.spaces import Spaces, allowed, earned
 
 
@@ -43,16 +43,16 @@ class UnityVectorEnv(VectorEnv[Any, Any, Any]):
         self._channels = launch.get("side_channels", ())
         self._relays = [[_Relay(each) for each in self._channels] for _ in range(players)]
         self._relay_messages()
-        self._players: list[Player] = []
+        self._games: list[GameHandle] = []
         with ExitStack() as opened:
             for index, relays in enumerate(self._relays):
-                self._players.append(Player(path, **_options_for(index, launch, relays)))
-                opened.callback(self._players[-1].close)
-            self.behavior = behavior or self._players[0].only_behavior()
-            self._locksteps = [Lockstep(player, self.behavior) for player in self._players]
+                self._games.append(GameHandle(path, **_options_for(index, launch, relays)))
+                opened.callback(self._games[-1].close)
+            self.behavior = behavior or self._games[0].only_behavior()
+            self._locksteps = [Lockstep(game, self.behavior) for game in self._games]
             self._opened = opened.pop_all()
 
-        self._spec = self._players[0].specs[self.behavior]
+        self._spec = self._games[0].specs[self.behavior]
         self._spaces = Spaces(self._spec)
         bounds = np.cumsum([0, *(each.size for each in self._locksteps)]).tolist()
         self._slices = list(map(slice, bounds, bounds[1:]))
@@ -71,8 +71,8 @@ class UnityVectorEnv(VectorEnv[Any, Any, Any]):
             raise ConfigError("Unity resets a whole scene. Give one seed, and no reset_mask.")
         super().reset(seed=seed)
         self._relay_messages()
-        for index, player in enumerate(self._players):
-            player.reset(None if seed is None else seed + index, options)
+        for index, game in enumerate(self._games):
+            game.reset(None if seed is None else seed + index, options)
         view = self._view([each.begin() for each in self._locksteps])
         self._is_running = True
         return view
@@ -94,8 +94,8 @@ class UnityVectorEnv(VectorEnv[Any, Any, Any]):
         reward = np.concatenate([earned(steps) for steps in decisions], dtype=np.float64)
         terminated, truncated = np.zeros((2, self.num_envs), np.bool_)
         for rows, ended in zip(self._slices, ends, strict=True):
-            for place, last in ended.items():
-                env = rows.start + place
+            for slot, last in ended.items():
+                env = rows.start + slot
                 reward[env] = earned(last)[0]
                 terminated[env], truncated[env] = last.terminated[0], not last.terminated[0]
                 final = {"final_obs": self._spaces.observe(last, 0), "final_info": {}}

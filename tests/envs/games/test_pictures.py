@@ -34,8 +34,8 @@ def test_an_ending_is_shown_before_the_next_start_with_its_outcome():
     game = open_local("game:corridor", ["agents=1", "length=2"])
     borders = {}
     for steps in play(game, 21):
-        footage = game.render()
-        assert len(footage) == 1 + steps.ended
-        borders[float(steps.reward[0])] = tuple(footage[0].pixels[0, 0])
+        frames = game.render()
+        assert len(frames) == 1 + steps.ended
+        borders[float(steps.reward[0])] = tuple(frames[0].pixels[0, 0])
     colours = {1: pictures.GREEN, -1: pictures.RED, 0: pictures.PAPER}
     assert borders == {reward: ImageColor.getrgb(each) for reward, each in colours.items()}

@@ -9,7 +9,7 @@ from tiltyard.envs.unity.protocol import schema
 
 OK = {"status": 200}
 READY = schema.UnityMessage(header=OK).SerializeToString()
-GOODBYE = schema.UnityMessage(header={"status": 400}).SerializeToString()
+QUIT = schema.UnityMessage(header={"status": 400}).SerializeToString()
 TWO_FLOATS = {"action_spec": {"num_continuous_actions": 2}}
 
 

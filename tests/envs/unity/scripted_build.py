@@ -14,7 +14,7 @@ from pathlib import Path
 
 import grpc
 
-from tests.envs.unity.scripted import GOODBYE, READY, agent, dial, floats, hello, step
+from tests.envs.unity.scripted import QUIT, READY, agent, dial, floats, hello, step
 from tiltyard.envs.unity.protocol import schema
 
 
@@ -68,7 +68,7 @@ def main():
         if plan == "hang":
             time.sleep(100)
         if plan in ("quit", "garbage"):
-            exchange(GOODBYE if plan == "quit" else b"\xff\xff\xff")
+            exchange(QUIT if plan == "quit" else b"\xff\xff\xff")
             return
     write(dismissed=True)
 

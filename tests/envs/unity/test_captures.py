@@ -8,8 +8,7 @@ import pytest
 
 from tests.envs.unity.scripted import actions_in
 from tiltyard.envs.environment import Actions, Aggregation
-from tiltyard.envs.unity.protocol import channel_messages as frames
-from tiltyard.envs.unity.protocol import schema
+from tiltyard.envs.unity.protocol import channel_messages, schema
 from tiltyard.specs import ActionSpec, SensorSpec
 
 EXCHANGES = {"reach": 48, "masks": 80, "teams": 40, "visual": 40, "late": 230, "oddgrid": 3}
@@ -59,11 +58,11 @@ def as_actions(reply):
 def test_our_replies_mean_what_the_recorded_ones_do(replay, scene):
     def meaning(reply):
         rl_input, start = reply.unity_input.rl_input, reply.unity_input.rl_initialization_input
-        sent = frames.split_frames(rl_input.side_channel)
+        sent = channel_messages.split_frames(rl_input.side_channel)
         return (
             (reply.header.status, reply.unity_input.HasField("rl_input"), rl_input.command),
             (start.seed, start.communication_version, start.capabilities, start.num_areas),
-            [payload for channel, payload in sent if channel == frames.ENGINE],
+            [payload for channel, payload in sent if channel == channel_messages.ENGINE],
             actions_in(reply),
         )
 

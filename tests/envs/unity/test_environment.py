@@ -11,14 +11,13 @@ import grpc
 import numpy as np
 import pytest
 
-from tests.envs.unity.scripted import GOODBYE, READY, actions_in, agent, dial, floats, hello, step
+from tests.envs.unity.scripted import QUIT, READY, actions_in, agent, dial, floats, hello, step
 from tests.training import synthetic
 from tiltyard.config.sections.parameters import Constant, Gaussian, MultiRangeUniform, Uniform
 from tiltyard.envs.environment import Actions, GameClosed
 from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.envs.unity.connection import server
-from tiltyard.envs.unity.protocol import channel_messages as frames
-from tiltyard.envs.unity.protocol import schema
+from tiltyard.envs.unity.protocol import channel_messages, schema
 from tiltyard.envs.unity.side_channels import FloatPropertiesChannel, RawBytesChannel
 from tiltyard.errors import GameError
 from tiltyard.specs import ActionSpec
@@ -148,7 +147,15 @@ def test_messages_above_four_mebibytes(editor):
         ([*START, step([agent(0)], brain=None)], "no brain parameters"),
         ([*START, step([agent(0), agent(1, floats([1, 2]))])], "different sizes"),
         ([*START, step([agent(0)], side_channel=b"short")], "cut short"),
-        ([*START, step([agent(0)], side_channel=frames.frame(frames.ANALYTICS, b""))], "analytics"),
+        (
+            [
+                *START,
+                step(
+                    [agent(0)], side_channel=channel_messages.frame(channel_messages.ANALYTICS, b"")
+                ),
+            ],
+            "analytics",
+        ),
         ([*START, step([agent(0)]) + step([agent(1)])], "one behavior twice"),
         (
             [*START, step({"B?team=0": [agent(0)], "B?team=1": [agent(1, floats([1, 2]))]})],
@@ -163,7 +170,7 @@ def test_faults_are_named(editor, calls, message):
 
 
 def test_stop_in_the_editor_is_answered_and_closes_the_game(editor):
-    env, player = editor(*START, GOODBYE)
+    env, player = editor(*START, QUIT)
     with pytest.raises(GameClosed):
         env.receive()
     env.close()
@@ -171,7 +178,7 @@ def test_stop_in_the_editor_is_answered_and_closes_the_game(editor):
 
 
 def test_stop_in_the_editor_saves_the_run_and_is_no_error(editor, tmp_path):
-    env, _ = editor(*START, *[step([agent(0)])] * 3, GOODBYE)
+    env, _ = editor(*START, *[step([agent(0)])] * 3, QUIT)
     result = synthetic.prepare(env, tmp_path).run()
     assert not result.finished
     assert result.behaviors["B"].model.is_file()
@@ -231,7 +238,9 @@ def test_parameters_are_sent_when_they_change(editor):
     first, second = (
         [
             payload
-            for id, payload in frames.split_frames(reply.unity_input.rl_input.side_channel)
+            for id, payload in channel_messages.split_frames(
+                reply.unity_input.rl_input.side_channel
+            )
             if id == channel
         ]
         for reply in player.replies()[1:]

@@ -8,7 +8,7 @@ import torch
 from google.protobuf import any_pb2, empty_pb2
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tests.envs.unity.rehearsal import play_a_step, rehearse
+from tests.envs.unity.fake_players import fake_unity, play_a_step
 from tests.envs.unity.scripted import READY, agent, floats, hello, step
 from tests.envs.unity.test_records import PICTURE, png
 from tests.training.synthetic import SPEC, Synthetic, fail_with, run, small
@@ -122,7 +122,7 @@ def test_a_file_that_cannot_be_written_does_not_stop_training(tmp_path, caplog):
 def test_sensors_are_described_as_the_game_declares_them(tmp_path):
     camera = png(PICTURE[:3], (4, 5, 3), dimension_properties=[2, 2, 1], name="Camera")
     goal = floats([1, 2], observation_type=1, name="Goal")
-    with rehearse([hello("2.3.0"), READY, step([agent(0, camera, goal)])]) as (env, _):
+    with fake_unity([hello("2.3.0"), READY, step([agent(0, camera, goal)])]) as (env, _):
         env.receive()
         enrol(env, tmp_path)
     assert [
@@ -146,7 +146,7 @@ def test_sensors_are_described_as_the_game_declares_them(tmp_path):
     ],
 )
 def test_flag_bits_and_field_numbers(tmp_path, behavior, parameters, flags, fields):
-    with rehearse([hello(training_analytics=True), READY, STEP]) as (env, (link,)):
+    with fake_unity([hello(training_analytics=True), READY, STEP]) as (env, (link,)):
         env.receive()
         enrol(env, tmp_path, behavior, parameters, env="game", num_envs=3, send_analytics=True)
         env.reset()
@@ -165,7 +165,7 @@ def test_flag_bits_and_field_numbers(tmp_path, behavior, parameters, flags, fiel
 @pytest.mark.parametrize(("asked", "able"), list(itertools.product([False, True], repeat=2)))
 def test_only_the_first_player_is_told_and_only_if_asked_and_able(tmp_path, asked, able):
     script = [hello(training_analytics=able), READY, STEP, STEP, None]
-    with rehearse(script, script, num_envs=2) as (env, links):
+    with fake_unity(script, script, num_envs=2) as (env, links):
         play_a_step(env)
         enrol(env, tmp_path, send_analytics=asked)
         play_a_step(env)
@@ -175,7 +175,7 @@ def test_only_the_first_player_is_told_and_only_if_asked_and_able(tmp_path, aske
 def test_a_first_player_that_is_late_or_restarted_is_told_as_well(tmp_path):
     script = [hello(training_analytics=True), READY, STEP]
     scripts = [None, *script, b"\xff"], [*script, None], [*script, None]
-    with rehearse(*scripts, num_envs=2, max_lifetime_restarts=1) as (env, links):
+    with fake_unity(*scripts, num_envs=2, max_lifetime_restarts=1) as (env, links):
         play_a_step(env)
         enrol(env, tmp_path, send_analytics=True)
         links[0].call()

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.games.game import Agents, Game, Observations, Outcome, Parameters
+from tiltyard.envs.games.game import Agents, Game, Observations, Parameters, StepResult
 from tiltyard.errors import ConfigError
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -63,7 +63,7 @@ class Ball(Game):
         # Stokes' law: the force grows with the ball's width, and a heavy ball feels it less.
         self._coast[who] = np.exp(-DRAG * SECONDS * scale / mass)
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         self._tilt += TURN * actions.continuous.T
         self._tilt.clip(-MAX_TILT, MAX_TILT, out=self._tilt)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.games.game import Agents, Game, Observations, Outcome, Parameters
+from tiltyard.envs.games.game import Agents, Game, Observations, Parameters, StepResult
 from tiltyard.errors import ConfigError
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -36,7 +36,7 @@ class Corridor(Game):
         self._cue[who] = self.rng.integers(2, size=len(who))
         self._place[who] = 0
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         self._place += 1
         chosen = self._place == self.time_limit
         prize = np.where(actions.discrete[:, 0] == self._cue, 1, -1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.games.game import Agents, Game, Observations, Outcome, Parameters
+from tiltyard.envs.games.game import Agents, Game, Observations, Parameters, StepResult
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 # The court is 2 wide, with its walls at -1 and 1.
@@ -44,7 +44,7 @@ class Duel(Game):
         self._receiver[arenas] = self.rng.integers(2, size=len(arenas))
         self._flight[arenas] = CROSSING
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         self._paddles += MOVES[actions.discrete.reshape(-1, 2)]
         self._paddles.clip(-1, 1, out=self._paddles)
         self._ball += self._drift

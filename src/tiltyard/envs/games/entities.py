@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.games.game import Agents, Game, Observations, Outcome, Parameters
+from tiltyard.envs.games.game import Agents, Game, Observations, Parameters, StepResult
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 COLOURS = 5
@@ -42,7 +42,7 @@ class Entities(Game):
         self._wanted[who] = colours[wanted]
         self._answer[who] = doors[wanted]
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         right = actions.discrete[:, 0] == self._answer
         return right.astype(np.float32), np.ones(self.agents, np.bool_)
 

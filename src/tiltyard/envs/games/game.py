@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps, Tick, merge
-from tiltyard.envs.rendering import Footage, Frame
+from tiltyard.envs.rendering import Frame, VideoFrames
 from tiltyard.envs.sampling import ParameterDraws
 from tiltyard.specs import BehaviorSpec
 
@@ -20,7 +20,7 @@ Agents = NDArray[np.intp]  # indices into a game's arrays
 Parameters = Mapping[str, NDArray[np.float64]]  # one value for each starting agent
 Observations = tuple[NDArray[Any], ...]  # [agents, *shape] for each sensor
 Rewards = NDArray[np.float32]  # [agents]
-Outcome = tuple[Rewards, NDArray[np.bool_]]  # [agents] reward, terminated
+StepResult = tuple[Rewards, NDArray[np.bool_]]  # [agents] reward, terminated
 # Draws an arena from its agents' observations. With rewards, this is how their episode ended.
 Painter = Callable[[Observations, Rewards | None], Frame]
 
@@ -49,7 +49,7 @@ class Game(ABC):
         """Begin a new episode for these agents."""
 
     @abstractmethod
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         """Advance by one decision. Agents that sit out act with zeros, and are not reported."""
 
     @abstractmethod
@@ -75,14 +75,14 @@ class GameEnvironment:
         self._ignored: set[str] = set()
         self._everyone = np.arange(game.agents, dtype=np.int64)
         self._playing = np.ones(game.agents, np.bool_)
-        arena, seat = np.divmod(self._everyone, len(game.teams))
-        team = np.array(game.teams, np.int64)[seat]
+        arena, slot = np.divmod(self._everyone, len(game.teams))
+        team = np.array(game.teams, np.int64)[slot]
         self._team = team if team.any() else None
         self._group = 1 + arena * len(game.teams) + team
         self._time = 0
         self._deadline = np.zeros(game.agents, np.int64)
         self._steps: Steps
-        self._ending: Steps | None = None  # everyone's, if the first arena has just finished
+        self._final_steps: Steps | None = None  # everyone's, if the first arena has just finished
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         known = self._game.parameters
@@ -97,7 +97,7 @@ class GameEnvironment:
         self._draws.update({name: parameters[name] for name in known if name in parameters})
 
     def reset(self) -> None:
-        self._ending = None
+        self._final_steps = None
         self._steps = self._start(self._everyone, np.zeros(self._game.agents, np.float32))
 
     def receive(self) -> Tick:
@@ -107,29 +107,29 @@ class GameEnvironment:
         game = self._game
         reward, terminated = game.step(self._for_everyone(actions[game.behavior]))
         self._time += 1
-        self._ending = None
-        last = steps = self._report(reward, terminated, game.group_reward())
+        self._final_steps = None
+        last = steps = self._make_steps(reward, terminated, game.group_reward())
         (ended,) = ((terminated | (self._deadline == self._time)) & self._playing).nonzero()
         if len(ended):
             self._playing[ended] = False
             size = len(game.teams)
             (finished,) = (~self._playing.reshape(-1, size).any(axis=1)).repeat(size).nonzero()
             if len(finished):
-                self._ending = last if finished[0] == 0 else None
+                self._final_steps = last if finished[0] == 0 else None
                 steps = self._start(finished, reward)
         if np.count_nonzero(self._playing) < game.agents:
             steps = steps.take(np.flatnonzero(self._playing))
         self._steps = merge([last.take(ended, ended=len(ended)), steps]) if len(ended) else steps
 
-    def render(self) -> Footage:
+    def render(self) -> VideoFrames:
         """The first arena. Its episodes restart at once, so an ending comes before the start."""
         if self._painter is None:
             return []
         arena = self._everyone[: len(self._game.teams)]
         now = self._painter(tuple(sensor[arena] for sensor in self._game.observe()), None)
-        if self._ending is None:
+        if self._final_steps is None:
             return [now]
-        last = self._ending.take(arena)
+        last = self._final_steps.take(arena)
         earned = last.reward if last.group_reward is None else last.reward + last.group_reward
         return [self._painter(last.observations, earned), now]
 
@@ -156,13 +156,13 @@ class GameEnvironment:
         self._deadline[who] = self._time + game.time_limit
         self._playing[who] = True
         group_reward = game.group_reward()
-        return self._report(
+        return self._make_steps(
             _cleared(reward, who),
             np.zeros(game.agents, np.bool_),
             None if group_reward is None else _cleared(group_reward, who),
         )
 
-    def _report(
+    def _make_steps(
         self, reward: Rewards, terminated: NDArray[np.bool_], group_reward: Rewards | None
     ) -> Steps:
         return Steps(

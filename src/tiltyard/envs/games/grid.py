@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.games.game import Agents, Game, Observations, Outcome, Parameters
+from tiltyard.envs.games.game import Agents, Game, Observations, Parameters, StepResult
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 SIDE = 4  # cells
@@ -49,7 +49,7 @@ class Grid(Game):
         self._cells[who] = self.rng.random((len(who), SIDE * SIDE)).argsort()[:, :3]
         self._goal[who] = self.rng.integers(2, size=len(who))
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         self._walker[:] = NEIGHBOUR[self._walker, actions.discrete[:, 0]]
         on_green = self._walker == self._green
         arrived = on_green | (self._walker == self._red)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.games.game import Agents, Game, Observations, Outcome, Parameters
+from tiltyard.envs.games.game import Agents, Game, Observations, Parameters, StepResult
 from tiltyard.errors import ConfigError
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -75,7 +75,7 @@ class Maze(Game):
             )
         self._cell[who] = ROUTE[np.rint(difficulty * (len(ROUTE) - 1)).astype(np.intp)]
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         self._cell = NEIGHBOUR[self._cell, actions.discrete[:, 0]]
         out = self._cell == EXIT
         return out.astype(np.float32), out

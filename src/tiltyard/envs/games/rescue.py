@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.games.game import Agents, Game, Observations, Outcome, Parameters, Rewards
+from tiltyard.envs.games.game import Agents, Game, Observations, Parameters, Rewards, StepResult
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 CREW = 3
@@ -39,7 +39,7 @@ class Rescue(Game):
         self._place[arenas] = cells[:, :CREW]
         self._lowered[arenas] = 0
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         gone = self._place == WINCH
         self._lowered += gone.any(axis=1)
         self._place += MOVES[actions.discrete.reshape(-1, CREW)]

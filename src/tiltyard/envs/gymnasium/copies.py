@@ -16,7 +16,7 @@ from tiltyard.envs.gymnasium.actions import ActionCodec
 from tiltyard.envs.gymnasium.observations import ObservationCodec
 from tiltyard.envs.gymnasium.stacking import declared_stack, probe_stacks
 from tiltyard.envs.gymnasium.stepper import Agents, Stepper, View
-from tiltyard.envs.rendering import Footage, render_rgb
+from tiltyard.envs.rendering import VideoFrames, render_rgb
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 
@@ -61,7 +61,7 @@ class CopiesStepper(Stepper):
         (ended,) = np.logical_or(terminated, truncated).nonzero()
         return self._roll_over(steps, ended, self._restart(ended))
 
-    def render(self) -> Footage:
+    def render(self) -> VideoFrames:
         return render_rgb(self._envs[0])
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.envs.gymnasium.copies import CopiesStepper, Factory
 from tiltyard.envs.gymnasium.stepper import Stepper
 from tiltyard.envs.gymnasium.vector import VectorStepper
-from tiltyard.envs.rendering import Footage
+from tiltyard.envs.rendering import VideoFrames
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
 
@@ -46,7 +46,7 @@ class GymnasiumEnvironment:
     def send(self, actions: Mapping[str, Actions]) -> None:
         self._steps = self._stepper.step(actions.get(self._behavior))
 
-    def render(self) -> Footage:
+    def render(self) -> VideoFrames:
         return self._stepper.render()
 
     def close(self) -> None:

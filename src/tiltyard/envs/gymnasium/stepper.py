@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.gymnasium.observations import Observations
-from tiltyard.envs.rendering import Footage
+from tiltyard.envs.rendering import VideoFrames
 from tiltyard.envs.sampling import ParameterDraws
 from tiltyard.specs import BehaviorSpec
 
@@ -44,7 +44,7 @@ class Stepper(ABC):
         """Carry out the waiting agents' actions, which are None when nobody is waiting."""
 
     @abstractmethod
-    def render(self) -> Footage:
+    def render(self) -> VideoFrames:
         """Of the first environment."""
 
     @abstractmethod

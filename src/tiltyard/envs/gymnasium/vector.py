@@ -12,7 +12,7 @@ from tiltyard.envs.gymnasium.actions import ActionCodec
 from tiltyard.envs.gymnasium.observations import ObservationCodec
 from tiltyard.envs.gymnasium.stacking import declared_stack
 from tiltyard.envs.gymnasium.stepper import Agents, Stepper, View, select
-from tiltyard.envs.rendering import Footage, render_rgb
+from tiltyard.envs.rendering import VideoFrames, render_rgb
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
 
@@ -76,7 +76,7 @@ class VectorStepper(Stepper):
             column[ended] = final
         return self._roll_over(steps, ended, first)
 
-    def render(self) -> Footage:
+    def render(self) -> VideoFrames:
         return render_rgb(self._env)
 
     def close(self) -> None:

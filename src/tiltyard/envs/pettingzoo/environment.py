@@ -8,19 +8,19 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Tick
-from tiltyard.envs.pettingzoo.codec import Behavior, Row, Seat
-from tiltyard.envs.pettingzoo.matches import Match, ParallelMatch, Report, TurnBasedMatch
-from tiltyard.envs.pettingzoo.roles import Role, Spaces, cast
-from tiltyard.envs.rendering import Footage, render_rgb
+from tiltyard.envs.pettingzoo.codec import AgentCodec, AgentSlot, Row
+from tiltyard.envs.pettingzoo.matches import AgentStep, Match, ParallelMatch, TurnBasedMatch
+from tiltyard.envs.pettingzoo.roles import Role, Spaces, assign_roles
+from tiltyard.envs.rendering import VideoFrames, render_rgb
 from tiltyard.envs.sampling import ParameterDraws
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 
-_MOST_DEALS = 100  # A card game can be over as soon as it is dealt, but not this often in a row.
+_MAX_RESETS = 100  # A card game can be over as soon as it is dealt, but not this often in a row.
 
 
 class PettingZooEnvironment:
-    """`copies` games from a factory, stepped in turn. `overrides` are those of `cast`."""
+    """`copies` games from a factory, stepped in turn. `overrides` are those of `assign_roles`."""
 
     def __init__(
         self,
@@ -36,16 +36,16 @@ class PettingZooEnvironment:
                 game = make()
                 self._matches.append(_as_match(game))
                 opened.callback(game.close)
-            self._shown = game
+            self._rendered = game
             spaces = _spaces(game)
-            self._roles = cast(spaces, overrides or {}, turn_based=isinstance(game, AECEnv))
+            self._roles = assign_roles(spaces, overrides or {}, turn_based=isinstance(game, AECEnv))
             shapes = {role.behavior: spaces[agent] for agent, role in self._roles.items()}
-            self._behaviors = {name: Behavior(*shape) for name, shape in shapes.items()}
+            self._codecs = {name: AgentCodec(*shape) for name, shape in shapes.items()}
             self._opened = opened.pop_all()
         self.specs: Mapping[str, BehaviorSpec] = {
-            name: behavior.spec for name, behavior in self._behaviors.items()
+            name: codec.spec for name, codec in self._codecs.items()
         }
-        self._seats = [_seats(self._roles, copy) for copy in range(copies)]
+        self._slots = [_slots(self._roles, copy) for copy in range(copies)]
         self._draws = ParameterDraws(seed)
         # Each copy is seeded once, and so that no two runs share a seed.
         self._seeds = {copy: (seed * copies + copy) % 2**32 for copy in range(copies)}
@@ -64,38 +64,38 @@ class PettingZooEnvironment:
         moves: list[dict[Hashable, Any]] = [{} for _ in self._matches]
         for name, steps in self._tick.steps.items():
             if len(steps) > steps.ended:
-                for copy, agent, move in self._behaviors[name].write(actions[name]):
+                for copy, agent, move in self._codecs[name].write(actions[name]):
                     moves[copy][agent] = move
         self._publish(self._play(copy, each) for copy, each in enumerate(moves))
 
-    def render(self) -> Footage:
-        return render_rgb(self._shown)
+    def render(self) -> VideoFrames:
+        return render_rgb(self._rendered)
 
     def close(self) -> None:
         self._opened.close()
 
-    def _play(self, copy: int, moves: dict[Hashable, Any]) -> list[Report]:
-        reports = self._matches[copy].play(moves)
-        return reports + self._start(copy) if all(each.ended for each in reports) else reports
+    def _play(self, copy: int, moves: dict[Hashable, Any]) -> list[AgentStep]:
+        steps = self._matches[copy].play(moves)
+        return steps + self._start(copy) if all(each.ended for each in steps) else steps
 
-    def _start(self, copy: int) -> list[Report]:
-        for _ in range(_MOST_DEALS):
+    def _start(self, copy: int) -> list[AgentStep]:
+        for _ in range(_MAX_RESETS):
             options = {name: float(value[0]) for name, value in self._draws.draw(1).items()}
-            reports = self._matches[copy].start(self._seeds.pop(copy, None), options or None)
-            if waiting := [report for report in reports if not report.ended]:
+            steps = self._matches[copy].start(self._seeds.pop(copy, None), options or None)
+            if waiting := [step for step in steps if not step.ended]:
                 return waiting
         raise GameError("The game has no live agent after a reset. Have reset() fill `agents`.")
 
-    def _publish(self, reports_by_copy: Iterable[list[Report]]) -> None:
+    def _publish(self, steps_by_copy: Iterable[list[AgentStep]]) -> None:
         rows: dict[str, list[Row]] = {}
-        for seats, reports in zip(self._seats, reports_by_copy, strict=True):
-            for report in reports:
-                if (role := self._roles.get(report.agent)) is None:
+        for slots, steps in zip(self._slots, steps_by_copy, strict=True):
+            for step in steps:
+                if (role := self._roles.get(step.agent)) is None:
                     raise GameError(
-                        f"The agent {report.agent!r} is not in the game's possible_agents. Add it."
+                        f"The agent {step.agent!r} is not in the game's possible_agents. Add it."
                     )
-                rows.setdefault(role.behavior, []).append((seats[report.agent], report))
-        self._tick = Tick({name: self._behaviors[name].read(each) for name, each in rows.items()})
+                rows.setdefault(role.behavior, []).append((slots[step.agent], step))
+        self._tick = Tick({name: self._codecs[name].read(each) for name, each in rows.items()})
 
 
 def _as_match(game: Any) -> Match:
@@ -114,10 +114,12 @@ def _spaces(game: Any) -> dict[Hashable, Spaces]:
     return {agent: (game.observation_space(agent), game.action_space(agent)) for agent in agents}
 
 
-def _seats(roles: Mapping[Hashable, Role], copy: int) -> dict[Hashable, Seat]:
+def _slots(roles: Mapping[Hashable, Role], copy: int) -> dict[Hashable, AgentSlot]:
     groups = sorted({role.group for role in roles.values()} - {0})
     group_ids = {group: copy * len(groups) + number for number, group in enumerate(groups, 1)}
     return {
-        agent: Seat(copy, agent_id, role.team, group_ids.get(role.group, 0), role.reward == "group")
+        agent: AgentSlot(
+            copy, agent_id, role.team, group_ids.get(role.group, 0), role.reward == "group"
+        )
         for agent_id, (agent, role) in enumerate(roles.items(), copy * len(roles))
     }

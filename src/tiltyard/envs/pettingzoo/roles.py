@@ -28,7 +28,7 @@ class Role:
     reward: str = "own"  # or "group", to report the agent's pay as its group's
 
 
-def cast(
+def assign_roles(
     spaces: Mapping[Hashable, Spaces], overrides: Mapping[str, Any], *, turn_based: bool
 ) -> dict[Hashable, Role]:
     """Each agent's role. `overrides` has keys such as `team.player_1` or `behavior.player`."""

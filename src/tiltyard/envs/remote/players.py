@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 
-from tiltyard.cluster import Actor, Cluster, Lost
+from tiltyard.cluster import Cluster, Lost, RemoteObject
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.remote.builds import on_any_node
-from tiltyard.envs.remote.relay import Log, News, Relay
-from tiltyard.envs.unity.connection.connection import Ending, Launch
+from tiltyard.envs.remote.relay import Log, Relay, RelayUpdate
+from tiltyard.envs.unity.connection.connection import Launch, PlayerExit
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.envs.unity.side_channels import SideChannel
 
 _CLOSE_SECONDS = 5.0  # for a relay to stop its player and send the rest of its log
-_UNPLACED = "\nRay had yet to start it. If the cluster is full, add nodes or lower --ray-cpus."
+_NOT_STARTED = "\nRay had yet to start it. If the cluster is full, add nodes or lower --ray-cpus."
 
 
 class RemoteEnvironment(UnityEnvironment):
@@ -36,7 +36,7 @@ class RemoteEnvironment(UnityEnvironment):
             log_folder=log_folder,
             side_channels=side_channels,
             debug=settings.debug,
-            launcher=partial(RemoteLink, self._cluster),
+            launcher=partial(RemoteConnection, self._cluster),
         )
 
     def close(self) -> None:
@@ -46,22 +46,22 @@ class RemoteEnvironment(UnityEnvironment):
             self._cluster.close()
 
 
-class RemoteLink:
-    """A `Link` through a `Relay`. A thread does all the waiting for it."""
+class RemoteConnection:
+    """A `Connection` through a `Relay`. A thread does all the waiting for it."""
 
     def __init__(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
         self.has_call = False
-        self._log, self._tail = launch.log, _UNPLACED
-        self._relay: Actor | None = None
-        self._ending: Ending | Exception | None = None
-        self._exchanges: SimpleQueue[Callable[[], News] | None] = SimpleQueue()
+        self._log, self._tail = launch.log, _NOT_STARTED
+        self._relay: RemoteObject | None = None
+        self._exit: PlayerExit | Exception | None = None
+        self._exchanges: SimpleQueue[Callable[[], RelayUpdate] | None] = SimpleQueue()
         self._is_closing, self._grace = threading.Event(), 0.0
         if self._log:
             with suppress(OSError):  # the only account of a crash, if there was one
                 self._log.replace(self._log.with_stem(f"{self._log.stem}-prev"))
         launch = replace(launch, build=on_any_node(str(launch.build)), log=None)
         self._thread = threading.Thread(
-            target=self._live, args=(cluster, launch, deliver), name="ray-player", daemon=True
+            target=self._run, args=(cluster, launch, deliver), name="ray-player", daemon=True
         )
         self._thread.start()
 
@@ -71,14 +71,14 @@ class RemoteLink:
         # Sent from this thread, since the other might get no turn until the trainer next waits.
         self._exchanges.put(self._relay.send("exchange", reply))
 
-    def ending(self) -> Ending | None:
-        if isinstance(self._ending, Exception):  # what a launch on this machine would have raised
-            raise self._ending
-        return self._ending
+    def poll_exit(self) -> PlayerExit | None:
+        if isinstance(self._exit, Exception):  # what a launch on this machine would have raised
+            raise self._exit
+        return self._exit
 
-    def dismiss(self) -> None:
+    def ask_to_quit(self) -> None:
         if self._relay:
-            self._relay.send("dismiss")
+            self._relay.send("ask_to_quit")
 
     def close(self, grace: float) -> None:
         self._grace = grace
@@ -91,34 +91,34 @@ class RemoteLink:
     def log_tail(self) -> str:
         return self._tail
 
-    def _live(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
+    def _run(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
         try:
             relay = cluster.place(Relay, self._is_closing)
             self._tail = ""
             try:
                 relay.call("start", launch)
                 self._relay = relay
-                self._pass_calls(relay, deliver)
+                self._forward_calls(relay, deliver)
                 self._is_closing.wait()
                 relay.call("stop", self._grace)
-                while self._keep(relay.call("read_log")):
+                while self._save_log(relay.call("read_log")):
                     pass
                 relay.call("close")
             finally:
                 relay.kill()
         except Lost:
             node = f" on {self._relay.node}" if self._relay else ""
-            self._ending = Ending(f"was lost with its Ray actor{node}", cleanly=False)
+            self._exit = PlayerExit(f"was lost with its Ray actor{node}", cleanly=False)
         except Exception as error:
-            self._ending = error
+            self._exit = error
 
-    def _pass_calls(self, relay: Actor, deliver: Callable[[bytes], None]) -> None:
-        exchange: Callable[[], News] | None = relay.send("exchange", None)
+    def _forward_calls(self, relay: RemoteObject, deliver: Callable[[bytes], None]) -> None:
+        exchange: Callable[[], RelayUpdate] | None = relay.send("exchange", None)
         while exchange:
-            request, self._ending, log = exchange()
+            request, self._exit, log = exchange()
             if log:
-                self._keep(log)
-            if self._ending or self._is_closing.is_set():
+                self._save_log(log)
+            if self._exit or self._is_closing.is_set():
                 return
             if request is None:
                 exchange = relay.send("exchange", None)
@@ -127,7 +127,7 @@ class RemoteLink:
                 deliver(request)
                 exchange = self._exchanges.get()
 
-    def _keep(self, log: Log) -> bool:
+    def _save_log(self, log: Log) -> bool:
         """Returns whether there may be more."""
         self._tail = log.tail
         if self._log and log.piece:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tiltyard.cluster import PIECE_BYTES
 from tiltyard.envs.remote.builds import require_build
-from tiltyard.envs.unity.connection.connection import Ending, Launch, LocalLink
+from tiltyard.envs.unity.connection.connection import Launch, LocalConnection, PlayerExit
 from tiltyard.scratch import Scratch
 
 _POLL_SECONDS = 0.1
@@ -17,12 +17,12 @@ _LOG_SECONDS = 1.0
 
 class Log(NamedTuple):
     piece: bytes  # the next of the log's file
-    tail: str  # as `Link.log_tail` gives it
+    tail: str  # as `Connection.log_tail` gives it
 
 
-class News(NamedTuple):
+class RelayUpdate(NamedTuple):
     request: bytes | None
-    ending: Ending | None
+    player_exit: PlayerExit | None
     log: Log | None
 
 
@@ -37,23 +37,25 @@ class Relay:
     def start(self, launch: Launch) -> None:
         try:
             require_build(str(launch.build))
-            self._link = LocalLink(replace(launch, listen=None, log=self._log), self._requests.put)
+            self._connection = LocalConnection(
+                replace(launch, listen=None, log=self._log), self._requests.put
+            )
         except BaseException:
             self._scratch.remove()
             raise
 
-    def exchange(self, reply: bytes | None) -> News:
+    def exchange(self, reply: bytes | None) -> RelayUpdate:
         """Answer the open call, if there is one, and wait a little for the next."""
         if reply is not None:
-            self._link.answer(reply)
-        request = ending = log = None
+            self._connection.answer(reply)
+        request = player_exit = log = None
         try:
             request = self._requests.get(timeout=_POLL_SECONDS)
         except Empty:
-            ending = self._link.ending()
+            player_exit = self._connection.poll_exit()
         if time.monotonic() >= self._next_log:
             log, self._next_log = self.read_log(), time.monotonic() + _LOG_SECONDS
-        return News(request, ending, log)
+        return RelayUpdate(request, player_exit, log)
 
     def read_log(self) -> Log:
         piece = b""
@@ -61,13 +63,13 @@ class Relay:
             file.seek(self._log_sent)
             piece = file.read(PIECE_BYTES)
         self._log_sent += len(piece)
-        return Log(piece, self._link.log_tail().replace(str(self._log), "its log"))
+        return Log(piece, self._connection.log_tail().replace(str(self._log), "its log"))
 
-    def dismiss(self) -> None:
-        self._link.dismiss()
+    def ask_to_quit(self) -> None:
+        self._connection.ask_to_quit()
 
     def stop(self, grace: float) -> None:
-        self._link.close(grace)
+        self._connection.close(grace)
 
     def close(self) -> None:
         self._scratch.remove()

@@ -7,8 +7,7 @@ from uuid import UUID
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.sections.settings import EngineSettings
 from tiltyard.envs.environment import Aggregation, Stat
-from tiltyard.envs.unity.protocol import channel_messages as frames
-from tiltyard.envs.unity.protocol import limits
+from tiltyard.envs.unity.protocol import channel_messages, limits
 from tiltyard.envs.unity.protocol.wire import ProtocolError
 from tiltyard.envs.unity.side_channels import IncomingMessage, SideChannel
 from tiltyard.errors import ConfigError
@@ -18,7 +17,7 @@ logger = logging.getLogger(__name__)
 _UNKNOWN_CHANNELS_NAMED = 10
 
 
-class Switchboard:
+class ChannelRouter:
     def __init__(self, engine: EngineSettings, seed: int, channels: Sequence[SideChannel]) -> None:
         self._channels = {channel.channel_id.bytes_le: channel for channel in channels}
         if len(self._channels) < len(channels):
@@ -32,7 +31,8 @@ class Switchboard:
 
     def opening_frames(self, player: int) -> bytes:
         """What a player is told whenever it starts."""
-        return frames.engine_frames(self._engine) + self.parameter_frames(self._parameters, player)
+        engine = channel_messages.engine_frames(self._engine)
+        return engine + self.parameter_frames(self._parameters, player)
 
     def change_parameters(self, parameters: Mapping[str, Sampler]) -> dict[str, Sampler]:
         """Returns those that differ, since sending a sampler again would restart its sequence."""
@@ -44,7 +44,7 @@ class Switchboard:
 
     def parameter_frames(self, parameters: Mapping[str, Sampler], player: int) -> bytes:
         return b"".join(
-            frames.parameter_frame(name, sampler, run_seed=self._seed, player=player)
+            channel_messages.parameter_frame(name, sampler, run_seed=self._seed, player=player)
             for name, sampler in parameters.items()
         )
 
@@ -53,7 +53,7 @@ class Switchboard:
         queued = b""
         for channel_id, channel in self._channels.items():
             while channel.message_queue:
-                queued += frames.frame(channel_id, channel.message_queue.pop(0))
+                queued += channel_messages.frame(channel_id, channel.message_queue.pop(0))
         return queued
 
     def take_stats(self) -> list[Stat]:
@@ -61,24 +61,24 @@ class Switchboard:
         return stats
 
     def deliver(self, data: bytes, player: int) -> None:
-        for channel_id, payload in frames.split_frames(data):
-            if channel_id == frames.ANALYTICS:
+        for channel_id, payload in channel_messages.split_frames(data):
+            if channel_id == channel_messages.ANALYTICS:
                 raise ProtocolError("it wrote to the analytics channel, where only a trainer may")
             if channel := self._channels.get(channel_id):
                 channel.on_message_received(IncomingMessage(payload))
-            elif channel_id == frames.STATS:
-                self._keep(frames.read_stat(payload), player)
+            elif channel_id == channel_messages.STATS:
+                self._record_stat(channel_messages.read_stat(payload), player)
             else:
-                self._ignore(channel_id)
+                self._warn_of_unknown(channel_id)
 
-    def _keep(self, stat: Stat, player: int) -> None:
+    def _record_stat(self, stat: Stat, player: int) -> None:
         if player and stat.aggregation is Aggregation.MOST_RECENT:
             return  # it would flicker between players that disagree
-        is_welcome = stat.name in self._stat_names or self._admit(stat.name)
-        if is_welcome and len(self._stats) < limits.SIDE_CHANNEL_MESSAGES:
+        is_allowed = stat.name in self._stat_names or self._register_name(stat.name)
+        if is_allowed and len(self._stats) < limits.SIDE_CHANNEL_MESSAGES:
             self._stats.append(stat)
 
-    def _admit(self, name: str) -> bool:
+    def _register_name(self, name: str) -> bool:
         """Every name becomes a chart, so one made from an agent's id would fill the memory."""
         if len(self._stat_names) < limits.STAT_NAMES and len(name) <= limits.STAT_NAME_LENGTH:
             self._stat_names.add(name)
@@ -92,7 +92,7 @@ class Switchboard:
             )
         return False
 
-    def _ignore(self, channel_id: bytes) -> None:
+    def _warn_of_unknown(self, channel_id: bytes) -> None:
         named = self._unknown_channels
         if channel_id not in named and len(named) < _UNKNOWN_CHANNELS_NAMED:
             named.add(channel_id)

@@ -11,7 +11,7 @@ from tiltyard.envs.unity.protocol.wire import ProtocolError
 from tiltyard.envs.unity.records import RecordDecoder, Records
 
 
-class Behavior:
+class TeamCodec:
     """What Unity calls a brain, and keys as `Name?team=0`."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Behavior:
         # Unity queues an episode's end when it happens, so ends nearly always come first.
         if done[: steps.ended].all() and len(set(steps.agent_id[done].tolist())) == steps.ended:
             return steps
-        return self._untangle(steps, done)
+        return self._put_ends_first(steps, done)
 
     def write(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64]) -> bytes:
         """The answer to the last `read`, from one row for each waiting agent."""
@@ -71,7 +71,7 @@ class Behavior:
             ids[ids != 0] += self._id_offset
         return ids, np.zeros_like(records.reward) if rewards is None else rewards
 
-    def _untangle(self, steps: Steps, done: NDArray[np.bool_]) -> Steps:
+    def _put_ends_first(self, steps: Steps, done: NDArray[np.bool_]) -> Steps:
         """Put ends first, and hide a decision whose episode ended later in the same list."""
         ends: dict[int, int] = {}  # row by agent
         decisions: dict[int, int] = {}

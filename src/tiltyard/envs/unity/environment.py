@@ -10,14 +10,19 @@ from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions, Steps, Tick, merge
 from tiltyard.envs.unity import analytics
-from tiltyard.envs.unity.channel_router import Switchboard
-from tiltyard.envs.unity.codec import Behavior
-from tiltyard.envs.unity.connection.connection import Ending, Launch, Launcher, Link, LocalLink
-from tiltyard.envs.unity.connection.pool import Fleet
-from tiltyard.envs.unity.known_behaviors import Catalog
-from tiltyard.envs.unity.protocol import channel_messages as frames
-from tiltyard.envs.unity.protocol import schema, wire
-from tiltyard.envs.unity.session import Goodbye, NewHandshake, Session
+from tiltyard.envs.unity.channel_router import ChannelRouter
+from tiltyard.envs.unity.codec import TeamCodec
+from tiltyard.envs.unity.connection.connection import (
+    Connection,
+    Launch,
+    Launcher,
+    LocalConnection,
+    PlayerExit,
+)
+from tiltyard.envs.unity.connection.pool import PlayerPool
+from tiltyard.envs.unity.known_behaviors import KnownBehaviors
+from tiltyard.envs.unity.protocol import channel_messages, schema, wire
+from tiltyard.envs.unity.session import NewHandshake, PlayerQuit, Session
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.specs import BehaviorSpec
 
@@ -37,7 +42,7 @@ class UnityEnvironment:
         side_channels: Sequence[SideChannel] = (),
         debug: bool = False,
         editor_port: int = schema.EDITOR_PORT,
-        launcher: Launcher = LocalLink,
+        launcher: Launcher = LocalConnection,
     ) -> None:
         build, engine = env_settings.env_path, engine_settings
         first_port = editor_port if build is None else env_settings.base_port
@@ -56,38 +61,38 @@ class UnityEnvironment:
         ]
         headless = build is not None and not all(launch.graphics for launch in launches)
         self._settings, self._seed = env_settings, seed
-        self._catalog = Catalog(image_layout=env_settings.image_layout, headless=headless)
-        self._switchboard = Switchboard(engine, seed, side_channels)
-        self._fleet = Fleet(env_settings, launcher, self._open_session)
-        self._sessions = self._fleet.sessions
-        self._waiting: dict[int, list[tuple[Behavior, Steps]]] = {}  # by player index
+        self._known = KnownBehaviors(image_layout=env_settings.image_layout, headless=headless)
+        self._router = ChannelRouter(engine, seed, side_channels)
+        self._pool = PlayerPool(env_settings, launcher, self._open_session)
+        self._sessions = self._pool.sessions
+        self._waiting: dict[int, list[tuple[TeamCodec, Steps]]] = {}  # by player index
         self._analytics = b""  # all frames so far, for a first player that is restarted
         self.package_version: str | None = None
 
         atexit.register(self.close)
         try:
             for launch in launches:
-                self._fleet.start(launch)
+                self._pool.start(launch)
         except BaseException:
             self.close()
             raise
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
-        return self._catalog.specs
+        return self._known.specs
 
     def declarations(self, behavior: str) -> Sequence[analytics.Declaration]:
-        return self._catalog.declarations[behavior]
+        return self._known.declarations[behavior]
 
     def send_analytics(self, message: Any) -> None:
-        frame = frames.frame(frames.ANALYTICS, analytics.pack(message))
+        frame = channel_messages.frame(channel_messages.ANALYTICS, analytics.pack(message))
         self._analytics += frame
         self._sessions[0].offer_analytics(frame)
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
-        changed = self._switchboard.change_parameters(parameters)
+        changed = self._router.change_parameters(parameters)
         for index, session in self._sessions.items():
-            session.outbox += self._switchboard.parameter_frames(changed, index)
+            session.outbox += self._router.parameter_frames(changed, index)
 
     def reset(self) -> None:
         self._post_queued()
@@ -102,70 +107,68 @@ class UnityEnvironment:
             raise RuntimeError("receive() must follow send() or reset(), and precede close()")
         self._post_queued()
         while not self._waiting:
-            for session, request in self._fleet.calls():
-                self._read(session, request)
-            for session, ending in self._fleet.failures(self._waiting):
-                self._restart(session, ending)
+            for session, data in self._pool.calls():
+                self._read(session, data)
+            for session, player_exit in self._pool.failures(self._waiting):
+                self._restart(session, player_exit)
 
         parts: dict[str, list[Steps]] = {}
-        for reported in self._waiting.values():
-            for behavior, steps in reported:
-                parts.setdefault(behavior.name, []).append(steps)
+        for pending in self._waiting.values():
+            for codec, steps in pending:
+                parts.setdefault(codec.name, []).append(steps)
         merged = {name: merge(each) for name, each in parts.items()}
-        return Tick(merged, self._switchboard.take_stats(), self._fleet.take_lost())
+        return Tick(merged, self._router.take_stats(), self._pool.take_lost())
 
     def send(self, actions: Mapping[str, Actions]) -> None:
         self._post_queued()
         used: dict[str, int] = {}  # rows of each behavior's actions
-        for index, reported in self._waiting.items():
+        for index, pending in self._waiting.items():
             rl_input = b""
-            for behavior, steps in reported:
+            for codec, steps in pending:
                 if count := len(steps) - steps.ended:
-                    given, start = actions[behavior.name], used.get(behavior.name, 0)
-                    used[behavior.name] = end = start + count
-                    rl_input += behavior.write(
-                        given.continuous[start:end], given.discrete[start:end]
-                    )
+                    given, start = actions[codec.name], used.get(codec.name, 0)
+                    used[codec.name] = end = start + count
+                    rl_input += codec.write(given.continuous[start:end], given.discrete[start:end])
             self._sessions[index].answer(rl_input)
         self._waiting.clear()
 
     def close(self) -> None:
         atexit.unregister(self.close)
         self._waiting.clear()
-        self._fleet.close()
+        self._pool.close()
 
-    def _open_session(self, index: int, link: Link) -> Session:
-        session = Session(index, link, self._settings, self._seed + index)
-        session.outbox = self._switchboard.opening_frames(index)
+    def _open_session(self, index: int, connection: Connection) -> Session:
+        session = Session(index, connection, self._settings, self._seed + index)
+        session.outbox = self._router.opening_frames(index)
         if index == 0:
             session.offer_analytics(self._analytics)
         return session
 
     def _post_queued(self) -> None:
-        if queued := self._switchboard.take_queued():
+        if queued := self._router.take_queued():
             for session in self._sessions.values():
                 session.outbox += queued
 
-    def _read(self, session: Session, request: bytes) -> None:
+    def _read(self, session: Session, data: bytes) -> None:
         try:
-            report = session.read(request)
-            if report.side_channel:
-                self._switchboard.deliver(report.side_channel, session.index)
-        except Goodbye:
-            self._restart(session, Ending("quit", cleanly=True))
+            request = session.read(data)
+            if request.side_channel:
+                self._router.deliver(request.side_channel, session.index)
+        except PlayerQuit:
+            self._restart(session, PlayerExit("quit", cleanly=True))
         except wire.ProtocolError as error:
-            if isinstance(error, NewHandshake) and self._fleet.is_editor:
+            if isinstance(error, NewHandshake) and self._pool.is_editor:
                 logger.warning("The Editor has started afresh. Training carries on.")
-                self._read(self._fleet.renew(session), request)
+                self._read(self._pool.renew(session), data)
             else:
                 event = f"sent a message that cannot be used: {error}"
-                self._restart(session, Ending(event, cleanly=False))
+                self._restart(session, PlayerExit(event, cleanly=False))
         else:
             self.package_version = session.package_version
-            for behavior in report.new_behaviors:
-                self._catalog.add(behavior, session.index)
-            if report.steps:
-                self._waiting[session.index] = report.steps
+            for codec in request.new_codecs:
+                self._known.add(codec, session.index)
+            if request.steps:
+                self._waiting[session.index] = request.steps
 
-    def _restart(self, session: Session, ending: Ending) -> None:
-        self._fleet.restart(session, ending, has_worked=bool(self.specs))
+    def _restart(self, session: Session, player_exit: PlayerExit) -> None:
+        self._pool.restart(session, player_exit, has_worked=bool(self.specs))

@@ -3,7 +3,7 @@
 import logging
 
 from tiltyard.envs.unity.analytics import Declaration
-from tiltyard.envs.unity.codec import Behavior
+from tiltyard.envs.unity.codec import TeamCodec
 from tiltyard.envs.unity.sensors import ImageLayout, Sensor
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
@@ -11,7 +11,7 @@ from tiltyard.specs import BehaviorSpec
 logger = logging.getLogger(__name__)
 
 
-class Catalog:
+class KnownBehaviors:
     """Keeps one spec for each name, whichever teams and players use that name."""
 
     def __init__(self, *, image_layout: ImageLayout, headless: bool) -> None:
@@ -22,18 +22,18 @@ class Catalog:
         self._origins: dict[str, str] = {}
         self._keys: set[str] = set()
 
-    def add(self, behavior: Behavior, player: int) -> None:
-        name, spec = behavior.name, behavior.decoder.spec
-        origin = f"{behavior.key} in player {player}"
-        if behavior.key not in self._keys:
-            self._keys.add(behavior.key)
-            logger.info("Connected new brain: %s", behavior.key)
+    def add(self, codec: TeamCodec, player: int) -> None:
+        name, spec = codec.name, codec.decoder.spec
+        origin = f"{codec.key} in player {player}"
+        if codec.key not in self._keys:
+            self._keys.add(codec.key)
+            logger.info("Connected new brain: %s", codec.key)
         if name not in self.specs:
             self.specs[name], self._origins[name] = spec, origin
-            self.declarations[name] = [sensor.declaration for sensor in behavior.decoder.sensors]
-            for sensor in behavior.decoder.sensors:
+            self.declarations[name] = [sensor.declaration for sensor in codec.decoder.sensors]
+            for sensor in codec.decoder.sensors:
                 if sensor.spec.kind == "image":
-                    self._comment_on_image(f"{name}'s sensor {sensor.spec.name}", sensor)
+                    self._log_image_notes(f"{name}'s sensor {sensor.spec.name}", sensor)
         elif _outline(spec) != _outline(self.specs[name]):
             raise GameError(
                 f"Agents named {name} share one policy, but differ:\n"
@@ -42,7 +42,7 @@ class Catalog:
                 "Give them the same sensors and actions, or different Behavior Names."
             )
 
-    def _comment_on_image(self, label: str, sensor: Sensor) -> None:
+    def _log_image_notes(self, label: str, sensor: Sensor) -> None:
         # Only its name tells a grid, which needs no graphics, from a camera.
         if self._headless and "grid" not in sensor.spec.name.lower():
             logger.warning(

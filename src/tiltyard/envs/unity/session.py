@@ -9,8 +9,8 @@ from typing import Any
 from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import Steps
 from tiltyard.envs.unity.actions import ActionEncoder, read_action_spec
-from tiltyard.envs.unity.codec import Behavior
-from tiltyard.envs.unity.connection.connection import Link
+from tiltyard.envs.unity.codec import TeamCodec
+from tiltyard.envs.unity.connection.connection import Connection
 from tiltyard.envs.unity.protocol import limits, schema, wire
 from tiltyard.envs.unity.records import RecordDecoder, check_decoded_size
 from tiltyard.errors import GameError
@@ -22,7 +22,7 @@ _OLDEST_PACKAGE_FOR_MODELS = (2, 0, 0)
 _FIRST_VERSION_WITH_ACTION_SPEC = (1, 3, 0)
 
 
-class Stage(Enum):
+class Phase(Enum):
     """What the player should do next."""
 
     LAUNCH = "launch"
@@ -31,7 +31,7 @@ class Stage(Enum):
     STEP = "a step"
 
 
-class Goodbye(Exception):
+class PlayerQuit(Exception):
     """The game is quitting."""
 
 
@@ -40,21 +40,23 @@ class NewHandshake(wire.ProtocolError):
 
 
 @dataclass(slots=True)
-class Report:
+class Request:
     """The contents of one call."""
 
-    steps: list[tuple[Behavior, Steps]] = field(default_factory=list)
-    new_behaviors: list[Behavior] = field(default_factory=list)
+    steps: list[tuple[TeamCodec, Steps]] = field(default_factory=list)
+    new_codecs: list[TeamCodec] = field(default_factory=list)
     side_channel: bytes = b""
 
 
 class Session:
     """Answers the handshake and calls with no agents itself. The others wait for `answer`."""
 
-    def __init__(self, index: int, link: Link, settings: EnvSettings, seed: int) -> None:
+    def __init__(
+        self, index: int, connection: Connection, settings: EnvSettings, seed: int
+    ) -> None:
         self.index = index
-        self.link = link
-        self.stage = Stage.LAUNCH
+        self.connection = connection
+        self.phase = Phase.LAUNCH
         self.outbox = b""  # side-channel frames for the next reply
         self.package_version: str | None = None
         self._settings = settings
@@ -65,21 +67,21 @@ class Session:
         self._package: wire.Version = ()
         self._version: wire.Version = ()
         self._action_specs: dict[str, ActionSpec] = {}
-        self._behaviors: dict[str, Behavior] = {}
+        self._codecs: dict[str, TeamCodec] = {}
 
     def is_overdue(self) -> bool:
         silence = time.monotonic() - self._silent_since
-        return not self.link.has_call and silence > self._settings.timeout_wait
+        return not self.connection.has_call and silence > self._settings.timeout_wait
 
-    def read(self, data: bytes) -> Report:
-        """Take in a call. If the report has steps, the player is waiting."""
-        request = wire.parse_request(data)
-        if request.header.status == schema.STATUS_CLOSING:
-            raise Goodbye
-        output = request.unity_output
-        if self.stage is Stage.LAUNCH:
+    def read(self, data: bytes) -> Request:
+        """Take in a call. If the request has steps, the player is waiting."""
+        message = wire.parse_request(data)
+        if message.header.status == schema.STATUS_CLOSING:
+            raise PlayerQuit
+        output = message.unity_output
+        if self.phase is Phase.LAUNCH:
             self._greet(output.rl_initialization_output)
-            return Report()
+            return Request()
         if output.HasField("rl_initialization_output"):
             if output.rl_initialization_output.communication_version:
                 raise NewHandshake("a second game connected to its port")
@@ -89,59 +91,59 @@ class Session:
                     raise wire.ProtocolError(
                         f"it has over {limits.BEHAVIORS:,} behaviors and teams, which is the limit"
                     )
-        if self.stage is Stage.CONNECTION:
-            self.stage = Stage.FIRST_DECISION
+        if self.phase is Phase.CONNECTION:
+            self.phase = Phase.FIRST_DECISION
             self.answer(wire.RESET)
-            return Report()
+            return Request()
 
-        report = self._decode(output.rl_output)
-        if report.steps:
-            self.stage = Stage.STEP
+        request = self._decode(output.rl_output)
+        if request.steps:
+            self.phase = Phase.STEP
         if self._reset_due:
             self._reset_due = False
-            report.steps.clear()
+            request.steps.clear()
             self.answer(wire.RESET)
-        elif not report.steps:
+        elif not request.steps:
             silent_since = self._silent_since
             self.answer(b"")
             self._silent_since = silent_since  # only agents count as progress
-        return report
+        return request
 
     def answer(self, rl_input: bytes) -> None:
         outbox, self.outbox = self.outbox, b""
         self._silent_since = time.monotonic()
-        self.link.answer(wire.reply(rl_input, outbox))
+        self.connection.answer(wire.reply(rl_input, outbox))
 
     def reset_at_next_call(self) -> None:
         """A game still in its handshake needs no reset, since it starts with one."""
-        self._reset_due = self.stage in (Stage.FIRST_DECISION, Stage.STEP)
+        self._reset_due = self.phase in (Phase.FIRST_DECISION, Phase.STEP)
 
     def offer_analytics(self, frames: bytes) -> None:
         """Send them if the player's handshake says that it can take them."""
-        if self.stage is Stage.LAUNCH:
+        if self.phase is Phase.LAUNCH:
             self._early_analytics += frames
         elif self._takes_analytics:
             self.outbox += frames
 
-    def _decode(self, rl_output: Any) -> Report:
-        report = Report(side_channel=rl_output.side_channel)
+    def _decode(self, rl_output: Any) -> Request:
+        request = Request(side_channel=rl_output.side_channel)
         if len(entries := rl_output.agent_infos) > limits.BEHAVIORS:
             raise wire.ProtocolError(f"it has over {limits.BEHAVIORS:,} lists of agents")
         size = 0
         for entry in entries:
             if records := entry.value:
-                behavior = self._behaviors.get(entry.key)
-                if behavior is None:
-                    behavior = self._add_behavior(entry.key, records)
-                    report.new_behaviors.append(behavior)
-                steps = behavior.read(records)
-                size += len(steps.reward) * behavior.decoder.row_bytes
-                if report.steps:  # each decoder has checked its own list
+                codec = self._codecs.get(entry.key)
+                if codec is None:
+                    codec = self._add_codec(entry.key, records)
+                    request.new_codecs.append(codec)
+                steps = codec.read(records)
+                size += len(steps.reward) * codec.decoder.row_bytes
+                if request.steps:  # each decoder has checked its own list
                     check_decoded_size(size)
-                report.steps.append((behavior, steps))
-        if len(report.steps) > 1 and len(dict(report.steps)) < len(report.steps):
+                request.steps.append((codec, steps))
+        if len(request.steps) > 1 and len(dict(request.steps)) < len(request.steps):
             raise wire.ProtocolError("it lists one behavior twice")
-        return report
+        return request
 
     def _greet(self, hello: Any) -> None:
         if not hello.communication_version:
@@ -167,18 +169,18 @@ class Session:
                 "model needs 2.0.0 or later: upgrade the package in Unity's Package Manager.",
                 hello.package_version,
             )
-        self.stage = Stage.CONNECTION
+        self.phase = Phase.CONNECTION
         self._silent_since = time.monotonic()
         self._takes_analytics = hello.capabilities.training_analytics
         self.offer_analytics(self._early_analytics)
-        self.link.answer(wire.greeting(seed=self._seed, num_areas=self._settings.num_areas))
+        self.connection.answer(wire.greeting(seed=self._seed, num_areas=self._settings.num_areas))
 
-    def _add_behavior(self, key: str, records: bytes) -> Behavior:
+    def _add_codec(self, key: str, records: bytes) -> TeamCodec:
         actions = self._action_specs.get(key)
         if actions is None:
             raise wire.ProtocolError(f"{key:.200} has agents but no brain parameters")
         decoder = RecordDecoder(records, actions, self._package, self._settings.image_layout)
         is_old = self._version < _FIRST_VERSION_WITH_ACTION_SPEC
         encoder = ActionEncoder(key, actions, deprecated_field=is_old)
-        self._behaviors[key] = Behavior(key, self.index, decoder, encoder)
-        return self._behaviors[key]
+        self._codecs[key] = TeamCodec(key, self.index, decoder, encoder)
+        return self._codecs[key]

@@ -8,7 +8,7 @@ from collections import deque
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from tiltyard.cluster import Actor, Cluster, Lost
+from tiltyard.cluster import Cluster, Lost, RemoteObject
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.experiments.jobs import Event, Job, Outcome
@@ -102,7 +102,7 @@ class RayExecutor:
         except Exception as error:  # such as a cluster with no nodes left
             self._events.put(error)
 
-    def _serve(self, station: Actor) -> None:
+    def _serve(self, station: RemoteObject) -> None:
         courier = Courier(station, self._events.put)
         try:
             while courier.is_usable and (order := self._next_order()):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from tiltyard.cluster import Actor
+from tiltyard.cluster import RemoteObject
 from tiltyard.errors import RunError
 from tiltyard.experiments.remote.job_files import Luggage, is_inside
 from tiltyard.experiments.remote.node_worker import Stamp
@@ -21,7 +21,7 @@ class Mirror:
     """Made before the job starts. Until the run has begun, it brings back nothing but logs."""
 
     def __init__(
-        self, station: Actor, luggage: Luggage, run: RunFolder, claim: FolderClaim
+        self, station: RemoteObject, luggage: Luggage, run: RunFolder, claim: FolderClaim
     ) -> None:
         self._station, self._luggage, self._run, self._claim = station, luggage, run, claim
         self._known = self._listing()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from tiltyard.cluster import PIECE_BYTES, Actor, Lost
+from tiltyard.cluster import PIECE_BYTES, Lost, RemoteObject
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import TiltyardError
 from tiltyard.experiments.jobs import Event, Job, Logged, Outcome, Progress
@@ -29,7 +29,7 @@ class Order:
 
 
 class Courier:
-    def __init__(self, station: Actor, deliver: Callable[[Event], None]) -> None:
+    def __init__(self, station: RemoteObject, deliver: Callable[[Event], None]) -> None:
         self._station, self._deliver = station, deliver
         self._sent: dict[str, Stamp] = {}  # so that a search sends its demonstrations only once
         self.is_usable = True

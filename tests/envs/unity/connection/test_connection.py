@@ -1,12 +1,12 @@
-"""What the environment asks of a link, wherever its player is."""
+"""What the environment asks of a connection, wherever its player is."""
 
 import pickle
 
 import pytest
 
-from tests.envs.unity.rehearsal import play_a_step, rehearse
+from tests.envs.unity.fake_players import fake_unity, play_a_step
 from tests.envs.unity.scripted import READY, agent, hello, step
-from tiltyard.envs.unity.connection.connection import Ending, Launch
+from tiltyard.envs.unity.connection.connection import Launch, PlayerExit
 from tiltyard.errors import GameError
 
 START = (hello(), READY)
@@ -14,8 +14,11 @@ STEP = step([agent(0)])
 
 
 def test_a_launch_is_plain_data_and_its_build_need_not_be_on_this_machine():
-    with rehearse([None], [None], num_envs=2, base_port=7000, env_args=["-a"]) as (_, links):
-        launch = pickle.loads(pickle.dumps(links[1].launch))
+    with fake_unity([None], [None], num_envs=2, base_port=7000, env_args=["-a"]) as (
+        _,
+        connections,
+    ):
+        launch = pickle.loads(pickle.dumps(connections[1].launch))
     assert launch == Launch(1, "elsewhere/Game", ("-a",), 7001, None, True, None, False)
 
 
@@ -30,23 +33,27 @@ def test_a_lost_player_is_restarted_alone_and_its_late_calls_are_ignored(fault, 
     fresh = [*START, step([agent(5)]), None]
     patience = 1 if fault == "silence" else 60
     settings = {"num_envs": 2, "max_lifetime_restarts": 1, "timeout_wait": patience}
-    with rehearse(steady(), faulty, fresh, **settings) as (env, links):
+    with fake_unity(steady(), faulty, fresh, **settings) as (env, connections):
         play_a_step(env)
         if fault == "ending":
-            links[1].end = Ending("was lost with its machine", cleanly=False)
+            connections[1].end = PlayerExit("was lost with its machine", cleanly=False)
         while not (tick := play_a_step(env)).lost_players:
             pass
         assert list(tick.lost_players) == [1]
-        links[1].deliver(step([agent(9)]))
+        connections[1].deliver(step([agent(9)]))
         seen = {each for _ in range(5) for each in play_a_step(env).steps["B"].agent_id.tolist()}
         assert seen == {0, (1 << 32) + 5}
-        assert [(link.launch.index, link.grace) for link in links] == [(0, None), (1, 0), (1, None)]
+        assert [(connection.launch.index, connection.grace) for connection in connections] == [
+            (0, None),
+            (1, 0),
+            (1, None),
+        ]
     assert "Player 1 failed at a step" in caplog.text
-    assert links[0].grace is not None
+    assert connections[0].grace is not None
 
 
 @pytest.mark.parametrize(
-    ("calls", "stage", "fix"),
+    ("calls", "phase", "fix"),
     [
         (0, "launch", "--no-graphics"),
         (1, "connection", "com.unity.ml-agents"),
@@ -54,8 +61,8 @@ def test_a_lost_player_is_restarted_alone_and_its_late_calls_are_ignored(fault, 
         (3, "a step", "--timeout-wait"),
     ],
 )
-def test_a_time_out_gives_the_stage_the_fix_and_the_log(calls, stage, fix):
+def test_a_time_out_gives_the_phase_the_fix_and_the_log(calls, phase, fix):
     script = [*(*START, STEP)[:calls], None]
-    message = f"(?s)failed at {stage}: it timed out.*{fix}.*the log"
-    with rehearse(script, timeout_wait=0) as (env, _), pytest.raises(GameError, match=message):
+    message = f"(?s)failed at {phase}: it timed out.*{fix}.*the log"
+    with fake_unity(script, timeout_wait=0) as (env, _), pytest.raises(GameError, match=message):
         list(iter(lambda: play_a_step(env), None))

@@ -16,8 +16,7 @@ from tiltyard.envs.environment import Actions, GameClosed
 from tiltyard.envs.unity.connection.process import find_executable
 from tiltyard.envs.unity.connection.restarts import RestartAllowance
 from tiltyard.envs.unity.environment import UnityEnvironment
-from tiltyard.envs.unity.protocol import channel_messages as frames
-from tiltyard.envs.unity.protocol import limits
+from tiltyard.envs.unity.protocol import channel_messages, limits
 from tiltyard.errors import GameError
 
 SECOND_PLAYER = 1 << 32
@@ -70,7 +69,9 @@ def test_players_differ_in_ids_seeds_and_graphics(launch, tmp_path):
     assert [log["seed"] for log in logs] == [10, 11]
     assert ["-nographics" in log["arguments"] for log in logs] == [False, True]
     assert all(log["dismissed"] for log in logs)
-    payloads = [list(frames.split_frames(bytes.fromhex(log["side"])))[-1][1] for log in logs]
+    payloads = [
+        list(channel_messages.split_frames(bytes.fromhex(log["side"])))[-1][1] for log in logs
+    ]
     seeds = [struct.unpack_from("<icii", payload)[-1] for payload in payloads]
     assert seeds[0] == 3
     assert abs(seeds[1] - 3) > 1000

@@ -132,11 +132,11 @@ def test_a_compressed_message_is_refused_and_never_unpacked(line):
 
 
 @pytest.mark.parametrize("is_waiting", [True, False])
-def test_a_dismissal_answers_the_open_call_and_all_later_ones(line, is_waiting):
+def test_a_request_to_quit_answers_the_open_call_and_all_later_ones(line, is_waiting):
     replies = [line.call(b"open")] if is_waiting else []
     if is_waiting:
         line.take()
-    line.server.dismiss()
+    line.server.ask_to_quit()
     replies += [line.call(b"later"), line.call(b"later still")]
     assert {reply.result() for reply in replies} == {CLOSING}
     assert line.requests.empty()

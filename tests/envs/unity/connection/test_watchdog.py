@@ -10,13 +10,13 @@ import psutil
 import pytest
 
 from tests.envs.unity.processes import is_alive, read_log, wait_for_end
-from tiltyard.envs.unity.connection import watchdog as guardian
+from tiltyard.envs.unity.connection import watchdog
 
 # Waits for both players, then runs each line of its input and prints the result.
 TRAINER = """
 import os, sys, time
 from pathlib import Path
-from tests.envs.unity.rehearsal import play_a_step
+from tests.envs.unity.fake_players import play_a_step
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.unity.environment import UnityEnvironment
 
@@ -62,21 +62,21 @@ def ask(trainer, expression):
     return trainer.stdout.readline()
 
 
-def guardians(trainer):
-    return [each for each in trainer.itself.children() if guardian.__file__ in each.cmdline()]
+def watchdogs(trainer):
+    return [each for each in trainer.itself.children() if watchdog.__file__ in each.cmdline()]
 
 
 def test_a_killed_trainer_takes_its_players_and_their_children_and_nothing_else(trainer, start):
-    bystander = start(SLEEPER, env=os.environ | {guardian.MARK: "another trainer's"})
-    (watcher,) = guardians(trainer)
+    bystander = start(SLEEPER, env=os.environ | {watchdog.MARK: "another trainer's"})
+    (watcher,) = watchdogs(trainer)
     trainer.itself.kill()
     wait_for_end([*trainer.games, watcher.pid])
     assert bystander.poll() is None
 
 
 @posix
-def test_the_guardian_outlasts_signals_meant_for_the_trainer(trainer):
-    (watcher,) = guardians(trainer)
+def test_the_watchdog_outlasts_signals_meant_for_the_trainer(trainer):
+    (watcher,) = watchdogs(trainer)
     watcher.terminate()
     os.killpg(trainer.pid, signal.SIGKILL)
     wait_for_end([*trainer.games, watcher.pid])
@@ -92,8 +92,8 @@ def test_a_forked_child_does_not_hide_the_trainers_death(trainer):
         child.kill()
 
 
-def test_a_lost_guardian_is_replaced_at_the_next_launch(trainer):
-    (watcher,) = guardians(trainer)
+def test_a_lost_watchdog_is_replaced_at_the_next_launch(trainer):
+    (watcher,) = watchdogs(trainer)
     watcher.kill()
     wait_for_end([watcher.pid])
     ask(trainer, "launch('absent')")

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.envs.unity.demos.recordings import floats, pair, two_episodes, write_demo
-from tests.envs.unity.rehearsal import memory_cap
+from tests.envs.unity.fake_players import memory_cap
 from tests.training.experts import record_at_random
 from tiltyard.envs.unity.demos.format import DemoError, Pair
 from tiltyard.envs.unity.demos.reader import demo_files, read_demo

@@ -209,7 +209,7 @@ def test_the_quit_command_gets_no_further_call(trainer):
 
 
 @pytest.mark.parametrize("ending", [GameClosed(), KeyboardInterrupt()])
-def test_a_game_that_is_closed_says_goodbye(trainer, ending):
+def test_a_game_that_is_closed_announces_that_it_quits(trainer, ending):
     remote = trainer(RESET)
     serve(Script(ending).open, port=remote.port)
     assert remote.heard[-1] == schema.UnityMessage(header={"status": 400})

@@ -14,13 +14,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.envs.unity.rehearsal import memory_cap, play_a_step, rehearse
+from tests.envs.unity.fake_players import fake_unity, memory_cap, play_a_step
 from tests.envs.unity.scripted import READY, agent, floats, hello, step
 from tests.envs.unity.test_records import PICTURE, png
 from tiltyard.envs.environment import GameClosed, Stat
 from tiltyard.envs.unity.player.channels import read_parameters, write_stats
-from tiltyard.envs.unity.protocol import channel_messages as frames
-from tiltyard.envs.unity.protocol import limits, wire
+from tiltyard.envs.unity.protocol import channel_messages, limits, wire
 from tiltyard.envs.unity.side_channels import FloatPropertiesChannel, IncomingMessage
 from tiltyard.errors import GameError
 
@@ -82,7 +81,7 @@ EXCESSES = {
 @pytest.mark.parametrize("complaint", EXCESSES)
 def test_excess_is_refused_before_it_takes_memory(complaint):
     with (
-        rehearse([*START, EXCESSES[complaint]()]) as (env, _),
+        fake_unity([*START, EXCESSES[complaint]()]) as (env, _),
         memory_cap(10 << 20),
         pytest.raises(GameError, match=complaint),
     ):
@@ -97,7 +96,7 @@ def test_excess_is_refused_before_it_takes_memory(complaint):
     ],
 )
 def test_limits_on_a_whole_call(monkeypatch, limit, value, call):
-    with rehearse([*START, call, call]) as (env, _):
+    with fake_unity([*START, call, call]) as (env, _):
         play_a_step(env)
         monkeypatch.setattr(limits, limit, value)
         with pytest.raises(GameError, match=r"one step needs|over 2 side-channel"):
@@ -113,7 +112,9 @@ def test_nothing_grows_with_new_agents_groups_pictures_stats_and_channels(monkey
             camera = png(np.resize(np.frombuffer(n.to_bytes(4), "u1"), (3, 2, 2)), (3, 2, 2))
             agents = [agent(n, camera, group_id=n), agent(n - 1, camera, done=True)]
             side = write_stats([Stat("steady", 1), Stat(f"agent {n}", 1)])
-            yield step(agents, side_channel=side + frames.frame(UUID(int=n).bytes_le, b""))
+            yield step(
+                agents, side_channel=side + channel_messages.frame(UUID(int=n).bytes_le, b"")
+            )
 
     def memory_after(steps):
         for _ in range(steps):
@@ -123,7 +124,7 @@ def test_nothing_grows_with_new_agents_groups_pictures_stats_and_channels(monkey
         ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, UNITY_FILES)])
         return sum(trace.size for trace in ours.traces)
 
-    with rehearse(calls()) as (env, _), memory_cap(10 << 20):
+    with fake_unity(calls()) as (env, _), memory_cap(10 << 20):
         before, after = memory_after(50), memory_after(2000)
     # Less than half a pointer for each step, over enough steps to outweigh what caches hold.
     assert 0 < after < before + 4 * 2000
@@ -147,14 +148,16 @@ def damaged(whole):
 def play_out(*calls):
     """Whatever is accepted has the shapes that its spec promises."""
     channels = [FloatPropertiesChannel()]
-    with rehearse(calls, side_channels=channels) as (env, _), suppress(GameError, GameClosed):
+    with fake_unity(calls, side_channels=channels) as (env, _), suppress(GameError, GameClosed):
         while tick := play_a_step(env):
             for name, steps in tick.steps.items():
                 shapes = [(len(steps), *sensor.shape) for sensor in env.specs[name].sensors]
                 assert [each.shape for each in steps.observations] == shapes
 
 
-SIDE = write_stats([Stat("a", 1)]) + frames.frame(PROPERTIES, struct.pack("<icf", 1, b"k", 1))
+SIDE = write_stats([Stat("a", 1)]) + channel_messages.frame(
+    PROPERTIES, struct.pack("<icf", 1, b"k", 1)
+)
 SEEN = floats([1, 2], name="v"), png(PICTURE[:3, :1, :2], (3, 1, 2))
 AGENTS = {
     "B?team=0": [agent(1, *SEEN, done=True), agent(1, *SEEN, action_mask=[True, False])],
@@ -204,7 +207,10 @@ def test_a_png_with_right_checksums_and_wrong_contents_is_read_or_refused(odd, p
 @settings(max_examples=150)
 @given(
     damaged(
-        SIDE + frames.frame(frames.PARAMETERS, struct.pack("<ic4i2f", 1, b"p", 1, 1, 2, 2, 0, 1))
+        SIDE
+        + channel_messages.frame(
+            channel_messages.PARAMETERS, struct.pack("<ic4i2f", 1, b"p", 1, 1, 2, 2, 0, 1)
+        )
     )
 )
 def test_damaged_side_channels_are_read_or_refused_at_both_ends(data):

@@ -1,4 +1,4 @@
-"""The trainer's hold on one player. Only a link knows which machine the player is on."""
+"""The trainer's hold on one player. Only a connection knows which machine the player is on."""
 
 import logging
 from collections.abc import Callable
@@ -26,12 +26,12 @@ class Launch:
     show_output: bool
 
 
-class Ending(NamedTuple):
+class PlayerExit(NamedTuple):
     event: str  # completes "Player 0 ...", as in "exited with code 1"
     cleanly: bool
 
 
-class Link(Protocol):
+class Connection(Protocol):
     """One life of one player. It passes bytes along and knows nothing of them."""
 
     @property
@@ -39,12 +39,12 @@ class Link(Protocol):
         """Whether a request has been delivered and not yet answered."""
 
     def answer(self, reply: bytes) -> None:
-        """Answer the open call. If the player is gone, `ending` will say so: do not raise."""
+        """Answer the open call. If the player is gone, `poll_exit` will say so: do not raise."""
 
-    def ending(self) -> Ending | None:
+    def poll_exit(self) -> PlayerExit | None:
         """How the player ended, if it has. Asked ten times a second, so it must not wait."""
 
-    def dismiss(self) -> None:
+    def ask_to_quit(self) -> None:
         """Tell the player to quit, in answer to the open call or to its next. Do not wait."""
 
     def close(self, grace: float) -> None:
@@ -55,10 +55,10 @@ class Link(Protocol):
 
 
 # Starts a player without waiting for it. Each request goes to the callback, from any thread.
-Launcher = Callable[[Launch, Callable[[bytes], None]], Link]
+Launcher = Callable[[Launch, Callable[[bytes], None]], Connection]
 
 
-class LocalLink:
+class LocalConnection:
     """A server on this machine, and the build that calls it. The class is its own `Launcher`."""
 
     def __init__(self, launch: Launch, deliver: Callable[[bytes], None]) -> None:
@@ -88,16 +88,16 @@ class LocalLink:
     def answer(self, reply: bytes) -> None:
         self._server.answer(reply)
 
-    def ending(self) -> Ending | None:
+    def poll_exit(self) -> PlayerExit | None:
         code = self._process.exit_code() if self._process else None
         if code is None:
             return None
         if self._server.has_lost_a_call:  # Unity quits with 0 when its message is refused
-            return Ending(f"exited with code {code} after a message that was lost", False)
-        return Ending(f"exited with code {code}", code == 0)
+            return PlayerExit(f"exited with code {code} after a message that was lost", False)
+        return PlayerExit(f"exited with code {code}", code == 0)
 
-    def dismiss(self) -> None:
-        self._server.dismiss()
+    def ask_to_quit(self) -> None:
+        self._server.ask_to_quit()
 
     def close(self, grace: float) -> None:
         try:

@@ -38,7 +38,7 @@ class CoreTransport:
 
     def reply(self, message: bytes) -> None:
         sending = self._core.SendMessageOperation(message, _NO_FLAGS)
-        operations = sending, *self._ending(self._core.StatusCode.ok)
+        operations = sending, *self._poll_exit(self._core.StatusCode.ok)
         with suppress(IndexError):
             self._open.pop().start_server_batch(operations, self._expect_call)
 
@@ -81,10 +81,10 @@ class CoreTransport:
         self._on_call(request)
 
     def _refuse(self, call: Any) -> None:
-        operations = self._ending(self._core.StatusCode.unimplemented)
+        operations = self._poll_exit(self._core.StatusCode.unimplemented)
         call.start_server_batch(operations, self._expect_call)
 
-    def _ending(self, status: int) -> tuple[Any, ...]:
+    def _poll_exit(self, status: int) -> tuple[Any, ...]:
         core = self._core
         return (
             core.SendInitialMetadataOperation(None, _NO_FLAGS),

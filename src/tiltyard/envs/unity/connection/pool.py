@@ -9,9 +9,9 @@ from queue import Empty, SimpleQueue
 
 from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import GameClosed
-from tiltyard.envs.unity.connection.connection import Ending, Launch, Launcher, Link
+from tiltyard.envs.unity.connection.connection import Connection, Launch, Launcher, PlayerExit
 from tiltyard.envs.unity.connection.restarts import ADVICE, RestartAllowance
-from tiltyard.envs.unity.session import Session, Stage
+from tiltyard.envs.unity.session import Phase, Session
 from tiltyard.errors import GameError
 
 logger = logging.getLogger(__name__)
@@ -21,12 +21,12 @@ _POLL_SECONDS = 0.1
 _EXIT_SECONDS = 3.0  # how long a quitting game has before it is killed
 
 
-class Fleet:
+class PlayerPool:
     def __init__(
         self,
         settings: EnvSettings,
         launcher: Launcher,
-        open_session: Callable[[int, Link], Session],
+        open_session: Callable[[int, Connection], Session],
     ) -> None:
         self.sessions: dict[int, Session] = {}  # by player index
         self.is_editor = settings.env_path is None
@@ -40,8 +40,8 @@ class Fleet:
     def start(self, launch: Launch) -> None:
         # Each life has a copy of its own, by which late calls from the last life are told apart.
         launch = self._launches[launch.index] = replace(launch)
-        link = self._launcher(launch, lambda request: self._calls.put((launch, request)))
-        self.sessions[launch.index] = self._open_session(launch.index, link)
+        connection = self._launcher(launch, lambda request: self._calls.put((launch, request)))
+        self.sessions[launch.index] = self._open_session(launch.index, connection)
 
     def calls(self) -> Iterator[tuple[Session, bytes]]:
         """The calls that have arrived, after a short wait for the first."""
@@ -55,30 +55,30 @@ class Fleet:
             if launch is self._launches[launch.index]:
                 yield self.sessions[launch.index], request
 
-    def failures(self, waiting: Container[int]) -> list[tuple[Session, Ending]]:
+    def failures(self, waiting: Container[int]) -> list[tuple[Session, PlayerExit]]:
         """Players that have ended or hang. The Editor may take as long as it likes."""
         if self.is_editor or time.monotonic() < self._next_check:
             return []
         self._next_check = time.monotonic() + _POLL_SECONDS
         failed = []
         for index, session in self.sessions.items():
-            if index not in waiting and (ending := session.link.ending()):
-                cleanly = ending.cleanly and session.stage is Stage.STEP
-                failed.append((session, Ending(ending.event, cleanly)))
+            if index not in waiting and (player_exit := session.connection.poll_exit()):
+                cleanly = player_exit.cleanly and session.phase is Phase.STEP
+                failed.append((session, PlayerExit(player_exit.event, cleanly)))
             elif session.is_overdue():
                 event = f"timed out after {self._settings.timeout_wait:g} s"
-                failed.append((session, Ending(event, False)))
+                failed.append((session, PlayerExit(event, False)))
         return failed
 
-    def restart(self, session: Session, ending: Ending, *, has_worked: bool) -> None:
+    def restart(self, session: Session, player_exit: PlayerExit, *, has_worked: bool) -> None:
         """Replace a player that is lost, or else end the run."""
-        index, (event, cleanly) = session.index, ending
+        index, (event, cleanly) = session.index, player_exit
         if self.is_editor:
             if cleanly:
                 raise GameClosed("Play mode was stopped in the Editor.")
             raise GameError(f"The Editor {event}. Look for an exception in its Console.")
-        self._stop([index], politely=cleanly)
-        summary = f"Player {index} failed at {session.stage.value}: it {event}."
+        self._stop([index], gracefully=cleanly)
+        summary = f"Player {index} failed at {session.phase.value}: it {event}."
         if cleanly:
             summary = f"Player {index} {event}."
         # A build that has never reached a decision would only fail the same way again.
@@ -89,12 +89,12 @@ class Fleet:
         elif cleanly:
             raise GameClosed(summary)
         else:
-            raise GameError(f"{summary} {ADVICE[session.stage]}{session.link.log_tail()}")
+            raise GameError(f"{summary} {ADVICE[session.phase]}{session.connection.log_tail()}")
 
     def renew(self, session: Session) -> Session:
-        """Begin again on the same link, with a player that has restarted by itself."""
+        """Begin again on the same connection, with a player that has restarted by itself."""
         self._lost.append(session.index)
-        self.sessions[session.index] = self._open_session(session.index, session.link)
+        self.sessions[session.index] = self._open_session(session.index, session.connection)
         return self.sessions[session.index]
 
     def take_lost(self) -> list[int]:
@@ -103,18 +103,18 @@ class Fleet:
         return lost
 
     def close(self) -> None:
-        self._stop(list(self.sessions), politely=True)
+        self._stop(list(self.sessions), gracefully=True)
 
-    def _stop(self, indices: Sequence[int], *, politely: bool) -> None:
+    def _stop(self, indices: Sequence[int], *, gracefully: bool) -> None:
         deadline = time.monotonic() + _EXIT_SECONDS
 
         def close(session: Session) -> None:
             # Unity obeys a request to quit only once the handshake is over.
-            obeys = politely and session.stage in (Stage.FIRST_DECISION, Stage.STEP)
-            session.link.close(max(0.0, deadline - time.monotonic()) if obeys else 0.0)
+            obeys = gracefully and session.phase in (Phase.FIRST_DECISION, Phase.STEP)
+            session.connection.close(max(0.0, deadline - time.monotonic()) if obeys else 0.0)
 
         with ExitStack() as cleanup:  # runs every step, even after a second Ctrl-C
             for index in indices:
                 session = self.sessions.pop(index)
                 cleanup.callback(close, session)
-                session.link.dismiss()
+                session.connection.ask_to_quit()

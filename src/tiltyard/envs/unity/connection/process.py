@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from uuid import uuid4
 
-from tiltyard.envs.unity.connection import watchdog as guardian
-from tiltyard.envs.unity.connection.watchdog_client import custody
+from tiltyard.envs.unity.connection import watchdog
+from tiltyard.envs.unity.connection.watchdog_client import watchdog_client
 from tiltyard.errors import GameError
 
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
@@ -56,7 +56,7 @@ class GameProcess:
         lowered = [argument.lower() for argument in extra_arguments]
         output = None if show_output else subprocess.DEVNULL
         self._mark = uuid4().hex
-        custody.hold(self._mark)
+        watchdog_client.watch(self._mark)
         try:
             if "-logfile" in lowered:
                 following = extra_arguments[lowered.index("-logfile") + 1 :]
@@ -70,7 +70,7 @@ class GameProcess:
             # A group of its own keeps Ctrl-C from the game, so that the trainer can save first.
             self._process = subprocess.Popen(
                 [str(executable), *arguments, *extra_arguments],
-                env=os.environ | {guardian.MARK: self._mark},
+                env=os.environ | {watchdog.MARK: self._mark},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -78,12 +78,12 @@ class GameProcess:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
-            custody.release(self._mark)
+            watchdog_client.unwatch(self._mark)
             raise GameError(
                 f"Cannot launch {executable}: {error}. It must be a build for this operating "
                 "system, with permission to run (chmod +x)."
             ) from error
-        custody.hold(self._mark, self._process.pid)
+        watchdog_client.watch(self._mark, self._process.pid)
         self._log = log
 
     def exit_code(self) -> int | None:
@@ -95,10 +95,10 @@ class GameProcess:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(grace)
         finally:
-            guardian.end({self._mark: self._process.pid})
+            watchdog.end({self._mark: self._process.pid})
             self._process.kill()
             self._process.wait()
-            custody.release(self._mark)
+            watchdog_client.unwatch(self._mark)
 
     def log_tail(self) -> str:
         """The end of the game's log, to follow an error message. Empty if there is none."""

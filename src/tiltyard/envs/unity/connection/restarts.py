@@ -1,20 +1,20 @@
 """When a failed player gets another chance, and what to say when it does not."""
 
 from tiltyard.config.sections.settings import EnvSettings
-from tiltyard.envs.unity.session import Stage
+from tiltyard.envs.unity.session import Phase
 
 ADVICE = {
-    Stage.LAUNCH: (
+    Phase.LAUNCH: (
         "Check that the build runs by itself and that its first scene has an agent whose Behavior "
         "Type is Default. Without a display, add --no-graphics. If it is slow to start, raise "
         "--timeout-wait."
     ),
-    Stage.CONNECTION: "Check that the game uses com.unity.ml-agents 2.0 or later, unmodified.",
-    Stage.FIRST_DECISION: (
+    Phase.CONNECTION: "Check that the game uses com.unity.ml-agents 2.0 or later, unmodified.",
+    Phase.FIRST_DECISION: (
         "It connected, but no agent got as far as a decision. Give each agent a Decision "
         "Requester, or call RequestDecision, and set its Behavior Type to Default."
     ),
-    Stage.STEP: (
+    Phase.STEP: (
         "Look for an exception in the game's log. If steps are just slow, raise --timeout-wait. "
         "--max-lifetime-restarts and --restarts-rate-limit-n allow more restarts."
     ),

@@ -47,14 +47,14 @@ class Server:
         self.has_call = False
         self._transport.reply(reply)
 
-    def dismiss(self) -> None:
+    def ask_to_quit(self) -> None:
         """Tell the game to quit, in answer to the open call or to its next."""
         self._closing = True
         self._transport.reply(CLOSING)
 
     def close(self) -> None:
         try:
-            self.dismiss()
+            self.ask_to_quit()
         finally:
             self._transport.close()
 

@@ -35,7 +35,7 @@ def end(games: dict[str, int], head_start: float = 0.0) -> None:
                     found.update(process.children(recursive=True))
         return found
 
-    doomed = marked()  # first, while children that dropped the mark still have their parents
+    to_kill = marked()  # first, while children that dropped the mark still have their parents
     if sys.platform != "win32":
         # A group's number is not given out again while it has a member, even a dead one that the
         # trainer has yet to collect. A game is taken off the list as it is collected.
@@ -43,12 +43,12 @@ def end(games: dict[str, int], head_start: float = 0.0) -> None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, signal.SIGKILL)
     ended: set[psutil.Process] = set()
-    while doomed:
-        for process in doomed:
+    while to_kill:
+        for process in to_kill:
             with suppress(psutil.Error):
                 process.kill()  # psutil first checks that the id still means the same process
-        ended |= doomed
-        doomed = marked() - ended  # started in the meantime
+        ended |= to_kill
+        to_kill = marked() - ended  # started in the meantime
 
 
 def main() -> None:

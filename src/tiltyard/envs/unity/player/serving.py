@@ -11,7 +11,7 @@ import grpc
 
 from tiltyard.envs.environment import Environment, GameClosed, Stat, Tick
 from tiltyard.envs.unity.player.channels import read_parameters, write_stats
-from tiltyard.envs.unity.player.team_lists import Roster
+from tiltyard.envs.unity.player.team_lists import TeamLists
 from tiltyard.envs.unity.player.wire import PlayerMessage
 from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.errors import GameError
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 # Trainers read the order of float images from this. It is the first to send them channels first.
 PACKAGE_VERSION = "4.0.1"
-_FAREWELL_SECONDS = 5
+_QUIT_SECONDS = 5
 
 
 @dataclass
@@ -52,12 +52,12 @@ def serve(
             logger.info("%s", reason)
         except (GameClosed, KeyboardInterrupt):
             # Any other exception leaves without a word, so that the trainer sees a crash.
-            trainer.say_goodbye()
+            trainer.announce_quit()
         return trainer.timing
 
 
 def _play(environment: Environment, trainer: "_Trainer", step_delay: float) -> None:
-    roster = Roster()
+    team_lists = TeamLists()
     reply = trainer.exchange()  # The handshake's second call. Its answer stands for a reset.
     tick: Tick | None = None
     while True:
@@ -67,15 +67,15 @@ def _play(environment: Environment, trainer: "_Trainer", step_delay: float) -> N
             environment.reset()
         else:
             trainer.count(sum(len(steps) - steps.ended for steps in tick.steps.values()))
-            environment.send(roster.read_actions(reply))
+            environment.send(team_lists.read_actions(reply))
         if step_delay:
             time.sleep(step_delay)
-        tick = _next_report(environment)
-        output = roster.write_output(tick.steps, environment.specs, write_stats(tick.stats))
+        tick = _next_tick(environment)
+        output = team_lists.write_output(tick.steps, environment.specs, write_stats(tick.stats))
         reply = trainer.exchange(output)
 
 
-def _next_report(environment: Environment) -> Tick:
+def _next_tick(environment: Environment) -> Tick:
     """As in Unity, a step in which no agent reports causes no call, and its stats wait."""
     earlier: list[Stat] = []
     while not (tick := environment.receive()).steps:
@@ -152,9 +152,9 @@ class _Trainer:
             self.timing.agent_steps += decisions
             self.timing.seconds = now - self._first_answer
 
-    def say_goodbye(self) -> None:
+    def announce_quit(self) -> None:
         with suppress(grpc.RpcError):
-            self._call(PlayerMessage(header={"status": schema.STATUS_CLOSING}), _FAREWELL_SECONDS)
+            self._call(PlayerMessage(header={"status": schema.STATUS_CLOSING}), _QUIT_SECONDS)
 
     def close(self) -> None:
         self._channel.close()

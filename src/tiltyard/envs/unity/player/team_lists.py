@@ -11,7 +11,7 @@ from tiltyard.envs.unity.player.wire import ActionReader, RecordWriter
 from tiltyard.specs import BehaviorSpec
 
 
-class _Behavior:
+class _TeamSplitter:
     """Splits one behavior's steps by team, and puts the teams' actions back in row order."""
 
     def __init__(self, name: str, spec: BehaviorSpec) -> None:
@@ -47,11 +47,11 @@ class _Behavior:
         )
 
 
-class Roster:
+class TeamLists:
     """Every behavior that the trainer has heard of. Call `write_output`, then `read_actions`."""
 
     def __init__(self) -> None:
-        self._behaviors: dict[str, _Behavior] = {}
+        self._behaviors: dict[str, _TeamSplitter] = {}
         self._announced: list[str] = []
         self._active: list[str] = []
 
@@ -63,7 +63,7 @@ class Roster:
         brains = []
         for name, rows in steps.items():
             if name not in self._behaviors:
-                self._behaviors[name] = _Behavior(name, specs[name])
+                self._behaviors[name] = _TeamSplitter(name, specs[name])
             for key, encoded in self._behaviors[name].write_records(rows).items():
                 if key not in records:
                     self._announced.append(key)

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tests.envs.unity.scripted import GOODBYE
+from tests.envs.unity.scripted import QUIT
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.unity.environment import UnityEnvironment
 
 
-class RehearsedLink:
-    """Makes its calls in order, and then says goodbye. A call of None waits for `call`."""
+class FakeConnection:
+    """Makes its calls in order, and then quits. A call of None waits for `call`."""
 
     def __init__(self, launch, deliver, requests):
         self.launch, self.deliver, self._requests = launch, deliver, iter(requests)
@@ -22,7 +22,7 @@ class RehearsedLink:
         self.call()
 
     def call(self):
-        if (request := next(self._requests, GOODBYE)) is not None:
+        if (request := next(self._requests, QUIT)) is not None:
             self.has_call = True
             self.deliver(request)
 
@@ -31,10 +31,10 @@ class RehearsedLink:
         self.replies.append(reply)
         self.call()
 
-    def ending(self):
+    def poll_exit(self):
         return self.end
 
-    def dismiss(self):
+    def ask_to_quit(self):
         pass
 
     def close(self, grace):
@@ -45,13 +45,13 @@ class RehearsedLink:
 
 
 @contextmanager
-def rehearse(*scripts, side_channels=(), **settings):
-    """An environment whose launches take the scripts in turn, and the links made so far."""
-    links, scripts = [], iter(scripts)
+def fake_unity(*scripts, side_channels=(), **settings):
+    """An environment whose launches take the scripts in turn, and the connections made so far."""
+    connections, scripts = [], iter(scripts)
 
     def launcher(launch, deliver):
-        links.append(RehearsedLink(launch, deliver, next(scripts)))
-        return links[-1]
+        connections.append(FakeConnection(launch, deliver, next(scripts)))
+        return connections[-1]
 
     env = UnityEnvironment(
         EnvSettings(**{"env_path": "elsewhere/Game", "max_lifetime_restarts": 0} | settings),
@@ -62,7 +62,7 @@ def rehearse(*scripts, side_channels=(), **settings):
         launcher=launcher,
     )
     try:
-        yield env, links
+        yield env, connections
     finally:
         env.close()
 

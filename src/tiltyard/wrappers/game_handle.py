@@ -24,11 +24,11 @@ logger = logging.getLogger(__name__)
 
 Build: TypeAlias = str | PathLike[str] | None  # None is the Editor
 
-_PATIENCE = 10_000  # reports in a row from agents other than those that are wanted
+_MAX_IDLE_STEPS = 10_000  # reports in a row from agents other than those that are wanted
 
 
 class LaunchOptions(TypedDict, total=False):
-    """The keyword arguments that all wrappers take. `Player` has their defaults."""
+    """The keyword arguments that all wrappers take. `GameHandle` has their defaults."""
 
     seed: int | None
     no_graphics: bool
@@ -41,7 +41,7 @@ class LaunchOptions(TypedDict, total=False):
     log_folder: str | PathLike[str] | None
 
 
-class Player:
+class GameHandle:
     """One build or the Editor. Only `reports` waits, so that several can work at once."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Player:
                 max_lifetime_restarts=0,  # The caller could not tell that its episodes were lost.
             )
         except ValidationError as error:
-            raise ConfigError(_first_complaint(error)) from None
+            raise ConfigError(_first_error(error)) from None
         self._parameters = _read_parameters(parameters)
         self._log_folder = None if log_folder is None else Path(log_folder)
         self._channels = side_channels
@@ -80,26 +80,26 @@ class Player:
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
-        return self._game.specs
+        return self._env.specs
 
     def reset(self, seed: int | None, parameters: Mapping[str, Any] | None) -> None:
         """Unity takes a seed only as it starts, so a seed means starting it again."""
         self._check_open()
         self._parameters |= _read_parameters(parameters)
-        has_news = parameters or any(channel.message_queue for channel in self._channels)
-        if self._is_unused and seed in (None, self._seed) and not has_news:
+        has_changes = parameters or any(channel.message_queue for channel in self._channels)
+        if self._is_unused and seed in (None, self._seed) and not has_changes:
             self._is_unused = False
             return
         if seed is not None and self._settings.env_path is not None:
-            self._game.close()
+            self._env.close()
             for channel, messages in zip(self._channels, self._opening_messages, strict=True):
                 channel.message_queue[:0] = messages
             self._launch(seed)
         else:
             if seed is not None:
                 logger.warning("The Editor takes a seed only when Play is pressed. Ignoring it.")
-            self._game.set_parameters(self._parameters)
-            self._game.reset()
+            self._env.set_parameters(self._parameters)
+            self._env.reset()
             self._steps = None
         self._is_unused = False
 
@@ -108,11 +108,11 @@ class Player:
 
         Agents that the caller passes over idle. `wanted` says, for an error, who was expected.
         """
-        for _ in range(_PATIENCE):
+        for _ in range(_MAX_IDLE_STEPS):
             yield self._receive()
             self.send({})
         raise GameError(
-            f"The game made {_PATIENCE:,} steps with no decision from {wanted}. "
+            f"The game made {_MAX_IDLE_STEPS:,} steps with no decision from {wanted}. "
             f"Its behaviors so far: {', '.join(self.specs)}."
         )
 
@@ -138,15 +138,15 @@ class Player:
             for name, steps in self._receive().items()
             if name not in actions
         }
-        self._game.send({**idle, **actions})
+        self._env.send({**idle, **actions})
         self._steps = None
 
     def close(self) -> None:
         self._is_open = False
-        self._game.close()
+        self._env.close()
 
     def _launch(self, seed: int) -> None:
-        self._game = UnityEnvironment(
+        self._env = UnityEnvironment(
             self._settings,
             self._engine,
             seed=int(seed) % 2**31,
@@ -154,8 +154,8 @@ class Player:
             side_channels=self._channels,
             editor_port=self._settings.base_port or EDITOR_PORT,
         )
-        self._game.set_parameters(self._parameters)
-        self._game.reset()
+        self._env.set_parameters(self._parameters)
+        self._env.reset()
         self._seed = seed
         self._steps = None
         self._is_open = self._is_unused = True
@@ -164,7 +164,7 @@ class Player:
         self._check_open()
         if self._steps is None:
             try:
-                self._steps = self._game.receive().steps
+                self._steps = self._env.receive().steps
             except (GameClosed, GameError) as error:
                 self.close()
                 raise GameError(str(error)) from None
@@ -176,12 +176,12 @@ class Player:
 
 
 @contextmanager
-def closed_on_error(player: Player) -> Iterator[Player]:
+def closed_on_error(game: GameHandle) -> Iterator[GameHandle]:
     """For constructors, whose caller has nothing to close if they fail."""
     try:
-        yield player
+        yield game
     except BaseException:
-        player.close()
+        game.close()
         raise
 
 
@@ -198,7 +198,7 @@ def _read_parameters(parameters: Mapping[str, Any] | None) -> dict[str, Sampler]
     return samplers
 
 
-def _first_complaint(error: ValidationError) -> str:
-    complaint = error.errors()[0]
-    name = str(complaint["loc"][0]).removeprefix("base_")
-    return f"{name}={complaint['input']!r}: {complaint['msg'].removeprefix('Value error, ')}"
+def _first_error(error: ValidationError) -> str:
+    first = error.errors()[0]
+    name = str(first["loc"][0]).removeprefix("base_")
+    return f"{name}={first['input']!r}: {first['msg'].removeprefix('Value error, ')}"

@@ -1,13 +1,13 @@
 import pytest
 from gymnasium.spaces import Discrete
 
-from tiltyard.envs.pettingzoo.roles import cast
+from tiltyard.envs.pettingzoo.roles import assign_roles
 from tiltyard.errors import ConfigError
 
 
 def roles(names, overrides=None, *, turn_based=False, odd=None):
     spaces = {name: (Discrete(3 if name == odd else 2), Discrete(2)) for name in names}
-    found = cast(spaces, overrides or {}, turn_based=turn_based)
+    found = assign_roles(spaces, overrides or {}, turn_based=turn_based)
     return [(role.behavior, role.team, role.group) for role in found.values()]
 
 
