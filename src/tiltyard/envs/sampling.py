@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from typing import assert_never
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,10 @@ class ParameterDraws:
     def draw(self, episodes: int) -> dict[str, NDArray[np.float64]]:
         """For each parameter, one value per episode."""
         return {name: _draw(*stream, episodes) for name, stream in self._streams.items()}
+
+    def reset_options(self) -> dict[str, Any] | None:
+        """One episode's values, as the `options` of a game's `reset`. None if there are none."""
+        return {name: float(value[0]) for name, value in self.draw(1).items()} or None
 
 
 def _draw(sampler: Sampler, rng: np.random.Generator, count: int) -> NDArray[np.float64]:

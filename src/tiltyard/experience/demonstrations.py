@@ -13,7 +13,7 @@ from torch import Tensor
 
 from tiltyard.envs.unity.demos.format import DemoError
 from tiltyard.envs.unity.demos.reader import Recording, demo_files, read_demo
-from tiltyard.envs.unity.sensors import ImageLayout
+from tiltyard.envs.unity.records import ImageLayout
 from tiltyard.experience.columns import Index, move
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 

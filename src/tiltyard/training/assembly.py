@@ -23,7 +23,7 @@ from tiltyard.config.sections.behavior import (
 from tiltyard.console import in_units
 from tiltyard.devices.choice import threads_for
 from tiltyard.devices.memory_budget import MemoryBudget
-from tiltyard.envs.unity.sensors import ImageLayout
+from tiltyard.envs.unity.records import ImageLayout
 from tiltyard.experience.buffer import Buffer
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
 from tiltyard.experience.replay import Replay, rows_for

@@ -16,7 +16,7 @@ from tests.training import synthetic
 from tiltyard.config.sections.parameters import Constant, Gaussian, MultiRangeUniform, Uniform
 from tiltyard.envs.environment import Actions, GameClosed
 from tiltyard.envs.unity.analytics import UnityGame
-from tiltyard.envs.unity.connection import server
+from tiltyard.envs.unity.connection import ports
 from tiltyard.envs.unity.protocol import channel_messages, schema
 from tiltyard.envs.unity.side_channels import FloatPropertiesChannel, RawBytesChannel
 from tiltyard.errors import GameError
@@ -203,7 +203,7 @@ def test_the_editor_never_times_out_and_the_wait_can_be_interrupted(editor, free
 
 
 def test_the_editor_ignores_base_port_and_may_dial_ipv6(editor):
-    if "::1" not in server.listening_hosts(None):
+    if "::1" not in ports.listening_hosts(None):
         pytest.skip("needs IPv6")
     env, _ = editor(*START, step([agent(4)]), host="[::1]", base_port=5005)
     assert env.receive().steps["B"].agent_id.tolist() == [4]
@@ -216,10 +216,10 @@ def test_a_busy_port_is_an_error(editor, free_port):
 
 
 def test_only_loopback_is_listened_on_unless_asked(monkeypatch):
-    monkeypatch.setattr(server, "_has_ipv6", lambda: False)
-    assert server.listening_hosts(None) == ["127.0.0.1"]
-    assert server.listening_hosts("192.0.2.1") == ["127.0.0.1", "192.0.2.1"]
-    assert server.listening_hosts("[::]") == ["::"]
+    monkeypatch.setattr(ports, "_has_ipv6", lambda: False)
+    assert ports.listening_hosts(None) == ["127.0.0.1"]
+    assert ports.listening_hosts("192.0.2.1") == ["127.0.0.1", "192.0.2.1"]
+    assert ports.listening_hosts("[::]") == ["::"]
 
 
 def test_parameters_are_sent_when_they_change(editor):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.envs.unity.scripted import actions_in, agent, floats
-from tiltyard.envs.unity.actions import ActionEncoder
+from tiltyard.envs.unity.codec import ActionEncoder
 from tiltyard.envs.unity.protocol import schema, wire
 from tiltyard.envs.unity.protocol.images import PngDecoder, fit_grid
 from tiltyard.envs.unity.records import RecordDecoder

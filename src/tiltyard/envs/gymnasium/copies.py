@@ -76,7 +76,7 @@ class CopiesStepper(Stepper):
         return self._view(*zip(*results, strict=True))
 
     def _reset_one(self, agent: int, seed: int | None) -> tuple[Any, dict[str, Any]]:
-        options = self._reset_options()
+        options = self._draws.reset_options()
         try:
             return self._envs[agent].reset(seed=seed, options=options)
         except Exception as error:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,10 +52,6 @@ class Stepper(ABC):
     @abstractmethod
     def _reset_all(self, first_seed: int | None) -> View: ...
 
-    def _reset_options(self) -> dict[str, Any] | None:
-        """One episode's environment parameters, or None if there are none."""
-        return {name: float(value[0]) for name, value in self._draws.draw(1).items()} or None
-
     def _roll_over(self, last: Steps, ended: Agents, first: View) -> Steps:
         """Move the ended agents' rows to the front, and put their next first rows in the gaps."""
         steps = select(last, ended, self._everyone)
@@ -75,12 +70,4 @@ class Stepper(ABC):
 
 def select(steps: Steps, ended: Agents, waiting: Agents) -> Steps:
     """Copy these rows, from a `Steps` that has one for each agent."""
-    rows = np.concatenate((ended, waiting))
-    return Steps(
-        len(ended),
-        rows,
-        tuple(column[rows] for column in steps.observations),
-        steps.reward[rows],
-        steps.terminated[rows],
-        None if steps.action_mask is None else steps.action_mask[rows],
-    )
+    return steps.take(np.concatenate((ended, waiting)), ended=len(ended))

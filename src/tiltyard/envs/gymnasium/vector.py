@@ -70,7 +70,7 @@ class VectorStepper(Stepper):
         if self._mode is AutoresetMode.DISABLED:
             return self._roll_over(steps, ended, self._restart(ended))
         # The step has already reset them, and left their last observations in the info.
-        first = _rows((seen, mask), ended)
+        first = tuple(column[ended] for column in seen), None if mask is None else mask[ended]
         finals = self._observations.encode([info["final_obs"][agent] for agent in ended])
         for column, final in zip(seen, finals, strict=True):
             column[ended] = final
@@ -85,7 +85,7 @@ class VectorStepper(Stepper):
 
     def _reset_all(self, first_seed: int | None) -> View:
         self._waiting[:] = True
-        view = self._view(*self._env.reset(seed=first_seed, options=self._reset_options()))
+        view = self._view(*self._env.reset(seed=first_seed, options=self._draws.reset_options()))
         # That reset gave everyone the same draw.
         return self._restart(self._everyone) if self._has_parameters else view
 
@@ -94,10 +94,8 @@ class VectorStepper(Stepper):
         groups = who[:, None] if self._has_parameters else who[None]
         masks = []
         for group in groups:
-            options = {
-                **(self._reset_options() or {}),
-                "reset_mask": np.isin(self._everyone, group),
-            }
+            options = self._draws.reset_options() or {}
+            options["reset_mask"] = np.isin(self._everyone, group)
             batch, info = self._env.reset(options=options)
             masks += [_entry(info, "action_mask", agent) for agent in group]
         seen = tuple(column[who] for column in self._observations.encode_batch(batch))
@@ -107,11 +105,6 @@ class VectorStepper(Stepper):
         masked = range(self._env.num_envs if "action_mask" in info else 0)
         masks = [_entry(info, "action_mask", agent) for agent in masked]
         return self._observations.encode_batch(batch), self._actions.encode_masks(masks)
-
-
-def _rows(view: View, who: Agents) -> View:
-    observations, mask = view
-    return tuple(column[who] for column in observations), None if mask is None else mask[who]
 
 
 def _entry(info: Mapping[str, Any], key: str, agent: int) -> Any:

@@ -80,8 +80,9 @@ class PettingZooEnvironment:
 
     def _start(self, copy: int) -> list[AgentStep]:
         for _ in range(_MAX_RESETS):
-            options = {name: float(value[0]) for name, value in self._draws.draw(1).items()}
-            steps = self._matches[copy].start(self._seeds.pop(copy, None), options or None)
+            steps = self._matches[copy].start(
+                self._seeds.pop(copy, None), self._draws.reset_options()
+            )
             if waiting := [step for step in steps if not step.ended]:
                 return waiting
         raise GameError("The game has no live agent after a reset. Have reset() fill `agents`.")

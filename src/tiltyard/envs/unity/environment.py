@@ -62,6 +62,7 @@ class UnityEnvironment:
         headless = build is not None and not all(launch.graphics for launch in launches)
         self._settings, self._seed = env_settings, seed
         self._known = KnownBehaviors(image_layout=env_settings.image_layout, headless=headless)
+        self.specs: Mapping[str, BehaviorSpec] = self._known.specs
         self._router = ChannelRouter(engine, seed, side_channels)
         self._pool = PlayerPool(env_settings, launcher, self._open_session)
         self._sessions = self._pool.sessions
@@ -76,10 +77,6 @@ class UnityEnvironment:
         except BaseException:
             self.close()
             raise
-
-    @property
-    def specs(self) -> Mapping[str, BehaviorSpec]:
-        return self._known.specs
 
     def declarations(self, behavior: str) -> Sequence[analytics.Declaration]:
         return self._known.declarations[behavior]

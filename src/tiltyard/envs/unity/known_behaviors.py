@@ -4,7 +4,7 @@ import logging
 
 from tiltyard.envs.unity.analytics import Declaration
 from tiltyard.envs.unity.codec import TeamCodec
-from tiltyard.envs.unity.sensors import ImageLayout, Sensor
+from tiltyard.envs.unity.records import ImageLayout, Sensor
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 

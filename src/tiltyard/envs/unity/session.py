@@ -8,8 +8,7 @@ from typing import Any
 
 from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import Steps
-from tiltyard.envs.unity.actions import ActionEncoder, read_action_spec
-from tiltyard.envs.unity.codec import TeamCodec
+from tiltyard.envs.unity.codec import ActionEncoder, TeamCodec, read_action_spec
 from tiltyard.envs.unity.connection.connection import Connection
 from tiltyard.envs.unity.protocol import limits, schema, wire
 from tiltyard.envs.unity.records import RecordDecoder, check_decoded_size

@@ -13,8 +13,8 @@ from tests.envs.unity.processes import read_log, wait_for_end
 from tiltyard.config.sections.parameters import Uniform
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions, GameClosed
+from tiltyard.envs.unity.connection.pool import RestartAllowance
 from tiltyard.envs.unity.connection.process import find_executable
-from tiltyard.envs.unity.connection.restarts import RestartAllowance
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.envs.unity.protocol import channel_messages, limits
 from tiltyard.errors import GameError

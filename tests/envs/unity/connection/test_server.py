@@ -10,10 +10,13 @@ import grpc
 import pytest
 from grpc._cython import cygrpc
 
-from tiltyard.envs.unity.connection import server as module
-from tiltyard.envs.unity.connection.core_transport import CoreTransport
-from tiltyard.envs.unity.connection.server import Server, fastest_transport
-from tiltyard.envs.unity.connection.transport import PublicTransport
+from tiltyard.envs.unity.connection import transport as module
+from tiltyard.envs.unity.connection.transport import (
+    CoreTransport,
+    PublicTransport,
+    Server,
+    fastest_transport,
+)
 from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.envs.unity.protocol.wire import CLOSING
 from tiltyard.errors import GameError
@@ -158,7 +161,7 @@ def test_closing_answers_the_open_call_and_leaves_no_port_or_thread(transport):
 
 def test_a_port_taken_at_the_last_instant_is_an_error(transport, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as rival:
-        monkeypatch.setattr(module, "_find_port", lambda *_: rival.getsockname()[1])
+        monkeypatch.setattr(module, "find_port", lambda *_: rival.getsockname()[1])
         with pytest.raises(GameError, match="is in use"):
             Server(None, None, print, transport)
 

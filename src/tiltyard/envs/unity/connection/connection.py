@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tiltyard.envs.unity.connection.process import GameProcess, find_executable
-from tiltyard.envs.unity.connection.server import Server, fastest_transport
+from tiltyard.envs.unity.connection.transport import Server, fastest_transport
 
 logger = logging.getLogger(__name__)
 
@@ -58,53 +58,43 @@ class Connection(Protocol):
 Launcher = Callable[[Launch, Callable[[bytes], None]], Connection]
 
 
-class LocalConnection:
+class LocalConnection(Server):
     """A server on this machine, and the build that calls it. The class is its own `Launcher`."""
 
     def __init__(self, launch: Launch, deliver: Callable[[bytes], None]) -> None:
         executable = None if launch.build is None else find_executable(launch.build)
         self._process: GameProcess | None = None
-        self._server = server = Server(launch.port, launch.listen, deliver, fastest_transport())
+        super().__init__(launch.port, launch.listen, deliver, fastest_transport())
         try:
             if executable is None:
-                logger.info("Listening on port %d. To start, press Play in Unity.", server.port)
+                logger.info("Listening on port %d. To start, press Play in Unity.", self.port)
             else:
                 self._process = GameProcess(
                     executable,
                     launch.arguments,
-                    port=server.port,
+                    port=self.port,
                     graphics=launch.graphics,
                     log=launch.log,
                     show_output=launch.show_output,
                 )
         except BaseException:
-            server.close()
+            super().close()
             raise
-
-    @property
-    def has_call(self) -> bool:
-        return self._server.has_call
-
-    def answer(self, reply: bytes) -> None:
-        self._server.answer(reply)
 
     def poll_exit(self) -> PlayerExit | None:
         code = self._process.exit_code() if self._process else None
         if code is None:
             return None
-        if self._server.has_lost_a_call:  # Unity quits with 0 when its message is refused
+        if self.has_lost_a_call:  # Unity quits with 0 when its message is refused
             return PlayerExit(f"exited with code {code} after a message that was lost", False)
         return PlayerExit(f"exited with code {code}", code == 0)
 
-    def ask_to_quit(self) -> None:
-        self._server.ask_to_quit()
-
-    def close(self, grace: float) -> None:
+    def close(self, grace: float = 0.0) -> None:
         try:
             if self._process:
                 self._process.stop(grace)
         finally:
-            self._server.close()
+            super().close()
 
     def log_tail(self) -> str:
         return self._process.log_tail() if self._process else ""

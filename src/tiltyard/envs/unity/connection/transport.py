@@ -1,16 +1,29 @@
-"""Serving the protocol's one gRPC method, a call at a time."""
+"""The gRPC server that one player calls. It holds one call at a time, and never parses it."""
 
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import closing, suppress
+from functools import cache
+from importlib import import_module
 from queue import SimpleQueue
 from typing import Any, Protocol, cast
 
 import grpc
 
+from tiltyard.console import in_units
+from tiltyard.envs.unity.connection.ports import find_port, listening_hosts
 from tiltyard.envs.unity.protocol import limits, schema
+from tiltyard.envs.unity.protocol.wire import CLOSING
+from tiltyard.errors import GameError
 
-FLUSH_SECONDS = 0.5
+logger = logging.getLogger(__name__)
+
+_NO_FLAGS = 0
+_METHOD_PATH = schema.METHOD_PATH.encode()
+_TRIAL_SECONDS = 3.0
+_FLUSH_SECONDS = 0.5
 _QUEUE_SECONDS = 2**31 - 1
 
 # Given each request, on the transport's thread. None stands for one that never arrived whole,
@@ -18,7 +31,7 @@ _QUEUE_SECONDS = 2**31 - 1
 OnCall = Callable[[bytes | None], None]
 
 
-def options() -> tuple[tuple[str, int], ...]:
+def _options() -> tuple[tuple[str, int], ...]:
     return (
         ("grpc.so_reuseport", 0),  # or two trainers would share a port, and a game's calls
         ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
@@ -40,6 +53,145 @@ class Transport(Protocol):
         """After a moment for the last reply to leave."""
 
 
+class Server:
+    """Hands each request to `deliver`, on another thread, and holds the call until `answer`."""
+
+    def __init__(
+        self,
+        port: int | None,
+        listen: str | None,
+        deliver: Callable[[bytes], None],
+        transport: type[Transport],
+    ) -> None:
+        """Take `port`, or a free one."""
+        hosts = listening_hosts(listen)
+        self.port = port = find_port(hosts, port)
+        self.has_call = self.has_lost_a_call = False
+        self._deliver, self._closing = deliver, False
+        addresses = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host in hosts]
+        try:
+            self._transport = transport(addresses, self._on_call)
+        except RuntimeError as error:  # taken in the instant since it was found free
+            raise GameError(f"Port {port} is in use. Try again.") from error
+
+    def answer(self, reply: bytes) -> None:
+        self.has_call = False
+        self._transport.reply(reply)
+
+    def ask_to_quit(self) -> None:
+        """Tell the game to quit, in answer to the open call or to its next."""
+        self._closing = True
+        self._transport.reply(CLOSING)
+
+    def close(self) -> None:
+        try:
+            self.ask_to_quit()
+        finally:
+            self._transport.close()
+
+    def _on_call(self, request: bytes | None) -> None:
+        if self._closing:
+            self._transport.reply(CLOSING)
+        elif request is not None:
+            self.has_call = True
+            self._deliver(request)
+        elif not self.has_lost_a_call:
+            self.has_lost_a_call = True
+            logger.warning(
+                "A message to port %d was lost. Unless the game ended while sending it, it was "
+                "above the limit of %s: use fewer agents in each player, or smaller observations.",
+                *(self.port, in_units(limits.MESSAGE_BYTES)),
+            )
+
+
+class CoreTransport:
+    """Uses gRPC's completion queue. Each operation is tagged with the method that handles its end.
+
+    `grpc.server` passes each call back and forth between two threads, which doubles its cost.
+    The binding is private to grpcio, so `fastest_transport` tries a call before it relies on this.
+    """
+
+    def __init__(self, addresses: Sequence[str], on_call: OnCall) -> None:
+        self._core = core = import_module("grpc._cython.cygrpc")
+        self._on_call = on_call
+        self._open: list[Any] = []  # at most one call. Two threads cannot both pop it
+        self._is_serving, self._lock = True, threading.Lock()
+        self._events = core.CompletionQueue()
+        self._server = core.Server(_options(), False)
+        self._server.register_completion_queue(self._events)
+        for address in addresses:
+            if not self._server.add_http2_port(address.encode()):
+                raise RuntimeError(f"cannot listen on {address}")
+        self._server.start()
+        self._expect_call()
+        self._thread = threading.Thread(target=self._run, name="unity-server", daemon=True)
+        self._thread.start()
+
+    def reply(self, message: bytes) -> None:
+        sending = self._core.SendMessageOperation(message, _NO_FLAGS)
+        operations = sending, *self._poll_exit(self._core.StatusCode.ok)
+        with suppress(IndexError):
+            self._open.pop().start_server_batch(operations, self._expect_call)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_serving = False
+            self._server.shutdown(self._events, None)
+        self._thread.join(_FLUSH_SECONDS)
+        with self._lock:
+            self._server.cancel_all_calls()
+        self._open.clear()
+        self._thread.join(_FLUSH_SECONDS)
+
+    def _run(self) -> None:
+        while _handle(self._events.poll()):
+            pass
+        with self._lock:
+            self._server.destroy()
+
+    def _expect_call(self, _event: object = None) -> None:
+        with self._lock:
+            if self._is_serving:
+                self._server.request_call(self._events, self._events, self._accept)
+
+    def _accept(self, event: Any) -> None:
+        if not event.success:  # the server is shutting down
+            return
+        call = event.call
+        if event.call_details.method == _METHOD_PATH:
+            receiving = self._core.ReceiveMessageOperation(_NO_FLAGS)
+            call.start_server_batch((receiving,), lambda _: self._take(call, receiving.message()))
+        else:
+            self._refuse(call)
+
+    def _take(self, call: Any, request: bytes | None) -> None:
+        if request is None:
+            self._refuse(call)
+        else:
+            self._open.append(call)
+        self._on_call(request)
+
+    def _refuse(self, call: Any) -> None:
+        operations = self._poll_exit(self._core.StatusCode.unimplemented)
+        call.start_server_batch(operations, self._expect_call)
+
+    def _poll_exit(self, status: int) -> tuple[Any, ...]:
+        core = self._core
+        return (
+            core.SendInitialMetadataOperation(None, _NO_FLAGS),
+            core.SendStatusFromServerOperation(None, status, b"", _NO_FLAGS),
+            core.ReceiveCloseOnServerOperation(_NO_FLAGS),
+        )
+
+
+def _handle(event: Any) -> bool:
+    """False at the shutdown, which waits until no call is held: so no event may outlive this."""
+    handler: Callable[[Any], None] | None = event.tag
+    if handler:
+        handler(event)
+    return handler is not None
+
+
 class PublicTransport:
     """On `grpc.server`."""
 
@@ -49,7 +201,7 @@ class PublicTransport:
         self._worker = _Worker(self._after_call)
         methods: dict[str, Any] = {schema.METHOD: grpc.unary_unary_rpc_method_handler(self._hold)}
         handler = grpc.method_handlers_generic_handler(schema.SERVICE, methods)
-        self._server = grpc.server(cast(Any, self._worker), [handler], options=options())
+        self._server = grpc.server(cast(Any, self._worker), [handler], options=_options())
         for address in addresses:
             self._server.add_insecure_port(address)
         self._server.start()
@@ -59,7 +211,7 @@ class PublicTransport:
         self._replies.put(message)
 
     def close(self) -> None:
-        self._server.stop(FLUSH_SECONDS).wait()
+        self._server.stop(_FLUSH_SECONDS).wait()
         self._worker.shutdown()
 
     def _hold(self, request: bytes, _context: object) -> bytes:
@@ -93,3 +245,31 @@ class _Worker(Executor):
         while job := self._jobs.get():
             job()
             self._after_job()
+
+
+@cache
+def fastest_transport() -> type[Transport]:
+    """A new release of grpcio may break the faster one, which must cost no more than speed."""
+    try:
+        _try_a_call(CoreTransport)
+    except Exception as error:
+        logger.warning(
+            "Each step will take a little longer, since the fast way to use grpcio %s failed: "
+            "%r. Look for a newer Tiltyard.",
+            *(grpc.__version__, error),
+        )
+        return PublicTransport
+    return CoreTransport
+
+
+def _try_a_call(transport: type[Transport]) -> None:
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    with (
+        closing(Server(None, None, requests.put, transport)) as server,
+        grpc.insecure_channel(f"127.0.0.1:{server.port}", [("grpc.enable_http_proxy", 0)]) as line,
+    ):
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = line.unary_unary(schema.METHOD_PATH)
+        reply = call.future(b"echo", _TRIAL_SECONDS)
+        server.answer(requests.get(timeout=_TRIAL_SECONDS))
+        if reply.result() != b"echo":
+            raise ValueError("a message was garbled")

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.console import in_units
-from tiltyard.envs.unity.actions import read_action_spec
+from tiltyard.envs.unity.codec import read_action_spec
 from tiltyard.envs.unity.demos.format import (
     API_VERSION,
     HEADER_BYTES,
@@ -26,8 +26,7 @@ from tiltyard.envs.unity.demos.format import (
 )
 from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.envs.unity.protocol.wire import ProtocolError, parse
-from tiltyard.envs.unity.records import RecordDecoder
-from tiltyard.envs.unity.sensors import ImageLayout
+from tiltyard.envs.unity.records import ImageLayout, RecordDecoder
 from tiltyard.specs import ActionSpec, SensorSpec
 
 logger = logging.getLogger(__name__)
