@@ -49,7 +49,7 @@ class RemoteObject:
         return self.send(method, *arguments)()
 
     def send(self, method: str, *arguments: Any) -> Callable[[], Any]:
-        """Returns at once, with a function that waits for the result."""
+        """Start a call, and return a function that waits for its result."""
         _require_connection()
         future = self._handle.call.remote(method, *arguments)
         return lambda: _result(future, self.node)
@@ -60,7 +60,7 @@ class RemoteObject:
 
 
 class _Host:
-    """What Ray runs. It meets the driver before it is given any of the driver's classes."""
+    """The Ray actor. Its version is checked before it is asked to build the real object."""
 
     def greet(self) -> tuple[str, str]:
         return socket.gethostname(), __version__
@@ -73,7 +73,7 @@ class _Host:
 
 
 class Cluster:
-    """A connection, and the resources that each actor asks for. Actors end with this process."""
+    """A connection to Ray, which places remote objects. They end with this process."""
 
     def __init__(self, settings: Settings) -> None:
         wanted = settings.experiment_settings
@@ -103,7 +103,7 @@ class Cluster:
         )
 
     def require_room(self, count: int, what: str) -> int:
-        """Returns `room`. Ray itself would wait for ever for a node that fits."""
+        """Return `room()`, or raise if it is below `count`. Ray itself would wait for ever."""
         if (room := self.room()) < count:
             sizes = [
                 f"{each.get('CPU', 0):g} CPUs and {each.get('GPU', 0):g} GPUs" for each in _nodes()
@@ -116,7 +116,7 @@ class Cluster:
         return room
 
     def place(self, kind: Callable[[], object], cancelled: threading.Event) -> RemoteObject:
-        """Wait for room, and make a `kind()` there. If `cancelled` is set first, it is `Lost`."""
+        """Wait for room on a node, and make a `kind()` there. Raise `Lost` if cancelled."""
         # Ray goes on choosing a node that has died until it notices, which takes seconds.
         for _ in range(_PLACEMENT_ATTEMPTS - 1):
             try:
@@ -174,7 +174,7 @@ class Cluster:
 
 
 def _require_connection() -> None:
-    """For threads that outlast it. Ray would answer them by starting a cluster of its own."""
+    """Raise `Lost` after a shutdown. A late call would make Ray start a cluster of its own."""
     if not ray.is_initialized():
         raise Lost("The connection to Ray was closed.")
 
@@ -222,7 +222,7 @@ def _connect(address: str, where: str, debug: bool) -> None:
 
 
 def _check_address(address: str, where: str) -> None:
-    """Ray would keep trying a wrong address for many minutes."""
+    """Fail fast on a wrong address, which Ray would keep trying for many minutes."""
     parts = urlsplit(f"//{address}")
     if "/" in address or not (parts.hostname and address.rpartition(":")[2].isdecimal()):
         raise ConfigError(

@@ -12,7 +12,7 @@ _PREFIX = "tiltyard-scratch-"
 
 
 class Scratch:
-    """Each has a lock beside it. A free lock marks a leftover, which the next one removes."""
+    """A folder with a lock file. Making one removes leftovers, whose locks are free."""
 
     def __init__(self) -> None:
         home = Path(tempfile.gettempdir())

@@ -40,7 +40,7 @@ class Steps:
         return len(self.agent_id)
 
     def take(self, rows: NDArray[np.int64], *, ended: int | None = None) -> "Steps":
-        """Some of the rows: in ascending order, or else with the number that end, which lead."""
+        """Copy some rows. Give them in ascending order, or ended rows first with their count."""
         optional = self.action_mask, self.team, self.group_id, self.group_reward
         columns: list[Any] = [None if column is None else column[rows] for column in optional]
         return Steps(
@@ -54,7 +54,7 @@ class Steps:
 
 
 def merge(parts: Sequence[Steps]) -> Steps:
-    """All the parts' ended rows, then all their waiting rows, each in the order given."""
+    """Join several `Steps`: all ended rows, then all waiting rows, each in the order given."""
     if len(parts) == 1:
         return parts[0]
 
@@ -107,7 +107,7 @@ class Aggregation(IntEnum):
 
 
 class Stat(NamedTuple):
-    """A figure that the game reports about itself."""
+    """A statistic that the game reports about itself."""
 
     name: str
     value: float
@@ -116,7 +116,7 @@ class Stat(NamedTuple):
 
 @dataclass(slots=True)
 class Tick:
-    """All that an environment has to say at one moment."""
+    """The result of one `Environment.receive`."""
 
     steps: Mapping[str, Steps]  # by behavior; those with no rows are left out
     stats: Sequence[Stat] = ()
@@ -137,7 +137,7 @@ class Environment(Protocol):
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
-        """The behaviors so far. One is here by the time a `Tick` first holds it."""
+        """The spec of each behavior seen so far, which includes all those in the last `Tick`."""
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         """Set environment parameters. They reach the game with the next `send` or `reset`."""

@@ -11,7 +11,7 @@ from tiltyard.errors import ConfigError, GameError
 
 
 def import_named(name: str, usage: str) -> ModuleType:
-    """`usage` shows how the name is written in `--env`."""
+    """Import a user's module. `usage` shows, in errors, how to write its name in `--env`."""
     if not all(part.isidentifier() for part in name.split(".")):
         raise ConfigError(f"{name!r} is not a module name. Write {usage}.")
     # An installed command, unlike `python`, does not look in the working folder.

@@ -1,4 +1,4 @@
-"""From settings to the environment that they name."""
+"""Opens the environment that the settings name."""
 
 from collections.abc import Callable, Sequence
 from os import PathLike, fspath
@@ -44,7 +44,7 @@ def open_environment(
     side_channels: Sequence[SideChannel] = (),
     source: "GymSource | None" = None,
 ) -> Environment:
-    """`source` takes the place of the settings' `env_path`. Imports are late: each kind is slow."""
+    """Open `source`, or else the settings' `env_path`. Each kind is slow, so imported late."""
     env = settings.env_settings
     copies, seed = env.num_envs * env.num_areas, env.seed % 2**31
     if source is None and env.env_path == FROM_PYTHON:

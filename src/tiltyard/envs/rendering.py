@@ -13,7 +13,7 @@ _USUAL_FPS = 30
 
 class Frame(NamedTuple):
     pixels: NDArray[np.uint8]  # [height, width, 3]
-    seconds: float  # for which to show it
+    seconds: float  # how long to show it
 
 
 VideoFrames: TypeAlias = Sequence[Frame]
@@ -26,7 +26,7 @@ class Renders(Protocol):
 
 
 def render_rgb(env: Any) -> VideoFrames:
-    """From a Gymnasium or PettingZoo environment, or from the first of a `VectorEnv`'s."""
+    """Render a Gymnasium or PettingZoo environment, or the first copy in a `VectorEnv`."""
     if getattr(env, "render_mode", None) != "rgb_array":
         raise GameError(
             "The environment cannot be filmed, since it was not made with render_mode='rgb_array'. "

@@ -17,7 +17,7 @@ from tiltyard.config.sections.parameters import (
 
 
 class ParameterDraws:
-    """The samplers in force. Each parameter has a random stream that nothing else disturbs."""
+    """Draws values of environment parameters. Each parameter has its own random stream."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed

@@ -42,7 +42,7 @@ class LaunchOptions(TypedDict, total=False):
 
 
 class GameHandle:
-    """One build or the Editor. Only `reports` waits, so that several can work at once."""
+    """Runs one build or the Editor. `send` does not wait, so several games can step at once."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class GameHandle:
         self._opening_messages = [list(channel.message_queue) for channel in side_channels]
         self._steps: Mapping[str, Steps] | None  # the report that awaits an answer
         self._seed: int
-        self._is_unused: bool  # whether nobody has yet been shown this launch
+        self._is_unused: bool  # True until the first reset after a launch
         self._launch(random.SystemRandom().randrange(2**31) if seed is None else seed)
 
     @property
@@ -83,7 +83,7 @@ class GameHandle:
         return self._env.specs
 
     def reset(self, seed: int | None, parameters: Mapping[str, Any] | None) -> None:
-        """Unity takes a seed only as it starts, so a seed means starting it again."""
+        """Restart all episodes. A seed relaunches the build, since Unity reads it at start-up."""
         self._check_open()
         self._parameters |= _read_parameters(parameters)
         has_changes = parameters or any(channel.message_queue for channel in self._channels)
@@ -104,7 +104,7 @@ class GameHandle:
         self._is_unused = False
 
     def reports(self, wanted: str) -> Iterator[Mapping[str, Steps]]:
-        """What the game is waiting on, then what follows for as long as the caller asks.
+        """Yield the steps that await an answer, then later ones for as long as the caller asks.
 
         Agents that the caller passes over idle. `wanted` says, for an error, who was expected.
         """
@@ -177,7 +177,7 @@ class GameHandle:
 
 @contextmanager
 def closed_on_error(game: GameHandle) -> Iterator[GameHandle]:
-    """For constructors, whose caller has nothing to close if they fail."""
+    """Close the game if a constructor fails, since its caller then has nothing to close."""
     try:
         yield game
     except BaseException:

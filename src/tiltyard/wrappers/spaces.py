@@ -43,7 +43,7 @@ class Spaces:
         return {"action_mask": {"continuous": None, "discrete": mask} if is_hybrid else mask}
 
     def read_actions(self, action: Any, agents: int = 1) -> Actions:
-        """From one agent's action or a batch. Unity would not report a wrong one, so this does."""
+        """Convert and check one action or a batch. Unity would not report a wrong one."""
         size, branches = self._actions.continuous, self._actions.branches
         try:
             if size and branches:
@@ -67,19 +67,19 @@ class Spaces:
 
 
 def allowed(steps: Steps, spec: ActionSpec) -> NDArray[np.bool_]:
-    """[rows, sum of branches], whether or not the game sent masks."""
+    """The action mask, [rows, sum of branches], whether or not the game sent one."""
     if steps.action_mask is None:
         return np.ones((len(steps), sum(spec.branches)), np.bool_)
     return steps.action_mask
 
 
 def earned(steps: Steps) -> NDArray[np.float32]:
-    """[rows] Other trainers know one reward, so the group's is added to the agent's own."""
+    """Each row's own reward plus its group's, since other trainers know only one reward."""
     return steps.reward if steps.group_reward is None else steps.reward + steps.group_reward
 
 
 def idle_actions(steps: Steps, spec: ActionSpec) -> Actions:
-    """For agents that nobody controls: zeros, and each branch's first allowed choice."""
+    """Actions for uncontrolled agents: zeros, and each branch's first allowed choice."""
     mask = allowed(steps, spec)[steps.ended :]
     discrete = np.zeros((len(mask), len(spec.branches)), np.int64)
     for branch, end in enumerate(np.cumsum(spec.branches)):

@@ -124,7 +124,7 @@ class UnityVectorEnv(VectorEnv[Any, Any, Any]):
 
 
 class _Relay(SideChannel):
-    """One player's end of a shared channel. Sending empties a queue, so each needs its own."""
+    """One player's copy of a shared channel. Sending empties a queue, so each needs its own."""
 
     def __init__(self, channel: SideChannel) -> None:
         super().__init__(channel.channel_id)

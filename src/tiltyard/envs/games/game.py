@@ -82,7 +82,7 @@ class GameEnvironment:
         self._time = 0
         self._deadline = np.zeros(game.agents, np.int64)
         self._steps: Steps
-        self._final_steps: Steps | None = None  # everyone's, if the first arena has just finished
+        self._final_steps: Steps | None = None  # set if the first arena has just finished
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         known = self._game.parameters
@@ -122,7 +122,7 @@ class GameEnvironment:
         self._steps = merge([last.take(ended, ended=len(ended)), steps]) if len(ended) else steps
 
     def render(self) -> VideoFrames:
-        """The first arena. Its episodes restart at once, so an ending comes before the start."""
+        """Draw the first arena. If an episode just ended, its last frame comes first."""
         if self._painter is None:
             return []
         arena = self._everyone[: len(self._game.teams)]
@@ -134,7 +134,7 @@ class GameEnvironment:
         return [self._painter(last.observations, earned), now]
 
     def close(self) -> None:
-        """A game holds nothing but arrays."""
+        """Do nothing, since a game holds only arrays."""
 
     def _for_everyone(self, actions: Actions) -> Actions:
         agents, spec = self._game.agents, self._game.spec.actions
@@ -149,7 +149,7 @@ class GameEnvironment:
         return padded
 
     def _start(self, who: Agents, reward: Rewards) -> Steps:
-        """Begin new episodes, and report on everyone. Only the others keep their rewards."""
+        """Begin new episodes for `who`, zeroing their rewards, and return every agent's row."""
         game = self._game
         defaults = {name: np.full(len(who), value) for name, value in game.parameters.items()}
         game.start(who, defaults | self._draws.draw(len(who)))

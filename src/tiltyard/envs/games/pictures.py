@@ -49,7 +49,7 @@ class _Canvas:
 
 
 def paint(game: str, seen: Observations, earned: Rewards | None) -> Frame:
-    """An ending lingers, in a border that is green if the first team's last step paid."""
+    """Draw a frame. An episode's last stays longer, in green if the first team was rewarded."""
     draw, seconds = _DRAWINGS[game]
     canvas = _Canvas()
     draw(canvas, seen)

@@ -44,7 +44,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def render(self) -> VideoFrames:
-        """Of the first environment."""
+        """Render the first environment."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -69,5 +69,5 @@ class Stepper(ABC):
 
 
 def select(steps: Steps, ended: Agents, waiting: Agents) -> Steps:
-    """Copy these rows, from a `Steps` that has one for each agent."""
+    """Copy the ended rows, then the waiting ones, from a `Steps` with a row for each agent."""
     return steps.take(np.concatenate((ended, waiting)), ended=len(ended))

@@ -1,4 +1,4 @@
-"""One behavior of a game: its `AgentStep`s become `Steps`, and `Actions` their moves."""
+"""Turns one behavior's `AgentStep`s into `Steps`, and `Actions` into the agents' moves."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ class AgentCodec:
         )
 
     def write(self, actions: Actions) -> Iterator[tuple[int, Hashable, Any]]:
-        """The answer to the last `read`: a copy of the game, an agent in it, and its action."""
+        """Yield the copy of the game, the agent and the move for each row that was waiting."""
         moves = self._actions.decode(actions)
         for (slot, step), move in zip(self._waiting, moves, strict=True):
             yield slot.copy, step.agent, move

@@ -1,4 +1,4 @@
-"""One copy of a game, under either of PettingZoo's two APIs, as reports from its agents."""
+"""Steps one copy of a game, under either of PettingZoo's two APIs, and returns `AgentStep`s."""
 
 from collections.abc import Hashable, Mapping
 from copy import deepcopy
@@ -11,13 +11,13 @@ class AgentStep(NamedTuple):
     agent: Hashable
     observation: Any
     info: Mapping[str, Any]
-    reward: float = 0.0  # since the agent's previous report
+    reward: float = 0.0  # since the agent's previous step
     ended: bool = False
     terminated: bool = False
 
 
 class Match(Protocol):
-    """The game is over once every report has `ended`.
+    """One copy of a game. It is over once every `AgentStep` that it returns has `ended`.
 
     Last observations are copies, since the game moves on before they are read and may reuse arrays.
     """
@@ -49,7 +49,7 @@ class ParallelMatch:
         ends = [
             AgentStep(
                 agent,
-                deepcopy(seen.get(agent, before)),  # some games show the dead nothing
+                deepcopy(seen.get(agent, before)),  # some games omit an ended agent's observation
                 {},
                 rewards.get(agent, 0.0),
                 ended=True,
@@ -78,7 +78,7 @@ class TurnBasedMatch:
         """An agent that has ended gets one more turn, to learn of it, and answers with None."""
         env = self._env
         ends: dict[Hashable, AgentStep] = {}
-        # A game that never removes the dead comes round to one of them again.
+        # A game that never removes ended agents selects one of them again.
         while env.agents and (agent := env.agent_selection) not in ends:
             seen, reward, terminated, truncated, info = env.last()
             if not (terminated or truncated):

@@ -25,7 +25,7 @@ class Role:
     behavior: str
     team: int
     group: int  # within one copy of the game; 0 for none
-    reward: str = "own"  # or "group", to report the agent's pay as its group's
+    reward: str = "own"  # or "group", to report the agent's reward as its group's
 
 
 def assign_roles(

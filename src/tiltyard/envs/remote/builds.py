@@ -1,4 +1,4 @@
-"""Builds do not travel: each node has its own copy, at the same path."""
+"""Finds builds on Ray nodes. Builds are not sent: each node needs a copy at the same path."""
 
 from pathlib import Path, PureWindowsPath
 
@@ -7,7 +7,7 @@ from tiltyard.errors import GameError
 
 
 def on_any_node(build: str) -> str:
-    """A relative path starts from the working folder of this machine, not of the node."""
+    """Make a relative path absolute, from this machine's working folder and not the node's."""
     is_rooted = build.startswith("~") or PureWindowsPath(build).anchor  # which knows "/" too
     return build if is_rooted else str(Path(build).absolute())
 

@@ -47,7 +47,7 @@ class RemoteEnvironment(UnityEnvironment):
 
 
 class RemoteConnection:
-    """A `Connection` through a `Relay`. A thread does all the waiting for it."""
+    """A `Connection` to a player on a node. A background thread waits on its `Relay`."""
 
     def __init__(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
         self.has_call = False
@@ -57,7 +57,7 @@ class RemoteConnection:
         self._exchanges: SimpleQueue[Callable[[], RelayUpdate] | None] = SimpleQueue()
         self._is_closing, self._grace = threading.Event(), 0.0
         if self._log:
-            with suppress(OSError):  # the only account of a crash, if there was one
+            with suppress(OSError):  # keep the old log, which may explain a crash
                 self._log.replace(self._log.with_stem(f"{self._log.stem}-prev"))
         launch = replace(launch, build=on_any_node(str(launch.build)), log=None)
         self._thread = threading.Thread(
@@ -128,7 +128,7 @@ class RemoteConnection:
                 exchange = self._exchanges.get()
 
     def _save_log(self, log: Log) -> bool:
-        """Returns whether there may be more."""
+        """Append a piece to the local copy of the log, and return whether there may be more."""
         self._tail = log.tail
         if self._log and log.piece:
             with suppress(OSError):  # no reason to stop training

@@ -16,7 +16,7 @@ _LOG_SECONDS = 1.0
 
 
 class Log(NamedTuple):
-    piece: bytes  # the next of the log's file
+    piece: bytes  # the next bytes of the log file
     tail: str  # as `Connection.log_tail` gives it
 
 
@@ -27,7 +27,7 @@ class RelayUpdate(NamedTuple):
 
 
 class Relay:
-    """One life of one player."""
+    """Runs one player on a node, and passes its calls and its log to the trainer."""
 
     def __init__(self) -> None:
         self._scratch = Scratch()

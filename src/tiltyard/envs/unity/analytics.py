@@ -1,4 +1,4 @@
-"""What a Unity game adds: its package, its sensors as it declares them, and a channel to Unity."""
+"""Unity's training analytics: the messages, and the facts about a game that they need."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -25,7 +25,7 @@ _Any, EnvironmentMessage, BehaviorMessage = _MESSAGES.values()
 
 
 class Declaration(NamedTuple):
-    """A sensor in the game's own words, some of which a `SensorSpec` leaves out or reorders."""
+    """A sensor as the game declares it. A `SensorSpec` omits or reorders some of this."""
 
     shape: tuple[int, ...]
     dimension_properties: tuple[int, ...]
@@ -34,20 +34,20 @@ class Declaration(NamedTuple):
 
 @runtime_checkable
 class UnityGame(Protocol):
-    """What an `Environment` also offers if Unity is behind it."""
+    """The extra methods of an `Environment` that runs Unity."""
 
     @property
     def package_version(self) -> str | None:
-        """Of com.unity.ml-agents, such as `3.0.0-exp.1`. None until a player has announced one."""
+        """The version of com.unity.ml-agents, such as `3.0.0-exp.1`. None before a handshake."""
 
     def declarations(self, behavior: str) -> Sequence[Declaration]:
-        """One for each sensor in the behavior's spec."""
+        """The declaration of each sensor in the behavior's spec."""
 
     def send_analytics(self, message: Any) -> None:
         """Give an `EnvironmentMessage` or a `BehaviorMessage` to the first player."""
 
 
 def pack(message: Any) -> bytes:
-    """The payload that Unity's channel reads."""
+    """Wrap a message in the protobuf `Any` that Unity's analytics channel expects."""
     url = f"type.googleapis.com/communicator_objects.{message.DESCRIPTOR.name}"
     return bytes(_Any(type_url=url, value=message.SerializeToString()).SerializeToString())

@@ -1,4 +1,4 @@
-"""The trainer's end of all side channels: what goes to which player, and who gets what returns."""
+"""Routes side-channel messages to each player, and from players to their channels."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -30,12 +30,12 @@ class ChannelRouter:
         self._unknown_channels: set[bytes] = set()
 
     def opening_frames(self, player: int) -> bytes:
-        """What a player is told whenever it starts."""
+        """The engine settings and parameters that a player is sent whenever it starts."""
         engine = channel_messages.engine_frames(self._engine)
         return engine + self.parameter_frames(self._parameters, player)
 
     def change_parameters(self, parameters: Mapping[str, Sampler]) -> dict[str, Sampler]:
-        """Returns those that differ, since sending a sampler again would restart its sequence."""
+        """Store parameters, and return the changed ones. Resending a sampler would restart it."""
         changed = {
             name: each for name, each in parameters.items() if self._parameters.get(name) != each
         }
@@ -49,7 +49,7 @@ class ChannelRouter:
         )
 
     def take_queued(self) -> bytes:
-        """What the user's channels have to say to every player."""
+        """Remove and return the messages that the user's channels have queued for all players."""
         queued = b""
         for channel_id, channel in self._channels.items():
             while channel.message_queue:
@@ -79,7 +79,7 @@ class ChannelRouter:
             self._stats.append(stat)
 
     def _register_name(self, name: str) -> bool:
-        """Every name becomes a chart, so one made from an agent's id would fill the memory."""
+        """Accept a new name, within limits. Each becomes a chart, so many would fill memory."""
         if len(self._stat_names) < limits.STAT_NAMES and len(name) <= limits.STAT_NAME_LENGTH:
             self._stat_names.add(name)
             return True

@@ -1,4 +1,4 @@
-"""One team of one behavior in one player: its records become `Steps`, and `Actions` its reply."""
+"""Turns Unity's agent records into `Steps`, and `Actions` into Unity's action records."""
 
 from typing import Any
 
@@ -73,7 +73,7 @@ class ActionEncoder:
         )
 
     def encode(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64]) -> bytes:
-        """An entry of `RLInput.agent_actions`."""
+        """Encode the actions as one entry of `RLInput.agent_actions`."""
         buffer = bytearray(self._blank) * len(continuous)
         records = np.frombuffer(buffer, self._record)
         if self._continuous:
@@ -89,7 +89,7 @@ class ActionEncoder:
 
 
 class TeamCodec:
-    """What Unity calls a brain, and keys as `Name?team=0`."""
+    """Converts for one team of one behavior in one player: a Unity brain, keyed `Name?team=0`."""
 
     def __init__(
         self, key: str, player: int, decoder: RecordDecoder, encoder: ActionEncoder
@@ -101,7 +101,7 @@ class TeamCodec:
         self._id_offset = player << PLAYER_SHIFT
         self._branches = np.array(decoder.spec.actions.branches, np.int64)
         self._branch_starts = np.cumsum(self._branches) - self._branches
-        # For each action that Unity expects, whether its row was shown. None if all were.
+        # For each action that Unity expects, whether `read` returned its row. None if all were.
         self._shown: NDArray[np.bool_] | None = None
 
     def read(self, data: bytes) -> Steps:
@@ -130,7 +130,7 @@ class TeamCodec:
         return self._put_ends_first(steps, done)
 
     def write(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64]) -> bytes:
-        """The answer to the last `read`, from one row for each waiting agent."""
+        """Encode the reply to the last `read`, given one row for each waiting agent."""
         if self._shown is not None:
             continuous, discrete = _spread(continuous, self._shown), _spread(discrete, self._shown)
         return self._encoder.encode(continuous, discrete)
@@ -156,7 +156,7 @@ class TeamCodec:
             if not done[row]:
                 decisions[agent] = row
                 continue
-            # A second end closes an episode of which nothing was shown.
+            # A second end closes an episode that the trainer never saw, so it is dropped.
             ends.setdefault(agent, row)
             hidden = decisions.pop(agent, None)
             if hidden is not None:

@@ -68,7 +68,7 @@ class KnownBehaviors:
 
 
 def _outline(spec: BehaviorSpec) -> str:
-    """All that a policy depends on. Sensors' names may differ between teams."""
+    """Describe the parts of a spec that a policy depends on. Sensor names may differ by team."""
     sensors = ", ".join(
         f"{'goal ' * sensor.is_goal}{sensor.dtype}{list(sensor.shape)}" for sensor in spec.sensors
     )

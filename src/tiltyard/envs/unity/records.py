@@ -1,4 +1,4 @@
-"""A behavior's list of agent records, decoded a column at a time.
+"""Decodes a behavior's list of agent records into arrays, one column at a time.
 
 Touching each record from Python costs more than all the rest, so protobuf does the work. Joining
 messages end to end merges them, and merging appends to repeated fields. So we join the records and
@@ -42,7 +42,7 @@ _MARK = 0x7FA5A5A5
 _MARKS = _Columns(
     **{field.name: [_MARK] for field in _Columns.DESCRIPTOR.fields if not field.message_type}
 ).SerializeToString()
-_FEW_ROWS = 24  # up to here, a loop costs less than setting NumPy to work
+_FEW_ROWS = 24  # up to this many rows, a Python loop is faster than NumPy
 _CHANNELS_FIRST, _CHANNELS_LAST = [1, 2, 2], [2, 2, 1]  # as dimension properties
 
 
@@ -56,12 +56,12 @@ class Sensor:
 
     @property
     def decoded_bytes(self) -> int:
-        """The memory that one observation takes."""
+        """The memory that one decoded observation takes."""
         return self.png.decoded_bytes if self.png else 4 * math.prod(self.spec.shape)
 
 
 def read_sensor(observation: Any, package: Version, layout: ImageLayout) -> Sensor:
-    """`package` is the game's ML-Agents version; `layout` overrides what that implies of floats."""
+    """Describe a sensor. `layout` overrides the order of float images that `package` implies."""
     name, shape = observation.name, tuple(observation.shape)
     is_image, is_png = len(shape) == 3, observation.compression_type == schema.PNG
     if not 1 <= len(shape) <= 3 or min(shape) < 0 or (is_png and not (is_image and all(shape))):
@@ -107,7 +107,7 @@ def _declares_channels_first(observation: Any, package: Version) -> bool:
 
 @dataclass(slots=True)
 class Records:
-    """One row for each record, in the order sent. None stands for a column of zeros."""
+    """Decoded records, one row each, in the order sent. None stands for a column of zeros."""
 
     agent_id: NDArray[np.int64]
     observations: tuple[NDArray[Any], ...]
@@ -125,7 +125,7 @@ class RecordDecoder:
     def __init__(
         self, example: bytes, actions: ActionSpec, package: Version, layout: ImageLayout = "auto"
     ) -> None:
-        """The sensors are those of the first record in `example`."""
+        """Learn the behavior's sensors from the first record in `example`."""
         records = parse(_List, example).records
         if not records:
             raise ProtocolError("a list of agents holds no agent")
@@ -139,7 +139,7 @@ class RecordDecoder:
         self._sizes = [0 if each.png else math.prod(each.spec.shape) for each in self.sensors]
         self._floats_each = sum(self._sizes)
         self._pngs_each = sum(sensor.png is not None for sensor in self.sensors)
-        # A few bytes on the wire can stand for a huge picture, an empty mask or a wish for actions.
+        # A few bytes on the wire can decode to a huge picture, mask or row of actions.
         self.row_bytes = sum(sensor.decoded_bytes for sensor in self.sensors)
         self.row_bytes += 4 * actions.continuous + 8 * len(actions.branches) + sum(actions.branches)
         self.most_rows = min(limits.AGENTS, limits.DECODED_BYTES // max(self.row_bytes, 1))
@@ -236,7 +236,7 @@ def _float_column(marked: Any, rows: int) -> NDArray[np.float32] | None:
 
 
 def _floats(message: Any) -> NDArray[np.float32]:
-    """Written out again, the floats are one packed block, however they arrived."""
+    """Read floats without a loop. Serialising the message packs them into one block."""
     count = len(message.values)
     header = 1 + len(varint(4 * count)) if count else 0
     return np.frombuffer(message.SerializeToString(), "<f4", count, header)

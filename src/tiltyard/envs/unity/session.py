@@ -22,7 +22,7 @@ _FIRST_VERSION_WITH_ACTION_SPEC = (1, 3, 0)
 
 
 class Phase(Enum):
-    """What the player should do next."""
+    """What the trainer is waiting for from a player. The values appear in error messages."""
 
     LAUNCH = "launch"
     CONNECTION = "connection"
@@ -35,12 +35,12 @@ class PlayerQuit(Exception):
 
 
 class NewHandshake(wire.ProtocolError):
-    """From an Editor, this means that it was restarted without having said goodbye."""
+    """A handshake arrived in mid-session. From an Editor, it means a crash and a restart."""
 
 
 @dataclass(slots=True)
 class Request:
-    """The contents of one call."""
+    """The decoded contents of one call from a player."""
 
     steps: list[tuple[TeamCodec, Steps]] = field(default_factory=list)
     new_codecs: list[TeamCodec] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Request:
 
 
 class Session:
-    """Answers the handshake and calls with no agents itself. The others wait for `answer`."""
+    """Reads one player's calls. It answers handshakes and empty calls; others need `answer`."""
 
     def __init__(
         self, index: int, connection: Connection, settings: EnvSettings, seed: int
@@ -73,7 +73,7 @@ class Session:
         return not self.connection.has_call and silence > self._settings.timeout_wait
 
     def read(self, data: bytes) -> Request:
-        """Take in a call. If the request has steps, the player is waiting."""
+        """Decode a call. If the result has steps, the player is waiting for `answer`."""
         message = wire.parse_request(data)
         if message.header.status == schema.STATUS_CLOSING:
             raise PlayerQuit
@@ -118,7 +118,7 @@ class Session:
         self._reset_due = self.phase in (Phase.FIRST_DECISION, Phase.STEP)
 
     def offer_analytics(self, frames: bytes) -> None:
-        """Send them if the player's handshake says that it can take them."""
+        """Queue analytics messages, but only if the player's handshake says it accepts them."""
         if self.phase is Phase.LAUNCH:
             self._early_analytics += frames
         elif self._takes_analytics:

@@ -1,4 +1,4 @@
-"""The trainer's hold on one player. Only a connection knows which machine the player is on."""
+"""The trainer's connection to one player. Nothing else knows which machine the player is on."""
 
 import logging
 from collections.abc import Callable
@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Launch:
-    """What to start. It is plain data, so it can be sent to another machine."""
+    """How to start one player. It is plain data, so it can be sent to another machine."""
 
     index: int
     build: str | None  # as the user wrote it; None waits for the Editor
@@ -32,7 +32,7 @@ class PlayerExit(NamedTuple):
 
 
 class Connection(Protocol):
-    """One life of one player. It passes bytes along and knows nothing of them."""
+    """Carries unparsed messages to and from one player, from its launch to its exit."""
 
     @property
     def has_call(self) -> bool:
@@ -48,7 +48,7 @@ class Connection(Protocol):
         """Tell the player to quit, in answer to the open call or to its next. Do not wait."""
 
     def close(self, grace: float) -> None:
-        """Give the player `grace` seconds to quit, then leave nothing of it."""
+        """Give the player `grace` seconds to quit, then kill it and free its port."""
 
     def log_tail(self) -> str:
         """The end of the player's log, to follow an error message. Asked after `close`."""

@@ -15,7 +15,7 @@ from tiltyard.errors import GameError
 
 logger = logging.getLogger(__name__)
 
-# Waits are cut into slices, to look at the players and because Windows cannot interrupt one.
+# Waits are short, so that players can be checked and because Windows cannot interrupt one.
 _POLL_SECONDS = 0.1
 _EXIT_SECONDS = 3.0  # how long a quitting game has before it is killed
 _ADVICE = {
@@ -37,7 +37,7 @@ _ADVICE = {
 
 
 class RestartAllowance:
-    """One player's limits: so many restarts in all, and so many in any period. -1 is no limit."""
+    """Limits one player's restarts, both in total and within any period. -1 is no limit."""
 
     def __init__(self, settings: EnvSettings) -> None:
         self._settings = settings
@@ -45,7 +45,7 @@ class RestartAllowance:
         self._recent: list[float] = []
 
     def spend(self, now: float) -> bool:
-        """Count a restart, if one is left."""
+        """Count a restart and return True, or return False if a limit has been reached."""
         settings = self._settings
         period = settings.restarts_rate_limit_period_s
         self._recent = [time for time in self._recent if now - time < period]
@@ -75,13 +75,13 @@ class PlayerPool:
         self._next_check = 0.0
 
     def start(self, launch: Launch) -> None:
-        # Each life has a copy of its own, by which late calls from the last life are told apart.
+        # Each start gets its own copy, so that late calls from a replaced player are recognised.
         launch = self._launches[launch.index] = replace(launch)
         connection = self._launcher(launch, lambda request: self._calls.put((launch, request)))
         self.sessions[launch.index] = self._open_session(launch.index, connection)
 
     def calls(self) -> Iterator[tuple[Session, bytes]]:
-        """The calls that have arrived, after a short wait for the first."""
+        """Yield the calls that have arrived, after a short wait for the first."""
         try:
             calls = [self._calls.get(timeout=_POLL_SECONDS)]
         except Empty:
@@ -93,7 +93,7 @@ class PlayerPool:
                 yield self.sessions[launch.index], request
 
     def failures(self, waiting: Container[int]) -> list[tuple[Session, PlayerExit]]:
-        """Players that have ended or hang. The Editor may take as long as it likes."""
+        """Find the players that have exited or timed out. The Editor never times out."""
         if self.is_editor or time.monotonic() < self._next_check:
             return []
         self._next_check = time.monotonic() + _POLL_SECONDS
@@ -129,13 +129,13 @@ class PlayerPool:
             raise GameError(f"{summary} {_ADVICE[session.phase]}{session.connection.log_tail()}")
 
     def renew(self, session: Session) -> Session:
-        """Begin again on the same connection, with a player that has restarted by itself."""
+        """Open a new session on the same connection, for a player that restarted by itself."""
         self._lost.append(session.index)
         self.sessions[session.index] = self._open_session(session.index, session.connection)
         return self.sessions[session.index]
 
     def take_lost(self) -> list[int]:
-        """The players that have started afresh since this was last asked."""
+        """Return the players that have restarted since the last call."""
         lost, self._lost = self._lost, []
         return lost
 

@@ -8,7 +8,7 @@ _FREE_PORT_ATTEMPTS = 10
 
 
 def listening_hosts(listen: str | None) -> list[str]:
-    """Loopback is always covered, because a game on this machine dials `localhost`."""
+    """The hosts to listen on. Loopback is always covered, since local games dial `localhost`."""
     address = (listen or "").strip("[]")
     if address in ("0.0.0.0", "::"):
         return [address]
@@ -25,7 +25,7 @@ def _has_ipv6() -> bool:
 
 
 def find_port(hosts: list[str], wanted: int | None) -> int:
-    """A port that is free on every host. gRPC would not say why binding failed."""
+    """Find a port that is free on every host. gRPC would not say why binding failed."""
     for _ in range(_FREE_PORT_ATTEMPTS if wanted is None else 1):
         port = wanted or 0
         try:

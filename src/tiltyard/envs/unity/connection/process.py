@@ -1,4 +1,4 @@
-"""Finding a Unity build, running it, and leaving nothing of it behind."""
+"""Finding a Unity build, running it, and stopping it with all its child processes."""
 
 import contextlib
 import os

@@ -26,7 +26,7 @@ _TRIAL_SECONDS = 3.0
 _FLUSH_SECONDS = 0.5
 _QUEUE_SECONDS = 2**31 - 1
 
-# Given each request, on the transport's thread. None stands for one that never arrived whole,
+# Receives each request, on the transport's thread. None stands for one that never arrived whole,
 # which takes no reply: gRPC gives no other sign of having refused a message for its size.
 OnCall = Callable[[bytes | None], None]
 
@@ -47,10 +47,10 @@ class Transport(Protocol):
         """Start serving. Raises RuntimeError if an address cannot be had."""
 
     def reply(self, message: bytes) -> None:
-        """To the open call, from any thread. Without one it is dropped, or goes to the next."""
+        """Reply to the open call, from any thread. With none open, the next call may get it."""
 
     def close(self) -> None:
-        """After a moment for the last reply to leave."""
+        """Stop serving, after giving the last reply a moment to be sent."""
 
 
 class Server:
@@ -63,7 +63,7 @@ class Server:
         deliver: Callable[[bytes], None],
         transport: type[Transport],
     ) -> None:
-        """Take `port`, or a free one."""
+        """Listen on `port`, or on a free port if it is None."""
         hosts = listening_hosts(listen)
         self.port = port = find_port(hosts, port)
         self.has_call = self.has_lost_a_call = False
@@ -185,7 +185,7 @@ class CoreTransport:
 
 
 def _handle(event: Any) -> bool:
-    """False at the shutdown, which waits until no call is held: so no event may outlive this."""
+    """Run an event's handler; False at shutdown. Shutdown waits for calls, so keep no event."""
     handler: Callable[[Any], None] | None = event.tag
     if handler:
         handler(event)
@@ -193,7 +193,7 @@ def _handle(event: Any) -> bool:
 
 
 class PublicTransport:
-    """On `grpc.server`."""
+    """Uses the public `grpc.server`. It is the slower fallback for `CoreTransport`."""
 
     def __init__(self, addresses: Sequence[str], on_call: OnCall) -> None:
         self._on_call, self._has_arrived = on_call, False
@@ -249,7 +249,7 @@ class _Worker(Executor):
 
 @cache
 def fastest_transport() -> type[Transport]:
-    """A new release of grpcio may break the faster one, which must cost no more than speed."""
+    """Return `CoreTransport` if a trial call works. A new release of grpcio may break it."""
     try:
         _try_a_call(CoreTransport)
     except Exception as error:

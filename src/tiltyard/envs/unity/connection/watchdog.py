@@ -1,4 +1,4 @@
-"""Ends games, with all that they started. Run as a script, it does so when the trainer dies.
+"""Kills games and their child processes. Run as a script, it does so when the trainer dies.
 
 Each game gets a mark in its environment, which whatever it starts inherits. Unlike a process id, a
 mark is known before the launch, is never reused, and can be followed after a parent has died.

@@ -1,4 +1,4 @@
-"""The trainer's end of the pipe to its watchdog, which lives for as long as any game does."""
+"""Starts the watchdog process, and tells it which games to kill if the trainer dies."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 class WatchdogClient:
-    """The games that must die with this process."""
+    """Lists the games that must die with this process. The watchdog runs while there are any."""
 
     def __init__(self) -> None:
         self._games: dict[str, int] = {}
@@ -25,7 +25,7 @@ class WatchdogClient:
         self._lock = threading.Lock()
 
     def watch(self, mark: str, group: int = 0) -> None:
-        """Call this before a launch, so that no instant is unguarded, and again with the group."""
+        """Watch a game. Call it before the launch, to leave no gap, and again with the group."""
         with self._lock:
             self._games[mark] = group
             self._send_games()
@@ -36,7 +36,7 @@ class WatchdogClient:
                 self._send_games()
 
     def detach(self) -> None:
-        """In a forked child, whose copy of the pipe would hide its parent's death."""
+        """Close a forked child's copy of the pipe, which would hide its parent's death."""
         if self._watchdog and self._watchdog.stdin:
             self._watchdog.stdin.close()
             self._watchdog.returncode = 0  # it is not this process's to wait for
@@ -58,7 +58,7 @@ class WatchdogClient:
 
 
 def _start_watchdog() -> subprocess.Popen[bytes]:
-    """In a session or console of its own, so that what ends the trainer's does not end it."""
+    """Start the watchdog in its own session or console, so that it outlives the trainer's."""
     psutil_folder = Path(psutil.__file__).parents[1]  # -S saves time, but leaves it off the path
     age = max(0.0, time.time() - psutil.Process().create_time())
     return subprocess.Popen(

@@ -25,7 +25,7 @@ _QUIT_SECONDS = 5
 
 @dataclass
 class Timing:
-    """From the first decision answered to the last, which leaves out start-up and final saving."""
+    """Counts from the first decision to the last, which leaves out start-up and final saving."""
 
     agent_steps: int = 0
     seconds: float = 0.0
@@ -51,7 +51,7 @@ def serve(
         except _TrainerLeft as reason:
             logger.info("%s", reason)
         except (GameClosed, KeyboardInterrupt):
-            # Any other exception leaves without a word, so that the trainer sees a crash.
+            # Any other exception sends no quit message, so that the trainer sees a crash.
             trainer.announce_quit()
         return trainer.timing
 
@@ -85,11 +85,11 @@ def _next_tick(environment: Environment) -> Tick:
 
 
 class _TrainerLeft(Exception):
-    """The normal end of a player's life."""
+    """The trainer has closed the connection, which is how a player normally ends."""
 
 
 class _Trainer:
-    """The far end of the connection."""
+    """The player's gRPC client, which calls the trainer."""
 
     def __init__(self, port: int) -> None:
         self.timing = Timing()
@@ -105,7 +105,7 @@ class _Trainer:
         )
 
     def greet(self) -> tuple[int, int]:
-        """The first call, which yields the seed and the number of areas."""
+        """Make the handshake, and return the trainer's seed and number of areas."""
         greeting = {
             "name": "AcademySingleton",
             "communication_version": schema.COMMUNICATION_VERSION,
@@ -144,7 +144,7 @@ class _Trainer:
         return reply.unity_input
 
     def count(self, decisions: int) -> None:
-        """Note that these were answered just now. The first answer only starts the clock."""
+        """Count decisions that were just answered. The first answer only starts the clock."""
         now = time.perf_counter()
         if self._first_answer is None:
             self._first_answer = now

@@ -48,7 +48,7 @@ class _TeamSplitter:
 
 
 class TeamLists:
-    """Every behavior that the trainer has heard of. Call `write_output`, then `read_actions`."""
+    """Keeps a list of agents for each team. Call `write_output`, then `read_actions`."""
 
     def __init__(self) -> None:
         self._behaviors: dict[str, _TeamSplitter] = {}
