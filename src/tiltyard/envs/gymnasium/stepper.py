@@ -70,4 +70,12 @@ class Stepper(ABC):
 
 def select(steps: Steps, ended: Agents, waiting: Agents) -> Steps:
     """Copy the ended rows, then the waiting ones, from a `Steps` with a row for each agent."""
-    return steps.take(np.concatenate((ended, waiting)), ended=len(ended))
+    rows = np.concatenate((ended, waiting))
+    return Steps(
+        len(ended),
+        rows,
+        tuple(column[rows] for column in steps.observations),
+        steps.reward[rows],
+        steps.terminated[rows],
+        None if steps.action_mask is None else steps.action_mask[rows],
+    )
