@@ -19,7 +19,7 @@ from tests.training.synthetic import SPEC, Synthetic, fail_with
 from tiltyard.acting.export import export
 from tiltyard.cli.main import main
 from tiltyard.envs.environment import PLAYER_SHIFT, GameClosed, Steps
-from tiltyard.envs.unity.connection.pool import Fleet
+from tiltyard.envs.unity.connection.pool import PlayerPool
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.playback.samples import Sample
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
@@ -360,13 +360,13 @@ def test_the_editor_plays_once_for_each_time_scale(ball, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     monkeypatch.setitem(UnityEnvironment.__init__.__kwdefaults__, "editor_port", port)
-    start = Fleet.start
+    start = PlayerPool.start
 
     def press_play(self, launch):
         start(self, launch)
         editor.submit(timed_build.play, port)
 
-    monkeypatch.setattr(Fleet, "start", press_play)
+    monkeypatch.setattr(PlayerPool, "start", press_play)
     with ThreadPoolExecutor(1) as editor:
         result = tiltyard.evaluate(ball, editor=True, time_scale=[1, 2, 5], seed=1)
     assert [(each.time_scale, each.episodes) for each in result.scores] == [
