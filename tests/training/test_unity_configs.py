@@ -68,12 +68,12 @@ def test_trains(shared, tmp_path, name):
     for behavior in config["behaviors"].values():
         shorten(behavior, shared / "real-files" / "demos" / f"{demo}.demo")
     environment = Synthetic(dict.fromkeys(config["behaviors"], shape), TEAMS, length=10)
-    untrained = prepare(environment, tmp_path, config).behaviors
+    untrained = prepare(environment, tmp_path, config).setup
     loop = prepare(environment, tmp_path, config)
 
     assert loop.run().finished
     for behavior, each in loop.trainers.items():
-        before = untrained.enrol(behavior, environment.specs).actor
+        before = untrained.build_trainer(behavior, environment.specs).actor
         assert each.learner.gradient_steps >= 3
         assert plain(each.actor.body.layers[0].bias) != plain(before.body.layers[0].bias)
         assert (tmp_path / "ppo" / f"{behavior}.onnx").is_file()

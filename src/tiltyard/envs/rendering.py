@@ -13,20 +13,20 @@ _USUAL_FPS = 30
 
 class Frame(NamedTuple):
     pixels: NDArray[np.uint8]  # [height, width, 3]
-    seconds: float  # for which to show it
+    seconds: float  # how long to show it
 
 
-Footage: TypeAlias = Sequence[Frame]
+VideoFrames: TypeAlias = Sequence[Frame]
 
 
 @runtime_checkable
 class Renders(Protocol):
-    def render(self) -> Footage:
+    def render(self) -> VideoFrames:
         """What one copy of the game looks like at the latest `Tick`."""
 
 
-def render_rgb(env: Any) -> Footage:
-    """From a Gymnasium or PettingZoo environment, or from the first of a `VectorEnv`'s."""
+def render_rgb(env: Any) -> VideoFrames:
+    """Render a Gymnasium or PettingZoo environment, or the first copy in a `VectorEnv`."""
     if getattr(env, "render_mode", None) != "rgb_array":
         raise GameError(
             "The environment cannot be filmed, since it was not made with render_mode='rgb_array'. "

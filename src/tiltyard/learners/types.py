@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tiltyard.devices.memory_budget import MemoryBudget
-from tiltyard.envs.unity.sensors import ImageLayout
+from tiltyard.envs.unity.records import ImageLayout
 from tiltyard.experience.columns import CPU
 
 # By TensorBoard tag. Tensors stay tensors, so that an update never waits for its device.

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.gymnasium.observations import Observations
-from tiltyard.envs.rendering import Footage
+from tiltyard.envs.rendering import VideoFrames
 from tiltyard.envs.sampling import ParameterDraws
 from tiltyard.specs import BehaviorSpec
 
@@ -44,18 +43,14 @@ class Stepper(ABC):
         """Carry out the waiting agents' actions, which are None when nobody is waiting."""
 
     @abstractmethod
-    def render(self) -> Footage:
-        """Of the first environment."""
+    def render(self) -> VideoFrames:
+        """Render the first environment."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def _reset_all(self, first_seed: int | None) -> View: ...
-
-    def _reset_options(self) -> dict[str, Any] | None:
-        """One episode's environment parameters, or None if there are none."""
-        return {name: float(value[0]) for name, value in self._draws.draw(1).items()} or None
 
     def _roll_over(self, last: Steps, ended: Agents, first: View) -> Steps:
         """Move the ended agents' rows to the front, and put their next first rows in the gaps."""
@@ -74,7 +69,7 @@ class Stepper(ABC):
 
 
 def select(steps: Steps, ended: Agents, waiting: Agents) -> Steps:
-    """Copy these rows, from a `Steps` that has one for each agent."""
+    """Copy the ended rows, then the waiting ones, from a `Steps` with a row for each agent."""
     rows = np.concatenate((ended, waiting))
     return Steps(
         len(ended),

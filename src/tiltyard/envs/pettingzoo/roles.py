@@ -25,10 +25,10 @@ class Role:
     behavior: str
     team: int
     group: int  # within one copy of the game; 0 for none
-    reward: str = "own"  # or "group", to report the agent's pay as its group's
+    reward: str = "own"  # or "group", to report the agent's reward as its group's
 
 
-def cast(
+def assign_roles(
     spaces: Mapping[Hashable, Spaces], overrides: Mapping[str, Any], *, turn_based: bool
 ) -> dict[Hashable, Role]:
     """Each agent's role. `overrides` has keys such as `team.player_1` or `behavior.player`."""

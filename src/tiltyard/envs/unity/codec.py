@@ -1,4 +1,4 @@
-"""One team of one behavior in one player: its records become `Steps`, and `Actions` its reply."""
+"""Turns Unity's agent records into `Steps`, and `Actions` into Unity's action records."""
 
 from typing import Any
 
@@ -6,13 +6,90 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.envs.environment import PLAYER_SHIFT, Steps
-from tiltyard.envs.unity.actions import ActionEncoder
-from tiltyard.envs.unity.protocol.wire import ProtocolError
+from tiltyard.envs.unity.protocol import limits, schema
+from tiltyard.envs.unity.protocol.wire import ProtocolError, field, varint
 from tiltyard.envs.unity.records import RecordDecoder, Records
+from tiltyard.specs import ActionSpec
 
 
-class Behavior:
-    """What Unity calls a brain, and keys as `Name?team=0`."""
+def read_action_spec(brain: Any) -> ActionSpec:
+    """The action space in a `BrainParameters` message, old or new."""
+    continuous = brain.action_spec.num_continuous_actions
+    branches = tuple(brain.action_spec.discrete_branch_sizes)
+    if not continuous and not branches:
+        sizes = tuple(brain.vector_action_size_deprecated)
+        if brain.vector_action_space_type_deprecated == schema.CONTINUOUS_SPACE:
+            continuous = sizes[0] if sizes else 0
+        else:
+            branches = sizes
+    name, size = f"{brain.brain_name:.200}", continuous + sum(branches)
+    if continuous < 0 or min(branches, default=1) < 1:
+        raise ProtocolError(
+            f"{name} has {continuous} continuous actions and branches {branches[:20]}"
+        )
+    if size > limits.ACTIONS:
+        raise ProtocolError(
+            f"{name} has {size:,} continuous actions and choices, and the limit is "
+            f"{limits.ACTIONS:,}"
+        )
+    return ActionSpec(continuous, branches)
+
+
+class ActionEncoder:
+    """Writes one behavior's actions. Every record has the same size, so they are one array."""
+
+    def __init__(self, key: str, spec: ActionSpec, *, deprecated_field: bool = False) -> None:
+        """`deprecated_field` also puts all values in the one list of floats that old games read."""
+        self._key = field(1, key.encode())
+        self._continuous = spec.continuous
+        self._branches = branches = len(spec.branches)
+        self._deprecated_field = deprecated_field
+        # A varint may be padded, so every choice takes as many bytes as the largest needs.
+        width = len(varint(max(spec.branches, default=1) - 1))
+        self._shifts = 7 * np.arange(width)
+        self._continuation_bits = np.array([128] * (width - 1) + [0])
+
+        fields = {  # name: field number, contents
+            "continuous": (6, np.dtype(("<f4", (spec.continuous,)))),
+            "discrete": (7, np.dtype(("u1", (branches, width)))),
+            "deprecated": (
+                1,
+                np.dtype(("<f4", ((spec.continuous + branches) * deprecated_field,))),
+            ),
+        }
+        body, offsets = b"", []
+        for number, contents in fields.values():
+            if contents.itemsize:
+                body += field(number, bytes(contents.itemsize))
+            offsets.append(len(body) - contents.itemsize)
+        self._blank = field(1, body)
+        self._record = np.dtype(
+            {
+                "names": list(fields),
+                "formats": [contents for _, contents in fields.values()],
+                "offsets": [len(self._blank) - len(body) + offset for offset in offsets],
+                "itemsize": len(self._blank),
+            }
+        )
+
+    def encode(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64]) -> bytes:
+        """Encode the actions as one entry of `RLInput.agent_actions`."""
+        buffer = bytearray(self._blank) * len(continuous)
+        records = np.frombuffer(buffer, self._record)
+        if self._continuous:
+            records["continuous"] = continuous
+        if self._branches:
+            digits = discrete[:, :, None]
+            if len(self._shifts) > 1:
+                digits = digits >> self._shifts & 127 | self._continuation_bits
+            records["discrete"] = digits
+        if self._deprecated_field:
+            records["deprecated"] = np.hstack([continuous, discrete])
+        return field(1, self._key + field(2, bytes(buffer)))
+
+
+class TeamCodec:
+    """Converts for one team of one behavior in one player: a Unity brain, keyed `Name?team=0`."""
 
     def __init__(
         self, key: str, player: int, decoder: RecordDecoder, encoder: ActionEncoder
@@ -24,7 +101,7 @@ class Behavior:
         self._id_offset = player << PLAYER_SHIFT
         self._branches = np.array(decoder.spec.actions.branches, np.int64)
         self._branch_starts = np.cumsum(self._branches) - self._branches
-        # For each action that Unity expects, whether its row was shown. None if all were.
+        # For each action that Unity expects, whether `read` returned its row. None if all were.
         self._shown: NDArray[np.bool_] | None = None
 
     def read(self, data: bytes) -> Steps:
@@ -50,10 +127,10 @@ class Behavior:
         # Unity queues an episode's end when it happens, so ends nearly always come first.
         if done[: steps.ended].all() and len(set(steps.agent_id[done].tolist())) == steps.ended:
             return steps
-        return self._untangle(steps, done)
+        return self._put_ends_first(steps, done)
 
     def write(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64]) -> bytes:
-        """The answer to the last `read`, from one row for each waiting agent."""
+        """Encode the reply to the last `read`, given one row for each waiting agent."""
         if self._shown is not None:
             continuous, discrete = _spread(continuous, self._shown), _spread(discrete, self._shown)
         return self._encoder.encode(continuous, discrete)
@@ -71,7 +148,7 @@ class Behavior:
             ids[ids != 0] += self._id_offset
         return ids, np.zeros_like(records.reward) if rewards is None else rewards
 
-    def _untangle(self, steps: Steps, done: NDArray[np.bool_]) -> Steps:
+    def _put_ends_first(self, steps: Steps, done: NDArray[np.bool_]) -> Steps:
         """Put ends first, and hide a decision whose episode ended later in the same list."""
         ends: dict[int, int] = {}  # row by agent
         decisions: dict[int, int] = {}
@@ -79,7 +156,7 @@ class Behavior:
             if not done[row]:
                 decisions[agent] = row
                 continue
-            # A second end closes an episode of which nothing was shown.
+            # A second end closes an episode that the trainer never saw, so it is dropped.
             ends.setdefault(agent, row)
             hidden = decisions.pop(agent, None)
             if hidden is not None:

@@ -10,10 +10,13 @@ import grpc
 import pytest
 from grpc._cython import cygrpc
 
-from tiltyard.envs.unity.connection import server as module
-from tiltyard.envs.unity.connection.core_transport import CoreTransport
-from tiltyard.envs.unity.connection.server import Server, fastest_transport
-from tiltyard.envs.unity.connection.transport import PublicTransport
+from tiltyard.envs.unity.connection import transport as module
+from tiltyard.envs.unity.connection.transport import (
+    CoreTransport,
+    PublicTransport,
+    Server,
+    fastest_transport,
+)
 from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.envs.unity.protocol.wire import CLOSING
 from tiltyard.errors import GameError
@@ -132,11 +135,11 @@ def test_a_compressed_message_is_refused_and_never_unpacked(line):
 
 
 @pytest.mark.parametrize("is_waiting", [True, False])
-def test_a_dismissal_answers_the_open_call_and_all_later_ones(line, is_waiting):
+def test_a_request_to_quit_answers_the_open_call_and_all_later_ones(line, is_waiting):
     replies = [line.call(b"open")] if is_waiting else []
     if is_waiting:
         line.take()
-    line.server.dismiss()
+    line.server.ask_to_quit()
     replies += [line.call(b"later"), line.call(b"later still")]
     assert {reply.result() for reply in replies} == {CLOSING}
     assert line.requests.empty()
@@ -158,7 +161,7 @@ def test_closing_answers_the_open_call_and_leaves_no_port_or_thread(transport):
 
 def test_a_port_taken_at_the_last_instant_is_an_error(transport, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as rival:
-        monkeypatch.setattr(module, "_find_port", lambda *_: rival.getsockname()[1])
+        monkeypatch.setattr(module, "find_port", lambda *_: rival.getsockname()[1])
         with pytest.raises(GameError, match="is in use"):
             Server(None, None, print, transport)
 

@@ -11,7 +11,7 @@ import grpc
 
 from tiltyard.envs.environment import Environment, GameClosed, Stat, Tick
 from tiltyard.envs.unity.player.channels import read_parameters, write_stats
-from tiltyard.envs.unity.player.team_lists import Roster
+from tiltyard.envs.unity.player.team_lists import TeamLists
 from tiltyard.envs.unity.player.wire import PlayerMessage
 from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.errors import GameError
@@ -20,12 +20,12 @@ logger = logging.getLogger(__name__)
 
 # Trainers read the order of float images from this. It is the first to send them channels first.
 PACKAGE_VERSION = "4.0.1"
-_FAREWELL_SECONDS = 5
+_QUIT_SECONDS = 5
 
 
 @dataclass
 class Timing:
-    """From the first decision answered to the last, which leaves out start-up and final saving."""
+    """Counts from the first decision to the last, which leaves out start-up and final saving."""
 
     agent_steps: int = 0
     seconds: float = 0.0
@@ -51,13 +51,13 @@ def serve(
         except _TrainerLeft as reason:
             logger.info("%s", reason)
         except (GameClosed, KeyboardInterrupt):
-            # Any other exception leaves without a word, so that the trainer sees a crash.
-            trainer.say_goodbye()
+            # Any other exception sends no quit message, so that the trainer sees a crash.
+            trainer.announce_quit()
         return trainer.timing
 
 
 def _play(environment: Environment, trainer: "_Trainer", step_delay: float) -> None:
-    roster = Roster()
+    team_lists = TeamLists()
     reply = trainer.exchange()  # The handshake's second call. Its answer stands for a reset.
     tick: Tick | None = None
     while True:
@@ -67,15 +67,15 @@ def _play(environment: Environment, trainer: "_Trainer", step_delay: float) -> N
             environment.reset()
         else:
             trainer.count(sum(len(steps) - steps.ended for steps in tick.steps.values()))
-            environment.send(roster.read_actions(reply))
+            environment.send(team_lists.read_actions(reply))
         if step_delay:
             time.sleep(step_delay)
-        tick = _next_report(environment)
-        output = roster.write_output(tick.steps, environment.specs, write_stats(tick.stats))
+        tick = _next_tick(environment)
+        output = team_lists.write_output(tick.steps, environment.specs, write_stats(tick.stats))
         reply = trainer.exchange(output)
 
 
-def _next_report(environment: Environment) -> Tick:
+def _next_tick(environment: Environment) -> Tick:
     """As in Unity, a step in which no agent reports causes no call, and its stats wait."""
     earlier: list[Stat] = []
     while not (tick := environment.receive()).steps:
@@ -85,11 +85,11 @@ def _next_report(environment: Environment) -> Tick:
 
 
 class _TrainerLeft(Exception):
-    """The normal end of a player's life."""
+    """The trainer has closed the connection, which is how a player normally ends."""
 
 
 class _Trainer:
-    """The far end of the connection."""
+    """The player's gRPC client, which calls the trainer."""
 
     def __init__(self, port: int) -> None:
         self.timing = Timing()
@@ -105,7 +105,7 @@ class _Trainer:
         )
 
     def greet(self) -> tuple[int, int]:
-        """The first call, which yields the seed and the number of areas."""
+        """Make the handshake, and return the trainer's seed and number of areas."""
         greeting = {
             "name": "AcademySingleton",
             "communication_version": schema.COMMUNICATION_VERSION,
@@ -144,7 +144,7 @@ class _Trainer:
         return reply.unity_input
 
     def count(self, decisions: int) -> None:
-        """Note that these were answered just now. The first answer only starts the clock."""
+        """Count decisions that were just answered. The first answer only starts the clock."""
         now = time.perf_counter()
         if self._first_answer is None:
             self._first_answer = now
@@ -152,9 +152,9 @@ class _Trainer:
             self.timing.agent_steps += decisions
             self.timing.seconds = now - self._first_answer
 
-    def say_goodbye(self) -> None:
+    def announce_quit(self) -> None:
         with suppress(grpc.RpcError):
-            self._call(PlayerMessage(header={"status": schema.STATUS_CLOSING}), _FAREWELL_SECONDS)
+            self._call(PlayerMessage(header={"status": schema.STATUS_CLOSING}), _QUIT_SECONDS)
 
     def close(self) -> None:
         self._channel.close()
