@@ -1,4 +1,4 @@
-"""What goes to a node and comes back, with a station in this process and Ray never started."""
+"""What goes to a node and comes back, with a NodeWorker in this process and Ray never started."""
 
 import subprocess
 import sys
@@ -15,9 +15,9 @@ from tiltyard.scratch import Scratch
 
 pytest.importorskip("ray")
 
-from tiltyard.experiments.remote import node_worker as station
-from tiltyard.experiments.remote.folder_sync import Mirror
-from tiltyard.experiments.remote.job_files import Luggage, is_inside
+from tiltyard.experiments.remote import node_worker
+from tiltyard.experiments.remote.folder_sync import FolderSync
+from tiltyard.experiments.remote.job_files import JobFiles, is_inside
 
 
 @pytest.fixture(autouse=True)
@@ -41,20 +41,20 @@ class Nearby:
     """Stands in for an actor. `on_read` may play the run's part between two pieces."""
 
     def __init__(self, monkeypatch):
-        monkeypatch.setattr(station, "PIECE_BYTES", 1000)
-        self.station, self.pieces, self.on_read = station.Station(), [], lambda: None
+        monkeypatch.setattr(node_worker, "PIECE_BYTES", 1000)
+        self.worker, self.pieces, self.on_read = node_worker.NodeWorker(), [], lambda: None
         self.run = next(Path().glob("tiltyard-scratch-*/")) / "results" / "run"
         self.job, self.beginnings = job(), []
-        luggage = Luggage(self.job, resumes=False)
-        self.mirror = Mirror(self, luggage, self.job.folder, lambda: self.beginnings.append(1))
+        job_files = JobFiles(self.job, resumes=False)
+        self.sync = FolderSync(self, job_files, self.job.folder, lambda: self.beginnings.append(1))
 
     def begin(self):
         put(self.run / "configuration.yaml", load_settings(self.job.settings).to_yaml().encode())
-        self.mirror.update()
+        self.sync.update()
         self.pieces.clear()
 
     def call(self, method, *arguments):
-        result = getattr(self.station, method)(*arguments)
+        result = getattr(self.worker, method)(*arguments)
         if method == "read" and result:
             self.pieces.append(len(result[1]))
             self.on_read()
@@ -70,11 +70,11 @@ def test_only_logs_return_until_the_run_has_begun(node):
     put("results/run/A/checkpoint.pt", b"earlier")
     put(node.run / "run_logs" / "trainer.log", b"starting")
     put(node.run / "A" / "checkpoint.pt", b"later")
-    node.mirror.update()
+    node.sync.update()
     assert Path("results/run/run_logs/trainer.log").read_bytes() == b"starting"
     assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.beginnings) == (b"earlier", [])
     node.begin()
-    node.mirror.update()
+    node.sync.update()
     assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.beginnings) == (b"later", [1])
     assert Path("results/run/configuration.yaml").read_bytes() == (
         (node.run / "configuration.yaml").read_bytes()
@@ -88,14 +88,14 @@ def test_a_file_that_is_replaced_on_its_way_leaves_the_old_ones_whole(node):
     (node.run / "A" / "A-1.pt").unlink()
     put(node.run / "A" / "checkpoint.pt", b"2" * 2500)
     node.on_read = lambda: put(node.run / "A" / "checkpoint.pt", b"3" * 2400)
-    node.mirror.update()
+    node.sync.update()
 
     def here():
         return {each.name: each.read_bytes() for each in Path("results/run/A").iterdir()}
 
     assert here() == {"checkpoint.pt": b"1" * 2500, "A-1.pt": b"1" * 2500}
     node.on_read = lambda: None
-    node.mirror.update()
+    node.sync.update()
     assert here() == {"checkpoint.pt": b"3" * 2400}
     assert node.pieces[-3:] == [1000, 1000, 400]
 
@@ -105,19 +105,19 @@ def test_a_log_sends_only_what_is_new_until_it_is_started_afresh(node):
     node.begin()
     with log.open("ab") as file:
         file.write(b"b" * 1200)
-    node.mirror.update()
+    node.sync.update()
     here = Path("results/run/run_logs/Player-0.log")
     assert (here.read_bytes(), node.pieces) == (b"a" * 1500 + b"b" * 1200, [1000, 200])
     put(log, b"c" * 3000)
-    node.mirror.update()
+    node.sync.update()
     assert here.read_bytes() == b"c" * 3000
 
 
 @pytest.mark.parametrize("name", ["../other/a.log", "/a.log", "C:a.log", "..\\a.log"])
 def test_nothing_lands_outside_the_run(node, name):
-    node.station.listing = lambda folder: {name: station.Stamp(1, 1, 1)}
+    node.worker.listing = lambda folder: {name: node_worker.FileVersion(1, 1, 1)}
     with pytest.raises(RunError, match="would land outside"):
-        node.mirror.update()
+        node.sync.update()
 
 
 def test_inputs_travel_under_names_that_stay_in_the_folder(tmp_path):
@@ -130,16 +130,20 @@ def test_inputs_travel_under_names_that_stay_in_the_folder(tmp_path):
 
     gail = {"reward_signals": {"gail": {"demo_path": str(demo)}}}
     original = job({"init_path": weights, **gail})
-    luggage = Luggage(original, resumes=True)
-    assert set(luggage.files.values()) == {demo, Path(weights), Path("results/run/A/checkpoint.pt")}
-    assert all(map(is_inside, luggage.files))
-    there = luggage.job.settings["default_settings"]
-    assert luggage.files[there["init_path"]] == Path(weights)
-    assert luggage.files[there["reward_signals"]["gail"]["demo_path"]] == demo
-    assert luggage.restored(luggage.job.settings) == original.settings
+    job_files = JobFiles(original, resumes=True)
+    assert set(job_files.files.values()) == {
+        demo,
+        Path(weights),
+        Path("results/run/A/checkpoint.pt"),
+    }
+    assert all(map(is_inside, job_files.files))
+    there = job_files.job.settings["default_settings"]
+    assert job_files.files[there["init_path"]] == Path(weights)
+    assert job_files.files[there["reward_signals"]["gail"]["demo_path"]] == demo
+    assert job_files.restored(job_files.job.settings) == original.settings
 
-    luggage = Luggage(job({"init_path": "A-1.pt"}, initialize_from="donor"), resumes=False)
-    assert set(luggage.files) == {f"results/donor/{name}" for name in donated}
+    job_files = JobFiles(job({"init_path": "A-1.pt"}, initialize_from="donor"), resumes=False)
+    assert set(job_files.files) == {f"results/donor/{name}" for name in donated}
 
 
 def test_a_scratch_folder_is_swept_once_its_process_is_gone(tmp_path):

@@ -4,7 +4,7 @@ from collections import deque
 
 from tiltyard.config.loading import load_settings
 from tiltyard.experiments import supervisor
-from tiltyard.experiments.jobs import Outcome, Progress
+from tiltyard.experiments.jobs import JobResult, Progress
 from tiltyard.training.results import MILESTONES
 
 
@@ -13,7 +13,7 @@ class Killed(BaseException):
 
 
 class Scripted:
-    """`score(settings)` may also give an `Outcome`'s state. Scores rise evenly to the last."""
+    """`score(settings)` may also give a `JobResult`'s state. Scores rise evenly to the last."""
 
     def __init__(self, monkeypatch, score, slots=1, kill_at=None):
         self.score, self.slots, self.kill_at = score, slots, kill_at
@@ -26,19 +26,19 @@ class Scripted:
         self.started.append(settings := load_settings(job.settings))
         score = self.score(settings)
         if isinstance(score, str):
-            events = [Progress(job.name, 0, None), Outcome(job.name, score, error="It broke.")]
+            events = [Progress(job.name, 0, None), JobResult(job.name, score, error="It broke.")]
         else:
             job.folder.path.mkdir(parents=True, exist_ok=True)
             job.folder.configuration.touch()
             (job.folder.path / "A.onnx").write_text(job.name)
             shares = [count / MILESTONES for count in range(MILESTONES + 1)]
             events = [Progress(job.name, share, score and score * share) for share in shares]
-            events.append(Outcome(job.name, "finished", score, models=["A.onnx"]))
+            events.append(JobResult(job.name, "finished", score, models=["A.onnx"]))
         self._events[slot] = deque(events)
 
     def stop(self, slot):
         last = self._events[slot][0]
-        self._events[slot] = deque([Outcome(last.job, "stopped", last.score)])
+        self._events[slot] = deque([JobResult(last.job, "stopped", last.score)])
 
     def poll(self, seconds):
         self.polls += 1
@@ -46,7 +46,7 @@ class Scripted:
             raise Killed
         slot = sorted(self._events)[self.polls % len(self._events)]
         event = self._events[slot].popleft()
-        if isinstance(event, Outcome):
+        if isinstance(event, JobResult):
             del self._events[slot]
             self.ended.append(event.job)
         return event

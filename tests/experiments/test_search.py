@@ -14,7 +14,7 @@ import tiltyard
 from tests.experiments.scripted import Killed, Scripted
 from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.search import conduct
+from tiltyard.experiments.search import run_search
 from tiltyard.experiments.space import Space
 
 RATE = "hyperparameters.learning_rate"
@@ -160,7 +160,9 @@ def test_more_trials_carry_on_the_numbering_and_repeat_no_draw(monkeypatch):
     settings = {"method": "random", "parameters": RATES, "prune": False}
     search(trials=2, **settings)
     search(trials=3, **settings)
-    conduct(Space(read_raw_config(config(trials=2, **settings), seed=1)), extend=True, quiet=True)
+    run_search(
+        Space(read_raw_config(config(trials=2, **settings), seed=1)), extend=True, quiet=True
+    )
     assert executor.ended == [f"ppo_0{index}" for index in range(5)]
     assert len(set(map(closeness, executor.started))) == 5
 
@@ -170,7 +172,7 @@ def test_results_from_elsewhere_compete_and_are_loaded_once(monkeypatch, caplog)
     space = Space(read_raw_config(config(method="bayesian", parameters=RATES, trials=2), seed=1))
     known = [({RATE: 1e-3}, 9.0), ({RATE: 50}, 99.0), ({"other": 1}, 99.0)]
     for _ in range(2):
-        result = conduct(space, known=known, quiet=True)
+        result = run_search(space, known=known, quiet=True)
     assert (result.parameters, len(ranking(result))) == ({RATE: 1e-3}, 3)
     assert "2 earlier results lie outside" in caplog.text
 
@@ -251,7 +253,7 @@ def test_a_wrong_index_leaves_the_earlier_search_in_place(monkeypatch):
     Scripted(monkeypatch, horizon)
     result = search()
     with pytest.raises(ConfigError, match="no grid point 5"):
-        conduct(Space(read_raw_config(config(), timestamp=True)), first_index=5, quiet=True)
+        run_search(Space(read_raw_config(config(), timestamp=True)), first_index=5, quiet=True)
     assert result.config.is_file()
 
 

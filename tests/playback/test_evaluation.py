@@ -52,7 +52,7 @@ def pair(tmp_path_factory):
     return folder / "ppo"
 
 
-def put_on_stage(game, monkeypatch):
+def use_game(game, monkeypatch):
     game.close = lambda: None
     monkeypatch.setattr("tiltyard.playback.setup.open_environment", lambda *_: game)
 
@@ -60,7 +60,7 @@ def put_on_stage(game, monkeypatch):
 @pytest.fixture
 def evaluate_in(monkeypatch):
     def evaluate_in(game, model, **options):
-        put_on_stage(game, monkeypatch)
+        use_game(game, monkeypatch)
         return tiltyard.evaluate(model, quiet=True, **options)
 
     return evaluate_in
@@ -291,7 +291,7 @@ def test_only_a_lost_players_episodes_are_played_again():
     sample, other = Sample("Test", 2), 1 << PLAYER_SHIFT
     for _ in range(3):
         sample.add(steps(0, 0, other))
-    sample.dismiss(1)
+    sample.drop_player(1)
     sample.add(steps(0, 0, other))
     sample.add(steps(2, 0, other))
     assert [(each.reward, each.length) for each in sample.finished] == [(4, 4), (1, 1)]
@@ -320,7 +320,7 @@ def test_endless_episodes_show_progress_and_their_reward_so_far(
     result = evaluate_in(endless(), model := pair / "Test.onnx")
     assert (result.mean_reward, result.episodes, result.partial) == (None, 0, True)
 
-    put_on_stage(endless(), monkeypatch)
+    use_game(endless(), monkeypatch)
     for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "100"}.items():
         monkeypatch.setenv(name, value)
     assert main(["evaluate", str(model)]) == 0

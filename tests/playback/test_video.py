@@ -86,7 +86,7 @@ def test_a_camera_follows_one_agent_and_shows_its_newest_picture(tmp_path):
     for time, (agents, ended) in enumerate([([1, 2], 0), ([2, 1], 0), ([2], 0), ([1, 2], 1)]):
         pictures = np.zeros((len(agents), 2, 4, 6), "f4")
         pictures[:, 1] = np.reshape([100 * agent + time for agent in agents], (-1, 1, 1)) / 255
-        video.watch(game, tick(agents, pictures[:, :0], pictures, ended=ended))
+        video.add_frames(game, tick(agents, pictures[:, :0], pictures, ended=ended))
     video.save()
     shown = frames(tmp_path / "a.gif")
     assert [each[0, 0].tolist() for each in shown] == [[grey] * 3 for grey in (100, 101, 103, 203)]
@@ -95,13 +95,13 @@ def test_a_camera_follows_one_agent_and_shows_its_newest_picture(tmp_path):
 
 def test_a_unity_game_needs_a_camera(tmp_path):
     with pytest.raises(tiltyard.GameError, match="camera sensor"):
-        Video(tmp_path / "a.gif").watch(Unity(SensorSpec("rays", (8,))), Tick({}))
+        Video(tmp_path / "a.gif").add_frames(Unity(SensorSpec("rays", (8,))), Tick({}))
 
 
 def test_the_length_is_bounded(tmp_path):
     game, video = Unity(SensorSpec("Camera", (3, 1, 240), "uint8")), Video(tmp_path / "a.gif")
     for time in range(MOST_FRAMES + 20):
-        video.watch(game, tick([0], np.full((1, 3, 1, 240), time % 256, np.uint8)))
+        video.add_frames(game, tick([0], np.full((1, 3, 1, 240), time % 256, np.uint8)))
     video.save()
     assert len(frames(tmp_path / "a.gif")) == MOST_FRAMES
 

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 from tests.reports.folders import search_data, trial, write_run
-from tiltyard.reports import headlines as verdicts
-from tiltyard.reports import wording
+from tiltyard.reports import headlines, wording
 from tiltyard.reports.curves import MOST_POINTS, band, final, smoothed
 from tiltyard.reports.effects import effect_charts, explained
 from tiltyard.reports.history import Series
-from tiltyard.reports.search import Search
-from tiltyard.reports.time_breakdown import Stages, advice, read_stages
+from tiltyard.reports.search import StoredSearch
+from tiltyard.reports.time_breakdown import TimeBreakdown, advice, read_breakdown
 
 
 def series(values):
@@ -60,7 +59,7 @@ def test_the_final_score_is_the_mean_of_the_last_tenth():
 def test_the_trend_is_seen_through_noise(shape, words):
     random, x = np.random.default_rng(0), np.linspace(0, 1, 100)
     said = [
-        verdicts.progress("R", [series(shape(x) + random.normal(0, 4, 100))]) for _ in range(50)
+        headlines.progress("R", [series(shape(x) + random.normal(0, 4, 100))]) for _ in range(50)
     ]
     assert sum(words in each for each in said) >= 46
 
@@ -69,7 +68,7 @@ def test_the_trend_is_seen_through_noise(shape, words):
     ("seeds", "words"), [([9], "One seed cannot"), ([9, 4], "overlap"), ([9, 6], "beat all 2")]
 )
 def test_a_lead_is_qualified_by_the_seeds(seeds, words):
-    sentence = verdicts.comparison("Reward", [("c", [0]), ("a", [1, 5]), ("b", seeds)])
+    sentence = headlines.comparison("Reward", [("c", [0]), ("a", [1, 5]), ("b", seeds)])
     assert "highest in “b”" in sentence
     assert "against 3 in “a”" in sentence
     assert words in sentence
@@ -89,19 +88,19 @@ def test_the_parameter_that_matters_comes_first(minimize, best):
         trial(f"t{n}", 5 * (size == "big") + random.normal(), {"a.idle": idle, "a.size": size})
         for n, (idle, size) in enumerate(zip(random.random(40), ["small", "big"] * 20, strict=True))
     ]
-    size, idle = effect_charts(Search(**search_data(parameters, trials, minimize=minimize)))
+    size, idle = effect_charts(StoredSearch(**search_data(parameters, trials, minimize=minimize)))
     assert (size.title, idle.title, idle.caption) == ("size", "idle", "No clear effect.")
     assert size.caption.endswith(f"Best on average: {best}.")
 
 
-def test_our_stages(tmp_path):
-    assert read_stages(write_run(tmp_path) / "run_logs/timers.json") == (6, 1, 2, 1)
+def test_our_time_breakdown(tmp_path):
+    assert read_breakdown(write_run(tmp_path) / "run_logs/timers.json") == (6, 1, 2, 1)
 
 
-def test_upstreams_stages(shared):
-    stages = read_stages(shared / "real-files/results/ppo/run_logs/timers.json")
+def test_upstreams_time_breakdown(shared):
+    timing = read_breakdown(shared / "real-files/results/ppo/run_logs/timers.json")
     # env_step less _take_step; _take_step; trainer_advance; the rest of 228.27.
-    assert stages == pytest.approx((149.94, 29.98, 12.20, 36.15), abs=0.01)
+    assert timing == pytest.approx((149.94, 29.98, 12.20, 36.15), abs=0.01)
 
 
 def test_upstreams_threads_learn_beside_the_other_stages(tmp_path):
@@ -111,17 +110,17 @@ def test_upstreams_threads_learn_beside_the_other_stages(tmp_path):
     thread = node(10, trainer_advance=node(10, _update_policy=node(4)))
     root = node(10, env_step=node(9), trainer_threads=node(0, thread_root=thread))
     (tmp_path / "timers.json").write_text(json.dumps(root))
-    assert read_stages(tmp_path / "timers.json") == (9, 0, 4, 1)
+    assert read_breakdown(tmp_path / "timers.json") == (9, 0, 4, 1)
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"total": 1}', '{"children": {"a": 1}}'])
 def test_damaged_timers_are_no_timers(tmp_path, text):
     (tmp_path / "timers.json").write_text(text)
-    assert read_stages(tmp_path / "timers.json") is None
+    assert read_breakdown(tmp_path / "timers.json") is None
 
 
 @pytest.mark.parametrize(
-    ("stages", "settings", "words"),
+    ("timing", "settings", "words"),
     [
         ((6, 1, 1, 90), {}, "on a build"),
         ((6, 1, 1, 0), {("env_settings", "env_path"): "Build/Game"}, "--no-graphics"),
@@ -132,8 +131,8 @@ def test_damaged_timers_are_no_timers(tmp_path, text):
         ((1, 1, 1, 0), {}, "No one stage"),
     ],
 )
-def test_advice(stages, settings, words):
-    assert words in advice(Stages(*stages), settings)
+def test_advice(timing, settings, words):
+    assert words in advice(TimeBreakdown(*timing), settings)
 
 
 def test_wording():

@@ -78,8 +78,8 @@ def test_each_behavior_is_judged_on_its_own_measure(tmp_path):
     write_run(tmp_path, behavior="Team", also={GROUP_REWARD: 7})
     write_run(tmp_path, behavior="Solo", also={GROUP_REWARD: 0})
     text = words(tiltyard.report(tmp_path))
-    for verdict in ("Duel ELO stayed at 1,300", "Team Group reward stayed", "Solo Reward went"):
-        assert verdict in text
+    for headline in ("Duel ELO stayed at 1,300", "Team Group reward stayed", "Solo Reward went"):
+        assert headline in text
 
 
 def test_lessons_and_game_statistics(tmp_path):

@@ -58,36 +58,36 @@ TITLES: dict[type[Section], str] = {
 class Problems:
     """Logs warnings as they come and gathers errors, saying nothing twice."""
 
-    def __init__(self, places: SourceLines, *, quiet: bool = False) -> None:
-        self._places = places
+    def __init__(self, sources: SourceLines, *, quiet: bool = False) -> None:
+        self._sources = sources
         self._quiet = quiet
         self._warnings: set[str] = set()
         self._errors: dict[str, int] = {}  # each with its line
         self._advised: dict[tuple[str | int, type[Section]], str] = {}
 
     def warn(self, keys: KeyPath, message: str) -> None:
-        text = f"{self._places.where(keys)}: {message}"
-        if self._listening and text not in self._warnings:
+        text = f"{self._sources.where(keys)}: {message}"
+        if self._accepts_warnings and text not in self._warnings:
             self._warnings.add(text)
             logger.warning("%s", text)
 
     def warn_all(self, notices: Iterable[tuple[KeyPath, str]]) -> None:
         """Stops drawing on `notices` once enough has been said, as guessing at names is slow."""
-        for keys, message in takewhile(lambda _: self._listening, notices):
+        for keys, message in takewhile(lambda _: self._accepts_warnings, notices):
             self.warn(keys, message)
 
     def ignore(self, keys: KeyPath, known: Iterable[str]) -> None:
         """Warn of a key that is none of the `known` ones."""
-        if self._listening:
+        if self._accepts_warnings:
             guess = did_you_mean(str(keys[-1]), known)
             self.warn(keys, f"{keys[-1]!r} is not a setting, so it is ignored.{guess}")
 
     @property
-    def _listening(self) -> bool:
+    def _accepts_warnings(self) -> bool:
         return not self._quiet and len(self._warnings) < MAX_SHOWN
 
     def error(self, keys: KeyPath, message: str) -> None:
-        self._errors[f"{self._places.where(keys)}: {message}"] = self._places.line(keys)
+        self._errors[f"{self._sources.where(keys)}: {message}"] = self._sources.line(keys)
 
     def validate(self, model: type[AnySection], data: Any, at: KeyPath = ()) -> AnySection | None:
         """Validate `data`, which lies `at` these keys. Unknown keys are reported and deleted."""
@@ -98,14 +98,14 @@ class Problems:
         else:
             self._refuse_impossible(valid, at)
             return valid
-        strays = [problem for problem in problems if isinstance(problem["input"], UnknownKey)]
-        if not strays:
+        unknown_keys = [problem for problem in problems if isinstance(problem["input"], UnknownKey)]
+        if not unknown_keys:
             for problem in problems:
                 self.error(*_explain(problem, at))
             return None
-        for stray in strays:
-            value = _pop(data, stray["loc"])
-            keys, section = (*at, *stray["loc"]), stray["input"].section
+        for unknown in unknown_keys:
+            value = _pop(data, unknown["loc"])
+            keys, section = (*at, *unknown["loc"]), unknown["input"].section
             advice = self._advice(keys, value, section)
             title = TITLES.get(section, "this plug-in's hyperparameters")
             message = f"{keys[-1]!r} is not a key of {title}"
@@ -153,8 +153,8 @@ def _pop(data: Any, keys: KeyPath) -> Any:
 def _advise(key: str, value: Any, section: type[Section]) -> str:
     """What the user probably meant by an unknown key."""
     spelling = did_you_mean(key, section.model_fields)
-    if homes := _homes(key):
-        return f" It belongs in {homes}.{spelling}"
+    if sections := _sections_with(key):
+        return f" It belongs in {sections}.{spelling}"
     if successor := (MOVED | REPLACED).get(key):
         return f" It is an old name: use {'.'.join(successor)}."
     if key in RENAMED_IN_SELF_PLAY:
@@ -164,11 +164,11 @@ def _advise(key: str, value: Any, section: type[Section]) -> str:
     if isinstance(value, dict) and "trainer_type" in value:
         return " If it is a behavior, indent it one level under 'behaviors:'."
     if elsewhere := closest(key, (name for model in TITLES for name in model.model_fields)):
-        return f" Did you mean {elsewhere!r}, which belongs in {_homes(elsewhere)}?"
+        return f" Did you mean {elsewhere!r}, which belongs in {_sections_with(elsewhere)}?"
     return f" The keys are: {', '.join(section.model_fields)}."
 
 
-def _homes(key: str) -> str:
+def _sections_with(key: str) -> str:
     return " or ".join(title for model, title in TITLES.items() if key in model.model_fields)
 
 

@@ -27,15 +27,15 @@ def as_saved(settings: Settings) -> Settings:
     return settings.replacing("checkpoint_settings", **{k: fields[k].default for k in _ONE_START})
 
 
-def drop_saved_force(data: dict[str, Any], places: SourceLines) -> None:
+def drop_saved_force(data: dict[str, Any], sources: SourceLines) -> None:
     """ML-Agents saves `force` with a run, and so did Tiltyard's first release."""
     start = data.get("checkpoint_settings")
-    is_saved = places.file and data.keys() >= _SAVED_SECTIONS
+    is_saved = sources.file and data.keys() >= _SAVED_SECTIONS
     if is_saved and isinstance(start, dict) and start.get("force") is True:
         start["force"] = False
         logger.warning(
             "%s: force was saved with an earlier run, so it is ignored. Type --force to overwrite.",
-            places.where(("checkpoint_settings", "force")),
+            sources.where(("checkpoint_settings", "force")),
         )
 
 

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 _DRAW_SECONDS = 0.25
 
 
-class Board:
+class ProgressDisplay:
     """Unless `verbose`, it shows only warnings, and each of those once."""
 
     def __init__(self, live: Live | None, *, verbose: bool) -> None:
@@ -49,7 +49,7 @@ class Board:
         if last := self._running.pop(job, None):
             self._work_done += 1 - last.share
         if jobs_left and not self._live:
-            logger.info("%s", self._outlook(jobs_left))
+            logger.info("%s", self._time_left(jobs_left))
 
     def draw(self, jobs_left: int) -> None:
         if self._live is None or time.monotonic() < self._next_draw:
@@ -60,9 +60,9 @@ class Board:
             score = "none yet" if each.score is None else f"{each.score:.3f}"
             bar = ProgressBar(total=1, completed=each.share, width=20)
             table.add_row(Text(printable(name), "bold"), bar, f"{each.share:.0%}", f"score {score}")
-        self._live.update(Group(table, Text(self._outlook(jobs_left))), refresh=True)
+        self._live.update(Group(table, Text(self._time_left(jobs_left))), refresh=True)
 
-    def _outlook(self, jobs_left: int) -> str:
+    def _time_left(self, jobs_left: int) -> str:
         runs = f"{jobs_left} {'run' if jobs_left == 1 else 'runs'} to finish"
         if not self._work_done:
             return f"{runs}."
@@ -72,6 +72,6 @@ class Board:
 
 
 @contextmanager
-def open_board(terminal: Terminal | None, *, verbose: bool) -> Iterator[Board]:
+def open_display(terminal: Terminal | None, *, verbose: bool) -> Iterator[ProgressDisplay]:
     with live_display(terminal) as live:
-        yield Board(live, verbose=verbose)
+        yield ProgressDisplay(live, verbose=verbose)

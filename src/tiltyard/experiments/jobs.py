@@ -33,7 +33,7 @@ class Job:
     def changed(self, section: str, **values: Any) -> "Job":
         return replace(self, settings=self.settings | {section: self.settings[section] | values})
 
-    def again(self, *, has_begun: bool) -> "Job":
+    def for_retry(self, *, has_begun: bool) -> "Job":
         """After a kill. Until a job has begun, its folder may still hold an earlier run."""
         start = self.settings["checkpoint_settings"]
         if has_begun:
@@ -57,7 +57,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     """The last event of a job. One that is lost died with its process or machine."""
 
     job: str
@@ -67,11 +67,11 @@ class Outcome:
     models: list[str] = field(default_factory=list)  # file names in the run's folder
 
 
-Event = Logged | Progress | Outcome
+Event = Logged | Progress | JobResult
 
 
 class Executor(Protocol):
-    """Runs jobs. By the time of its `Outcome`, a job's folder on this machine is complete."""
+    """Runs jobs. By the time of its `JobResult`, a job's folder on this machine is complete."""
 
     slots: int
 

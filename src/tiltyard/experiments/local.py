@@ -14,12 +14,12 @@ from queue import Empty, SimpleQueue
 import psutil
 
 from tiltyard.config.sections.experiments import ExperimentSettings
-from tiltyard.experiments.jobs import Event, Job, Logged, Outcome, Progress
+from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
 from tiltyard.experiments.worker import SAVE_SECONDS
 
 logger = logging.getLogger(__name__)
 
-_EVENTS: dict[str, type[Event]] = {kind.__name__: kind for kind in (Logged, Progress, Outcome)}
+_EVENTS: dict[str, type[Event]] = {kind.__name__: kind for kind in (Logged, Progress, JobResult)}
 
 
 class Worker:
@@ -52,20 +52,20 @@ class Worker:
     def start(self, job: Job) -> None:
         with self._lock:
             self._job = job.name
-        self._order(asdict(job))
+        self._send(asdict(job))
         self._report_loss()
 
     def stop(self) -> None:
-        self._order(None)
+        self._send(None)
 
-    def dismiss(self) -> None:
+    def request_exit(self) -> None:
         """Have it save and exit."""
         assert self._process.stdin
         with suppress(OSError):
             self._process.stdin.close()
 
     def close(self) -> None:
-        self.dismiss()
+        self.request_exit()
         try:
             self._process.wait(SAVE_SECONDS)
         except subprocess.TimeoutExpired:
@@ -73,10 +73,10 @@ class Worker:
             self._process.wait()
         self._reader.join(1)
 
-    def _order(self, order: object) -> None:
+    def _send(self, command: object) -> None:
         assert self._process.stdin
         with suppress(OSError, ValueError):  # it has died, which its reader reports
-            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+            self._process.stdin.write(json.dumps(command).encode() + b"\n")
             self._process.stdin.flush()
 
     def _read(self) -> None:
@@ -86,7 +86,7 @@ class Worker:
                 with suppress(ValueError):  # cut short by a kill, or printed as Python started
                     kind, fields = json.loads(line)
                     event = _EVENTS[kind](**fields)
-                    if isinstance(event, Outcome):
+                    if isinstance(event, JobResult):
                         self._job = None
                     self._deliver(event)
         self._process.wait()
@@ -97,7 +97,7 @@ class Worker:
         with self._lock:
             if not self.is_alive and self._job is not None:
                 error = f"Its process ended with code {self._process.returncode}."
-                self._deliver(Outcome(self._job, "lost", error=error))
+                self._deliver(JobResult(self._job, "lost", error=error))
                 self._job = None
 
 
@@ -127,7 +127,7 @@ class LocalExecutor:
 
     def close(self) -> None:
         for worker in self._workers.values():
-            worker.dismiss()
+            worker.request_exit()
         for worker in self._workers.values():
             worker.close()
 

@@ -15,7 +15,7 @@ from tiltyard.config.sections.settings import CheckpointSettings, Settings
 from tiltyard.experiments.scores import scored_behaviors
 from tiltyard.experiments.space import Axis, Space
 from tiltyard.experiments.study import Study, Trial
-from tiltyard.experiments.wording import aligned, as_text, figure, span
+from tiltyard.experiments.wording import aligned, as_score, as_text, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
 from tiltyard.runs.folder import SEARCH_FILE
@@ -56,7 +56,7 @@ def finalists(study: Study, search: SearchSettings) -> list[Trial]:
     """The best complete trials, if there is a choice to make. A point drawn twice counts once."""
     complete = [each for each in study.trials() if each.state == "complete"]
     best: list[Trial] = []
-    for trial in sorted(complete, key=lambda each: study.badness(each.score)):
+    for trial in sorted(complete, key=lambda each: study.sort_key(each.score)):
         if len(best) < search.finalists and all(trial.point != each.point for each in best):
             best.append(trial)
     return best if len(best) > 1 else []
@@ -73,7 +73,7 @@ def write_ranking(space: Space, study: Study, folder: Path) -> list[dict[str, An
     return rows
 
 
-def conclude(space: Space, study: Study, folder: Path, *, finished: bool) -> SearchResult:
+def write_results(space: Space, study: Study, folder: Path, *, finished: bool) -> SearchResult:
     entries, rows = _ranked(study, space.search), write_ranking(space, study, folder)
     winner = entries[0] if entries and entries[0].trial.state == "complete" else None
     if rows:
@@ -89,7 +89,7 @@ def conclude(space: Space, study: Study, folder: Path, *, finished: bool) -> Sea
             logger.warning("%s failed on %d of its fresh seeds.", each.trial.name, each.failures)
     title = "The winner" if finished else "The best so far"
     logger.info(
-        "%s is %s.%s Its settings are in %s.", title, winner.trial.name, _doubt(entries), config
+        "%s is %s.%s Its settings are in %s.", title, winner.trial.name, _caveat(entries), config
     )
     _copy_models(winner, space, study, folder, export=finished)
     return SearchResult(
@@ -131,12 +131,12 @@ def _ranked(study: Study, search: SearchSettings) -> list[_Entry]:
 
     def order(entry: _Entry) -> tuple[float, ...]:
         state, scores = _ORDER.index(entry.trial.state), (entry.mean, entry.trial.score)
-        return state, entry.mean is None, entry.failures, *map(study.badness, scores)
+        return state, entry.mean is None, entry.failures, *map(study.sort_key, scores)
 
     return sorted(entries, key=order)
 
 
-def _doubt(entries: list[_Entry]) -> str:
+def _caveat(entries: list[_Entry]) -> str:
     first, second = (*(each.interval for each in entries[:2] if not each.failures), None, None)[:2]
     if first and second and first[0] <= second[1] and second[0] <= first[1]:
         return f" Its lead over {entries[1].trial.name} is within seed noise."
@@ -148,7 +148,7 @@ def _copy_models(winner: _Entry, space: Space, study: Study, folder: Path, *, ex
     names = [name for name in (winner.trial.name, *winner.reruns) if study.record(name).models]
     if not names:
         return  # its score was loaded from a log
-    best = min(names, key=lambda name: study.badness(study.record(name).score))
+    best = min(names, key=lambda name: study.sort_key(study.record(name).score))
     start = space.base.checkpoint_settings
     targets = [folder, *([Path(start.export_path)] if export and start.export_path else [])]
     for model in study.record(best).models:
@@ -176,7 +176,11 @@ def _table(space: Space, rows: list[dict[str, Any]]) -> str:
     labels = [e if endings.count(e) == 1 else p for p, e in zip(space.axes, endings, strict=True)]
     table = [["Trial", "State", "Score", "Fresh seeds", "95% interval", *labels]]
     for row in rows[:_ROWS_SHOWN]:
-        scores = figure(row["score"]), figure(row["rerun_mean"]), span(row["rerun_interval"])
+        scores = (
+            as_score(row["score"]),
+            as_score(row["rerun_mean"]),
+            span(row["rerun_interval"]),
+        )
         table.append(
             [row["run_id"], row["state"], *scores, *map(as_text, row["parameters"].values())]
         )

@@ -13,8 +13,8 @@ from tiltyard.config.legacy.grimagents import read_search
 from tiltyard.config.loading import Config, RawConfig
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.display import open_board
-from tiltyard.experiments.ranking import SearchResult, conclude
+from tiltyard.experiments.display import open_display
+from tiltyard.experiments.ranking import SearchResult, write_results
 from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.space import Point, Space
 from tiltyard.experiments.study import Study, quiet_optuna
@@ -46,12 +46,12 @@ def search(
     carries an unfinished search on.
     """
     with console(bool(flags.get("debug")), quiet=quiet):
-        draft = read_search(config, method, **flags)
-        space = Space(_overridden(draft, method=method, trials=trials))
-    return conduct(space, quiet=quiet)
+        raw = read_search(config, method, **flags)
+        space = Space(_overridden(raw, method=method, trials=trials))
+    return run_search(space, quiet=quiet)
 
 
-def conduct(
+def run_search(
     space: Space,
     *,
     first_index: int = 0,
@@ -87,9 +87,9 @@ def conduct(
             logger.info("Searching in %s, with up to %d runs to go.", folder, plan.jobs_left)
             # The Editor's user must be told when to press Play.
             verbose = base.debug or base.env_settings.env_path is None
-            with open_board(terminal, verbose=verbose) as board:
-                finished = Supervisor(plan, open_executor(base, 1), board).run(interrupts)
-            result = conclude(space, study, folder, finished=finished)
+            with open_display(terminal, verbose=verbose) as display:
+                finished = Supervisor(plan, open_executor(base, 1), display).run(interrupts)
+            result = write_results(space, study, folder, finished=finished)
             # Only now, or the same command under --timestamp would start anew, with no winner yet.
             study.set_note("finished", finished)
         except OSError as error:
@@ -108,10 +108,10 @@ def search_folder(space: Space) -> Path:
     return run.with_name(f"{run.name}_search")
 
 
-def _overridden(draft: RawConfig, **values: Any) -> RawConfig:
+def _overridden(raw: RawConfig, **values: Any) -> RawConfig:
     given = {key: value for key, value in values.items() if value is not None}
-    draft.places.flags.update({("search", key): f"--{key}" for key in given})
-    return draft.changed({("search", key): value for key, value in given.items()})
+    raw.places.flags.update({("search", key): f"--{key}" for key in given})
+    return raw.changed({("search", key): value for key, value in given.items()})
 
 
 def _open_study(space: Space, folder: Path, extend: bool) -> Study:

@@ -11,11 +11,11 @@ from tiltyard.config.loading import Config, load_settings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.display import open_board
-from tiltyard.experiments.jobs import Job, Outcome, Progress, seed_stride
+from tiltyard.experiments.display import open_display
+from tiltyard.experiments.jobs import Job, JobResult, Progress, seed_stride
 from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.supervisor import Supervisor, open_executor
-from tiltyard.experiments.wording import aligned, figure, span
+from tiltyard.experiments.wording import aligned, as_score, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
 from tiltyard.runs.reporting.estimates import bootstrap_interval, interquartile_mean
@@ -63,14 +63,14 @@ def train_seeds(settings: Settings, *, quiet: bool = False) -> ManyResult:
     jobs = _jobs(settings)
     with console(settings.debug, quiet=quiet) as terminal:
         plan = _Seeds(jobs)
-        with open_board(terminal, verbose=True) as board:
-            Supervisor(plan, open_executor(settings, count), board).run(interrupts)
-        result = _summarize(settings, jobs, plan.outcomes)
+        with open_display(terminal, verbose=True) as display:
+            Supervisor(plan, open_executor(settings, count), display).run(interrupts)
+        result = _summarize(settings, jobs, plan.results)
         export_path = settings.checkpoint_settings.export_path
         if export_path is not None and result.scores:
             best = (min if minimize else max)(result.scores, key=result.scores.__getitem__)
             folder = next(job.folder.path for job in jobs if job.name == best)
-            for model in plan.outcomes[best].models:
+            for model in plan.results[best].models:
                 deliver(folder / model, Path(export_path))
     interrupts.pass_on()
     return result
@@ -79,7 +79,7 @@ def train_seeds(settings: Settings, *, quiet: bool = False) -> ManyResult:
 class _Seeds:
     def __init__(self, jobs: list[Job]) -> None:
         self._waiting, self.jobs_left = iter(jobs), len(jobs)
-        self.outcomes: dict[str, Outcome] = {}
+        self.results: dict[str, JobResult] = {}
 
     def next_job(self) -> Job | None:
         return next(self._waiting, None)
@@ -87,11 +87,11 @@ class _Seeds:
     def should_continue(self, progress: Progress) -> bool:
         return True
 
-    def conclude(self, outcome: Outcome, seconds: float) -> None:
-        self.outcomes[outcome.job] = outcome
+    def job_ended(self, result: JobResult, seconds: float) -> None:
+        self.results[result.job] = result
         self.jobs_left -= 1
-        if outcome.error:
-            logger.error("[%s] %s", outcome.job, outcome.error.replace("\n", f"\n[{outcome.job}] "))
+        if result.error:
+            logger.error("[%s] %s", result.job, result.error.replace("\n", f"\n[{result.job}] "))
 
 
 def _jobs(settings: Settings) -> list[Job]:
@@ -125,8 +125,8 @@ def _jobs(settings: Settings) -> list[Job]:
 _AFRESH = {"resume": False, "resume_from": None}
 
 
-def _summarize(settings: Settings, jobs: list[Job], outcomes: Mapping[str, Outcome]) -> ManyResult:
-    ends = [outcomes.get(job.name, Outcome(job.name, "stopped")) for job in jobs]
+def _summarize(settings: Settings, jobs: list[Job], results: Mapping[str, JobResult]) -> ManyResult:
+    ends = [results.get(job.name, JobResult(job.name, "stopped")) for job in jobs]
     scores = {each.job: each.score for each in ends if each.score is not None}
     values = list(scores.values())
     result = ManyResult(
@@ -151,11 +151,11 @@ def _summarize(settings: Settings, jobs: list[Job], outcomes: Mapping[str, Outco
     totals = {key: getattr(result, key) for key in ("mean", "interquartile_mean", "interval")}
     files.write_json(path, {"format": 1, "runs": runs, **totals})
 
-    rows = [(r["run_id"], str(r["seed"]), r["state"], figure(r["score"])) for r in runs]
+    rows = [(r["run_id"], str(r["seed"]), r["state"], as_score(r["score"])) for r in runs]
     logger.info(
         "Results, also in %s:\n%s\n  Mean %s (95%% interval: %s). Interquartile mean %s.",
         path,
         aligned([("Run", "Seed", "State", "Score"), *rows]),
-        *(figure(result.mean), span(result.interval), figure(result.interquartile_mean)),
+        *(as_score(result.mean), span(result.interval), as_score(result.interquartile_mean)),
     )
     return result

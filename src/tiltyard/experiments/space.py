@@ -53,8 +53,8 @@ class Axis:
 class Space:
     """Every path, and every value that it can take, is checked as this is built."""
 
-    def __init__(self, draft: RawConfig) -> None:
-        self.base = base = draft.resolve()
+    def __init__(self, raw: RawConfig) -> None:
+        self.base = base = raw.resolve()
         if base.search is None:
             raise ConfigError(
                 f"{base.where()}: there is no search section. Add one, such as:\n"
@@ -64,7 +64,7 @@ class Space:
         self.search = search = base.search
         if search.behavior is not None:
             base.behavior(search.behavior)
-        self._draft = draft.changed(self._groundwork())
+        self._raw = raw.changed(self._explicit_defaults())
         self.axes: dict[str, Axis] = {}
         for path, dimension in search.parameters.items():
             where = base.where("search", "parameters", path)
@@ -98,9 +98,9 @@ class Space:
 
     def settings(self, point: Point) -> Settings:
         with _without_warnings():
-            return self._draft.changed(self._changes(point)).resolve()
+            return self._raw.changed(self._changes(point)).resolve()
 
-    def _groundwork(self) -> dict[KeyPath, Any]:
+    def _explicit_defaults(self) -> dict[KeyPath, Any]:
         """Spell out what the file leaves implied, where a new key beside it would change that."""
         changes: dict[KeyPath, Any] = {}
         only = self.search.behavior
@@ -115,7 +115,7 @@ class Space:
         return changes
 
     def _add(self, path: str, dimension: Dimension, where: str) -> None:
-        keys = targets(path, self.base, self._draft.data, self.search.behavior)
+        keys = targets(path, self.base, self._raw.data, self.search.behavior)
         keys = [each for each in keys if not self._lacks_memory(each)]
         if not keys:
             logger.warning("%s: %s is left out, since there is no memory to tune.", where, path)
@@ -186,7 +186,7 @@ class Space:
         return within[:-1] == _MEMORY and not look_up(self.base, (*block, *_MEMORY))
 
     def _require_free(self, keys: KeyPath) -> None:
-        if flag := self._draft.places.flags.get(keys):
+        if flag := self._raw.places.flags.get(keys):
             raise BadPath(f"is also set by {flag}, which would win. Leave one out.")
         for other, axis in self.axes.items():
             if _setting(keys) in map(_setting, axis.targets):

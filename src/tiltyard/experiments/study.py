@@ -66,7 +66,7 @@ class Study:
         self._distributions = {path: _distribution(axis) for path, axis in space.axes.items()}
         _drop_torn_line(path)
         try:
-            self._storage = JournalStorage(JournalFileBackend(str(path), _HeldLock(str(path))))
+            self._storage = JournalStorage(JournalFileBackend(str(path), _NoLock(str(path))))
         except (AssertionError, LookupError, TypeError, ValueError) as error:
             raise RunError(
                 f"{path} is damaged, or is not a study. Move it away to start the search afresh."
@@ -95,7 +95,7 @@ class Study:
         recorded = (key.removeprefix("run ") for key in self._notes if key.startswith("run "))
         return [*filter(None, own), *recorded, *self.note("names", ())]
 
-    def badness(self, score: float | None) -> float:
+    def sort_key(self, score: float | None) -> float:
         """Sorts the best score first, and none last."""
         return math.inf if score is None else score if self._minimize else -score
 
@@ -139,7 +139,7 @@ class Study:
         )
         return self._trial(self._study.get_trials(deepcopy=False)[-1])
 
-    def is_hopeless(self, trial: Trial, milestone: int, score: float) -> bool:
+    def should_prune(self, trial: Trial, milestone: int, score: float) -> bool:
         """Record a score on the way, unless that milestone already has one."""
         frozen = self._study.get_trials(deepcopy=False)[trial.number]
         if milestone in frozen.intermediate_values:
@@ -177,7 +177,7 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(level)
 
 
-class _HeldLock(JournalFileOpenLock):
+class _NoLock(JournalFileOpenLock):
     """The search's folder is already locked. Optuna's lock file would outlive a killed process."""
 
     def acquire(self) -> bool:

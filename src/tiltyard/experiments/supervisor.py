@@ -9,8 +9,8 @@ from typing import Protocol
 
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
-from tiltyard.experiments.display import Board
-from tiltyard.experiments.jobs import Executor, Job, Logged, Outcome, Progress
+from tiltyard.experiments.display import ProgressDisplay
+from tiltyard.experiments.jobs import Executor, Job, JobResult, Logged, Progress
 from tiltyard.experiments.local import LocalExecutor
 from tiltyard.experiments.worker import SAVE_SECONDS
 from tiltyard.training.interrupts import Interrupts
@@ -33,7 +33,7 @@ class Plan(Protocol):
 
     def should_continue(self, progress: Progress) -> bool: ...
 
-    def conclude(self, outcome: Outcome, seconds: float) -> None:
+    def job_ended(self, result: JobResult, seconds: float) -> None:
         """A job has ended for good. One that the user interrupted has not."""
 
 
@@ -43,12 +43,12 @@ class _Attempt:
     slot: int
     started: float
     has_begun: bool = False
-    is_unwanted: bool = False
+    is_pruned: bool = False
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, executor: Executor, board: Board) -> None:
-        self._plan, self._executor, self._board = plan, executor, board
+    def __init__(self, plan: Plan, executor: Executor, display: ProgressDisplay) -> None:
+        self._plan, self._executor, self._display = plan, executor, display
         self._running: dict[str, _Attempt] = {}
         self._losses: Counter[str] = Counter()
         self._is_stopping = False
@@ -76,42 +76,43 @@ class Supervisor:
             if slot not in busy:
                 if (job := self._plan.next_job()) is None:
                     return
-                self._running[job.name] = _Attempt(
-                    job := _placed(job, slot), slot, time.monotonic()
-                )
+                job = _with_slot_ports(job, slot)
+                self._running[job.name] = _Attempt(job, slot, time.monotonic())
                 self._executor.start(job, slot)
 
     def _take_event(self) -> None:
         event = self._executor.poll(_POLL_SECONDS)
         if isinstance(event, Logged):
-            self._board.log(event)
+            self._display.log(event)
         elif isinstance(event, Progress):
             attempt = self._running[event.job]
             attempt.has_begun = event.has_begun
-            self._board.advance(event)
-            if not (attempt.is_unwanted or self._plan.should_continue(event)):
-                attempt.is_unwanted = True
+            self._display.advance(event)
+            if not (attempt.is_pruned or self._plan.should_continue(event)):
+                attempt.is_pruned = True
                 self._executor.stop(attempt.slot)
         elif event:
             self._end(self._running[event.job], event)
-        self._board.draw(self._plan.jobs_left)
+        self._display.draw(self._plan.jobs_left)
 
-    def _end(self, attempt: _Attempt, outcome: Outcome) -> None:
-        name = outcome.job
-        if attempt.is_unwanted and outcome.state != "finished":
-            outcome = replace(outcome, state="stopped")
-        elif outcome.state == "stopped":
-            outcome = Outcome(name, "failed", error="Its game was closed, or it was told to stop.")
-        elif outcome.state == "lost" and self._losses[name] < _MOST_RETRIES:
+    def _end(self, attempt: _Attempt, result: JobResult) -> None:
+        name = result.job
+        if attempt.is_pruned and result.state != "finished":
+            result = replace(result, state="stopped")
+        elif result.state == "stopped":
+            result = JobResult(name, "failed", error="Its game was closed, or it was told to stop.")
+        elif result.state == "lost" and self._losses[name] < _MOST_RETRIES:
             self._losses[name] += 1
             if not self._is_stopping:
-                logger.warning("%s: %s It carries on from its checkpoint.", name, outcome.error)
-                self._executor.start(attempt.job.again(has_begun=attempt.has_begun), attempt.slot)
+                logger.warning("%s: %s It carries on from its checkpoint.", name, result.error)
+                self._executor.start(
+                    attempt.job.for_retry(has_begun=attempt.has_begun), attempt.slot
+                )
                 return
         del self._running[name]
-        if not self._is_stopping or outcome.state in ("finished", "stopped"):
-            self._plan.conclude(outcome, time.monotonic() - attempt.started)
-        self._board.remove(name, self._plan.jobs_left)
+        if not self._is_stopping or result.state in ("finished", "stopped"):
+            self._plan.job_ended(result, time.monotonic() - attempt.started)
+        self._display.remove(name, self._plan.jobs_left)
 
 
 def open_executor(settings: Settings, usual_slots: int) -> Executor:
@@ -129,7 +130,7 @@ def open_executor(settings: Settings, usual_slots: int) -> Executor:
     return executor
 
 
-def _placed(job: Job, slot: int) -> Job:
+def _with_slot_ports(job: Job, slot: int) -> Job:
     env = job.settings["env_settings"]
     if env.get("base_port") is None:
         return job

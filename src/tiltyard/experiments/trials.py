@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.jobs import Job, Outcome, Progress, seed_stride
+from tiltyard.experiments.jobs import Job, JobResult, Progress, seed_stride
 from tiltyard.experiments.ranking import finalists, rerun_names, write_ranking
 from tiltyard.experiments.space import Space
 from tiltyard.experiments.study import RunRecord, State, Study, Trial
-from tiltyard.experiments.wording import figure, listed
+from tiltyard.experiments.wording import as_score, listed
 from tiltyard.training.results import MILESTONES
 from tiltyard.training.start.filling_in import run_folder, timestamp
 
@@ -80,24 +80,24 @@ class Trials:
         trial, milestone = self._running[progress.job], int(progress.share * MILESTONES)
         if trial is None or progress.score is None:
             return True
-        is_hopeless = self._study.is_hopeless(trial, milestone, progress.score)
-        return not (is_hopeless and self._prunes and milestone < MILESTONES)
+        should_prune = self._study.should_prune(trial, milestone, progress.score)
+        return not (should_prune and self._prunes and milestone < MILESTONES)
 
-    def conclude(self, outcome: Outcome, seconds: float) -> None:
-        name, error = outcome.job, outcome.error
-        if outcome.state == "finished" and outcome.score is None:
+    def job_ended(self, result: JobResult, seconds: float) -> None:
+        name, error = result.job, result.error
+        if result.state == "finished" and result.score is None:
             error = (
                 "It has no score. Raise max_steps so that episodes end, or check that the game "
                 "reports what the objective measures."
             )
-        state: State = "failed" if error else "pruned" if outcome.state == "stopped" else "complete"
+        state: State = "failed" if error else "pruned" if result.state == "stopped" else "complete"
         has_begun = self._study.record(name).has_begun
         self._study.set_record(
-            name, RunRecord(has_begun, seconds, outcome.score, error, outcome.models)
+            name, RunRecord(has_begun, seconds, result.score, error, result.models)
         )
         values = ""
         if trial := self._running.pop(name):
-            self._study.end(trial, state, outcome.score)
+            self._study.end(trial, state, result.score)
             self._trials_left -= 1
             values = f" ({listed(self._space.applied(trial.point))})"
         if time.monotonic() >= self._next_ranking:  # for reports made meanwhile
@@ -107,7 +107,7 @@ class Trials:
         if error is None:
             self._has_success = True
             logger.info(
-                "%s%s is %s, with a score of %s.", name, values, state, figure(outcome.score)
+                "%s%s is %s, with a score of %s.", name, values, state, as_score(result.score)
             )
             return
         logger.warning("%s%s failed: %s", name, values, error)
@@ -137,7 +137,7 @@ class Trials:
         try:
             return self._job(trial, trial.name, index)
         except ConfigError as error:  # values that are each valid, but not together
-            self.conclude(Outcome(trial.name, "failed", error=str(error)), 0.0)
+            self.job_ended(JobResult(trial.name, "failed", error=str(error)), 0.0)
             return None
 
     def _rerun_jobs(self) -> list[Job]:
@@ -159,7 +159,7 @@ class Trials:
         )
         seed = self._study.note("seed") + seed_index * seed_stride(settings)
         job = Job.of(settings, name, seed, self._search.behavior)
-        return job.again(has_begun=self._study.record(name).has_begun)
+        return job.for_retry(has_begun=self._study.record(name).has_begun)
 
     def _require_free(self, name: str) -> None:
         folder = run_folder(self._space.base.replacing("checkpoint_settings", run_id=name))

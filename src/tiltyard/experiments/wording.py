@@ -7,7 +7,7 @@ from typing import Any
 from tiltyard.console import printable
 
 
-def figure(score: float | None) -> str:
+def as_score(score: float | None) -> str:
     return "-" if score is None else f"{score:.3f}"
 
 
@@ -22,7 +22,7 @@ def listed(point: Mapping[str, Any]) -> str:
 
 
 def span(interval: Sequence[float] | None) -> str:
-    return " to ".join(map(figure, interval)) if interval else "-"
+    return " to ".join(map(as_score, interval)) if interval else "-"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

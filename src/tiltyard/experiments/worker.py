@@ -21,7 +21,7 @@ from typing import IO
 
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import RunError, TiltyardError
-from tiltyard.experiments.jobs import Event, Job, Logged, Outcome, Progress
+from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.launch import launch
 from tiltyard.training.results import BehaviorResult
@@ -47,7 +47,7 @@ class _Forwarder(logging.Handler):
             file.write(f"[{record.levelname}] {text}\n")
 
 
-def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> Outcome:
+def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> JobResult:
     def scored(results: Sequence[BehaviorResult]) -> list[BehaviorResult]:
         return [each for each in results if job.behavior in (None, each.name)]
 
@@ -73,17 +73,17 @@ def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> 
             names = ", ".join(result.behaviors)
             raise RunError(f"The game has no behavior {job.behavior!r} to score, only: {names}.")
     except TiltyardError as error:
-        return Outcome(job.name, "failed", error=str(error))
+        return JobResult(job.name, "failed", error=str(error))
     except Exception as error:  # most likely from an environment written in Python
         _logger.info("%s", traceback.format_exc())
-        return Outcome(job.name, "failed", error=f"{type(error).__name__}: {error}")
+        return JobResult(job.name, "failed", error=f"{type(error).__name__}: {error}")
     models = [each.model.name for each in results]
-    return Outcome(
+    return JobResult(
         job.name, "finished" if result.finished else "stopped", score(results), None, models
     )
 
 
-def serve(orders: IO[str], events: IO[str]) -> None:
+def serve(commands: IO[str], events: IO[str]) -> None:
     jobs: SimpleQueue[tuple[Job, Interrupts] | None] = SimpleQueue()
     sending = threading.Lock()
 
@@ -93,9 +93,9 @@ def serve(orders: IO[str], events: IO[str]) -> None:
 
     def listen() -> None:
         interrupts = Interrupts()
-        for line in orders:
-            if order := json.loads(line):
-                jobs.put((Job(**order), interrupts := Interrupts()))
+        for line in commands:
+            if fields := json.loads(line):
+                jobs.put((Job(**fields), interrupts := Interrupts()))
             else:
                 interrupts.request()
         interrupts.request()
@@ -103,9 +103,9 @@ def serve(orders: IO[str], events: IO[str]) -> None:
         time.sleep(SAVE_SECONDS)
         os._exit(1)  # the run is stuck, and nobody else is left to end it
 
-    threading.Thread(target=listen, name="orders", daemon=True).start()
-    while order := jobs.get():
-        send(run_job(*order, send))
+    threading.Thread(target=listen, name="commands", daemon=True).start()
+    while queued := jobs.get():
+        send(run_job(*queued, send))
 
 
 def main() -> None:
@@ -113,11 +113,11 @@ def main() -> None:
         signal.SIGINT, lambda number, frame: None
     )  # between runs there is nothing to stop
     # Both pipes are moved out of the way of whatever an environment prints or starts.
-    orders = os.fdopen(os.dup(0), encoding="utf-8")
+    commands = os.fdopen(os.dup(0), encoding="utf-8")
     events = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(sys.stderr.fileno(), 1)
-    serve(orders, events)
+    serve(commands, events)
     os._exit(0)  # everything is saved, and unloading torch would keep the parent waiting
 
 

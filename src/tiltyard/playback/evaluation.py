@@ -21,7 +21,7 @@ from tiltyard.errors import ConfigError
 from tiltyard.playback.playing import PolicyFor, require_episodes
 from tiltyard.playback.samples import Sample, Samples
 from tiltyard.playback.scores import Evaluation, Score
-from tiltyard.playback.setup import Stage
+from tiltyard.playback.setup import PlaySetup
 from tiltyard.playback.uncertainty import Clusters, chance_of_difference, mean_interval
 from tiltyard.playback.video import Video
 from tiltyard.training.monitors.progress import live_display
@@ -52,23 +52,23 @@ def evaluate(
     """
     require_episodes(episodes)
     with console(bool(flags.get("debug")), quiet=quiet) as terminal:
-        stage = Stage(model, env, flags, editor=editor, best=best, deterministic=deterministic)
-        rounds = {scale: Samples(episodes, behavior) for scale in _time_scales(time_scale, stage)}
-        film = recording = None if video is None else Video(Path(video))
+        setup = PlaySetup(model, env, flags, editor=editor, best=best, deterministic=deterministic)
+        rounds = {scale: Samples(episodes, behavior) for scale in _time_scales(time_scale, setup)}
+        clip = recording = None if video is None else Video(Path(video))
         with suppress(GameClosed, KeyboardInterrupt):
             for scale, samples in rounds.items():
                 if len(rounds) > 1:
                     logger.info("Starting the game at time scale %g.", scale)
                 with (
-                    stage.opened(time_scale=scale, rendering=bool(recording)) as (game, policy_for),
+                    setup.opened(time_scale=scale, rendering=bool(recording)) as (game, policy_for),
                     _showing_progress(terminal, samples),
                 ):
-                    watch = recording.watch if recording else None
-                    samples.fill(game, policy_for, absent=stage.absent, watch=watch)
+                    on_tick = recording.add_frames if recording else None
+                    samples.fill(game, policy_for, unplayed=setup.unplayed, on_tick=on_tick)
                 recording = None
-        if film:
-            film.save()
-    return _summarize(rounds, stage)
+        if clip:
+            clip.save()
+    return _summarize(rounds, setup)
 
 
 def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict[str, list[float]]:
@@ -78,13 +78,13 @@ def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict
     return {name: [each.reward for each in sample.finished] for name, sample in samples.items()}
 
 
-def _time_scales(given: float | Sequence[float] | None, stage: Stage) -> Sequence[float | None]:
+def _time_scales(given: float | Sequence[float] | None, setup: PlaySetup) -> Sequence[float | None]:
     if given is None:
-        return [stage.time_scale]
+        return [setup.time_scale]
     scales = list(given) if isinstance(given, Sequence) else [given]
     if not scales or not all(isinstance(each, Real) and 0 < each < math.inf for each in scales):
         raise ConfigError(f"--time-scale takes one or more numbers above 0, not {given}.")
-    if stage.time_scale is None:
+    if setup.time_scale is None:
         logger.warning("Only Unity games have a time scale, so --time-scale is ignored.")
         return [None]
     return [float(each) for each in scales]
@@ -109,15 +109,15 @@ def _showing_progress(terminal: Terminal | None, samples: Samples) -> Iterator[N
         yield
 
 
-def _summarize(rounds: Mapping[float | None, Samples], stage: Stage) -> Evaluation:
+def _summarize(rounds: Mapping[float | None, Samples], setup: PlaySetup) -> Evaluation:
     played = [(scale, *each) for scale, samples in rounds.items() for each in samples.items()]
     rewards = [episode.reward for *_, sample in played for episode in sample.finished]
     return Evaluation(
         mean_reward=_mean(rewards),
         episodes=len(rewards),
         partial=not all(samples.is_complete for samples in rounds.values()),
-        seed=stage.seed,
-        scores=tuple(_score(name, stage.files[name], scale, each) for scale, name, each in played),
+        seed=setup.seed,
+        scores=tuple(_score(name, setup.files[name], scale, each) for scale, name, each in played),
         time_scale_p_value=_compare(list(rounds.values())),
     )
 

@@ -13,8 +13,8 @@ logger = logging.getLogger(__name__)
 
 def find_models(given: Path, results: Path, *, best: bool) -> "Path | RunModels":
     """`given` is a path, from the working folder or from `results`."""
-    places = given, results / given
-    for path in places:
+    candidates = given, results / given
+    for path in candidates:
         if path.is_file():
             if path.suffix == ".pt":
                 raise ConfigError(f"{path} is a checkpoint. Make its model with tiltyard export.")
@@ -23,7 +23,7 @@ def find_models(given: Path, results: Path, *, best: bool) -> "Path | RunModels"
             return path
         if _is_run(path):
             return RunModels(RunFolder(path), best=best)
-    for path in filter(Path.is_dir, places):
+    for path in filter(Path.is_dir, candidates):
         if inside := _runs_in(path):
             raise RunError(f"{path} holds several runs. Name one, such as {path / inside[0]}.")
         raise RunError(f"{path} is not a run, and holds none. Name a run or an .onnx file.")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from numbers import Integral
 
-from tiltyard.acting.performer import AnyPolicy, PolicyRunner
+from tiltyard.acting.runner import AnyPolicy, PolicyRunner
 from tiltyard.envs.environment import Actions, Environment, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
@@ -19,14 +19,14 @@ def require_episodes(episodes: int) -> None:
         raise ConfigError(f"--episodes must be a whole number, 1 or more, not {episodes!r}.")
 
 
-def perform(
+def play(
     environment: Environment, policy_for: PolicyFor, required: str | None = None
 ) -> Iterator[tuple[Tick, dict[str, Actions]]]:
     """Each tick, and the actions that are about to answer it, for as long as the caller asks.
 
     Every behavior plays. If the one that is `required` never turns up, that is an error.
     """
-    performers: dict[str, PolicyRunner] = {}
+    runners: dict[str, PolicyRunner] = {}
     environment.reset()
     for ticks in count():
         tick = environment.receive()
@@ -36,13 +36,13 @@ def perform(
                 f"Choose one with --behavior: {', '.join(environment.specs)}."
             )
         for player in tick.lost_players:
-            for performer in performers.values():
-                performer.roster.dismiss(player)
-        answers = {}
+            for runner in runners.values():
+                runner.roster.dismiss(player)
+        chosen = {}
         for name, steps in tick.steps.items():
-            if name not in performers:
-                performers[name] = PolicyRunner(policy_for(name, environment.specs[name]))
-            if actions := performers[name].answer(steps)[0]:
-                answers[name] = actions
-        yield tick, answers
-        environment.send(answers)
+            if name not in runners:
+                runners[name] = PolicyRunner(policy_for(name, environment.specs[name]))
+            if actions := runners[name].answer(steps)[0]:
+                chosen[name] = actions
+        yield tick, chosen
+        environment.send(chosen)

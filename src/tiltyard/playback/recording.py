@@ -11,8 +11,8 @@ from tiltyard.envs.environment import PLAYER_SHIFT, Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.envs.unity.demos.writer import DemoWriter
 from tiltyard.errors import ConfigError, GameError, RunError
-from tiltyard.playback.playing import PolicyFor, perform, require_episodes
-from tiltyard.playback.setup import Stage
+from tiltyard.playback.playing import PolicyFor, play, require_episodes
+from tiltyard.playback.setup import PlaySetup
 from tiltyard.runs.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -43,8 +43,8 @@ def record(
         raise ConfigError(f"Trainers look for the ending .demo, which {output} lacks. Add it.")
     if output.exists() and not force:
         raise RunError(f"{output} already exists. Choose another name, or add --force.")
-    stage = Stage(model, env, flags, editor=editor, best=best, deterministic=deterministic)
-    with replacing(output) as file, stage.opened() as (game, policy_for):
+    setup = PlaySetup(model, env, flags, editor=editor, best=best, deterministic=deterministic)
+    with replacing(output) as file, setup.opened() as (game, policy_for):
         rewards = write_episodes(game, policy_for, file, episodes, behavior)
     logger.info(
         "Recorded %d episodes in %s. Their mean reward is %.3f.",
@@ -63,7 +63,7 @@ def write_episodes(
     """Play every behavior, and record one."""
     writer: DemoWriter | None = None
     with suppress(GameClosed, KeyboardInterrupt):
-        for tick, answers in perform(environment, policy_for, behavior):
+        for tick, actions in play(environment, policy_for, behavior):
             specs = environment.specs
             if behavior is None and len(specs) > 1:
                 raise ConfigError(f"Choose whom to record with --behavior: {', '.join(specs)}.")
@@ -74,7 +74,7 @@ def write_episodes(
             for name, steps in tick.steps.items():
                 if behavior in (None, name):
                     writer = writer or DemoWriter(file, name, specs[name], episodes)
-                    writer.add(steps, answers.get(name))
+                    writer.add(steps, actions.get(name))
             if writer and writer.is_complete:
                 break
     if not (writer and writer.rewards):

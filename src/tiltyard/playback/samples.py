@@ -30,7 +30,7 @@ class Sample:
         self.finished: list[Episode] = []
         self.playing: dict[int, Episode] = {}  # by agent
         self._behavior = behavior
-        self._passed_over: set[int] = set()  # agents in episodes that do not count
+        self._uncounted: set[int] = set()  # agents in episodes that do not count
         self._begun = 0
 
     @property
@@ -59,21 +59,21 @@ class Sample:
                 if row < steps.ended:
                     self.finished.append(self.playing.pop(agent))
             elif row < steps.ended:
-                self._passed_over.discard(agent)
-            elif agent not in self._passed_over:
+                self._uncounted.discard(agent)
+            elif agent not in self._uncounted:
                 starting.append(row)  # whose reward pays for no action
         if starting:
             self._begin(steps, starting)
 
-    def dismiss(self, player: int) -> None:
+    def drop_player(self, player: int) -> None:
         """The next episodes to begin take the places of those that this player lost."""
-        for agent in [*self.playing, *self._passed_over]:
+        for agent in [*self.playing, *self._uncounted]:
             if agent >> PLAYER_SHIFT == player:
                 self.playing.pop(agent, None)
-                self._passed_over.discard(agent)
+                self._uncounted.discard(agent)
 
     def _begin(self, steps: Steps, rows: list[int]) -> None:
-        self._passed_over.update(steps.agent_id[rows].tolist())
+        self._uncounted.update(steps.agent_id[rows].tolist())
         if not (room := self.size - len(self.finished) - len(self.playing)):
             return
         teams = {row: 0 if steps.team is None else int(steps.team[row]) for row in rows}
@@ -84,17 +84,17 @@ class Sample:
             self._begun += 1
             cluster = clusters.setdefault(group, self._begun) if group else self._begun
             self.playing[agent] = Episode(teams[row], group, cluster)
-            self._passed_over.remove(agent)
+            self._uncounted.remove(agent)
 
 
 def _teams_in_turn(teams: dict[int, int]) -> list[int]:
     """Unity lists one team after the other, so the first rows alone could all be of one."""
     sizes, seen = Counter(teams.values()), Counter[int]()
-    places = {}
+    positions = {}
     for row, team in teams.items():
-        places[row] = (seen[team] + 0.5) / sizes[team]
+        positions[row] = (seen[team] + 0.5) / sizes[team]
         seen[team] += 1
-    return sorted(places, key=places.__getitem__)
+    return sorted(positions, key=positions.__getitem__)
 
 
 class Samples(dict[str, Sample]):
@@ -110,18 +110,18 @@ class Samples(dict[str, Sample]):
         environment: Environment,
         policy_for: playing.PolicyFor,
         *,
-        absent: Callable[[], Iterable[str]] = tuple,
-        watch: Callable[[Environment, Tick], None] | None = None,
+        unplayed: Callable[[], Iterable[str]] = tuple,
+        on_tick: Callable[[Environment, Tick], None] | None = None,
     ) -> None:
-        """Play until all are complete. `absent` names behaviors to wait for, if not yet shown."""
+        """Play until all are complete. `unplayed` names behaviors to wait for, if not yet shown."""
         idle = 0  # ticks since any incomplete sample had news
-        for tick, _ in playing.perform(environment, policy_for, self._only):
-            if watch:
-                watch(environment, tick)
+        for tick, _ in playing.play(environment, policy_for, self._only):
+            if on_tick:
+                on_tick(environment, tick)
             idle = 0 if self._add(tick) else idle + 1
             if not any(each.is_complete for each in self.values()):
                 continue
-            wanted = [self._only] if self._only else [*environment.specs, *absent()]
+            wanted = [self._only] if self._only else [*environment.specs, *unplayed()]
             missing = [name for name in wanted if name not in self or not self[name].is_complete]
             self.is_complete = not missing
             if self.is_complete:
@@ -137,7 +137,7 @@ class Samples(dict[str, Sample]):
         """Returns whether any sample had a use for the tick."""
         for player in tick.lost_players:
             for sample in self.values():
-                sample.dismiss(player)
+                sample.drop_player(player)
         used = False
         for name, steps in tick.steps.items():
             if self._only in (None, name):

@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 _FROM_THE_RUN = ("env_path", "env_args", "num_envs", "num_areas", "timeout_wait", "image_layout")
 
 
-class Stage:
+class PlaySetup:
     """A run supplies whatever `env` and `flags` leave open, and the lessons that it ended in."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Stage:
         has_one = is_unity(self._settings.env_settings.env_path)
         return self._settings.engine_settings.time_scale if has_one else None
 
-    def absent(self) -> list[str]:
+    def unplayed(self) -> list[str]:
         """The run's behaviors that the game has not shown so far."""
         return self._models.unplayed if isinstance(self._models, RunModels) else []
 
@@ -88,10 +88,10 @@ class Stage:
         settings = self._settings
         if time_scale is not None:
             settings = settings.replacing("engine_settings", time_scale=time_scale)
-        chance = np.random.default_rng(self.seed % 2**32)
+        random = np.random.default_rng(self.seed % 2**32)
         with closing(self._open(settings, rendering)) as game:
             game.set_parameters(self._last_lessons())
-            yield game, partial(self._policy, game, chance)
+            yield game, partial(self._policy, game, random)
 
     def _open(self, settings: Settings, rendering: bool) -> Environment:
         env = settings.env_settings
@@ -105,7 +105,7 @@ class Stage:
             raise
 
     def _policy(
-        self, game: Environment, chance: np.random.Generator, name: str, spec: BehaviorSpec
+        self, game: Environment, random: np.random.Generator, name: str, spec: BehaviorSpec
     ) -> FrozenPolicy:
         models, alone = self._models, len(game.specs) == 1
         if is_new := name not in self.files:
@@ -113,7 +113,7 @@ class Stage:
                 models if isinstance(models, Path) else models.file(name, alone=alone)
             )
         try:
-            policy = FrozenPolicy(self.files[name], spec, chance, self._deterministic)
+            policy = FrozenPolicy(self.files[name], spec, random, self._deterministic)
         except RunError as error:
             is_shared = isinstance(models, Path) and not alone
             advice = " To play several behaviors, give their run." if is_shared else ""
@@ -143,19 +143,19 @@ def _warn_unless_suited(model: Path, package: str) -> None:
 
 def _settings_from(configuration: Path, flags: Mapping[str, Any], editor: bool) -> Settings:
     """Reads only what concerns the game, so that a run opens without its trainer's plug-ins."""
-    draft = read_raw_config(configuration, **flags)
-    trained = draft.data.get("env_settings")
+    raw = read_raw_config(configuration, **flags)
+    trained = raw.data.get("env_settings")
     trained = trained if isinstance(trained, dict) else {}
     path, given = trained.get("env_path"), flags["env"]
     data: dict[str, Any] = {
         "default_settings": {},
-        "environment_parameters": draft.data.get("environment_parameters"),
+        "environment_parameters": raw.data.get("environment_parameters"),
     }
     # One game's arguments mean nothing to another.
     if given in (None, path) and not (editor and path):
         data["env_settings"] = {key: trained[key] for key in _FROM_THE_RUN if key in trained}
-        data["engine_settings"] = draft.data.get("engine_settings") or {}
-    settings = replace(draft, data=data).resolve()
+        data["engine_settings"] = raw.data.get("engine_settings") or {}
+    settings = replace(raw, data=data).resolve()
     env = settings.env_settings
     if given is None and env.env_path == FROM_PYTHON:
         raise ConfigError(

@@ -39,15 +39,15 @@ class Video:
         self._frames: list[tuple[Image.Image, int]] = []
         self._camera: _Camera | None = None
 
-    def watch(self, environment: Environment, tick: Tick) -> None:
+    def add_frames(self, environment: Environment, tick: Tick) -> None:
         if not (room := MOST_FRAMES - len(self._frames)):
             return
         if isinstance(environment, Renders):
-            footage = environment.render()
+            frames = environment.render()
         else:
             self._camera = self._camera or _Camera(environment.specs)
-            footage = self._camera.look(tick)
-        for pixels, seconds in footage[:room]:
+            frames = self._camera.frames(tick)
+        for pixels, seconds in frames[:room]:
             picture = Image.fromarray(pixels)
             size = self._frames[0][0].size if self._frames else _fitted(*picture.size)
             enlarged = size[0] > picture.width
@@ -89,12 +89,12 @@ class _Camera:
         self._behavior, self._sensor, self._channels = cameras[0]
         self._agent: int | None = None
 
-    def look(self, tick: Tick) -> Footage:
+    def frames(self, tick: Tick) -> Footage:
         if tick.lost_players:
             self._agent = None
         if (steps := tick.steps.get(self._behavior)) is None:
             return []
-        footage = []
+        frames = []
         for row, agent in enumerate(steps.agent_id.tolist()):
             if self._agent is None and row >= steps.ended:
                 self._agent = agent
@@ -103,10 +103,10 @@ class _Camera:
                 if newest.dtype != np.uint8:
                     newest = np.rint(255 * np.nan_to_num(newest).clip(0, 1)).astype(np.uint8)
                 pixels = newest.repeat(3 // self._channels, axis=0).transpose(1, 2, 0)
-                footage.append(Frame(pixels, _DECISION_SECONDS))
+                frames.append(Frame(pixels, _DECISION_SECONDS))
                 if row < steps.ended and agent not in steps.agent_id[steps.ended :]:
                     self._agent = None
-        return footage
+        return frames
 
 
 def _is_camera(sensor: SensorSpec) -> bool:

@@ -7,8 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from tiltyard.config.files.source_lines import KeyPath
-from tiltyard.reports import headlines as verdicts
-from tiltyard.reports import tags
+from tiltyard.reports import headlines, tags
 from tiltyard.reports.charts import COLOURS, Chart, curves
 from tiltyard.reports.curves import final
 from tiltyard.reports.groups import Group
@@ -23,7 +22,7 @@ _SEEDS_FOR_INTERVAL = 5  # with fewer it is too narrow, and their range says mor
 
 
 @dataclass(frozen=True)
-class Score:
+class SeedScores:
     seeds: list[float]
 
     @property
@@ -41,7 +40,7 @@ class Row:
 
     group: Group
     colour: str | None
-    scores: dict[str, Score]
+    scores: dict[str, SeedScores]
     steps: float
     seconds: float
 
@@ -53,12 +52,12 @@ class BehaviorSection:
         self.measures = {tag: label for tag, label in tags.SCORES.items() if self._is_scored(tag)}
         # Runs are compared on the first measure that the most of them have.
         self._lead = max(self.measures, key=lambda tag: len(self._having(tag)), default="")
-        best = sorted(self._groups, key=self._standing, reverse=True)[: len(COLOURS)]
+        best = sorted(self._groups, key=self._lead_score, reverse=True)[: len(COLOURS)]
         self.charted = [group for group in self._groups if group in best]
         self._colours = dict(zip(self.charted, COLOURS, strict=False))
         self.rows = [self._row(group) for group in self._groups]
 
-    def verdict(self) -> str:
+    def headline(self) -> str:
         if not self._lead:
             return (
                 "No episode had ended by the last summary, so there is no reward to show. "
@@ -67,10 +66,10 @@ class BehaviorSection:
         measure, scored = self.measures[self._lead], self._having(self._lead)
         if len(scored) == 1:
             whose = f" in “{scored[0].name}”" if len(self._groups) > 1 else ""
-            return verdicts.progress(measure + whose, scored[0].series(self.name, self._lead))
+            return headlines.progress(measure + whose, scored[0].series(self.name, self._lead))
         finals = [(group.name, self._finals(group, self._lead)) for group in scored]
         caveat = " Each run is rated only against its own past." if self._lead == ELO else ""
-        return verdicts.comparison(measure, finals) + caveat
+        return headlines.comparison(measure, finals) + caveat
 
     def score_charts(self) -> Iterator[Chart]:
         marks = self._lesson_changes()
@@ -120,7 +119,7 @@ class BehaviorSection:
         return Row(
             group,
             self._colours.get(group),
-            scores={tag: Score(seeds) for tag, seeds in finals.items() if seeds},
+            scores={tag: SeedScores(seeds) for tag, seeds in finals.items() if seeds},
             steps=fmean(each.steps for each in histories),
             seconds=fmean(each.seconds for each in histories),
         )
@@ -143,7 +142,7 @@ class BehaviorSection:
     def _finals(self, group: Group, tag: str) -> list[float]:
         return [final(each) for each in group.series(self.name, tag)]
 
-    def _standing(self, group: Group) -> float:
+    def _lead_score(self, group: Group) -> float:
         return fmean(self._finals(group, self._lead) or [-np.inf])
 
     def _is_scored(self, tag: str) -> bool:

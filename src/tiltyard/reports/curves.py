@@ -34,10 +34,10 @@ def thinned(x: Numbers, y: Numbers) -> Line:
 def smoothed(x: Numbers, y: Numbers) -> Line:
     """A Gaussian mean, a fiftieth of the run wide. It looks both ways, so it does not lag."""
     x, y = thinned(x, y)
-    places = np.arange(len(x))
+    positions = np.arange(len(x))
     # Narrower towards the ends, where a one-sided mean would pull the line inwards.
-    widths = np.minimum(len(x) / 50, np.minimum(places, places[::-1]) / 3 + 1e-9)
-    weights = np.exp(-0.5 * ((places - places[:, None]) / widths[:, None]) ** 2)
+    widths = np.minimum(len(x) / 50, np.minimum(positions, positions[::-1]) / 3 + 1e-9)
+    weights = np.exp(-0.5 * ((positions - positions[:, None]) / widths[:, None]) ** 2)
     return x, y[0] + weights @ (y - y[0]) / weights.sum(axis=1)  # a constant stays exact
 
 

@@ -8,7 +8,7 @@ from statistics import fmean, pvariance
 import numpy as np
 
 from tiltyard.reports.charts import Chart, scatter
-from tiltyard.reports.search import Parameter, Search
+from tiltyard.reports.search import StoredParameter, StoredSearch
 from tiltyard.reports.wording import ending, setting
 
 _MOST_DOTS = 250
@@ -27,7 +27,7 @@ class _Bin:
     scores: list[float]
 
 
-def effect_charts(search: Search) -> list[Chart]:
+def effect_charts(search: StoredSearch) -> list[Chart]:
     """The parameter that explains the most comes first."""
     effects = [_effect(search, path, each) for path, each in search.parameters.items()]
     return [chart for _, chart in sorted(filter(None, effects), key=lambda each: -each[0])]
@@ -47,7 +47,9 @@ def _by_chance(trials: int, bins: int) -> float:
     return 2 * math.sqrt(2 * (bins - 1) / ((trials - bins) * (trials + 1)))
 
 
-def _effect(search: Search, path: str, parameter: Parameter) -> tuple[float, Chart] | None:
+def _effect(
+    search: StoredSearch, path: str, parameter: StoredParameter
+) -> tuple[float, Chart] | None:
     trials = [
         (trial.parameters[path], trial.score, trial.state == "complete")
         for trial in search.trials
@@ -58,21 +60,21 @@ def _effect(search: Search, path: str, parameter: Parameter) -> tuple[float, Cha
     values, scores, complete = zip(*trials, strict=True)
     labels, key = [], ""
     if parameter.choices is None and all(isinstance(value, int | float) for value in values):
-        places, bins = list(values), _stretches(values, scores)
+        positions, bins = list(values), _range_bins(values, scores)
     else:
         names = [setting(value) for value in values]
         labels = list(dict.fromkeys([*map(setting, parameter.choices or ()), *names]))
-        places, bins = _choices(labels, names, scores)
+        positions, bins = _choices(labels, names, scores)
         if len(labels) * (max(map(len, labels)) + 1) > _LABEL_ROOM:
             key = " ".join(f"{n}: {label}." for n, label in enumerate(labels, 1))
             every = math.ceil(3 * len(labels) / _LABEL_ROOM)
             labels = ["" if n % every else str(n + 1) for n in range(len(labels))]
 
-    dots = list(zip(places, scores, complete, strict=True))
+    dots = list(zip(positions, scores, complete, strict=True))
     svg = scatter(
         dots[:: math.ceil(len(dots) / _MOST_DOTS)],
         [(each.left, each.right, fmean(each.scores)) for each in bins],
-        log=parameter.log and not labels and min(places) > 0,
+        log=parameter.log and not labels and min(positions) > 0,
         labels=labels,
     )
     share = explained([each.scores for each in bins])
@@ -91,15 +93,15 @@ def _choices(
 ) -> tuple[list[float], list[_Bin]]:
     """Where each trial's dot goes, spread out so that equal scores show, and the bins."""
     spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(names))
-    places = [labels.index(name) + shift for name, shift in zip(names, spread, strict=True)]
+    positions = [labels.index(name) + shift for name, shift in zip(names, spread, strict=True)]
     bins = [
         _Bin(label, n - 0.3, n + 0.3, [s for s, x in zip(scores, names, strict=True) if x == label])
         for n, label in enumerate(labels)
     ]
-    return places, [each for each in bins if each.scores]
+    return positions, [each for each in bins if each.scores]
 
 
-def _stretches(values: Sequence[float], scores: Sequence[float]) -> list[_Bin]:
+def _range_bins(values: Sequence[float], scores: Sequence[float]) -> list[_Bin]:
     """Bins of about as many trials each. Equal values stay together."""
     x, y = np.array(values, float), np.array(scores)
     distinct = np.unique(x)
@@ -108,9 +110,9 @@ def _stretches(values: Sequence[float], scores: Sequence[float]) -> list[_Bin]:
     else:
         count = min(math.isqrt(len(x)), _MOST_BINS)
         edges = np.quantile(x, np.arange(1, count) / count)
-    places, bins = np.searchsorted(edges, x, side="right"), []
-    for place in np.unique(places):
-        low, high = x[places == place].min(), x[places == place].max()
+    positions, bins = np.searchsorted(edges, x, side="right"), []
+    for place in np.unique(positions):
+        low, high = x[positions == place].min(), x[positions == place].max()
         label = " to ".join(dict.fromkeys(setting(end, figures=4) for end in (low, high)))
-        bins.append(_Bin(label, low, high, y[places == place].tolist()))
+        bins.append(_Bin(label, low, high, y[positions == place].tolist()))
     return bins

@@ -11,7 +11,7 @@ from tiltyard.config.files.reader import read_file
 from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.reports.history import EVENT_FILES, History, Series, read_history
-from tiltyard.reports.time_breakdown import Stages, read_stages
+from tiltyard.reports.time_breakdown import TimeBreakdown, read_breakdown
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.naming import file_name
 
@@ -41,7 +41,7 @@ class Run:
     settings: Settings
     """Those that bear on learning. Empty if configuration.yaml is missing or damaged."""
     behaviors: dict[str, History]
-    stages: Stages | None
+    timing: TimeBreakdown | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ def _read_run(path: Path, name: str) -> Run:
             behaviors[true_names.get(behavior.path.name, behavior.path.name)] = history
     if settings:  # two trainers are not two seeds
         settings = {("trained by",): "Tiltyard" if is_ours else "ML-Agents"} | settings
-    return Run(name, path, settings, behaviors, read_stages(folder.timers))
+    return Run(name, path, settings, behaviors, read_breakdown(folder.timers))
 
 
 def _flatten(data: Any, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:

@@ -28,10 +28,10 @@ def progress(measure: str, seeds: Sequence[Series]) -> str:
 
 def comparison(measure: str, finals: Sequence[tuple[str, Sequence[float]]]) -> str:
     """Which of several ended highest, given each one's name and its seeds' last scores."""
-    (name, best), (rival, second), *_ = sorted(finals, key=lambda each: -fmean(each[1]))
+    (name, best), (runner_up, second), *_ = sorted(finals, key=lambda each: -fmean(each[1]))
     lead = (
         f"{measure} ended highest in “{name}”, at {number(fmean(best))} "
-        f"against {number(fmean(second))} in “{rival}”."
+        f"against {number(fmean(second))} in “{runner_up}”."
     )
     if min(len(best), len(second)) == 1:
         return f"{lead} One seed cannot show that the gap is more than luck: try --num-runs 5."
@@ -44,7 +44,7 @@ def _trend(steps: Numbers, values: Numbers) -> str:
     if len(values) < _PARTS:
         return ""
     parts = np.array([part.mean() for part in np.array_split(values, _PARTS)])
-    places = [part.mean() for part in np.array_split(steps, _PARTS)]
+    positions = [part.mean() for part in np.array_split(steps, _PARTS)]
     # Second differences cancel a steady climb. For Gaussian noise, their median size is 1.65 sigma.
     noise = np.median(np.abs(np.diff(values, 2))) / 1.65 / np.sqrt(len(values) / _PARTS)
     if np.ptp(parts) <= 6 * noise:
@@ -53,7 +53,7 @@ def _trend(steps: Numbers, values: Numbers) -> str:
     if parts.argmax() == 0 and parts[0] - parts[-1] > notable:
         return "It was highest at the start."
     if parts.max() - parts[-1] > 2 * notable:
-        peak = compact(places[parts.argmax()], 2)
+        peak = compact(positions[parts.argmax()], 2)
         return f"It was higher, at {number(parts.max())}, around step {peak}."
     if parts[-1] - parts[-3] > notable and parts[-1] - parts[-2] > notable / 4:
         return "It was still rising at the end, so more steps may help."

@@ -14,8 +14,8 @@ from tiltyard.reports.behavior import BehaviorSection
 from tiltyard.reports.effects import effect_charts
 from tiltyard.reports.finding import find, is_search
 from tiltyard.reports.groups import Group, Run, read_groups
-from tiltyard.reports.search import Search
-from tiltyard.reports.time_breakdown import Stages, advice
+from tiltyard.reports.search import StoredSearch
+from tiltyard.reports.time_breakdown import TimeBreakdown, advice
 from tiltyard.reports.wording import compact, counted, duration, ending, number, setting, visible
 from tiltyard.runs import files
 from tiltyard.version import __version__
@@ -61,12 +61,12 @@ def report(
     return path
 
 
-def _read_searches(found: Sequence[Path]) -> tuple[dict[Path, Search], list[str]]:
+def _read_searches(found: Sequence[Path]) -> tuple[dict[Path, StoredSearch], list[str]]:
     """Those that can be read, and why the others cannot. One bad file does not cost the page."""
     searches, problems = {}, []
     for folder in filter(is_search, found):
         try:
-            searches[folder] = Search.read(folder)
+            searches[folder] = StoredSearch.read(folder)
         except RunError as error:
             if len(found) == 1:
                 raise
@@ -75,7 +75,7 @@ def _read_searches(found: Sequence[Path]) -> tuple[dict[Path, Search], list[str]
 
 
 def _render(
-    groups: list[Group], searches: list[Search], trials: list[Group], notes: list[str]
+    groups: list[Group], searches: list[StoredSearch], trials: list[Group], notes: list[str]
 ) -> str:
     names = [each.run_id for each in searches] + [g.name for g in groups if g not in trials]
     runs = [run for group in groups for run in group.runs]
@@ -111,19 +111,19 @@ def _shown(value: Any) -> Any:
     return visible(value) if is_text else value
 
 
-def _timings(groups: Sequence[Group]) -> Iterator[tuple[str, Stages, str]]:
+def _timings(groups: Sequence[Group]) -> Iterator[tuple[str, TimeBreakdown, str]]:
     """Each group's name, its seeds' mean stages, and advice."""
     for group in groups:
-        if timed := [run.stages for run in group.runs if run.stages]:
-            stages = Stages(*(sum(each) / len(timed) for each in zip(*timed, strict=True)))
-            yield group.name, stages, advice(stages, group.settings)
+        if timed := [run.timing for run in group.runs if run.timing]:
+            timing = TimeBreakdown(*(sum(each) / len(timed) for each in zip(*timed, strict=True)))
+            yield group.name, timing, advice(timing, group.settings)
 
 
 def _notes(run: Run) -> Iterator[str]:
     if not run.behaviors:
         yield f"{run.name} has no statistics yet. The first come after summary_freq steps."
         return
-    if not run.stages:
+    if not run.timing:
         yield f"{run.name} has no timers.json to read. It may be running, or have been killed."
     if not run.settings:
         yield f"{run.name} has no configuration.yaml to read, so its settings are unknown."

@@ -19,7 +19,7 @@ _Score = Annotated[
 ]
 
 
-class Objective(BaseModel):
+class StoredObjective(BaseModel):
     measure: str = "auto"
     stat: str | None = None
     episodes: int
@@ -30,24 +30,24 @@ class Objective(BaseModel):
         return self.stat or _MEASURES.get(self.measure, self.measure)
 
 
-class Parameter(BaseModel):
+class StoredParameter(BaseModel):
     choices: list[Any] | None = None
     log: bool = False
 
 
-class Rerun(BaseModel):
+class StoredRerun(BaseModel):
     run_id: str
     score: _Score = None
 
 
-class Trial(BaseModel):
+class StoredTrial(BaseModel):
     run_id: str
     state: str
     parameters: dict[str, Any]
     score: _Score = None
     seconds: float | None = None
     error: str | None = None
-    reruns: list[Rerun] = []
+    reruns: list[StoredRerun] = []
     rerun_mean: _Score = None
     rerun_interval: tuple[float, float] | None = None
 
@@ -57,14 +57,14 @@ class Trial(BaseModel):
         return [beside.parent / PureWindowsPath(each).name for each in ids]  # either kind of slash
 
 
-class Search(BaseModel):
+class StoredSearch(BaseModel):
     format: Literal[1]
     run_id: str
     method: str
-    objective: Objective
-    parameters: dict[str, Parameter]
+    objective: StoredObjective
+    parameters: dict[str, StoredParameter]
     winner: str | None = None
-    trials: list[Trial]
+    trials: list[StoredTrial]
     """Best first."""
 
     @classmethod
@@ -92,11 +92,11 @@ class Search(BaseModel):
         return [each for folders in islice(filter(None, kept), _BEST_TRIALS) for each in folders]
 
     @property
-    def best(self) -> Trial | None:
+    def best(self) -> StoredTrial | None:
         return next((trial for trial in self.trials if trial.run_id == self.winner), None)
 
     @property
-    def rival(self) -> Trial | None:
+    def runner_up(self) -> StoredTrial | None:
         """The best other trial whose reruns' interval overlaps the winner's."""
         if self.best is None or self.best.rerun_interval is None:
             return None

@@ -10,7 +10,7 @@ from tiltyard.config.files.source_lines import KeyPath
 _MOST = 0.5  # the share from which one stage is worth working on
 
 
-class Stages(NamedTuple):
+class TimeBreakdown(NamedTuple):
     """In seconds."""
 
     waiting: float
@@ -19,7 +19,7 @@ class Stages(NamedTuple):
     other: float
 
 
-def read_stages(path: Path) -> Stages | None:
+def read_breakdown(path: Path) -> TimeBreakdown | None:
     """From a timers.json, ours or ML-Agents'. None if it is missing, damaged or empty."""
     try:
         root = json.loads(path.read_text(encoding="utf-8"))
@@ -35,7 +35,9 @@ def read_stages(path: Path) -> Stages | None:
         other = max(float(root["total"]) - waiting - acting - in_turn, 0.0)
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
-    return Stages(waiting, acting, learning, other) if waiting + acting + learning > 0 else None
+    return (
+        TimeBreakdown(waiting, acting, learning, other) if waiting + acting + learning > 0 else None
+    )
 
 
 def _total(node: Mapping[str, Any], name: str, within: str | None = None) -> float:
@@ -49,16 +51,16 @@ def _total(node: Mapping[str, Any], name: str, within: str | None = None) -> flo
     return seconds
 
 
-def advice(stages: Stages, settings: Mapping[KeyPath, Any]) -> str:
+def advice(timing: TimeBreakdown, settings: Mapping[KeyPath, Any]) -> str:
     """One line. Starting up and saving are left out, since they do not grow with the run."""
-    most = _MOST * (stages.waiting + stages.acting + stages.learning)
-    if stages.waiting > most:
+    most = _MOST * (timing.waiting + timing.acting + timing.learning)
+    if timing.waiting > most:
         return f"The game sets the pace: {_faster_game(settings)}."
-    if stages.learning > most:
+    if timing.learning > most:
         is_sac = any(keys[-1] == "trainer_type" and v == "sac" for keys, v in settings.items())
         fix = "raise steps_per_update" if is_sac else "raise batch_size or lower num_epoch"
         return f"Learning sets the pace: {fix}, or try a GPU if the network is large."
-    if stages.acting > most:
+    if timing.acting > most:
         return "Acting sets the pace: put more agents in each game, so that they decide together."
     return "No one stage holds training back, so speeding up any one would gain little."
 

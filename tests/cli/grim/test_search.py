@@ -14,7 +14,7 @@ from tiltyard.config.files.reader import read_file
 from tiltyard.config.legacy.grimagents import read_search
 from tiltyard.config.loading import load_settings
 from tiltyard.experiments import search as searching
-from tiltyard.experiments.jobs import Outcome
+from tiltyard.experiments.jobs import JobResult
 from tiltyard.experiments.space import Space
 
 PLAYER = str(Path(sys.executable).parent / "tiltyard-player")
@@ -47,10 +47,10 @@ class MockTrainer:
         self.names.append(job.name)
         self.rates.append(job.settings["behaviors"]["3DBall"]["hyperparameters"]["learning_rate"])
         event = self.events.pop(job.name, lambda: None)
-        self._outcome = event() or Outcome(job.name, "finished", self.rates[-1])
+        self._result = event() or JobResult(job.name, "finished", self.rates[-1])
 
     def poll(self, seconds):
-        return self._outcome
+        return self._result
 
     def stop(self, slot):
         pass
@@ -214,11 +214,11 @@ def test_numbering_goes_on_and_no_draw_repeats(searching_over, trainer):
 def test_strategies_and_parallel_reach_the_search(searching_over, monkeypatch):
     spaces = []
 
-    def conduct(space, **options):
+    def run_search(space, **options):
         spaces.append(space)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(searches, "conduct", conduct)
+    monkeypatch.setattr(searches, "conduct", run_search)
     file = searching_over({RATE: [0.1, 0.2]})
     for mode in ("-b 2 3 --parallel", "-b 2 3 -r 4 --parallel --jobs 1"):
         search.main([file, *mode.split()])
@@ -236,8 +236,8 @@ def test_each_result_is_logged_once_whatever_ends_the_search(searching_over, tra
     trainer.events = {
         "ball_01": kill,
         "ball_02": lambda: signal.raise_signal(signal.SIGINT),
-        "ball_03": lambda: Outcome("ball_03", "failed", error="It crashed."),
-        "ball_04": lambda: Outcome("ball_04", "stopped", 5.0),
+        "ball_03": lambda: JobResult("ball_03", "failed", error="It crashed."),
+        "ball_04": lambda: JobResult("ball_04", "stopped", 5.0),
     }
     with pytest.raises(Killed):
         search.main(command)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tiltyard.cli.grim import wrapper
-from tiltyard.cli.grim.extra_output import Watch, spelt_out
+from tiltyard.cli.grim.extra_output import ExtraOutput, spelt_out
 from tiltyard.config.loading import load_settings
 from tiltyard.training.results import BehaviorResult
 
@@ -29,10 +29,10 @@ def watched(caplog):
     def watched(reports, **flags):
         caplog.set_level(logging.INFO)
         settings = load_settings({"default_settings": {"summary_freq": 100}}, **flags)
-        watch = Watch(settings, iter([0, *reports, 3600]).__next__)
+        output = ExtraOutput(settings, iter([0, *reports, 3600]).__next__)
         for results in reports.values():
-            watch.see(results)
-        watch.close(0, is_finished=True)
+            output.on_progress(results)
+        output.close(0, is_finished=True)
         return [line.removeprefix("Estimated time remaining: ") for line in caplog.messages]
 
     return watched
@@ -83,14 +83,14 @@ def test_a_time_limit_caps_the_estimate(watched):
 
 
 def test_a_stopped_run_is_exported_and_summed_up(monkeypatch, capsys):
-    see = Watch.see
+    on_progress = ExtraOutput.on_progress
 
-    def see_and_stop(watch, results):
-        see(watch, results)
+    def report_and_stop(output, results):
+        on_progress(output, results)
         if results[0].steps >= 400:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Watch, "see", see_and_stop)
+    monkeypatch.setattr(ExtraOutput, "on_progress", report_and_stop)
     arguments = "--export-path out config/ball.yaml --env game:ball --seed 1"
     assert wrapper.main(arguments.split()) == 0
     assert "It was stopped early.\n[INFO] Final Mean Reward: " in capsys.readouterr().out

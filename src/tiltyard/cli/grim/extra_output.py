@@ -11,19 +11,19 @@ from tiltyard.training.results import BehaviorResult
 logger = logging.getLogger(__name__)
 
 
-class Watch:
+class ExtraOutput:
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
         self.results: Sequence[BehaviorResult] = ()
         self._settings, self._clock, self._started = settings, clock, clock()
         # When each behavior appeared, and at what step. Neither the wait for the game nor the
         # steps from before a resume say anything about speed.
-        self._origins: dict[str, tuple[float, int]] = {}
+        self._first_seen: dict[str, tuple[float, int]] = {}
 
-    def see(self, results: Sequence[BehaviorResult]) -> None:
+    def on_progress(self, results: Sequence[BehaviorResult]) -> None:
         now, before = self._clock(), {each.name: self._summaries(each) for each in self.results}
         self.results = results
         for each in results:
-            self._origins.setdefault(each.name, (now, each.steps))
+            self._first_seen.setdefault(each.name, (now, each.steps))
         is_due = any(self._summaries(each) > before.get(each.name, math.inf) for each in results)
         if is_due and not self._settings.checkpoint_settings.inference:
             logger.info("Estimated time remaining: %s", spelt_out(self._seconds_left(now)))
@@ -47,12 +47,12 @@ class Watch:
         """A run lasts until its slowest behavior is done, or until its time limit."""
         longest = 0.0
         for each in self.results:
-            then, first_step = self._origins[each.name]
+            then, first_step = self._first_seen[each.name]
             if each.max_steps is not None and each.steps > first_step:
                 pace = (now - then) / (each.steps - first_step)
                 longest = max(longest, pace * (each.max_steps - each.steps))
         limit = self._settings.checkpoint_settings.time_limit or math.inf
-        began = min(then for then, _ in self._origins.values())
+        began = min(then for then, _ in self._first_seen.values())
         return max(min(longest, began + limit - now), 0)
 
 

@@ -11,7 +11,7 @@ from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 from tiltyard.experiments.ranking import runnable
 from tiltyard.experiments.scores import is_minimized
-from tiltyard.experiments.search import conduct
+from tiltyard.experiments.search import run_search
 from tiltyard.experiments.space import Space
 from tiltyard.experiments.study import Study, quiet_optuna
 from tiltyard.runs import files
@@ -44,10 +44,10 @@ class Searches:
         logger.info("Wrote grid point %d to %s.", index, path)
 
     def grid(self, first_index: int) -> None:
-        conduct(self._space("grid"), first_index=first_index)
+        run_search(self._space("grid"), first_index=first_index)
 
     def random(self, trials: int) -> None:
-        conduct(self._space("random", trials=trials), extend=True)
+        run_search(self._space("random", trials=trials), extend=True)
 
     def bayesian(self, random_trials: int, guided_trials: int, *, save: bool, load: bool) -> None:
         trials = random_trials + guided_trials
@@ -58,7 +58,7 @@ class Searches:
             logger.info("Found %d earlier results in %s.", len(known), logs)
         # A stopped search passes its signal on, which must wait until these files are written.
         with interrupts.installed():
-            result = conduct(space, known=known, extend=True)
+            result = run_search(space, known=known, extend=True)
             with RunFolder(result.folder).locked(), quiet_optuna():
                 minimize = is_minimized(space.settings({}), space.search.behavior)
                 study = Study(result.folder / STUDY_FILE, space, minimize=minimize)
@@ -71,9 +71,9 @@ class Searches:
         interrupts.pass_on()
 
     def _space(self, method: str, **counts: int) -> Space:
-        draft = self._options.search_draft(method)
-        self._written = draft.data
-        return Space(draft.changed({("search", key): count for key, count in counts.items()}))
+        raw = self._options.search_draft(method)
+        self._written = raw.data
+        return Space(raw.changed({("search", key): count for key, count in counts.items()}))
 
     def _beside(self, name: str) -> Path:
         return self._trainer_config.parent / name

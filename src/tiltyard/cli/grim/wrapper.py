@@ -40,7 +40,7 @@ def train(options: "Options") -> int:
     flags = dict(options.flags)
     with console(bool(flags.get("debug"))), keeping_log(flags.pop("log_filename", None)):
         logger.info("%s", quoted(wrapper_command(options.trainer_config, options.flags)))
-        return _train_watched(with_timestamp(replace(options, flags=flags).draft().resolve()))
+        return _train_with_output(with_timestamp(replace(options, flags=flags).draft().resolve()))
 
 
 def _run(args: Namespace) -> int:
@@ -49,22 +49,22 @@ def _run(args: Namespace) -> int:
     return train(Options(args.config, typed_flags(args)))
 
 
-def _train_watched(settings: "Settings") -> int:
+def _train_with_output(settings: "Settings") -> int:
     from tiltyard.cli.commands import train as train_command
-    from tiltyard.cli.grim.extra_output import Watch
+    from tiltyard.cli.grim.extra_output import ExtraOutput
     from tiltyard.training.launch import train_one
 
-    watch, status, is_finished = Watch(settings), 1, True
+    output, status, is_finished = ExtraOutput(settings), 1, True
     try:
         if settings.experiment_settings.num_runs > 1:  # which have an estimate and a table already
             status = train_command.train(settings)
         else:
-            result = train_one(settings, on_progress=watch.see)
-            watch.results = list(result.behaviors.values())
+            result = train_one(settings, on_progress=output.on_progress)
+            output.results = list(result.behaviors.values())
             status, is_finished = 0, result.finished
     except KeyboardInterrupt:
         status, is_finished = 0, False
         raise
     finally:
-        watch.close(status, is_finished=is_finished)
+        output.close(status, is_finished=is_finished)
     return status

@@ -40,14 +40,14 @@ _SYNTAX_FIXES = {
 
 def read_file(path: Path) -> tuple[Any, SourceLines]:
     """A file's content, or None if it has none, and where each key is."""
-    places = SourceLines(file=str(path))
+    sources = SourceLines(file=str(path))
     documents = [node for node in _parse(read_text(path), path) if node.value != ""]
     if len(documents) > 1:
         raise ConfigError(
             f"{path}:{_line(documents[1])}: a second document starts here. "
             "Remove the '---' above it."
         )
-    return (_Builder(places).build(documents[0], ()) if documents else None), places
+    return (_Builder(sources).build(documents[0], ()) if documents else None), sources
 
 
 def copy_data(data: Any, depth: int = 0) -> Any:
@@ -121,13 +121,13 @@ def _line(node: Node) -> int:
 class _Builder:
     """Turns a parsed graph into a tree of plain values, within limits."""
 
-    def __init__(self, places: SourceLines) -> None:
-        self._places = places
+    def __init__(self, sources: SourceLines) -> None:
+        self._sources = sources
         self._budget = MAX_VALUES
         self._warned: set[Node] = set()
 
     def build(self, node: Node, path: KeyPath) -> Any:
-        self._admit(node, len(path))
+        self._check_limits(node, len(path))
         if isinstance(node, MappingNode):
             entries = self._entries(node, len(path))
             return {name: self._child(*entry, (*path, name)) for name, entry in entries.items()}
@@ -136,10 +136,10 @@ class _Builder:
         return [self._child(item, item, (*path, i)) for i, item in enumerate(node.value)]
 
     def _child(self, key: Node, value: Node, path: KeyPath) -> Any:
-        self._places.lines[path] = _line(key)
+        self._sources.lines[path] = _line(key)
         return self.build(value, path)
 
-    def _admit(self, node: Node, depth: int) -> None:
+    def _check_limits(self, node: Node, depth: int) -> None:
         if isinstance(node, ScalarNode) and len(node.value) > MAX_TEXT:
             raise self._error(node, f"this value is over {MAX_TEXT:,} characters, the limit.")
         self._budget -= weight(node.value)
@@ -157,12 +157,12 @@ class _Builder:
         merged: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:
-            self._admit(key, depth)
+            self._check_limits(key, depth)
             if not isinstance(key, ScalarNode):
                 raise self._error(key, "a key must be plain text. Is a {{template}} unfilled?")
             if key.value == "<<" and not key.style:
                 for source in reversed(value.value) if isinstance(value, SequenceNode) else [value]:
-                    self._admit(source, depth + 1)
+                    self._check_limits(source, depth + 1)
                     merged |= self._entries(source, depth + 1)
                 continue
             name = _text(key)
@@ -193,13 +193,13 @@ class _Builder:
         return text
 
     def _error(self, node: Node, message: str) -> ConfigError:
-        return ConfigError(f"{self._places.file}:{_line(node)}: {message}")
+        return ConfigError(f"{self._sources.file}:{_line(node)}: {message}")
 
     def _warn(self, node: Node, message: str) -> None:
         # An alias brings the same node round again.
         if node not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(node)
-            logger.warning("%s:%d: %s", self._places.file, _line(node), message)
+            logger.warning("%s:%d: %s", self._sources.file, _line(node), message)
 
 
 def _text(node: Node) -> str:

@@ -11,10 +11,10 @@ from queue import Empty, SimpleQueue
 from tiltyard.cluster import Actor, Cluster, Lost
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError, RunError, TiltyardError
-from tiltyard.experiments.jobs import Event, Job, Outcome
+from tiltyard.experiments.jobs import Event, Job, JobResult
 from tiltyard.experiments.local import thread_limits
-from tiltyard.experiments.remote.node_client import Courier, Order
-from tiltyard.experiments.remote.node_worker import Station
+from tiltyard.experiments.remote.node_client import NodeClient, QueuedJob
+from tiltyard.experiments.remote.node_worker import NodeWorker
 from tiltyard.experiments.worker import SAVE_SECONDS
 
 logger = logging.getLogger(__name__)
@@ -33,10 +33,10 @@ class RayExecutor:
         if settings.env_settings.env_path is None:
             raise ConfigError("The Editor cannot run on a Ray cluster. Name a build with --env.")
         self._cluster = Cluster(settings)
-        room = self._cluster.require_room(1, "runs")
-        self.slots = wanted.jobs or room
+        capacity = self._cluster.require_room(1, "runs")
+        self.slots = wanted.jobs or capacity
         logger.info(
-            "The Ray cluster has room for %d at once, with %s.", room, self._cluster.request
+            "The Ray cluster has room for %d at once, with %s.", capacity, self._cluster.request
         )
         if wanted.multi_gpu:
             logger.info("--multi-gpu has no effect with --ray, where --ray-gpus hands out GPUs.")
@@ -44,26 +44,26 @@ class RayExecutor:
         if not wanted.ray_gpus:  # they may be promised to others
             self._variables["CUDA_VISIBLE_DEVICES"] = ""
         self._events: SimpleQueue[Event | Exception] = SimpleQueue()
-        self._orders: dict[int, Order] = {}  # by slot
-        self._waiting: deque[Order] = deque()
+        self._by_slot: dict[int, QueuedJob] = {}  # by slot
+        self._waiting: deque[QueuedJob] = deque()
         self._change = threading.Condition()  # in those that are waiting, or in `_is_closed`
         self._is_closed = threading.Event()
         self._threads: list[threading.Thread] = []
 
     def start(self, job: Job, slot: int) -> None:
-        self._orders[slot] = Order(job)
-        self._queue(self._orders[slot])
-        if len(self._threads) < len(self._orders):
+        self._by_slot[slot] = QueuedJob(job)
+        self._queue(self._by_slot[slot])
+        if len(self._threads) < len(self._by_slot):
             self._threads.append(threading.Thread(target=self._work, name="ray-jobs", daemon=True))
             self._threads[-1].start()
 
     def stop(self, slot: int) -> None:
-        order = self._orders[slot]
-        order.is_stopped.set()
+        queued = self._by_slot[slot]
+        queued.is_stopped.set()
         with self._change:
-            if order in self._waiting:
-                self._waiting.remove(order)
-                self._events.put(Outcome(order.job.name, "stopped"))
+            if queued in self._waiting:
+                self._waiting.remove(queued)
+                self._events.put(JobResult(queued.job.name, "stopped"))
 
     def poll(self, seconds: float) -> Event | None:
         try:
@@ -75,7 +75,7 @@ class RayExecutor:
         return event
 
     def close(self) -> None:
-        for slot in self._orders:
+        for slot in self._by_slot:
             self.stop(slot)
         with self._change:
             self._is_closed.set()
@@ -91,7 +91,7 @@ class RayExecutor:
         try:
             while not self._is_closed.is_set():
                 try:
-                    self._serve(self._cluster.place(Station, self._is_closed))
+                    self._serve(self._cluster.place(NodeWorker, self._is_closed))
                     losses = 0
                 except Lost as lost:
                     if (losses := losses + 1) >= _MOST_IDLE_LOSSES:
@@ -102,27 +102,27 @@ class RayExecutor:
         except Exception as error:  # such as a cluster with no nodes left
             self._events.put(error)
 
-    def _serve(self, station: Actor) -> None:
-        courier = Courier(station, self._events.put)
+    def _serve(self, worker: Actor) -> None:
+        client = NodeClient(worker, self._events.put)
         try:
-            while courier.is_usable and (order := self._next_order()):
+            while client.is_usable and (queued := self._next_job()):
                 try:
-                    station.call("prepare", self._variables)
+                    worker.call("prepare", self._variables)
                 except Lost:  # while it was idle, which should not count against the job
-                    self._queue(order)
+                    self._queue(queued)
                     raise
-                self._events.put(courier.carry(order))
+                self._events.put(client.run(queued))
             with suppress(Lost, TiltyardError):
-                station.call("close")
+                worker.call("close")
         finally:
-            station.kill()
+            worker.kill()
 
-    def _queue(self, order: Order) -> None:
+    def _queue(self, queued: QueuedJob) -> None:
         with self._change:
-            self._waiting.append(order)
+            self._waiting.append(queued)
             self._change.notify()
 
-    def _next_order(self) -> Order | None:
+    def _next_job(self) -> QueuedJob | None:
         with self._change:
             self._change.wait_for(lambda: self._waiting or self._is_closed.is_set())
             return None if self._is_closed.is_set() else self._waiting.popleft()

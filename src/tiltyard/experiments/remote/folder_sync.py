@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from tiltyard.cluster import Actor
 from tiltyard.errors import RunError
-from tiltyard.experiments.remote.job_files import Luggage, is_inside
-from tiltyard.experiments.remote.node_worker import Stamp
+from tiltyard.experiments.remote.job_files import JobFiles, is_inside
+from tiltyard.experiments.remote.node_worker import FileVersion
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 from tiltyard.training.start.claim import FolderClaim
@@ -17,13 +17,13 @@ class _Changed(Exception):
     """The run replaced or deleted a file that was on its way here."""
 
 
-class Mirror:
+class FolderSync:
     """Made before the job starts. Until the run has begun, it brings back nothing but logs."""
 
     def __init__(
-        self, station: Actor, luggage: Luggage, run: RunFolder, claim: FolderClaim
+        self, worker: Actor, job_files: JobFiles, run: RunFolder, claim: FolderClaim
     ) -> None:
-        self._station, self._luggage, self._run, self._claim = station, luggage, run, claim
+        self._worker, self._job_files, self._run, self._claim = worker, job_files, run, claim
         self._known = self._listing()
 
     @property
@@ -52,8 +52,8 @@ class Mirror:
         if is_whole:
             self._claim.after_save()
 
-    def _listing(self) -> dict[str, Stamp]:
-        return dict(self._station.call("listing", str(self._luggage.run)))
+    def _listing(self) -> dict[str, FileVersion]:
+        return dict(self._worker.call("listing", str(self._job_files.run)))
 
     def _path(self, name: str) -> Path:
         path = self._run.path / name
@@ -64,42 +64,42 @@ class Mirror:
     def _fetch(self, name: str) -> None:
         path, known = self._path(name), self._known.get(name)
         if known and _grows(name) and path.is_file() and path.stat().st_size == known.size:
-            stamp, pieces = self._read(name, known.size)
-            if stamp.inode == known.inode and stamp.size >= known.size:
+            version, pieces = self._read(name, known.size)
+            if version.inode == known.inode and version.size >= known.size:
                 with path.open("ab") as file:
                     file.writelines(pieces)
-                self._known[name] = stamp
+                self._known[name] = version
                 return
-        stamp, pieces = self._read(name, 0)
+        version, pieces = self._read(name, 0)
         if path == self._run.configuration:
-            files.write(path, self._luggage.restored_configuration(b"".join(pieces)))
+            files.write(path, self._job_files.restored_configuration(b"".join(pieces)))
         elif path == self._run.status:
-            files.write(path, self._luggage.restored_status(b"".join(pieces)))
+            files.write(path, self._job_files.restored_status(b"".join(pieces)))
         else:
             with files.replacing(path) as file:
                 file.writelines(pieces)
-        self._known[name] = stamp
+        self._known[name] = version
 
-    def _read(self, name: str, start: int) -> tuple[Stamp, Iterator[bytes]]:
+    def _read(self, name: str, start: int) -> tuple[FileVersion, Iterator[bytes]]:
         """The file as it is now, from `start`."""
 
-        def read(offset: int) -> tuple[Stamp, bytes]:
-            if found := self._station.call("read", str(self._luggage.run / name), offset):
+        def read(offset: int) -> tuple[FileVersion, bytes]:
+            if found := self._worker.call("read", str(self._job_files.run / name), offset):
                 return found[0], found[1]
             raise _Changed
 
         def pieces(piece: bytes) -> Iterator[bytes]:
             yield piece
             offset = start
-            while (offset := offset + len(piece)) < stamp.size:
+            while (offset := offset + len(piece)) < version.size:
                 now, piece = read(offset)
-                has_grown = _grows(name) and now.inode == stamp.inode and now.size >= stamp.size
-                if now != stamp and not has_grown:
+                has_grown = _grows(name) and now.inode == version.inode and now.size >= version.size
+                if now != version and not has_grown:
                     raise _Changed
-                yield piece[: stamp.size - offset]
+                yield piece[: version.size - offset]
 
-        stamp, first = read(start)
-        return stamp, pieces(first)
+        version, first = read(start)
+        return version, pieces(first)
 
 
 def _is_log(name: str) -> bool:

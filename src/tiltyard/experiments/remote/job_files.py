@@ -23,10 +23,10 @@ from tiltyard.envs.unity.demos.reader import demo_files
 from tiltyard.experiments.jobs import Job
 from tiltyard.runs.folder import RunFolder
 
-_DONOR_CHECKPOINTS = 3  # the newest, and two in case of damage
+_SOURCE_CHECKPOINTS = 3  # the newest, and two in case of damage
 
 
-class Luggage:
+class JobFiles:
     def __init__(self, job: Job, *, resumes: bool) -> None:
         self.files: dict[str, Path] = {}  # by their names on the node
         self._aliases: dict[str, str] = {}
@@ -35,26 +35,26 @@ class Luggage:
         results = Path(start["results_dir"])
         start["results_dir"] = self._alias(start["results_dir"])
         self.run = PurePosixPath(start["results_dir"], Path(start["run_id"]).as_posix())
-        self._pack(_history(job.folder, resumes), job.folder.path, self.run)
+        self._add(_history(job.folder, resumes), job.folder.path, self.run)
 
-        donor = None
+        source_run = None
         if name := start["initialize_from"]:
-            donor, start["initialize_from"] = RunFolder(results / name), self._alias(name)
+            source_run, start["initialize_from"] = RunFolder(results / name), self._alias(name)
         bare_names = set()
         for behavior in filter(None, [data["default_settings"], *data["behaviors"].values()]):
             path = behavior.get("init_path")
-            if path and donor and Path(path).name == path:
+            if path and source_run and Path(path).name == path:
                 bare_names.add(path)
             elif path:
-                behavior["init_path"] = self._pack_file(path)
+                behavior["init_path"] = self._add_file(path)
             if (self_play := behavior.get("self_play")) and self_play.get("opponents"):
-                self_play["opponents"] = [*map(self._pack_file, self_play["opponents"])]
+                self_play["opponents"] = [*map(self._add_file, self_play["opponents"])]
             for each in behavior["reward_signals"].get("gail"), behavior.get("behavioral_cloning"):
                 if each:
-                    each["demo_path"] = self._pack_demos(each["demo_path"])
-        if donor:
+                    each["demo_path"] = self._add_demos(each["demo_path"])
+        if source_run:
             there = PurePosixPath(start["results_dir"], start["initialize_from"])
-            self._pack(_weights(donor, bare_names), donor.path, there)
+            self._add(_weights(source_run, bare_names), source_run.path, there)
 
         self._build = env["env_path"]
         env["env_path"] = self._build if is_local(self._build) else on_any_node(self._build)
@@ -90,17 +90,17 @@ class Luggage:
         self._aliases[alias := f"{digest}/{name}"] = path
         return alias
 
-    def _pack(self, files: Iterable[Path], here: Path, there: PurePosixPath) -> None:
+    def _add(self, files: Iterable[Path], here: Path, there: PurePosixPath) -> None:
         """A missing file is left for the run to complain of, if it turns out to need it."""
         for file in filter(Path.is_file, files):
             self.files[str(there / file.relative_to(here).as_posix())] = file
 
-    def _pack_file(self, path: str) -> str:
-        self._pack([Path(path)], Path(path), PurePosixPath(alias := self._alias(path)))
+    def _add_file(self, path: str) -> str:
+        self._add([Path(path)], Path(path), PurePosixPath(alias := self._alias(path)))
         return alias
 
-    def _pack_demos(self, path: str) -> str:
-        self._pack(demo_files(Path(path)), Path(path), PurePosixPath(alias := self._alias(path)))
+    def _add_demos(self, path: str) -> str:
+        self._add(demo_files(Path(path)), Path(path), PurePosixPath(alias := self._alias(path)))
         return alias
 
 
@@ -119,5 +119,5 @@ def _history(run: RunFolder, resumes: bool) -> Iterator[Path]:
 def _weights(run: RunFolder, names: Iterable[str]) -> Iterator[Path]:
     yield run.configuration
     for folder in run.behaviors():
-        yield from folder.checkpoints()[:_DONOR_CHECKPOINTS]
+        yield from folder.checkpoints()[:_SOURCE_CHECKPOINTS]
         yield from (folder.path / name for name in names)

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from tiltyard.cluster import PIECE_BYTES, Actor, Lost
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import TiltyardError
-from tiltyard.experiments.jobs import Event, Job, Logged, Outcome, Progress
-from tiltyard.experiments.remote.folder_sync import Mirror
-from tiltyard.experiments.remote.job_files import Luggage
-from tiltyard.experiments.remote.node_worker import Stamp
+from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
+from tiltyard.experiments.remote.folder_sync import FolderSync
+from tiltyard.experiments.remote.job_files import JobFiles
+from tiltyard.experiments.remote.node_worker import FileVersion
 from tiltyard.training.start.claim import FolderClaim
 from tiltyard.training.start.filling_in import fill_in_settings
 from tiltyard.training.start.starting_point import StartingPoint
@@ -23,82 +23,82 @@ _UPDATE_SECONDS = 0.5
 
 
 @dataclass
-class Order:
+class QueuedJob:
     job: Job
     is_stopped: threading.Event = field(default_factory=threading.Event)
 
 
-class Courier:
-    def __init__(self, station: Actor, deliver: Callable[[Event], None]) -> None:
-        self._station, self._deliver = station, deliver
-        self._sent: dict[str, Stamp] = {}  # so that a search sends its demonstrations only once
+class NodeClient:
+    def __init__(self, worker: Actor, deliver: Callable[[Event], None]) -> None:
+        self._worker, self._deliver = worker, deliver
+        self._sent: dict[str, FileVersion] = {}  # so that a search sends its demos only once
         self.is_usable = True
 
-    def carry(self, order: Order) -> Outcome:
+    def run(self, queued: QueuedJob) -> JobResult:
         """See a job through. Its other events go to `deliver` meanwhile."""
-        job = order.job
+        job = queued.job
         self.is_usable = False  # after any failure here, its worker may still be running the job
         try:
             with job.folder.locked():
-                outcome = self._carry(order)
+                result = self._run(queued)
         except Lost as lost:
-            return Outcome(job.name, "lost", error=str(lost))
+            return JobResult(job.name, "lost", error=str(lost))
         except TiltyardError as error:
-            return Outcome(job.name, "failed", error=str(error))
+            return JobResult(job.name, "failed", error=str(error))
         except OSError as error:
-            return Outcome(job.name, "failed", error=f"Its files cannot be copied: {error}.")
+            return JobResult(job.name, "failed", error=f"Its files cannot be copied: {error}.")
         self.is_usable = True
-        return outcome
+        return result
 
-    def _carry(self, order: Order) -> Outcome:
+    def _run(self, queued: QueuedJob) -> JobResult:
         # The node sees only what it is sent, so whether the folder may be used is judged here.
-        settings = fill_in_settings(Settings.model_validate(order.job.settings))
+        settings = fill_in_settings(Settings.model_validate(queued.job.settings))
         claim = FolderClaim(StartingPoint(settings))
-        luggage = Luggage(order.job, resumes=settings.checkpoint_settings.resume)
-        for name, path in luggage.files.items():
-            if order.is_stopped.is_set():
+        job_files = JobFiles(queued.job, resumes=settings.checkpoint_settings.resume)
+        for name, path in job_files.files.items():
+            if queued.is_stopped.is_set():
                 break
             self._send(name, path)
-        mirror = Mirror(self._station, luggage, order.job.folder, claim)
-        outcome = Outcome(order.job.name, "stopped")
-        if not order.is_stopped.is_set():
-            self._station.call("start", luggage.job)
-            outcome = self._follow(order, luggage, mirror)
-        self._station.send("discard", str(luggage.run))
+        sync = FolderSync(self._worker, job_files, queued.job.folder, claim)
+        result = JobResult(queued.job.name, "stopped")
+        if not queued.is_stopped.is_set():
+            self._worker.call("start", job_files.job)
+            result = self._follow(queued, job_files, sync)
+        self._worker.send("discard", str(job_files.run))
         self._sent = {
-            name: stamp
-            for name, stamp in self._sent.items()
-            if not PurePosixPath(name).is_relative_to(luggage.run)
+            name: version
+            for name, version in self._sent.items()
+            if not PurePosixPath(name).is_relative_to(job_files.run)
         }
-        if outcome.error is None:
-            return outcome
-        error = f"On the Ray node {self._station.node}: {luggage.restored(outcome.error)}"
-        return replace(outcome, error=error)
+        if result.error is None:
+            return result
+        error = f"On the Ray node {self._worker.node}: {job_files.restored(result.error)}"
+        return replace(result, error=error)
 
     def _send(self, name: str, path: Path) -> None:
         with path.open("rb") as file:
-            if self._sent.get(name) != (stamp := Stamp.of(os.fstat(file.fileno()))):
-                self._station.call("write", name, file.read(PIECE_BYTES), True)
+            if self._sent.get(name) != (version := FileVersion.of(os.fstat(file.fileno()))):
+                self._worker.call("write", name, file.read(PIECE_BYTES), True)
                 while piece := file.read(PIECE_BYTES):
-                    self._station.call("write", name, piece, False)
-                self._sent[name] = stamp
+                    self._worker.call("write", name, piece, False)
+                self._sent[name] = version
 
-    def _follow(self, order: Order, luggage: Luggage, mirror: Mirror) -> Outcome:
+    def _follow(self, queued: QueuedJob, job_files: JobFiles, sync: FolderSync) -> JobResult:
         next_update, was_stopped = 0.0, False
         while True:
-            if order.is_stopped.is_set() and not was_stopped:
-                self._station.send("stop")
+            if queued.is_stopped.is_set() and not was_stopped:
+                self._worker.send("stop")
                 was_stopped = True
-            for event in self._station.call("events", _POLL_SECONDS):
-                if isinstance(event, Outcome):
-                    mirror.update(may_begin=event.state != "failed")
+            for event in self._worker.call("events", _POLL_SECONDS):
+                if isinstance(event, JobResult):
+                    sync.update(may_begin=event.state != "failed")
                     return event
                 if isinstance(event, Logged):
-                    event = replace(event, text=luggage.restored(event.text))
+                    event = replace(event, text=job_files.restored(event.text))
                 # Once it has begun, a lost job is resumed, so an earlier run must be gone.
-                elif isinstance(event, Progress) and event.has_begun and not mirror.has_begun:
-                    mirror.update(may_begin=True)
+                elif isinstance(event, Progress) and event.has_begun and not sync.has_begun:
+                    sync.update(may_begin=True)
                 self._deliver(event)
             if time.monotonic() >= next_update:
-                mirror.update()
+                sync.update()
                 next_update = time.monotonic() + _UPDATE_SECONDS

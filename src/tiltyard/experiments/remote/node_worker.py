@@ -15,7 +15,7 @@ from tiltyard.runs.files import PARTIAL_SUFFIX
 from tiltyard.scratch import Scratch
 
 
-class Stamp(NamedTuple):
+class FileVersion(NamedTuple):
     """Tells one version of a file from another."""
 
     written: int
@@ -23,11 +23,11 @@ class Stamp(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, stat: os.stat_result) -> "Stamp":
+    def of(cls, stat: os.stat_result) -> "FileVersion":
         return cls(stat.st_mtime_ns, stat.st_ino, stat.st_size)
 
 
-class Station:
+class NodeWorker:
     """Files are named by their paths within its folder, with forward slashes."""
 
     def __init__(self) -> None:
@@ -67,23 +67,23 @@ class Station:
         with path.open("wb" if is_first else "ab") as file:
             file.write(piece)
 
-    def read(self, name: str, offset: int) -> tuple[Stamp, bytes] | None:
+    def read(self, name: str, offset: int) -> tuple[FileVersion, bytes] | None:
         """Opened anew for each piece, since Windows lets nobody replace a file that is open."""
         with suppress(FileNotFoundError), (self._scratch.path / name).open("rb") as file:
-            stamp = Stamp.of(os.fstat(file.fileno()))
+            version = FileVersion.of(os.fstat(file.fileno()))
             file.seek(offset)
-            return stamp, file.read(min(max(stamp.size - offset, 0), PIECE_BYTES))
+            return version, file.read(min(max(version.size - offset, 0), PIECE_BYTES))
         return None
 
-    def listing(self, folder: str) -> dict[str, Stamp]:
+    def listing(self, folder: str) -> dict[str, FileVersion]:
         """A run's files, by their paths within it."""
-        run, stamps = self._scratch.path / folder, {}
+        run, versions = self._scratch.path / folder, {}
         for path in run.rglob("*"):
             # A replay buffer's mapped file has no suffix, and only Windows shows it.
             if path.suffix not in ("", ".lock", PARTIAL_SUFFIX) and path.is_file():
                 with suppress(FileNotFoundError):  # pruned just now
-                    stamps[path.relative_to(run).as_posix()] = Stamp.of(path.stat())
-        return stamps
+                    versions[path.relative_to(run).as_posix()] = FileVersion.of(path.stat())
+        return versions
 
     def discard(self, folder: str) -> None:
         shutil.rmtree(self._scratch.path / folder, ignore_errors=True)
