@@ -15,7 +15,7 @@ _NO_READER = (errno.EPIPE, errno.EIO, errno.EINVAL)
 
 
 def guarding_output(main: Callable[Arguments, int]) -> Callable[Arguments, int]:
-    """For each program's `main`. Lost output stops no work, but makes the exit status 1."""
+    """Wrap a program's `main`, so that lost output stops no work but makes the exit status 1."""
 
     @wraps(main)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> int:
@@ -60,7 +60,7 @@ class _Guarded:
 
 
 def _finish(out: _Guarded, err: _Guarded) -> int:
-    """1 if any output was lost, and otherwise 0."""
+    """Flush both streams. Returns 1 if any output was lost, and otherwise 0."""
     out.flush()
     err.flush()
     lost = [why for code, why in (out.failures | err.failures).items() if code not in _NO_READER]
@@ -75,7 +75,7 @@ def _finish(out: _Guarded, err: _Guarded) -> int:
 
 
 def _open_closed_streams() -> None:
-    """After `>&-`, the next file opened would take the stream's number, and receive its output."""
+    """Point closed streams (`>&-`) at the null device, or the next file opened gets the output."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             number = os.open(os.devnull, os.O_RDWR)  # the lowest that is free

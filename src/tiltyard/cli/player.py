@@ -103,7 +103,7 @@ def _create(name: str) -> TextIO:
 
 @contextmanager
 def _logging_to(name: str | None) -> Iterator[None]:
-    """Trainers discard a player's output, so this file is where users learn why it stopped."""
+    """Also log to the file `name`, errors included, since trainers discard a player's output."""
     if name is None or name == "-":  # Unity's spelling of "no file"
         yield
         return

@@ -13,7 +13,7 @@ _HELP = {"env": "a Unity build, game:NAME, gym:ID or pettingzoo:MODULE"}
 
 
 def add_playing_arguments(parser: ArgumentParser, *, episodes: int, own: str = "") -> None:
-    """`own` is a training flag that the command defines for itself."""
+    """Add the shared arguments, except the training flag `own`, which the command defines."""
     add = parser.add_argument
     add("model", metavar="RUN_OR_ONNX", help="a run's id or folder, or an .onnx file")
     add(

@@ -72,7 +72,7 @@ class Problems:
             logger.warning("%s", text)
 
     def warn_all(self, notices: Iterable[tuple[KeyPath, str]]) -> None:
-        """Stops drawing on `notices` once enough has been said, as guessing at names is slow."""
+        """Log each notice, and stop reading them at `MAX_SHOWN`, as suggesting names is slow."""
         for keys, message in takewhile(lambda _: self._accepts_warnings, notices):
             self.warn(keys, message)
 
@@ -124,7 +124,7 @@ class Problems:
                 self.error(keys, message)
 
     def _advice(self, keys: KeyPath, value: Any, section: type[Section]) -> str:
-        """Advice is slow to find, and only so much of it is shown."""
+        """Cached advice on an unknown key. It is slow to find, so only the first keys get any."""
         known = keys[-1], section
         if known not in self._advised and len(self._advised) < 2 * MAX_SHOWN:
             self._advised[known] = _advise(str(keys[-1]), value, section)

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 FILE_NAME = "configuration.yaml"
 
-# These are orders for one start. In a saved file they would act on whichever run is trained next.
+# These apply to one start only. In a saved file they would act on whichever run is trained next.
 _ONE_START = ("force", "resume", "resume_from", "resume_if_exists", "lesson")
 # A trainer writes all of these, even when they are empty, and a person does not.
 _SAVED_SECTIONS = {

@@ -21,7 +21,7 @@ _DRAW_SECONDS = 0.25
 
 
 class ProgressDisplay:
-    """Unless `verbose`, it shows only warnings, and each of those once."""
+    """Shows jobs' progress and logs. Unless `verbose`, it shows only warnings, each once."""
 
     def __init__(self, live: Live | None, *, verbose: bool) -> None:
         self._live, self._verbose = live, verbose
@@ -45,7 +45,7 @@ class ProgressDisplay:
         self._running[progress.job] = progress
 
     def remove(self, job: str, jobs_left: int) -> None:
-        # A job that ends early counts as whole, as the like of it will among those left.
+        # A job that ends early counts as a whole job, since some of those left will end early too.
         if last := self._running.pop(job, None):
             self._work_done += 1 - last.share
         if jobs_left and not self._live:

@@ -19,7 +19,7 @@ class Job:
 
     @classmethod
     def of(cls, settings: Settings, name: str, seed: int, behavior: str | None = None) -> "Job":
-        """One run of an experiment, which takes charge of naming, placing and exporting."""
+        """Make a job for one run. The experiment, not the run, handles timestamps and export."""
         alone = {"experiment_settings": ExperimentSettings(), "search": None}
         settings = settings.model_copy(update=alone).replacing("env_settings", seed=seed)
         own = {"run_id": name, "timestamp": False, "export_path": None}
@@ -34,7 +34,7 @@ class Job:
         return replace(self, settings=self.settings | {section: self.settings[section] | values})
 
     def for_retry(self, *, has_begun: bool) -> "Job":
-        """After a kill. Until a job has begun, its folder may still hold an earlier run."""
+        """This job, to run after a kill. Until it has begun, its folder may hold an earlier run."""
         start = self.settings["checkpoint_settings"]
         if has_begun:
             return self.changed("checkpoint_settings", resume_if_exists=True, resume_from=None)
@@ -76,7 +76,7 @@ class Executor(Protocol):
     slots: int
 
     def start(self, job: Job, slot: int) -> None:
-        """`slot` is below `slots`, and has no other job."""
+        """Start `job` in `slot`, which is below `slots` and has no other job."""
 
     def stop(self, slot: int) -> None:
         """Ask that slot's job to save and end."""
@@ -89,5 +89,5 @@ class Executor(Protocol):
 
 
 def seed_stride(settings: Settings) -> int:
-    """A run's games take the seeds after its own, and no two runs should share one."""
+    """The gap between runs' seeds. Each game takes one, and no two runs should share any."""
     return settings.env_settings.num_envs * settings.env_settings.num_areas

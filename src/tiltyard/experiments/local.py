@@ -59,7 +59,7 @@ class Worker:
         self._send(None)
 
     def request_exit(self) -> None:
-        """Have it save and exit."""
+        """Close the process's input, which makes it save its run and exit."""
         assert self._process.stdin
         with suppress(OSError):
             self._process.stdin.close()
@@ -145,7 +145,7 @@ def thread_limits(threads: int) -> dict[str, str]:
 
 
 def _cores() -> int:
-    """As many as a single run would use."""
+    """The number of cores that a single run would use."""
     if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         return int(chosen)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -14,11 +14,11 @@ _OWN = {"env_settings.seed", "env_settings.base_port", "env_settings.listen"}
 
 
 class BadPath(ValueError):
-    """Its message completes a sentence about the path."""
+    """A path that cannot be searched. The message is written to follow the path's name."""
 
 
 def targets(path: str, settings: Settings, data: dict[str, Any], only: str | None) -> list[KeyPath]:
-    """A path that starts within a behavior means that setting of `only`, or else of every one."""
+    """The settings that `path` names. A path with no behavior applies to `only`, or else to all."""
     first, _, rest = path.partition(".")
     if path in _OWN or first in {*Settings.model_fields} - {*_SECTIONS, *_BLOCKS}:
         raise BadPath("cannot be searched: it belongs to the search itself.")
@@ -57,13 +57,13 @@ def behavior_blocks(settings: Settings) -> list[KeyPath]:
 
 
 def split_block(keys: KeyPath) -> tuple[KeyPath, KeyPath]:
-    """The keys of a behavior, and those within it. Other settings are in no behavior."""
+    """Split `keys` into the behavior's prefix and the rest. Outside a behavior it is empty."""
     length = {"behaviors": 2, "default_settings": 1}.get(str(keys[0]), 0)
     return keys[:length], keys[length:]
 
 
 def look_up(settings: Settings, keys: KeyPath) -> Any:
-    """None if the path leads through a section that is off."""
+    """The setting at `keys`, or None if they lead through a section that is turned off."""
     value: Any = settings
     owner = f"{keys[1]!r} has" if keys[0] == "behaviors" else "there is"
     if keys[0] == "behaviors":
@@ -79,7 +79,7 @@ def look_up(settings: Settings, keys: KeyPath) -> Any:
 
 
 def _split_name(path: str, names: Sequence[str]) -> tuple[str, list[str]]:
-    """A user's name may itself hold dots."""
+    """Split `path` into the name that it starts with, which may contain dots, and its keys."""
     for name in sorted(names, key=len, reverse=True):
         if f"{path}.".startswith(f"{name}."):
             return name, path[len(name) + 1 :].split(".") if path != name else []
@@ -100,7 +100,7 @@ def _written_keys(data: Any, words: list[str]) -> list[str | int]:
 
 
 def _guess(keys: list[str], settings: Settings, block: KeyPath) -> str:
-    """The likeliest slip is to leave out the section."""
+    """Suggest the path that was meant. The commonest mistake is to leave out the section."""
     behavior = look_up(settings, block) or BehaviorSettings()
     paths = [name for name, _ in behavior]
     for section in ("hyperparameters", "network_settings"):

@@ -115,7 +115,7 @@ def runnable(settings: Settings) -> Settings:
 
 
 def _ranked(study: Study, search: SearchSettings) -> list[_Entry]:
-    """Finalists go by their fresh seeds alone, since luck had a part in their first score.
+    """Rank the trials. Finalists go by their fresh seeds alone, as luck helped select them.
 
     Failures count first: a mean over the seeds that it survived would flatter a finalist.
     """
@@ -144,7 +144,7 @@ def _caveat(entries: list[_Entry]) -> str:
 
 
 def _copy_models(winner: _Entry, space: Space, study: Study, folder: Path, *, export: bool) -> None:
-    """Those of the winner's best run."""
+    """Copy the models of the winner's best run to the search's folder, and export them."""
     names = [name for name in (winner.trial.name, *winner.reruns) if study.record(name).models]
     if not names:
         return  # its score was loaded from a log

@@ -59,7 +59,7 @@ def run_search(
     extend: bool = False,
     quiet: bool = False,
 ) -> SearchResult:
-    """A grid starts at `first_index`. `known` are results from elsewhere, to learn from.
+    """Run or continue a search. A grid starts at `first_index`, and `known` are earlier results.
 
     With `extend`, a finished search gets as many trials again, rather than being left as it is.
     """
@@ -115,7 +115,7 @@ def _overridden(raw: RawConfig, **values: Any) -> RawConfig:
 
 
 def _open_study(space: Space, folder: Path, extend: bool) -> Study:
-    """An unfinished search always carries on, even under --force: the command is the same."""
+    """Open or replace the study. An unfinished one is kept even under --force, to be continued."""
     start, path, identity = space.base.checkpoint_settings, folder / STUDY_FILE, _identity(space)
     minimize = is_minimized(space.settings({}), space.search.behavior)
     study = Study(path, space, minimize=minimize)
@@ -139,7 +139,7 @@ def _open_study(space: Space, folder: Path, extend: bool) -> Study:
 
 
 def _identity(space: Space) -> str:
-    """What the scores depend on. Defaults are left out, so that a new setting changes nothing."""
+    """Hash what the scores depend on. Defaults are left out, so new settings keep old hashes."""
     settings = space.settings({})
     ignored: dict[str, Any] = dict.fromkeys(
         ("search", "checkpoint_settings", "experiment_settings", "torch_settings", "debug"), True
@@ -176,9 +176,8 @@ def _add_known(space: Space, study: Study, known: Sequence[tuple[Point, float]])
     start = space.base.checkpoint_settings
     for given, score in known:
         unusable += 1
-        with suppress(
-            KeyError, OverflowError, TypeError, ValueError
-        ):  # it lacks a path, or is out of range
+        # The result may lack a path, or be out of range.
+        with suppress(KeyError, OverflowError, TypeError, ValueError):
             point = {path: axis.drawn_like(given[path]) for path, axis in space.axes.items()}
             if (point, score) not in seen:
                 name = f"{start.run_id}_loaded{number:02}{timestamp() if start.timestamp else ''}"

@@ -29,7 +29,7 @@ _SEQUENCE = (*_MEMORY, "sequence_length")
 
 @dataclass(frozen=True)
 class Axis:
-    """Either choices, or a range."""
+    """The values that one searched parameter can take: either choices, or a range."""
 
     targets: list[KeyPath]
     choices: tuple[Any, ...] | None
@@ -46,12 +46,12 @@ class Axis:
         return whole if self.step == 1 else max(whole - whole % self.step, self.step)
 
     def drawn_like(self, value: Any) -> Any:
-        """A value from elsewhere, as a draw would have given it."""
+        """Round a value from an earlier search as this axis would have drawn it."""
         return round(value) if self.integer else value
 
 
 class Space:
-    """Every path, and every value that it can take, is checked as this is built."""
+    """A search's axes, and the settings at each point. Checks every path and value when built."""
 
     def __init__(self, raw: RawConfig) -> None:
         self.base = base = raw.resolve()
@@ -80,7 +80,7 @@ class Space:
         return math.prod(len(axis.choices or ()) for axis in self.axes.values())
 
     def grid_point(self, index: int) -> Point:
-        """The last parameter changes fastest."""
+        """The grid's point at `index`. The last parameter changes fastest."""
         point = {}
         for path, axis in reversed(self.axes.items()):
             assert axis.choices
@@ -101,7 +101,7 @@ class Space:
             return self._raw.changed(self._changes(point)).resolve()
 
     def _explicit_defaults(self) -> dict[KeyPath, Any]:
-        """Spell out what the file leaves implied, where a new key beside it would change that."""
+        """Write out the defaults that would change if a trial added a key beside them."""
         changes: dict[KeyPath, Any] = {}
         only = self.search.behavior
         blocks = behavior_blocks(self.base) if only is None else [("behaviors", only)]
@@ -141,7 +141,7 @@ class Space:
                 break
 
     def _typed(self, path: str, axis: Axis, dimension: Dimension) -> Axis:
-        """A range as its setting needs it: of whole numbers, say."""
+        """Fit a range to its setting: make it whole numbers or grid points where needed."""
         integer, step = dimension.integer, self._step(path, axis)
         if integer is None and split_block(axis.targets[0])[1] == _MULTIPLE:
             integer = axis.low.is_integer() and axis.high.is_integer()
@@ -173,7 +173,7 @@ class Space:
         return 1
 
     def _try(self, path: str, value: Any) -> Any:
-        """What the setting becomes, given that value alone."""
+        """Validate `value` for `path` alone, and return what the setting becomes."""
         keys = self.axes[path].targets[0]
         try:
             settings = self.settings({path: value})
@@ -217,7 +217,7 @@ class Space:
 
 
 def _is_setting(keys: KeyPath) -> bool:
-    """Whether the keys name a field of the types."""
+    """Whether the keys name a field of `Settings`, not a parameter or buffer_size_multiple."""
     return keys[0] != "environment_parameters" and split_block(keys)[1] != _MULTIPLE
 
 
@@ -227,7 +227,7 @@ def _setting(keys: KeyPath) -> KeyPath:
 
 
 def _as_number(choice: Any) -> Any:
-    """YAML 1.1 reads 1e-4 as text."""
+    """Convert a choice such as 1e-4, which YAML 1.1 reads as text, to a number."""
     try:
         number = read_number(choice) if isinstance(choice, str) else choice
     except ValueError:
@@ -237,7 +237,7 @@ def _as_number(choice: Any) -> Any:
 
 @contextmanager
 def _without_warnings() -> Iterator[None]:
-    """The file's own were given once, and would come again with every trial."""
+    """Silence the config's warnings, which were shown once and would repeat for every trial."""
     config_logger = logging.getLogger("tiltyard.config")
     level = config_logger.level
     config_logger.setLevel(logging.ERROR)

@@ -1,4 +1,4 @@
-"""A search's memory: an Optuna study, in a journal file that survives a kill at any instant."""
+"""A search's state: an Optuna study, in a journal file that survives a kill at any instant."""
 
 import json
 import math
@@ -25,7 +25,7 @@ from tiltyard.experiments.space import Axis, Point, Space
 from tiltyard.training.results import MILESTONES
 
 FORMAT_VERSION = 1
-# A trial is hopeless if its best score so far is below the median of the finished trials' at the
+# A trial is pruned if its best score so far is below the median of the finished trials' at the
 # same milestone. Learning is often flat at first, so none is judged early or against only a few.
 _PRUNER = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=MILESTONES // 4)
 _STATES: dict[TrialState, "State"] = {
@@ -49,7 +49,7 @@ class Trial:
 
 @dataclass
 class RunRecord:
-    """Of a trial's run, or of a finalist's run on a fresh seed."""
+    """What the study stores about one run: a trial's, or a finalist's on a fresh seed."""
 
     has_begun: bool = False
     seconds: float = 0.0
@@ -59,7 +59,7 @@ class RunRecord:
 
 
 class Study:
-    """Only the search's own process writes to it, so any number of viewers can read it."""
+    """A search's trials and notes. Only the search writes them, so viewers can read at any time."""
 
     def __init__(self, path: Path, space: Space, *, minimize: bool) -> None:
         self._axes, self._minimize = space.axes, minimize
@@ -90,13 +90,13 @@ class Study:
 
     @property
     def names(self) -> list[str]:
-        """Of the runs that it has started, or taken over from a study with no scores."""
+        """The ids of the runs that this study started, or took over from one with no scores."""
         own = (each.user_attrs.get("run_id") for each in self._study.get_trials(deepcopy=False))
         recorded = (key.removeprefix("run ") for key in self._notes if key.startswith("run "))
         return [*filter(None, own), *recorded, *self.note("names", ())]
 
     def sort_key(self, score: float | None) -> float:
-        """Sorts the best score first, and none last."""
+        """A key that sorts the best score first, and a missing score last."""
         return math.inf if score is None else score if self._minimize else -score
 
     def note(self, key: str, default: Any = None) -> Any:
@@ -113,12 +113,12 @@ class Study:
         self.set_note(f"run {name}", asdict(record))
 
     def trials(self) -> list[Trial]:
-        """Without any that a viewer has added."""
+        """The search's own trials, without any that an Optuna viewer has added."""
         frozen = self._study.get_trials(deepcopy=False)
         return [self._trial(each) for each in frozen if "run_id" in each.user_attrs]
 
     def draw(self, *, guided: bool, seed: int) -> Point:
-        """By seeds that differ for each trial, so that a resumed search repeats no draw."""
+        """Sample a point. Each trial has its own seed, so a resumed search repeats no draw."""
         seed = zlib.crc32(f"{seed} {len(self._study.get_trials(deepcopy=False))}".encode())
         sampler = TPESampler(n_startup_trials=2, seed=seed) if guided else RandomSampler(seed)
         # Drawn in a copy, so that a trial enters the journal whole or not at all.
@@ -127,7 +127,7 @@ class Study:
         return self._decoded(copy.ask(self._distributions).params)
 
     def add(self, name: str, index: int | None, point: Point, score: float | None = None) -> Trial:
-        """With a score, a trial that is over. Raises ValueError if the point is out of range."""
+        """Add a trial, complete if it has a score. Raises ValueError for a point out of range."""
         self._study.add_trial(
             optuna.trial.create_trial(
                 state=TrialState.RUNNING if score is None else TrialState.COMPLETE,
@@ -140,7 +140,7 @@ class Study:
         return self._trial(self._study.get_trials(deepcopy=False)[-1])
 
     def should_prune(self, trial: Trial, milestone: int, score: float) -> bool:
-        """Record a score on the way, unless that milestone already has one."""
+        """Record a milestone's first score, and say whether it is poor enough to prune."""
         frozen = self._study.get_trials(deepcopy=False)[trial.number]
         if milestone in frozen.intermediate_values:
             return False
@@ -178,7 +178,7 @@ def quiet_optuna() -> Iterator[None]:
 
 
 class _NoLock(JournalFileOpenLock):
-    """The search's folder is already locked. Optuna's lock file would outlive a killed process."""
+    """Replaces Optuna's lock file, which would outlive a kill. The folder is already locked."""
 
     def acquire(self) -> bool:
         return True
@@ -188,7 +188,7 @@ class _NoLock(JournalFileOpenLock):
 
 
 def _drop_torn_line(path: Path) -> None:
-    """A full disk or a power cut can leave half a line, which would spoil the next one too."""
+    """Remove the half line that a full disk or a power cut left, which would spoil the next."""
     if path.is_file() and not (content := path.read_bytes()).endswith(b"\n"):
         with path.open("r+b") as file:
             file.truncate(content.rfind(b"\n") + 1)
@@ -203,5 +203,5 @@ def _distribution(axis: Axis) -> BaseDistribution:
 
 
 def _encoded(value: Any) -> Any:
-    """Optuna stores only single values."""
+    """Turn a list or a dict into JSON, since Optuna stores only single values."""
     return json.dumps(value) if isinstance(value, list | tuple | dict) else value

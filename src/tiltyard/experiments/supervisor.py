@@ -26,15 +26,15 @@ class Plan(Protocol):
 
     @property
     def jobs_left(self) -> int:
-        """Those under way included."""
+        """The number of jobs that have not ended, including those that are running."""
 
     def next_job(self) -> Job | None:
-        """None if there is nothing to start until another job ends, or ever."""
+        """The next job to start, or None if there is none for now."""
 
     def should_continue(self, progress: Progress) -> bool: ...
 
     def job_ended(self, result: JobResult, seconds: float) -> None:
-        """A job has ended for good. One that the user interrupted has not."""
+        """Record a job's final result. Not called for a job that the user interrupted."""
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Supervisor:
         self._is_stopping = False
 
     def run(self, interrupts: Interrupts) -> bool:
-        """Returns whether the plan was carried out to its end."""
+        """Run the plan's jobs. Returns False if the user interrupted them."""
         with interrupts.installed(), closing(self._executor):
             while not interrupts.is_requested:
                 self._fill_slots()
@@ -116,7 +116,7 @@ class Supervisor:
 
 
 def open_executor(settings: Settings, usual_slots: int) -> Executor:
-    """`usual_slots` is for when the user has not said how many jobs to run at once."""
+    """Choose Ray or local processes. `usual_slots` is the local default for --jobs."""
     if settings.experiment_settings.ray is not None:
         from tiltyard.experiments.remote.executor import RayExecutor  # Ray is an extra
 

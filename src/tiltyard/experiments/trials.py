@@ -32,7 +32,7 @@ class Round:
 
 
 class Trials:
-    """A `Plan`. All that it knows is in the study, so a new one carries on from a killed one."""
+    """A search's `Plan`. Its state is all in the study, so it can continue after a kill."""
 
     def __init__(self, space: Space, study: Study, todo: Round, folder: Path) -> None:
         self._space, self._study, self._round, self._folder = space, study, todo, folder
@@ -141,7 +141,7 @@ class Trials:
             return None
 
     def _rerun_jobs(self) -> list[Job]:
-        """Every finalist gets the same seeds, which takes some luck out of their comparison."""
+        """The finalists' reruns. All get the same seeds, which makes their comparison fairer."""
         jobs = []
         for trial in finalists(self._study, self._search):
             for count, name in enumerate(rerun_names(trial, self._search)):

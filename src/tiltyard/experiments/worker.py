@@ -1,6 +1,6 @@
 """The process that runs jobs, one after another, so that torch is imported only once.
 
-Orders arrive on standard input and events leave on standard output, a line of JSON each. When its
+Jobs arrive on standard input and events leave on standard output, a line of JSON each. When its
 input closes, as it does however the parent ends, it saves its run and exits.
 """
 
@@ -109,9 +109,7 @@ def serve(commands: IO[str], events: IO[str]) -> None:
 
 
 def main() -> None:
-    signal.signal(
-        signal.SIGINT, lambda number, frame: None
-    )  # between runs there is nothing to stop
+    signal.signal(signal.SIGINT, lambda *_: None)  # between runs there is nothing to stop
     # Both pipes are moved out of the way of whatever an environment prints or starts.
     commands = os.fdopen(os.dup(0), encoding="utf-8")
     events = os.fdopen(os.dup(1), "w", encoding="utf-8")

@@ -140,7 +140,7 @@ def _score(behavior: str, model: Path, time_scale: float | None, sample: Sample)
 
 
 def _compare(rounds: Sequence[Samples]) -> float | None:
-    """Tests each behavior across all time scales, and allows for the number of behaviors."""
+    """The p-value for a difference between time scales, corrected for the number of behaviors."""
     by_behavior: dict[str, list[Clusters]] = {}
     for samples in rounds:
         for name, sample in samples.items():

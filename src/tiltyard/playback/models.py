@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 def find_models(given: Path, results: Path, *, best: bool) -> "Path | RunModels":
-    """`given` is a path, from the working folder or from `results`."""
+    """Find the model file or the run at `given`, in the working folder or in `results`."""
     candidates = given, results / given
     for path in candidates:
         if path.is_file():
@@ -53,7 +53,7 @@ class RunModels:
         return [each.path.name for each in self._folders if each not in self._played]
 
     def file(self, behavior: str, *, alone: bool) -> Path:
-        """A behavior that is `alone` in its game gets a run's only model, whatever its name."""
+        """The model for `behavior`. If `alone` in its game, a run's only model will do."""
         folder = self.run.behavior(behavior)
         if folder not in self._folders:
             if not (alone and len(self._folders) == 1 and not self._played):
@@ -82,7 +82,7 @@ class RunModels:
         return folder.final_model
 
     def _saved_since_final(self, behavior: str) -> bool:
-        """A resumed run keeps its earlier final model until it next ends in good order."""
+        """Whether a checkpoint is newer than the final model, as during a resumed run."""
         saved = self.status.get(behavior, "checkpoints", [])
         final = self.status.get(behavior, "final_checkpoint", None)
         return bool(saved and final and saved[-1]["steps"] != final["steps"])
@@ -105,6 +105,6 @@ def _is_run(path: Path) -> bool:
 
 
 def _runs_in(folder: Path) -> list[str]:
-    """Two levels deep, since the runs of an experiment lie in a folder of their own."""
+    """List the runs in `folder`, two levels deep, since an experiment's may be in a subfolder."""
     found = [*folder.glob("*/configuration.yaml"), *folder.glob("*/*/configuration.yaml")]
     return sorted(file.parent.relative_to(folder).as_posix() for file in found)

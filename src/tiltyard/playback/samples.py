@@ -66,7 +66,7 @@ class Sample:
             self._begin(steps, starting)
 
     def drop_player(self, player: int) -> None:
-        """The next episodes to begin take the places of those that this player lost."""
+        """Forget a lost player's episodes. The next episodes to begin replace them."""
         for agent in [*self.playing, *self._uncounted]:
             if agent >> PLAYER_SHIFT == player:
                 self.playing.pop(agent, None)
@@ -88,7 +88,7 @@ class Sample:
 
 
 def _teams_in_turn(teams: dict[int, int]) -> list[int]:
-    """Unity lists one team after the other, so the first rows alone could all be of one."""
+    """Order rows so that teams alternate. Unity lists one whole team after the other."""
     sizes, seen = Counter(teams.values()), Counter[int]()
     positions = {}
     for row, team in teams.items():
@@ -114,7 +114,7 @@ class Samples(dict[str, Sample]):
         on_tick: Callable[[Environment, Tick], None] | None = None,
     ) -> None:
         """Play until all are complete. `unplayed` names behaviors to wait for, if not yet shown."""
-        idle = 0  # ticks since any incomplete sample had news
+        idle = 0  # ticks since any incomplete sample had a step
         for tick, _ in playing.play(environment, policy_for, self._only):
             if on_tick:
                 on_tick(environment, tick)
@@ -134,7 +134,7 @@ class Samples(dict[str, Sample]):
                 return
 
     def _add(self, tick: Tick) -> bool:
-        """Returns whether any sample had a use for the tick."""
+        """Give the tick to the incomplete samples. Returns whether any of them had steps in it."""
         for player in tick.lost_players:
             for sample in self.values():
                 sample.drop_player(player)

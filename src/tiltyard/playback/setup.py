@@ -40,7 +40,7 @@ _FROM_THE_RUN = ("env_path", "env_args", "num_envs", "num_areas", "timeout_wait"
 
 
 class PlaySetup:
-    """A run supplies whatever `env` and `flags` leave open, and the lessons that it ended in."""
+    """Models and their game. A run supplies its last lessons, and any settings not in `flags`."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class PlaySetup:
 
     @property
     def time_scale(self) -> float | None:
-        """Only Unity games have one."""
+        """The game's time scale, or None unless it is a Unity game."""
         has_one = is_unity(self._settings.env_settings.env_path)
         return self._settings.engine_settings.time_scale if has_one else None
 
@@ -142,7 +142,7 @@ def _warn_unless_suited(model: Path, package: str) -> None:
 
 
 def _settings_from(configuration: Path, flags: Mapping[str, Any], editor: bool) -> Settings:
-    """Reads only what concerns the game, so that a run opens without its trainer's plug-ins."""
+    """Read only a run's game settings, so that it opens without its trainer's plug-ins."""
     raw = read_raw_config(configuration, **flags)
     trained = raw.data.get("env_settings")
     trained = trained if isinstance(trained, dict) else {}

@@ -84,7 +84,7 @@ class _Camera:
         if not cameras:
             raise GameError(
                 "A Unity game is filmed through a camera sensor, and this one starts with none. "
-                "Leave out --video, and use Unity's SummaryWriter."
+                "Leave out --video, and use Unity's Recorder."
             )
         self._behavior, self._sensor, self._channels = cameras[0]
         self._agent: int | None = None

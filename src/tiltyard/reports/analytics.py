@@ -56,7 +56,7 @@ def _runs(root: Path) -> Iterator[RunFolder]:
 
 
 def _events(run: RunFolder) -> list[Event]:
-    """One damaged run does not spoil the summary of the others."""
+    """Read a run's events. Damage is only a warning, so the other runs are still summarised."""
     try:
         lines = list(read_events(run.analytics))
     except RunError as error:

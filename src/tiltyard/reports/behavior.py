@@ -90,7 +90,7 @@ class BehaviorSection:
                 yield topic, charts, len(own) - len(charts)
 
     def settings(self) -> tuple[list[tuple[str, list[str]]], list[tuple[str, str]]]:
-        """Those that differ between the charted groups, with each one's value, and the rest."""
+        """The settings that differ between the charted groups, and those that they share."""
         known = [group.settings for group in self.charted if group.settings]
         differing, shared = [], []
         for keys in dict.fromkeys(keys for settings in known for keys in settings):
@@ -151,7 +151,7 @@ class BehaviorSection:
         return any(tag != GROUP_REWARD or each.values.any() for each in found)
 
     def _is_fixed_parameter(self, tag: str) -> bool:
-        """Parameters without a curriculum are logged too, as always in lesson 0."""
+        """Whether `tag` is the lesson of a parameter with no curriculum, which is always 0."""
         second = ("environment_parameters", tag.removeprefix(tags.LESSON), "curriculum", 1)
         return (
             tag.startswith(tags.LESSON)
@@ -160,7 +160,7 @@ class BehaviorSection:
         )
 
     def _lesson_changes(self) -> list[float]:
-        """The first summary of each new lesson. Several runs' marks could not be told apart."""
+        """The steps at which lessons began. Empty for several runs, whose marks would mix."""
         history, *others = (each for group in self._groups for each in group.histories(self.name))
         lessons = [each for tag, each in history.series.items() if tag.startswith(tags.LESSON)]
         steps = {step for each in lessons for step in each.steps[1:][np.diff(each.values) != 0]}

@@ -165,5 +165,5 @@ def _svg(axes: Axes) -> Markup:
 
 
 def _rounded(path: re.Match[str]) -> str:
-    """A tenth of a pixel is enough, and halves the page."""
+    """Cut an SVG path's coordinates to a tenth of a pixel, which halves the page's size."""
     return re.sub(r"(\.\d)\d+", r"\1", path[0]).replace(" \n", " ")

@@ -25,7 +25,7 @@ class Band:
 
 
 def thinned(x: Numbers, y: Numbers) -> Line:
-    """Means of neighbours, in place of more points than can be seen."""
+    """Reduce a line to at most `MOST_POINTS` points, by averaging neighbours."""
     starts = np.linspace(0, len(x), min(len(x), MOST_POINTS), endpoint=False).astype(int)
     sizes = np.diff(starts, append=len(x))
     return np.add.reduceat(x, starts) / sizes, np.add.reduceat(y, starts) / sizes
@@ -42,7 +42,7 @@ def smoothed(x: Numbers, y: Numbers) -> Line:
 
 
 def band(lines: Sequence[Line], *, hold: bool = False) -> Band:
-    """With `hold`, a line that has ended still counts, at its last value."""
+    """Merge seeds' lines. With `hold`, a line that has ended still counts, at its last value."""
     grid = np.unique(np.concatenate([x for x, _ in lines]))
     grid = grid[np.linspace(0, len(grid) - 1, min(len(grid), MOST_POINTS)).astype(int)]
     table = np.array([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in lines])

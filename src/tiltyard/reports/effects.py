@@ -19,7 +19,7 @@ _LABEL_ROOM = 30  # characters across a chart
 
 @dataclass(frozen=True)
 class _Bin:
-    """The trials that share a choice, or a stretch of a range."""
+    """The trials that share a choice, or a part of a range."""
 
     label: str
     left: float
@@ -28,7 +28,7 @@ class _Bin:
 
 
 def effect_charts(search: StoredSearch) -> list[Chart]:
-    """The parameter that explains the most comes first."""
+    """A chart for each parameter, starting with the one that explains the most variance."""
     effects = [_effect(search, path, each) for path, each in search.parameters.items()]
     return [chart for _, chart in sorted(filter(None, effects), key=lambda each: -each[0])]
 

@@ -39,7 +39,7 @@ class Run:
     name: str
     folder: Path
     settings: Settings
-    """Those that bear on learning. Empty if configuration.yaml is missing or damaged."""
+    """The settings that affect learning. Empty if configuration.yaml is missing or damaged."""
     behaviors: dict[str, History]
     timing: TimeBreakdown | None
 

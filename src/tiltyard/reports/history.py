@@ -44,7 +44,7 @@ class History:
     """The statistics that were NaN or infinite at some point."""
     steps: int
     seconds: float
-    """Of training, up to the last summary: without pauses, or work that a resume threw away."""
+    """Training time up to the last summary, without pauses or work that a resume discarded."""
 
 
 class _Summary(NamedTuple):
@@ -110,7 +110,7 @@ def _forget(summaries: list[_Summary], first_step: int) -> None:
 
 
 def _seconds_at(summaries: list[_Summary], step: int) -> float:
-    """Checkpoints fall between summaries, or after the last, so their time is estimated."""
+    """Estimate the training time at `step`, which may lie between summaries or after the last."""
     steps = [0, *(each.step for each in summaries)]
     seconds = [0.0, *(each.seconds for each in summaries)]
     if step > steps[-1] > 0:

@@ -62,7 +62,7 @@ def report(
 
 
 def _read_searches(found: Sequence[Path]) -> tuple[dict[Path, StoredSearch], list[str]]:
-    """Those that can be read, and why the others cannot. One bad file does not cost the page."""
+    """The readable searches, and a note for each other one, so one bad file spoils no page."""
     searches, problems = {}, []
     for folder in filter(is_search, found):
         try:
@@ -106,13 +106,13 @@ def _render(
 
 
 def _shown(value: Any) -> Any:
-    """Every value on its way into the page, before its markup is escaped."""
+    """Make control characters visible in each template value, before its markup is escaped."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return visible(value) if is_text else value
 
 
 def _timings(groups: Sequence[Group]) -> Iterator[tuple[str, TimeBreakdown, str]]:
-    """Each group's name, its seeds' mean stages, and advice."""
+    """Each group's name, its seeds' mean time breakdown, and advice."""
     for group in groups:
         if timed := [run.timing for run in group.runs if run.timing]:
             timing = TimeBreakdown(*(sum(each) / len(timed) for each in zip(*timed, strict=True)))

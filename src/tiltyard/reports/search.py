@@ -52,7 +52,7 @@ class StoredTrial(BaseModel):
     rerun_interval: tuple[float, float] | None = None
 
     def folders(self, beside: Path) -> list[Path]:
-        """Its own and its reruns', whether or not they still exist."""
+        """The folders of this trial and its reruns, whether or not they still exist."""
         ids = [self.run_id, *(rerun.run_id for rerun in self.reruns)]
         return [beside.parent / PureWindowsPath(each).name for each in ids]  # either kind of slash
 
@@ -86,7 +86,7 @@ class StoredSearch(BaseModel):
         return [each for trial in self.trials for each in trial.folders(own)]
 
     def best_folders(self, own: Path) -> list[Path]:
-        """Those of the few best trials that still have any."""
+        """The folders of the few best trials whose folders still exist."""
         scored = (trial for trial in self.trials if trial.score is not None)
         kept = ([each for each in trial.folders(own) if each.is_dir()] for trial in scored)
         return [each for folders in islice(filter(None, kept), _BEST_TRIALS) for each in folders]

@@ -11,7 +11,7 @@ _MOST = 0.5  # the share from which one stage is worth working on
 
 
 class TimeBreakdown(NamedTuple):
-    """In seconds."""
+    """The seconds that a run spent in each stage of the loop."""
 
     waiting: float
     acting: float
@@ -20,7 +20,7 @@ class TimeBreakdown(NamedTuple):
 
 
 def read_breakdown(path: Path) -> TimeBreakdown | None:
-    """From a timers.json, ours or ML-Agents'. None if it is missing, damaged or empty."""
+    """Read a timers.json, ours or ML-Agents'. None if it is missing, damaged or empty."""
     try:
         root = json.loads(path.read_text(encoding="utf-8"))
         if "tiltyard_version" in root.get("metadata", {}):
@@ -52,7 +52,7 @@ def _total(node: Mapping[str, Any], name: str, within: str | None = None) -> flo
 
 
 def advice(timing: TimeBreakdown, settings: Mapping[KeyPath, Any]) -> str:
-    """One line. Starting up and saving are left out, since they do not grow with the run."""
+    """One line on how to train faster. Ignores starting and saving, which take a fixed time."""
     most = _MOST * (timing.waiting + timing.acting + timing.learning)
     if timing.waiting > most:
         return f"The game sets the pace: {_faster_game(settings)}."

@@ -22,7 +22,7 @@ def number(value: float) -> str:
 
 
 def compact(value: float, figures: int = 3) -> str:
-    """As in 1.5M."""
+    """Write a number briefly, as in 1.5M."""
     rounded = float(f"{value:.{figures}g}") + 0.0  # adding zero drops the sign of -0
     for size, suffix in _SUFFIXES:
         if max(size, 1e4) <= abs(rounded) < 1e12:

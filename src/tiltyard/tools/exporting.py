@@ -93,7 +93,7 @@ def export(
 
 
 def _checkpoints(given: Path, results: Path, behavior: str | None) -> list[Path]:
-    """Those of one behavior, newest first."""
+    """Find one behavior's checkpoints at `given`, newest first."""
     path = next((each for each in (given, results / given) if each.exists()), None)
     if path is None:
         raise RunError(
@@ -148,7 +148,7 @@ def _actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
 def _ask_game(
     settings: Settings, source: "GymSource | None", name: str, is_required: bool
 ) -> tuple[str, BehaviorSpec, str | None]:
-    """The behavior of that name among the first to decide, or the only one, and the package."""
+    """Start the game for the name and spec of `name` or its only behavior, and its package."""
     with closing(open_environment(settings, None, (), source)) as game:
         try:
             game.reset()

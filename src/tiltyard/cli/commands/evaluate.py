@@ -46,7 +46,7 @@ def run(args: Namespace) -> int:
 
 @contextmanager
 def _printing_to_stderr() -> Iterator[None]:
-    """Games print too: in this process, as pygame does, or through the handle that they inherit."""
+    """Send whatever a game prints to stderr, from this process or from a child process."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
@@ -95,6 +95,6 @@ def _facts(score: Score, partial: bool) -> Iterator[tuple[str, str]]:
 
 
 def _decimals(score: Score) -> int:
-    """Enough for two digits of the interval's width."""
+    """The number of decimals that shows two digits of the interval's width."""
     width = score.interval[1] - score.interval[0] if score.interval else 0
     return min(max(1 - math.floor(math.log10(width)), 0), 8) if width > 0 else 3

@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
 
 
 def _lines(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
-    """Names come from the file, so they are escaped as in JSON: none can steer the terminal."""
+    """Format facts as lines. Names from the file are escaped, so none can steer the terminal."""
     for key, value in facts.items():
         label = f"{indent}{_plain(key)}:"
         if isinstance(value, Mapping):

@@ -49,13 +49,13 @@ def _created(name: str, suffix: str, template: str) -> Path:
 
 
 def _json(data: object) -> str:
-    """With each list on one line."""
+    """Write `data` as indented JSON, with each list on one line."""
     text = json.dumps(data, indent=4)
     return re.sub(r"\[[^]]*\]", lambda found: json.dumps(json.loads(found[0])), text) + "\n"
 
 
 def _add_search(path: Path) -> None:
-    """As text, so that the user's layout, comments and numbers stay as they are."""
+    """Add a search section by editing the text, which keeps the user's layout and comments."""
     data = read_file(path)[0]
     if isinstance(data, dict) and "search" in data:
         return
@@ -89,7 +89,7 @@ def _open(path: Path) -> None:
 
 
 def _command(editor: str) -> list[str]:
-    """The variable holds a program's path, spaces and all, or else a command line."""
+    """Split EDITOR into words. It holds a program's path, spaces and all, or a command line."""
     if program := shutil.which(editor):
         return [program]
     # On Windows, backslashes belong to paths, and only `which` finds such as code.cmd.

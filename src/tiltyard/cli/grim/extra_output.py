@@ -44,7 +44,7 @@ class ExtraOutput:
         return result.steps // self._settings.behavior(result.name).summary_freq
 
     def _seconds_left(self, now: float) -> float:
-        """A run lasts until its slowest behavior is done, or until its time limit."""
+        """Estimate the time until the slowest behavior is done, or until the time limit."""
         longest = 0.0
         for each in self.results:
             then, first_step = self._first_seen[each.name]
@@ -57,7 +57,7 @@ class ExtraOutput:
 
 
 def spelt_out(seconds: float) -> str:
-    """Always in the plural, as the scripts that read grimwrapper's lines expect."""
+    """A duration in words, always plural, as the scripts that read grimwrapper's lines expect."""
     rest, parts = round(seconds), []
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1)):
         count, rest = divmod(rest, size)

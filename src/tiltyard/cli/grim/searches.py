@@ -83,7 +83,7 @@ class Searches:
 
 
 def _in_order_of(written: Any, data: Any) -> Any:
-    """The keys that the user wrote come first, as they stood."""
+    """Reorder `data` so that the keys that the user wrote come first, in their order."""
     if not (isinstance(written, dict) and isinstance(data, dict)):
         return data
     keys = [key for key in written | data if key in data]

@@ -29,12 +29,12 @@ def name_length(name: str) -> int:
 
 
 def weight(value: object) -> int:
-    """Long text counts as several values, or aliases could multiply it without bound."""
+    """How much `value` counts towards `MAX_VALUES`. Long text counts more: aliases multiply it."""
     return 1 + len(value) // 50 if isinstance(value, str) else 1
 
 
 def admit(data: Any, where: str, copies: int = 1) -> None:
-    """Refuse data if so many copies of it are too much, without looking at more than that."""
+    """Raise if `copies` copies of `data` exceed `MAX_VALUES`. Stops counting once they do."""
     total, waiting = 0, [data]
     while waiting:
         value = waiting.pop()

@@ -62,7 +62,7 @@ def copy_data(data: Any, depth: int = 0) -> Any:
 
 
 class _Oversized(Exception):
-    """Its message starts with the line."""
+    """The file passed a size limit. The message starts with the line number."""
 
 
 class _BoundedComposer(Composer):

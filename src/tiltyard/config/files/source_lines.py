@@ -1,4 +1,4 @@
-"""Where settings came from, and what is wrong with them."""
+"""The line or flag that each setting came from, and suggestions for misspelt names."""
 
 import difflib
 from collections.abc import Iterable

@@ -78,7 +78,7 @@ def _decode(content: bytes, path: Path) -> str:
 
 
 def _refuse_mixed_indentation(lines: list[str], path: Path) -> None:
-    """Tabs alone show the structure. Beside spaces, it depends on how wide they looked."""
+    """Raise if tabs and spaces both indent, since the structure then depends on a tab's width."""
     indents = {
         number: line[: len(line) - len(line.lstrip())]
         for number, line in enumerate(lines, 1)
@@ -98,7 +98,7 @@ def _plain_spaces(line: str) -> str:
 
 
 def _escape_windows_paths(line: str) -> str:
-    r"""In "C:\new\build", nobody means a line break and a backspace."""
+    r"""Double the backslashes in a quoted path such as "C:\new", which YAML reads as escapes."""
 
     def escape(match: re.Match[str]) -> str:
         key, path = match.groups()

@@ -23,9 +23,9 @@ _MOST_IDLE_LOSSES = 5
 
 
 class RayExecutor:
-    """Each station has a thread here, which takes jobs from one queue.
+    """Runs jobs on Ray. Each `NodeWorker` has a thread here, which takes jobs from one queue.
 
-    A slot is not tied to a station, so when nodes are lost their jobs take turns on the others.
+    A slot is not tied to a worker, so when nodes are lost their jobs take turns on the others.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -46,7 +46,7 @@ class RayExecutor:
         self._events: SimpleQueue[Event | Exception] = SimpleQueue()
         self._by_slot: dict[int, QueuedJob] = {}  # by slot
         self._waiting: deque[QueuedJob] = deque()
-        self._change = threading.Condition()  # in those that are waiting, or in `_is_closed`
+        self._change = threading.Condition()  # in `_waiting`, or in `_is_closed`
         self._is_closed = threading.Event()
         self._threads: list[threading.Thread] = []
 
@@ -86,8 +86,8 @@ class RayExecutor:
         self._cluster.close()
 
     def _work(self) -> None:
-        """Keep one station at work, and replace it when it is lost."""
-        losses = 0  # in a row, of stations that had no job
+        """Keep one `NodeWorker` busy, and replace it when it is lost."""
+        losses = 0  # in a row, of workers that had no job
         try:
             while not self._is_closed.is_set():
                 try:

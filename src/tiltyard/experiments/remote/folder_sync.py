@@ -1,4 +1,4 @@
-"""Keeping a run's folder on this machine up with the one on its node."""
+"""Copying a run's files from its node to its folder on this machine, as they change."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +18,7 @@ class _Changed(Exception):
 
 
 class FolderSync:
-    """Made before the job starts. Until the run has begun, it brings back nothing but logs."""
+    """Copies a run's files here, but only logs until it has begun. Create it before the job."""
 
     def __init__(
         self, worker: Actor, job_files: JobFiles, run: RunFolder, claim: FolderClaim
@@ -31,7 +31,7 @@ class FolderSync:
         return self._claim.is_held
 
     def update(self, *, may_begin: bool = False) -> None:
-        """`may_begin` says that the run has made an update, or has ended without failing."""
+        """Fetch what changed. `may_begin` says that the run made an update, or ended well."""
         listing = self._listing()
         name = self._run.configuration.name  # the first thing that a run writes
         if may_begin and listing.get(name) != self._known.get(name):
@@ -81,7 +81,7 @@ class FolderSync:
         self._known[name] = version
 
     def _read(self, name: str, start: int) -> tuple[FileVersion, Iterator[bytes]]:
-        """The file as it is now, from `start`."""
+        """The file's current version, and its content from byte `start`, in pieces."""
 
         def read(offset: int) -> tuple[FileVersion, bytes]:
             if found := self._worker.call("read", str(self._job_files.run / name), offset):
@@ -107,5 +107,5 @@ def _is_log(name: str) -> bool:
 
 
 def _grows(name: str) -> bool:
-    """Whether it is added to. Every other file is replaced whole."""
+    """Whether the run appends to this file. Every other file is replaced whole."""
     return _is_log(name) or PurePosixPath(name).name.startswith("events.out.tfevents.")

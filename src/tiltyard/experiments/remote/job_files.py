@@ -1,7 +1,7 @@
 """The files that a job needs on its node, and what they are called there.
 
 A job runs in an empty folder. A path that stays inside the working folder means the same there.
-Any other gets an alias, which is turned back in whatever returns.
+Any other gets an alias, which is replaced by the real path in logs and files that come back.
 """
 
 import copy
@@ -91,7 +91,7 @@ class JobFiles:
         return alias
 
     def _add(self, files: Iterable[Path], here: Path, there: PurePosixPath) -> None:
-        """A missing file is left for the run to complain of, if it turns out to need it."""
+        """List `files` for sending. A missing one is skipped: the run reports it if needed."""
         for file in filter(Path.is_file, files):
             self.files[str(there / file.relative_to(here).as_posix())] = file
 
@@ -105,7 +105,7 @@ class JobFiles:
 
 
 def is_inside(path: str) -> bool:
-    """Whether it is relative, stays within its folder, and means the same on every system."""
+    """Whether `path` is relative, stays within its folder, and means the same on every system."""
     return not (PureWindowsPath(path).anchor or "\\" in path or ".." in path.split("/"))
 
 

@@ -1,4 +1,4 @@
-"""Taking jobs to one station, and bringing their events and files back."""
+"""Sending jobs to one `NodeWorker`, and fetching their events and files."""
 
 import os
 import threading
@@ -35,7 +35,7 @@ class NodeClient:
         self.is_usable = True
 
     def run(self, queued: QueuedJob) -> JobResult:
-        """See a job through. Its other events go to `deliver` meanwhile."""
+        """Run a job on the node and return its result. Its other events go to `deliver`."""
         job = queued.job
         self.is_usable = False  # after any failure here, its worker may still be running the job
         try:

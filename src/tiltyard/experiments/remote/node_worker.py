@@ -28,7 +28,7 @@ class FileVersion(NamedTuple):
 
 
 class NodeWorker:
-    """Files are named by their paths within its folder, with forward slashes."""
+    """The Ray actor that runs jobs. File names are POSIX paths within its scratch folder."""
 
     def __init__(self) -> None:
         self._scratch = Scratch()
@@ -53,7 +53,7 @@ class NodeWorker:
         self._worker.stop()
 
     def events(self, seconds: float) -> list[Event]:
-        """All so far, after a short wait for the first."""
+        """Take all queued events, waiting up to `seconds` for the first."""
         events = []
         with suppress(Empty):
             events.append(self._events.get(timeout=seconds))
@@ -68,7 +68,7 @@ class NodeWorker:
             file.write(piece)
 
     def read(self, name: str, offset: int) -> tuple[FileVersion, bytes] | None:
-        """Opened anew for each piece, since Windows lets nobody replace a file that is open."""
+        """Read one piece. The file is reopened each time, as Windows cannot replace open files."""
         with suppress(FileNotFoundError), (self._scratch.path / name).open("rb") as file:
             version = FileVersion.of(os.fstat(file.fileno()))
             file.seek(offset)
