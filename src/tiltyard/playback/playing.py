@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from numbers import Integral
 
-from tiltyard.acting.runner import AnyPolicy, PolicyRunner
+from tiltyard.acting.performer import AnyPolicy, PolicyRunner
 from tiltyard.envs.environment import Actions, Environment, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
