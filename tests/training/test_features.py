@@ -1,7 +1,7 @@
 """Short versions of benchmarks/features.py: each feature must do what its control cannot.
 
-Exploring takes luck, and another processor rounds its way to other luck. So a run that surprises
-is tried again on the next seed. As a rule only the first is trained.
+Exploring takes luck, and another processor rounds its way to other luck. So two of three seeds
+must pass: one lucky seed proves nothing. The third is trained only if the first two disagree.
 """
 
 import pytest
@@ -27,8 +27,14 @@ def scores(tmp_path):
     return by_seed
 
 
+def two_of_three(passes):
+    first, second = next(passes), next(passes)
+    return first if first == second else next(passes)
+
+
 def test_poca_learns_to_volunteer(scores):
-    assert any(score > 0.4 for score in scores("rescue_poca", {"max_steps": 36_000}))
+    # Random play scores 0.05 and the best 0.63, so far more than that is a fault in the scoring.
+    assert two_of_three(0.4 < each < 0.7 for each in scores("rescue_poca", {"max_steps": 36_000}))
 
 
 def test_ppo_does_not_volunteer(scores):
@@ -43,9 +49,9 @@ def test_self_play_beats_a_random_player(scores):
 
 @pytest.mark.parametrize("feature", ["curiosity", "rnd", "curriculum"])
 def test_exploration_finds_the_way_out_of_the_maze(scores, feature):
-    assert any(escapes > 0.5 for escapes in scores(f"maze_{feature}", SHORT_MAZE))
+    assert two_of_three(escapes > 0.5 for escapes in scores(f"maze_{feature}", SHORT_MAZE))
 
 
 def test_plain_ppo_stays_lost_in_the_maze(scores):
     plain = SHORT_MAZE | {"reward_signals.rnd": None}
-    assert any(escapes < 0.1 for escapes in scores("maze_rnd", plain, seeds=2))
+    assert two_of_three(escapes < 0.1 for escapes in scores("maze_rnd", plain))

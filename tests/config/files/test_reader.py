@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tiltyard.config.files.reader import read_file
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError
 
@@ -47,9 +48,33 @@ SPELLINGS = {
 }
 
 
+def assert_is_clean(settings):
+    """Check literal values too, since a loader that is always wrong agrees with itself."""
+    ((name, behavior),) = settings.behaviors.items()
+    assert (name, behavior.trainer_type, behavior.max_steps) == ("Café", "ppo", 50_000_000)
+    assert (behavior.threaded, behavior.hyperparameters.learning_rate) == (False, 0.0001)
+    assert settings == load_settings(DATA)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *((word, True) for word in ("true", "Yes", "ON")),
+        *((word, False) for word in ("false", "No", "OFF")),
+        *(("~", None), ("null", None), ("'null'", "null"), ("'on'", "on"), ("5e5", "5e5")),
+        *(("-12", -12), ("1_000", 1000), ("0x1F", 31), ("0b101", 5), ("017", 15)),
+        *(("1.5e+3", 1500.0), (".25", 0.25), ("2.", 2.0), ("-.inf", float("-inf"))),
+    ],
+)
+def test_values_are_typed_as_in_yaml_1_1(tmp_path, text, value):
+    (path := tmp_path / "c.yaml").write_text(f"key: {text}")
+    read = read_file(path)[0]["key"]
+    assert (read, type(read)) == (value, type(value))
+
+
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_encodings(load, encoding):
-    assert load(CLEAN.encode(encoding)) == load_settings(DATA)
+    assert_is_clean(load(CLEAN.encode(encoding)))
 
 
 @pytest.mark.parametrize("comments", [0, 200])
@@ -73,7 +98,7 @@ def test_a_name_too_short_to_reveal_its_code_page_gets_a_warning(load, caplog):
 
 
 def test_a_code_page_after_a_utf8_mark(load):
-    assert load(b"\xef\xbb\xbf" + CLEAN.encode("cp1252")) == load_settings(DATA)
+    assert_is_clean(load(b"\xef\xbb\xbf" + CLEAN.encode("cp1252")))
 
 
 @pytest.mark.parametrize("name", ["Player敵", "20°", "±5 €"])
@@ -84,14 +109,14 @@ def test_utf8_is_never_taken_for_anything_else(load, caplog, name):
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings(load, caplog, name):
-    assert load(SPELLINGS[name].encode()) == load_settings(DATA)
+    assert_is_clean(load(SPELLINGS[name].encode()))
     assert not caplog.messages
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "gbk", "cp949", "cp1251"])
 def test_comments_in_any_code_page(load, encoding):
     comment = "# шаги\n".encode(encoding)
-    assert load(comment + CLEAN.encode("cp1252")) == load_settings(DATA)
+    assert_is_clean(load(comment + CLEAN.encode("cp1252")))
 
 
 def test_a_narrow_locale_changes_nothing_and_errors_have_no_traceback(tmp_path):
