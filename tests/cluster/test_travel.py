@@ -12,6 +12,8 @@ from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.jobs import Job
 from tiltyard.scratch import Scratch
+from tiltyard.training.start.claim import FolderClaim
+from tiltyard.training.start.starting_point import StartingPoint
 
 pytest.importorskip("ray")
 
@@ -44,13 +46,14 @@ class Nearby:
         monkeypatch.setattr(node_worker, "PIECE_BYTES", 1000)
         self.worker, self.pieces, self.on_read = node_worker.NodeWorker(), [], lambda: None
         self.run = next(Path().glob("tiltyard-scratch-*/")) / "results" / "run"
-        self.job, self.beginnings = job(), []
+        self.job = job(force=True)
         job_files = JobFiles(self.job, resumes=False)
-        self.sync = FolderSync(self, job_files, self.job.folder, lambda: self.beginnings.append(1))
+        claim = FolderClaim(StartingPoint(load_settings(self.job.settings)))
+        self.sync = FolderSync(self, job_files, self.job.folder, claim)
 
     def begin(self):
         put(self.run / "configuration.yaml", load_settings(self.job.settings).to_yaml().encode())
-        self.sync.update()
+        self.sync.update(may_begin=True)
         self.pieces.clear()
 
     def call(self, method, *arguments):
@@ -70,12 +73,20 @@ def test_only_logs_return_until_the_run_has_begun(node):
     put("results/run/A/checkpoint.pt", b"earlier")
     put(node.run / "run_logs" / "trainer.log", b"starting")
     put(node.run / "A" / "checkpoint.pt", b"later")
-    node.sync.update()
+    node.sync.update(may_begin=True)  # but it has not written its configuration
+    put(node.run / "configuration.yaml")
+    node.sync.update()  # it has, but has made no update
     assert Path("results/run/run_logs/trainer.log").read_bytes() == b"starting"
-    assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.beginnings) == (b"earlier", [])
+    assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.sync.has_begun) == (
+        b"earlier",
+        False,
+    )
     node.begin()
     node.sync.update()
-    assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.beginnings) == (b"later", [1])
+    assert (Path("results/run/A/checkpoint.pt").read_bytes(), node.sync.has_begun) == (
+        b"later",
+        True,
+    )
     assert Path("results/run/configuration.yaml").read_bytes() == (
         (node.run / "configuration.yaml").read_bytes()
     )
