@@ -262,3 +262,8 @@ def test_scores_under_another_time_limit_do_not_compare(monkeypatch):
     search({"time_limit": 60})
     with pytest.raises(RunError, match="other settings"):
         search({"time_limit": 600})
+
+
+def test_resuming_without_a_config_says_how_a_search_carries_on():
+    with pytest.raises(ConfigError, match="run the same command again, with its config"):
+        tiltyard.search(None, resume=True)

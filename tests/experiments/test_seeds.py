@@ -44,6 +44,16 @@ def test_resuming_also_starts_the_runs_that_never_did(monkeypatch, tmp_path):
     assert started == [(70, False), (71, True), (72, False)]
 
 
+def test_resuming_needs_the_number_of_runs_and_the_export_path_again(monkeypatch, tmp_path):
+    Scripted(monkeypatch, lambda settings: float(settings.env_settings.seed))
+    flags = {"env": "game:ball", "run_id": "m", "seed": 1, "quiet": True}
+    tiltyard.train_many(num_runs=2, **flags)
+    with pytest.raises(RunError, match="resume m-0 and the runs after it, add --num-runs"):
+        tiltyard.train({"default_settings": {}}, resume=True, **flags)
+    tiltyard.train_many(resume=True, num_runs=2, export_path="Assets", **flags)
+    assert (tmp_path / "Assets" / "A.onnx").read_text() == "m-1"
+
+
 def test_mistaken_calls():
     with pytest.raises(ConfigError, match="--num-runs: there is only one Editor"):
         tiltyard.train_many(num_runs=2, jobs=1)

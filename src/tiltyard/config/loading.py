@@ -18,7 +18,7 @@ from tiltyard.config.legacy.formats import modernize
 from tiltyard.config.merging import over_defaults
 from tiltyard.config.notices import notices
 from tiltyard.config.problems import Problems
-from tiltyard.config.saved import drop_saved_force, file_to_resume, prepare_to_resume
+from tiltyard.config.saved import drop_one_start_keys, file_to_resume, prepare_to_resume
 from tiltyard.config.sections.behavior import BehaviorSettings, SACHyperparameters
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
@@ -77,7 +77,7 @@ def read_raw_config(config: Config | None = None, **flags: Any) -> RawConfig:
         prepare_to_resume(data, flags)
     else:
         data, places = _read(config)
-        drop_saved_force(data, places)
+        drop_one_start_keys(data, places, flags)
     data, places = modernize(data, places, _path(given, "curriculum"), _path(given, "sampler"))
     admit(data, places.where(()))
     if isinstance(listed := data.get("behaviors"), dict):

@@ -7,6 +7,7 @@ from typing import Any
 
 from tiltyard.config.files.source_lines import SourceLines
 from tiltyard.config.files.values import is_null
+from tiltyard.config.flags import spelling
 from tiltyard.config.sections.settings import CheckpointSettings, Settings
 
 logger = logging.getLogger(__name__)
@@ -27,16 +28,23 @@ def as_saved(settings: Settings) -> Settings:
     return settings.replacing("checkpoint_settings", **{k: fields[k].default for k in _ONE_START})
 
 
-def drop_saved_force(data: dict[str, Any], sources: SourceLines) -> None:
-    """ML-Agents saves `force` with a run, and so did Tiltyard's first release."""
-    start = data.get("checkpoint_settings")
-    is_saved = sources.file and data.keys() >= _SAVED_SECTIONS
-    if is_saved and isinstance(start, dict) and start.get("force") is True:
-        start["force"] = False
-        logger.warning(
-            "%s: force was saved with an earlier run, so it is ignored. Type --force to overwrite.",
-            sources.where(("checkpoint_settings", "force")),
-        )
+def drop_one_start_keys(data: dict[str, Any], sources: SourceLines, flags: dict[str, Any]) -> None:
+    """Ignore the `_ONE_START` keys that ML-Agents, or Tiltyard's first release, saved with a run.
+
+    A saved `resume` still counts for the file's own run, which it can only continue.
+    """
+    if not (sources.file and data.keys() >= _SAVED_SECTIONS):
+        return
+    start = _section(data, "checkpoint_settings")
+    is_own_run = "run_id" not in flags or str(flags["run_id"]) == str(start.get("run_id"))
+    for key in _ONE_START:
+        if start.get(key) is False or is_null(start.get(key)) or (key == "resume" and is_own_run):
+            continue
+        del start[key]
+        if key not in flags:
+            where = sources.where(("checkpoint_settings", key))
+            message = "%s: %s was saved with an earlier run, so it is ignored. Type %s to use it."
+            logger.warning(message, where, key, spelling(key))
 
 
 def file_to_resume(flags: dict[str, Any]) -> Path | None:

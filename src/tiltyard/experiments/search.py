@@ -45,6 +45,8 @@ def search(
     that `env` must be a name or a path, and `config` may be a grimagents file. Calling it again
     carries an unfinished search on.
     """
+    if config is None and (flags.get("resume") or flags.get("resume_if_exists")):
+        raise ConfigError("To carry on a search, run the same command again, with its config.")
     with console(bool(flags.get("debug")), quiet=quiet):
         raw = read_search(config, method, **flags)
         space = Space(_overridden(raw, method=method, trials=trials))

@@ -109,7 +109,10 @@ class StartingPoint:
     def _require(self, run: RunFolder, key: str) -> None:
         if not run.results():
             others = [each.name for each in run.path.parent.glob("*") if each != run.path]
+            hint = f"{did_you_mean(run.path.name, others)} Check the id and --results-dir."
+            if key == "resume" and f"{run.path.name}-0" in others:
+                hint = f" To resume {run.path.name}-0 and the runs after it, add --num-runs again."
             raise RunError(
                 f"{self._settings.where('checkpoint_settings', key)}: there is no run in "
-                f"{run.path}.{did_you_mean(run.path.name, others)} Check the id and --results-dir."
+                f"{run.path}.{hint}"
             )
