@@ -55,11 +55,17 @@ def test_killing_a_trial_and_then_the_search_loses_no_finished_trial(start, tmp_
     command = "tiltyard", "search", "config.yaml", "--env=game:ball", "--checkpoint-every=0.1s"
     results = tmp_path / "results"
 
+    def until_trained(name):
+        """A job that is killed before it has reported an update starts afresh instead."""
+        log = results / name / "run_logs" / "trainer.log"
+        until(lambda: log.exists() and "Step: 3000." in log.read_text())
+        until((results / name / "3DBall" / "checkpoint.pt").exists)
+
     process = start(*command)
-    until((results / "ppo_01" / "3DBall" / "checkpoint.pt").exists)
+    until_trained("ppo_01")
     (worker,) = (each for each in process.children() if "worker" in each.cmdline()[-1])
     worker.kill()
-    until((results / "ppo_02" / "3DBall" / "checkpoint.pt").exists)
+    until_trained("ppo_02")
     orphans = process.children()
     process.kill()
     first = process.communicate()[0].decode()

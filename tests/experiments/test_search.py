@@ -14,6 +14,7 @@ import tiltyard
 from tests.experiments.scripted import Killed, Scripted
 from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.errors import ConfigError, RunError
+from tiltyard.experiments.jobs import Progress
 from tiltyard.experiments.search import run_search
 from tiltyard.experiments.space import Space
 
@@ -267,3 +268,16 @@ def test_scores_under_another_time_limit_do_not_compare(monkeypatch):
 def test_resuming_without_a_config_says_how_a_search_carries_on():
     with pytest.raises(ConfigError, match="run the same command again, with its config"):
         tiltyard.search(None, resume=True)
+
+
+def test_a_trial_killed_before_its_first_update_is_not_resumed(monkeypatch):
+    monkeypatch.setattr(
+        "tests.experiments.scripted.Progress", lambda *fields: Progress(*fields, has_begun=False)
+    )
+    Scripted(monkeypatch, lambda settings: 1.0, kill_at=3)
+    with pytest.raises(Killed):
+        tiltyard.search(config(), quiet=True)
+    executor = Scripted(monkeypatch, lambda settings: 1.0)
+    tiltyard.search(config(), quiet=True)
+    start = executor.started[0].checkpoint_settings
+    assert (start.force, start.resume_if_exists) == (True, False)

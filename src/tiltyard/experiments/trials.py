@@ -75,7 +75,7 @@ class Trials:
         return self._reruns.pop(0)
 
     def should_continue(self, progress: Progress) -> bool:
-        if not (record := self._study.record(progress.job)).has_begun:
+        if progress.has_begun and not (record := self._study.record(progress.job)).has_begun:
             self._study.set_record(progress.job, replace(record, has_begun=True))
         trial, milestone = self._running[progress.job], int(progress.share * MILESTONES)
         if trial is None or progress.score is None:
