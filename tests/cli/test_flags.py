@@ -108,7 +108,7 @@ def test_help_states_the_true_defaults():
 
 def test_building_the_parser_imports_nothing_heavy():
     code = (
-        "import argparse, sys; from tiltyard.cli import check;"
+        "import argparse, sys; from tiltyard.cli.commands import check;"
         "parser = argparse.ArgumentParser(); check.add_arguments(parser); parser.format_help();"
         "print(sorted({'pydantic', 'numpy', 'torch', 'ruamel'} & sys.modules.keys()))"
     )

@@ -218,7 +218,7 @@ def test_strategies_and_parallel_reach_the_search(searching_over, monkeypatch):
         spaces.append(space)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(searches, "conduct", run_search)
+    monkeypatch.setattr(searches, "run_search", run_search)
     file = searching_over({RATE: [0.1, 0.2]})
     for mode in ("-b 2 3 --parallel", "-b 2 3 -r 4 --parallel --jobs 1"):
         search.main([file, *mode.split()])
