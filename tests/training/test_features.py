@@ -1,7 +1,7 @@
 """Short versions of benchmarks/features.py: each feature must do what its control cannot.
 
-Exploring takes luck, and another processor rounds its way to other luck. So a run that surprises
-is tried again on the next seed. As a rule only the first is trained.
+Exploring takes luck, and another processor rounds its way to other luck. So a maze run that
+surprises is tried again on the next seed. POCA's runs are short, so two of three must pass.
 """
 
 import pytest
@@ -27,8 +27,14 @@ def scores(tmp_path):
     return by_seed
 
 
+def two_of_three(passes):
+    first, second = next(passes), next(passes)
+    return first if first == second else next(passes)
+
+
 def test_poca_learns_to_volunteer(scores):
-    assert any(score > 0.4 for score in scores("rescue_poca", {"max_steps": 36_000}))
+    # Random play scores 0.05 and the best 0.63, so far more than that is a fault in the scoring.
+    assert two_of_three(0.4 < each < 0.7 for each in scores("rescue_poca", {"max_steps": 36_000}))
 
 
 def test_ppo_does_not_volunteer(scores):

@@ -19,7 +19,7 @@ class Job:
 
     @classmethod
     def of(cls, settings: Settings, name: str, seed: int, behavior: str | None = None) -> "Job":
-        """One run of an experiment, which takes charge of naming, placing and exporting."""
+        """Make a job for one run. The experiment, not the run, handles timestamps and export."""
         alone = {"experiment_settings": ExperimentSettings(), "search": None}
         settings = settings.model_copy(update=alone).replacing("env_settings", seed=seed)
         own = {"run_id": name, "timestamp": False, "export_path": None}
@@ -33,8 +33,8 @@ class Job:
     def changed(self, section: str, **values: Any) -> "Job":
         return replace(self, settings=self.settings | {section: self.settings[section] | values})
 
-    def again(self, *, has_begun: bool) -> "Job":
-        """After a kill. Until a job has begun, its folder may still hold an earlier run."""
+    def for_retry(self, *, has_begun: bool) -> "Job":
+        """This job, to run after a kill. Until it has begun, its folder may hold an earlier run."""
         start = self.settings["checkpoint_settings"]
         if has_begun:
             return self.changed("checkpoint_settings", resume_if_exists=True, resume_from=None)
@@ -57,7 +57,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     """The last event of a job. One that is lost died with its process or machine."""
 
     job: str
@@ -67,16 +67,16 @@ class Outcome:
     models: list[str] = field(default_factory=list)  # file names in the run's folder
 
 
-Event = Logged | Progress | Outcome
+Event = Logged | Progress | JobResult
 
 
 class Executor(Protocol):
-    """Runs jobs. By the time of its `Outcome`, a job's folder on this machine is complete."""
+    """Runs jobs. By the time of its `JobResult`, a job's folder on this machine is complete."""
 
     slots: int
 
     def start(self, job: Job, slot: int) -> None:
-        """`slot` is below `slots`, and has no other job."""
+        """Start `job` in `slot`, which is below `slots` and has no other job."""
 
     def stop(self, slot: int) -> None:
         """Ask that slot's job to save and end."""
@@ -89,5 +89,5 @@ class Executor(Protocol):
 
 
 def seed_stride(settings: Settings) -> int:
-    """A run's games take the seeds after its own, and no two runs should share one."""
+    """The gap between runs' seeds. Each game takes one, and no two runs should share any."""
     return settings.env_settings.num_envs * settings.env_settings.num_areas

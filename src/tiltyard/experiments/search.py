@@ -13,8 +13,8 @@ from tiltyard.config.legacy.grimagents import read_search
 from tiltyard.config.loading import Config, RawConfig
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.display import open_board
-from tiltyard.experiments.ranking import SearchResult, conclude
+from tiltyard.experiments.display import open_display
+from tiltyard.experiments.ranking import SearchResult, write_results
 from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.space import Point, Space
 from tiltyard.experiments.study import Study, quiet_optuna
@@ -45,13 +45,15 @@ def search(
     that `env` must be a name or a path, and `config` may be a grimagents file. Calling it again
     carries an unfinished search on.
     """
+    if config is None and (flags.get("resume") or flags.get("resume_if_exists")):
+        raise ConfigError("To carry on a search, run the same command again, with its config.")
     with console(bool(flags.get("debug")), quiet=quiet):
-        draft = read_search(config, method, **flags)
-        space = Space(_overridden(draft, method=method, trials=trials))
-    return conduct(space, quiet=quiet)
+        raw = read_search(config, method, **flags)
+        space = Space(_overridden(raw, method=method, trials=trials))
+    return run_search(space, quiet=quiet)
 
 
-def conduct(
+def run_search(
     space: Space,
     *,
     first_index: int = 0,
@@ -59,7 +61,7 @@ def conduct(
     extend: bool = False,
     quiet: bool = False,
 ) -> SearchResult:
-    """A grid starts at `first_index`. `known` are results from elsewhere, to learn from.
+    """Run or continue a search. A grid starts at `first_index`, and `known` are earlier results.
 
     With `extend`, a finished search gets as many trials again, rather than being left as it is.
     """
@@ -87,9 +89,9 @@ def conduct(
             logger.info("Searching in %s, with up to %d runs to go.", folder, plan.jobs_left)
             # The Editor's user must be told when to press Play.
             verbose = base.debug or base.env_settings.env_path is None
-            with open_board(terminal, verbose=verbose) as board:
-                finished = Supervisor(plan, open_executor(base, 1), board).run(interrupts)
-            result = conclude(space, study, folder, finished=finished)
+            with open_display(terminal, verbose=verbose) as display:
+                finished = Supervisor(plan, open_executor(base, 1), display).run(interrupts)
+            result = write_results(space, study, folder, finished=finished)
             # Only now, or the same command under --timestamp would start anew, with no winner yet.
             study.set_note("finished", finished)
         except OSError as error:
@@ -108,14 +110,14 @@ def search_folder(space: Space) -> Path:
     return run.with_name(f"{run.name}_search")
 
 
-def _overridden(draft: RawConfig, **values: Any) -> RawConfig:
+def _overridden(raw: RawConfig, **values: Any) -> RawConfig:
     given = {key: value for key, value in values.items() if value is not None}
-    draft.places.flags.update({("search", key): f"--{key}" for key in given})
-    return draft.changed({("search", key): value for key, value in given.items()})
+    raw.places.flags.update({("search", key): f"--{key}" for key in given})
+    return raw.changed({("search", key): value for key, value in given.items()})
 
 
 def _open_study(space: Space, folder: Path, extend: bool) -> Study:
-    """An unfinished search always carries on, even under --force: the command is the same."""
+    """Open or replace the study. An unfinished one is kept even under --force, to be continued."""
     start, path, identity = space.base.checkpoint_settings, folder / STUDY_FILE, _identity(space)
     minimize = is_minimized(space.settings({}), space.search.behavior)
     study = Study(path, space, minimize=minimize)
@@ -139,7 +141,7 @@ def _open_study(space: Space, folder: Path, extend: bool) -> Study:
 
 
 def _identity(space: Space) -> str:
-    """What the scores depend on. Defaults are left out, so that a new setting changes nothing."""
+    """Hash what the scores depend on. Defaults are left out, so new settings keep old hashes."""
     settings = space.settings({})
     ignored: dict[str, Any] = dict.fromkeys(
         ("search", "checkpoint_settings", "experiment_settings", "torch_settings", "debug"), True
@@ -176,9 +178,8 @@ def _add_known(space: Space, study: Study, known: Sequence[tuple[Point, float]])
     start = space.base.checkpoint_settings
     for given, score in known:
         unusable += 1
-        with suppress(
-            KeyError, OverflowError, TypeError, ValueError
-        ):  # it lacks a path, or is out of range
+        # The result may lack a path, or be out of range.
+        with suppress(KeyError, OverflowError, TypeError, ValueError):
             point = {path: axis.drawn_like(given[path]) for path, axis in space.axes.items()}
             if (point, score) not in seen:
                 name = f"{start.run_id}_loaded{number:02}{timestamp() if start.timestamp else ''}"

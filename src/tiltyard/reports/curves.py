@@ -25,7 +25,7 @@ class Band:
 
 
 def thinned(x: Numbers, y: Numbers) -> Line:
-    """Means of neighbours, in place of more points than can be seen."""
+    """Reduce a line to at most `MOST_POINTS` points, by averaging neighbours."""
     starts = np.linspace(0, len(x), min(len(x), MOST_POINTS), endpoint=False).astype(int)
     sizes = np.diff(starts, append=len(x))
     return np.add.reduceat(x, starts) / sizes, np.add.reduceat(y, starts) / sizes
@@ -34,15 +34,15 @@ def thinned(x: Numbers, y: Numbers) -> Line:
 def smoothed(x: Numbers, y: Numbers) -> Line:
     """A Gaussian mean, a fiftieth of the run wide. It looks both ways, so it does not lag."""
     x, y = thinned(x, y)
-    places = np.arange(len(x))
+    positions = np.arange(len(x))
     # Narrower towards the ends, where a one-sided mean would pull the line inwards.
-    widths = np.minimum(len(x) / 50, np.minimum(places, places[::-1]) / 3 + 1e-9)
-    weights = np.exp(-0.5 * ((places - places[:, None]) / widths[:, None]) ** 2)
+    widths = np.minimum(len(x) / 50, np.minimum(positions, positions[::-1]) / 3 + 1e-9)
+    weights = np.exp(-0.5 * ((positions - positions[:, None]) / widths[:, None]) ** 2)
     return x, y[0] + weights @ (y - y[0]) / weights.sum(axis=1)  # a constant stays exact
 
 
 def band(lines: Sequence[Line], *, hold: bool = False) -> Band:
-    """With `hold`, a line that has ended still counts, at its last value."""
+    """Merge seeds' lines. With `hold`, a line that has ended still counts, at its last value."""
     grid = np.unique(np.concatenate([x for x, _ in lines]))
     grid = grid[np.linspace(0, len(grid) - 1, min(len(grid), MOST_POINTS)).astype(int)]
     table = np.array([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in lines])
