@@ -176,14 +176,9 @@ def _table(space: Space, rows: list[dict[str, Any]]) -> str:
     labels = [e if endings.count(e) == 1 else p for p, e in zip(space.axes, endings, strict=True)]
     table = [["Trial", "State", "Score", "Fresh seeds", "95% interval", *labels]]
     for row in rows[:_ROWS_SHOWN]:
-        scores = (
-            as_score(row["score"]),
-            as_score(row["rerun_mean"]),
-            span(row["rerun_interval"]),
-        )
-        table.append(
-            [row["run_id"], row["state"], *scores, *map(as_text, row["parameters"].values())]
-        )
+        scores = as_score(row["score"]), as_score(row["rerun_mean"]), span(row["rerun_interval"])
+        values = map(as_text, row["parameters"].values())
+        table.append([row["run_id"], row["state"], *scores, *values])
     return aligned(table)
 
 

@@ -15,7 +15,6 @@ from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.display import open_display
 from tiltyard.experiments.ranking import SearchResult, write_results
-from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.space import Point, Space
 from tiltyard.experiments.study import Study, quiet_optuna
 from tiltyard.experiments.supervisor import Supervisor, open_executor
@@ -119,8 +118,7 @@ def _overridden(raw: RawConfig, **values: Any) -> RawConfig:
 def _open_study(space: Space, folder: Path, extend: bool) -> Study:
     """Open or replace the study. An unfinished one is kept even under --force, to be continued."""
     start, path, identity = space.base.checkpoint_settings, folder / STUDY_FILE, _identity(space)
-    minimize = is_minimized(space.settings({}), space.search.behavior)
-    study = Study(path, space, minimize=minimize)
+    study = Study(path, space)
     is_other = study.note("identity", identity) != identity
     may_replace = start.force or start.timestamp
     if is_other or (study.note("finished") and may_replace and not extend):
@@ -131,7 +129,7 @@ def _open_study(space: Space, folder: Path, extend: bool) -> Study:
             )
         names = [] if study.has_scores else study.names
         logger.info("Moved the earlier search to %s.", _set_aside(folder))
-        study = Study(path, space, minimize=minimize)
+        study = Study(path, space)
         study.set_note("names", names)  # of runs that only failed, whose folders are free to take
     if study.note("identity") is None:
         seed = space.base.env_settings.seed

@@ -21,6 +21,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import FrozenTrial, TrialState
 
 from tiltyard.errors import RunError
+from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.space import Axis, Point, Space
 from tiltyard.training.results import MILESTONES
 
@@ -61,8 +62,9 @@ class RunRecord:
 class Study:
     """A search's trials and notes. Only the search writes them, so viewers can read at any time."""
 
-    def __init__(self, path: Path, space: Space, *, minimize: bool) -> None:
-        self._axes, self._minimize = space.axes, minimize
+    def __init__(self, path: Path, space: Space) -> None:
+        self._axes = space.axes
+        self._minimize = is_minimized(space.settings({}), space.search.behavior)
         self._distributions = {path: _distribution(axis) for path, axis in space.axes.items()}
         _drop_torn_line(path)
         try:
@@ -74,7 +76,7 @@ class Study:
         self._study = optuna.create_study(
             storage=self._storage,
             study_name="search",
-            direction="minimize" if minimize else "maximize",
+            direction="minimize" if self._minimize else "maximize",
             pruner=_PRUNER,
             load_if_exists=True,
         )

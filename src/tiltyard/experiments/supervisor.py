@@ -105,9 +105,8 @@ class Supervisor:
             self._losses[name] += 1
             if not self._is_stopping:
                 logger.warning("%s: %s It carries on from its checkpoint.", name, result.error)
-                self._executor.start(
-                    attempt.job.for_retry(has_begun=attempt.has_begun), attempt.slot
-                )
+                job = attempt.job.for_retry(has_begun=attempt.has_begun)
+                self._executor.start(job, attempt.slot)
                 return
         del self._running[name]
         if not self._is_stopping or result.state in ("finished", "stopped"):

@@ -54,10 +54,8 @@ class PlaySetup:
     ) -> None:
         path, self._source = path_and_source(env, editor=editor)
         flags = {**flags, "env": path}
-        results = load_settings(
-            results_dir=flags.get("results_dir")
-        ).checkpoint_settings.results_dir
-        self._models = find_models(Path(model), Path(results), best=best)
+        start = load_settings(results_dir=flags.get("results_dir")).checkpoint_settings
+        self._models = find_models(Path(model), Path(start.results_dir), best=best)
         self._deterministic = deterministic
         self.files: dict[str, Path] = {}  # the model of each behavior that has appeared
 

@@ -106,14 +106,8 @@ def scatter(
             x, y = ([dot[i] for dot in dots if dot[2] == is_filled] for i in (0, 1))
             axes.plot(x, y, "o", color=COLOURS[0], markerfacecolor=face, markersize=6, alpha=0.6)
         for left, right, mean in means:
-            axes.plot(
-                [left, right],
-                [mean, mean],
-                "-" if left < right else "_",
-                color=COLOURS[1],
-                ms=22,
-                mew=2,
-            )
+            style = "-" if left < right else "_"
+            axes.plot([left, right], [mean, mean], style, color=COLOURS[1], ms=22, mew=2)
         if log:
             axes.set_xscale("log")
             low, high = axes.get_xlim()

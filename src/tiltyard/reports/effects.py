@@ -47,9 +47,7 @@ def _by_chance(trials: int, bins: int) -> float:
     return 2 * math.sqrt(2 * (bins - 1) / ((trials - bins) * (trials + 1)))
 
 
-def _effect(
-    search: StoredSearch, path: str, parameter: StoredParameter
-) -> tuple[float, Chart] | None:
+def _effect(search: StoredSearch, path: str, axis: StoredParameter) -> tuple[float, Chart] | None:
     trials = [
         (trial.parameters[path], trial.score, trial.state == "complete")
         for trial in search.trials
@@ -59,11 +57,11 @@ def _effect(
         return None
     values, scores, complete = zip(*trials, strict=True)
     labels, key = [], ""
-    if parameter.choices is None and all(isinstance(value, int | float) for value in values):
+    if axis.choices is None and all(isinstance(value, int | float) for value in values):
         positions, bins = list(values), _range_bins(values, scores)
     else:
         names = [setting(value) for value in values]
-        labels = list(dict.fromkeys([*map(setting, parameter.choices or ()), *names]))
+        labels = list(dict.fromkeys([*map(setting, axis.choices or ()), *names]))
         positions, bins = _choices(labels, names, scores)
         if len(labels) * (max(map(len, labels)) + 1) > _LABEL_ROOM:
             key = " ".join(f"{n}: {label}." for n, label in enumerate(labels, 1))
@@ -74,7 +72,7 @@ def _effect(
     svg = scatter(
         dots[:: math.ceil(len(dots) / _MOST_DOTS)],
         [(each.left, each.right, fmean(each.scores)) for each in bins],
-        log=parameter.log and not labels and min(positions) > 0,
+        log=axis.log and not labels and min(positions) > 0,
         labels=labels,
     )
     share = explained([each.scores for each in bins])

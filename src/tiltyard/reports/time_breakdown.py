@@ -35,9 +35,8 @@ def read_breakdown(path: Path) -> TimeBreakdown | None:
         other = max(float(root["total"]) - waiting - acting - in_turn, 0.0)
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
-    return (
-        TimeBreakdown(waiting, acting, learning, other) if waiting + acting + learning > 0 else None
-    )
+    in_loop = waiting + acting + learning
+    return TimeBreakdown(waiting, acting, learning, other) if in_loop > 0 else None
 
 
 def _total(node: Mapping[str, Any], name: str, within: str | None = None) -> float:

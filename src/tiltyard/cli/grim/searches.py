@@ -10,7 +10,6 @@ from tiltyard.config.legacy.grimagents import Options
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 from tiltyard.experiments.ranking import runnable
-from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.search import run_search
 from tiltyard.experiments.space import Space
 from tiltyard.experiments.study import Study, quiet_optuna
@@ -60,8 +59,7 @@ class Searches:
         with interrupts.installed():
             result = run_search(space, known=known, extend=True)
             with RunFolder(result.folder).locked(), quiet_optuna():
-                minimize = is_minimized(space.settings({}), space.search.behavior)
-                study = Study(result.folder / STUDY_FILE, space, minimize=minimize)
+                study = Study(result.folder / STUDY_FILE, space)
             if save:
                 save_results(logs, study)
             if winner := {each.name: each for each in study.trials()}.get(result.winner or ""):
