@@ -13,9 +13,9 @@ from tiltyard.envs.games.game import (
     Game,
     GameEnvironment,
     Observations,
-    Outcome,
     Parameters,
     Rewards,
+    StepResult,
 )
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -38,7 +38,7 @@ class StandIn(Game):
     def start(self, who: Agents, parameters: Parameters) -> None:
         """Nothing carries over from one step to the next."""
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         size = len(self.teams)
         over = self.rng.random(self.agents // size) < 1 / self.mean_episode
         return self.rng.random(self.agents, np.float32) - 0.5, over.repeat(size)
@@ -77,7 +77,7 @@ class Teams(StandIn):
     population, mean_episode = 32, 100
     _prize = np.float32(0)
 
-    def step(self, actions: Actions) -> Outcome:
+    def step(self, actions: Actions) -> StepResult:
         reward, over = super().step(actions)
         self._prize = over * np.resize(np.float32((1, 1, -1, -1)), self.agents)
         return np.zeros_like(reward), over

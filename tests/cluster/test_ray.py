@@ -81,10 +81,10 @@ def contents(folder):
 
 def test_seeds_take_their_files_along_and_come_back_as_if_trained_here(cluster, home, start):
     flags = {"env": "game:duel", "seed": 1, "results_dir": str(home / "out"), "quiet": True}
-    donor = tiltyard.train({"default_settings": SMALL}, run_id="donor", **flags)
-    (model,) = [each.model for each in donor.behaviors.values()]
+    source = tiltyard.train({"default_settings": SMALL}, run_id="source", **flags)
+    (model,) = [each.model for each in source.behaviors.values()]
     tiltyard.record(model, "demos/duel.demo", env="game:duel", episodes=2)
-    shutil.copytree(donor.folder, earlier := home / "out" / "ppo-0")
+    shutil.copytree(source.folder, earlier := home / "out" / "ppo-0")
     (earlier / "notes.txt").write_text("mine")
     before = contents(earlier)
     behavior = SMALL | {
@@ -92,7 +92,7 @@ def test_seeds_take_their_files_along_and_come_back_as_if_trained_here(cluster, 
         "self_play": {"opponents": [str(model)]},
         "behavioral_cloning": {"demo_path": "demos"},
     }
-    flags = "--num-runs", 2, "--results-dir", home / "out", "--force", "--initialize-from", "donor"
+    flags = "--num-runs", 2, "--results-dir", home / "out", "--force", "--initialize-from", "source"
 
     shutil.copy(SCRIPTS / "tiltyard-player", "Game")  # here, and on no node
     output = start("train", *flags, "--jobs", 1, "--env", "Game", behavior=behavior).finish(1)

@@ -133,11 +133,11 @@ def test_nothing_lands_outside_the_run(node, name):
 
 def test_inputs_travel_under_names_that_stay_in_the_folder(tmp_path):
     demo, weights = tmp_path / "far" / "expert.demo", "../" + tmp_path.name + "/w.pt"
-    donated = ["configuration.yaml", "A/checkpoint.pt", "A/A-4.pt", "A/A-3.pt", "A/A-1.pt"]
-    for path in demo, weights, "results/donor/A/A-2.pt", "results/run/A/checkpoint.pt":
+    taken = ["configuration.yaml", "A/checkpoint.pt", "A/A-4.pt", "A/A-3.pt", "A/A-1.pt"]
+    for path in demo, weights, "results/source/A/A-2.pt", "results/run/A/checkpoint.pt":
         put(path)
-    for name in donated:
-        put(f"results/donor/{name}")
+    for name in taken:
+        put(f"results/source/{name}")
 
     gail = {"reward_signals": {"gail": {"demo_path": str(demo)}}}
     original = job({"init_path": weights, **gail})
@@ -153,8 +153,8 @@ def test_inputs_travel_under_names_that_stay_in_the_folder(tmp_path):
     assert job_files.files[there["reward_signals"]["gail"]["demo_path"]] == demo
     assert job_files.restored(job_files.job.settings) == original.settings
 
-    job_files = JobFiles(job({"init_path": "A-1.pt"}, initialize_from="donor"), resumes=False)
-    assert set(job_files.files) == {f"results/donor/{name}" for name in donated}
+    job_files = JobFiles(job({"init_path": "A-1.pt"}, initialize_from="source"), resumes=False)
+    assert set(job_files.files) == {f"results/source/{name}" for name in taken}
 
 
 def test_a_scratch_folder_is_swept_once_its_process_is_gone(tmp_path):

@@ -14,6 +14,7 @@ from tiltyard.learners.learner import build_actor
 from tiltyard.learners.rewards.signals import Rewards
 from tiltyard.learners.sac import SAC
 from tiltyard.learners.types import Resources
+from tiltyard.specs import ActionSpec
 
 NO_MEMORY = torch.zeros(1, 0)
 
@@ -86,7 +87,8 @@ def test_losses_and_gradients_are_those_of_the_formulas(actions):
 
 
 def test_the_target_trails_the_value_network_and_the_temperature_falls_while_entropy_is_high():
-    trainer = make_trainer("sac", hyperparameters={"tau": 0.25, "init_entcoef": 0.5})
+    own = {"tau": 0.25, "init_entcoef": 0.5}
+    trainer = make_trainer("sac", actions=ActionSpec(2, (9,)), hyperparameters=own)
     sac, batch = trainer.learner, first_batch(trainer)
     disturb(sac.critic_optimizer)
     before = [parameter.clone() for parameter in sac.target.parameters()]

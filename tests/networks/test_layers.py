@@ -14,10 +14,11 @@ from tests.networks.shapes import (
     observations,
 )
 from tiltyard.acting.policy import Policy
+from tiltyard.config.sections.hyperparameters import ActionHead
 from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.learners.adam import Adam
 from tiltyard.networks.actor import Actor
-from tiltyard.networks.distribution import ActionDistribution
+from tiltyard.networks.distribution import FORBIDDEN, ActionDistribution
 from tiltyard.networks.normalizer import Normalizer
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -51,7 +52,7 @@ def test_distribution_agrees_with_torch_distributions():
     mean, log_std, logits, action = (torch.randn(4, size) for size in (2, 2, 5, 2))
     mask = torch.tensor([[True, False, True, True, True]]).expand(4, 5)
     choice = torch.tensor([[0, 1], [2, 0], [2, 1], [0, 0]])
-    ours = ActionDistribution.from_logits(HYBRID, mean, log_std, logits, mask)
+    ours = ActionDistribution.from_heads(HYBRID, mean, log_std, logits.where(mask, FORBIDDEN))
     normal = Normal(mean, log_std.exp())
     first, second = Categorical(logits=logits[:, [0, 2]]), Categorical(logits=logits[:, 3:])
 
@@ -112,7 +113,8 @@ def test_bodies_have_the_sizes_of_ml_agents(sensors, settings, weights):
 def test_initial_weights_have_the_scales_of_ml_agents():
     torch.manual_seed(0)
     spec = BehaviorSpec((SensorSpec("wide", (400,)),), ActionSpec(50, (50,)))
-    actor = Actor(spec, NetworkSettings(hidden_units=100, memory={"memory_size": 200}), False)
+    network = NetworkSettings(hidden_units=100, memory={"memory_size": 200})
+    actor = Actor(spec, network, ActionHead())
     layers = actor.body.layers[0], actor.mean, actor.logits
     assert [each.weight.std().item() for each in layers] == pytest.approx([0.05, 0.02, 0.01], 0.05)
     assert not actor.log_std.any()

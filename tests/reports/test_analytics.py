@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,7 +21,7 @@ def session(folder, spec=SPEC, device="cpu", **behavior):
     settings = load_settings({"default_settings": behavior})
     analytics = Analytics(settings, RunFolder(folder), Synthetic({"A": spec, "B": spec}), device)
     for name in "AB":
-        analytics.enrol(name, settings.behavior(name))
+        analytics.add_behavior(SimpleNamespace(name=name, settings=settings.behavior(name)))
 
 
 @pytest.fixture

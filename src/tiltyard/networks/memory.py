@@ -35,19 +35,22 @@ def _onnx(graph: OnnxOps, x: str, memory: str, lstm: nn.LSTM, _: None) -> tuple[
         gates = [lstm.get_parameter(name).chunk(4) for name in names]
         return torch.cat([each[i] for each in gates for i in _ONNX_GATE_ORDER]).unsqueeze(0)
 
-    width, state = lstm.hidden_size, graph.transpose(memory, 1, 0, 2)
+    width, steps = lstm.hidden_size, graph.reshape(x, 1, lstm.input_size)
+    state = graph.transpose(memory, 1, 0, 2)
+    hidden, cell = (graph.slice(state, start, start + width, axis=2) for start in (0, width))
     outputs, *halves = graph.multi_op(
         "LSTM",
         3,
-        graph.transpose(graph.reshape(x, 1, lstm.input_size), 1, 0, 2),
+        graph.transpose(steps, 1, 0, 2),
         graph.weight(lambda: reordered("weight_ih_l0")),
         graph.weight(lambda: reordered("weight_hh_l0")),
         graph.weight(lambda: reordered("bias_ih_l0", "bias_hh_l0")),
-        *("", graph.slice(state, 0, width, axis=2), graph.slice(state, width, 2 * width, axis=2)),
+        *("", hidden, cell),
         hidden_size=width,
     )
     outputs = graph.transpose(graph.op("Squeeze", outputs, axes=[1]), 1, 0, 2)
-    return graph.reshape(outputs, width), graph.transpose(graph.concat(halves, axis=2), 1, 0, 2)
+    memory = graph.transpose(graph.concat(halves, axis=2), 1, 0, 2)
+    return graph.reshape(outputs, width), memory
 
 
 @torch.inference_mode(False)

@@ -100,9 +100,10 @@ def test_any_mix_trains_under_any_trainer_with_every_sensor(with_signals, kind, 
 def test_reward_fades_for_what_the_policy_keeps_doing(with_signals, name):
     trainer = with_signals([name], signal={"learning_rate": 0.01, "strength": 0.001})
     signals, transitions = trainer.learner.rewards, transitions_of(trainer)
-    signals.learn(transitions)
+    for _ in range(5):  # curiosity first rises, as its encoder starts to tell states apart
+        signals.learn(transitions)
     before = signals.evaluate(transitions)[0].mean()
-    for _ in range(60):
+    for _ in range(100):
         signals.learn(transitions)
     assert signals.evaluate(transitions)[0].mean() < 0.7 * before
 

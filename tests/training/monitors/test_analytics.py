@@ -39,7 +39,7 @@ def events(folder):
     return [(entry["event"], entry["data"]) for entry in map(json.loads, lines)]
 
 
-def enrol(environment, folder, behavior=None, parameters=None, **flags):
+def start_session(environment, folder, behavior=None, parameters=None, **flags):
     config = {"behaviors": {"B": behavior or {}}, "environment_parameters": parameters}
     settings = load_settings(config, **flags)
     trainer = SimpleNamespace(name="B", settings=settings.behavior("B"))
@@ -117,7 +117,7 @@ def test_resuming_adds_a_session_inference_none_and_force_starts_again(tmp_path)
 
 def test_a_file_that_cannot_be_written_does_not_stop_training(tmp_path, caplog):
     RunFolder(tmp_path).analytics.mkdir(parents=True)
-    enrol(Synthetic({"B": SPEC}), tmp_path)
+    start_session(Synthetic({"B": SPEC}), tmp_path)
     assert "analytics.jsonl" in caplog.text
 
 
@@ -126,7 +126,7 @@ def test_sensors_are_described_as_the_game_declares_them(tmp_path):
     goal = floats([1, 2], observation_type=1, name="Goal")
     with fake_unity([hello("2.3.0"), READY, step([agent(0, camera, goal)])]) as (env, _):
         env.receive()
-        enrol(env, tmp_path)
+        start_session(env, tmp_path)
     assert [
         (*list(each.values())[:3], [tuple(size.values()) for size in each["DimensionInfos"]])
         for each in dict(events(tmp_path))[POLICY]["ObservationSpecs"]
@@ -150,7 +150,9 @@ def test_sensors_are_described_as_the_game_declares_them(tmp_path):
 def test_flag_bits_and_field_numbers(tmp_path, behavior, parameters, flags, fields):
     with fake_unity([hello(training_analytics=True), READY, STEP]) as (env, (link,)):
         env.receive()
-        enrol(env, tmp_path, behavior, parameters, env="game", num_envs=3, send_analytics=True)
+        start_session(
+            env, tmp_path, behavior, parameters, env="game", num_envs=3, send_analytics=True
+        )
         env.reset()
     written = dict(events(tmp_path))
     environment, behavior = written[ENVIRONMENT], written[BEHAVIOR]
@@ -169,7 +171,7 @@ def test_only_the_first_player_is_told_and_only_if_asked_and_able(tmp_path, aske
     script = [hello(training_analytics=able), READY, STEP, STEP, None]
     with fake_unity(script, script, num_envs=2) as (env, links):
         play_a_step(env)
-        enrol(env, tmp_path, send_analytics=asked)
+        start_session(env, tmp_path, send_analytics=asked)
         play_a_step(env)
     assert [len(received(link)) for link in links] == [2 * (asked and able), 0]
 
@@ -179,7 +181,7 @@ def test_a_first_player_that_is_late_or_restarted_is_told_as_well(tmp_path):
     scripts = [None, *script, b"\xff"], [*script, None], [*script, None]
     with fake_unity(*scripts, num_envs=2, max_lifetime_restarts=1) as (env, links):
         play_a_step(env)
-        enrol(env, tmp_path, send_analytics=True)
+        start_session(env, tmp_path, send_analytics=True)
         links[0].call()
         play_a_step(env)
         assert list(play_a_step(env).lost_players) == [0]

@@ -59,8 +59,9 @@ def test_the_model_is_the_checkpoints_though_ctrl_c_stops_a_handover(tmp_path, f
 
 def test_the_best_weights_are_those_that_played_and_not_an_update_under_way(tmp_path, folder):
     loop = prepare(game := Synthetic(), tmp_path, {"default_settings": small(threaded=True)})
-    trainer = loop.setup.build_trainer("Test", game.specs)
-    loop.saver.add_behavior(trainer)
+    game.reset()
+    loop._add_behaviors(game.receive())
+    trainer = loop.trainers["Test"]
     play(trainer, 40)
     trainer.learn_if_due()
     played = plain(trainer.actor.state_dict())

@@ -96,7 +96,7 @@ def test_one_lucky_episode_does_not_beat_steady_play(tmp_path):
         return [60, 0, 0, 0] if step == 600 else 2 if 160 < step <= 240 else 0
 
     prepare(paying(reward), tmp_path, config()).run()
-    assert best_step(tmp_path) == 240  # though the lucky stretch has the higher mean, 3.75
+    assert best_step(tmp_path) == 240  # though the lucky window has the higher mean, 3.75
 
 
 def test_an_easy_lesson_holds_neither_the_record_nor_the_target(tmp_path):
@@ -170,14 +170,14 @@ def test_self_play_is_scored_by_elo(tmp_path):
 
 def test_quick_wins_are_not_judged_before_the_slow_losses_are_in():
     """Agent 0 wins at every tick, while nine others take 30 ticks to lose."""
-    roster = AgentTable(0)
-    judge = ScoreTracker(BehaviorSettings(max_steps=1, objective={"episodes": 5}), roster)
+    agents = AgentTable(0)
+    tracker = ScoreTracker(BehaviorSettings(max_steps=1, objective={"episodes": 5}), agents)
     for tick in range(31):
         ended = np.arange(10 if tick == 30 else min(tick, 1))
         ids = np.concatenate([ended, np.arange(10)])
         steps = Steps(len(ended), ids, (), (ids == 0).astype("f4"), np.ones(len(ids), bool))
-        if episodes := roster.tally(roster.assign(steps), steps)[1]:
-            judge.see_episodes(episodes, None)
-        verdict = judge.close_window(tick)
-        assert (verdict is None) == (tick < 30)
-    assert verdict.mean == pytest.approx(30 / 39)
+        if episodes := agents.tally(agents.assign(steps), steps)[1]:
+            tracker.see_episodes(episodes, None)
+        score = tracker.close_window(tick)
+        assert (score is None) == (tick < 30)
+    assert score.mean == pytest.approx(30 / 39)

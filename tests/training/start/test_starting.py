@@ -27,21 +27,21 @@ def first_step(tmp_path, settings=None, **flags):
 
 
 def test_one_command_serves_the_first_start_and_later_ones(tmp_path):
-    run(Synthetic(), tmp_path, run_id="donor", seed=2)
-    flags = {"resume_if_exists": True, "initialize_from": "donor", "timestamp": True}
+    run(Synthetic(), tmp_path, run_id="source", seed=2)
+    flags = {"resume_if_exists": True, "initialize_from": "source", "timestamp": True}
     assert first_step(tmp_path, **flags) == 0
     run(Synthetic(), tmp_path, **flags)
-    shutil.rmtree(tmp_path / "donor")
+    shutil.rmtree(tmp_path / "source")
     assert first_step(tmp_path, **flags) == 204
 
 
-def test_a_run_killed_before_its_first_save_still_starts_from_its_donor(tmp_path):
-    donor = run(Synthetic(), tmp_path, run_id="donor", seed=2).trainers["Test"]
+def test_a_run_killed_before_its_first_save_still_starts_from_its_source(tmp_path):
+    source = run(Synthetic(), tmp_path, run_id="source", seed=2).trainers["Test"]
     (tmp_path / "ppo").mkdir()
-    shutil.copy(tmp_path / "donor" / "configuration.yaml", tmp_path / "ppo")
-    loop = prepare(game := Synthetic(), tmp_path, resume_if_exists=True, initialize_from="donor")
+    shutil.copy(tmp_path / "source" / "configuration.yaml", tmp_path / "ppo")
+    loop = prepare(game := Synthetic(), tmp_path, resume_if_exists=True, initialize_from="source")
     actor = loop.setup.build_trainer("Test", game.specs).actor
-    assert plain(actor.state_dict()) == plain(donor.actor.state_dict())
+    assert plain(actor.state_dict()) == plain(source.actor.state_dict())
 
 
 def test_a_kill_costs_only_the_time_since_the_clock_last_saved(tmp_path):
