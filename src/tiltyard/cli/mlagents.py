@@ -1,6 +1,7 @@
 """`mlagents-learn` and `mlagents-run-experiment`: other names for `tiltyard train`."""
 
 from argparse import ArgumentParser
+from functools import partial
 
 from tiltyard.cli.commands import train
 from tiltyard.cli.output import guarding_output
@@ -11,7 +12,7 @@ from tiltyard.cli.running import run_command
 def learn() -> int:
     parser = ArgumentParser(description="Train a Unity game with Tiltyard.")
     train.add_arguments(parser)
-    return run_command(train.run, parser.parse_args())
+    return run_command(partial(train.run, auto=False), parser.parse_args())
 
 
 @guarding_output

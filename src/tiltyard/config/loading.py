@@ -13,6 +13,7 @@ from tiltyard.config.files.reader import copy_data, read_file
 from tiltyard.config.files.source_lines import KeyPath, SourceLines, did_you_mean
 from tiltyard.config.files.values import brief, is_null
 from tiltyard.config.flags import EVERY_BEHAVIOR, FLAGS, spelling
+from tiltyard.config.from_specs import with_copies_chosen
 from tiltyard.config.legacy.flags import modernize_flags
 from tiltyard.config.legacy.formats import modernize
 from tiltyard.config.merging import over_defaults
@@ -65,8 +66,8 @@ class RawConfig:
             raise report.failure()
         report.warn_all(notices(settings, data))
         if "buffer_device" in flags and not _targets(FLAGS["buffer_device"].keys, data):
-            logger.warning("--buffer-device has no effect, as only SAC has a replay buffer.")
-        return settings.located(places)
+            logger.warning("--buffer-device has no effect, as no behavior has a replay buffer.")
+        return with_copies_chosen(settings).located(places)
 
 
 def read_raw_config(config: Config | None = None, **flags: Any) -> RawConfig:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiltyard.config.files.values import is_null
-from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.behavior import BehaviorSettings, chooses_settings
 from tiltyard.config.sections.section import Section
 from tiltyard.config.trainer_types import hyperparameters_of
 
@@ -20,6 +20,8 @@ def over_defaults(behavior: Any, written: dict[str, Any], resolved: BehaviorSett
     base = resolved.model_dump() if resolved else dict(written)
     if not isinstance(behavior, dict):
         return base if is_null(behavior) else behavior
+    if "trainer_type" in behavior and chooses_settings(behavior) != chooses_settings(written):
+        base = dict(written)  # built-in values would count as choices, and marks as values
     if written.get("reward_signals") == {} and behavior.get("reward_signals"):
         base["reward_signals"] = {"extrinsic": False}  # the defaults have none to hand down
     if "trainer_type" in behavior and "hyperparameters" in base:

@@ -7,6 +7,7 @@ from pydantic import create_model
 
 from tiltyard.config.files.values import Real, Switch, Text, Whole
 from tiltyard.config.sections import hyperparameters as sections
+from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.config.sections.hyperparameters import Hyperparameters, PluginHyperparameters
 from tiltyard.errors import ConfigError
 
@@ -20,6 +21,7 @@ TRAINER_TYPES = {
     "ppo": TrainerType(sections.PPOHyperparameters, "tiltyard.learners.ppo:PPO"),
     "sac": TrainerType(sections.SACHyperparameters, "tiltyard.learners.sac:SAC"),
     "poca": TrainerType(sections.POCAHyperparameters, "tiltyard.learners.ppo:PPO"),
+    "auto": TrainerType(AutoHyperparameters, "tiltyard.learners.auto.methods:build"),
 }
 HYPERPARAMETERS = {name: each.hyperparameters for name, each in TRAINER_TYPES.items()}
 

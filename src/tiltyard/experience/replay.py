@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.errors import RunError
 from tiltyard.experience.batches import Sequences
@@ -20,6 +21,8 @@ from tiltyard.experience.columns import Index, Placement
 from tiltyard.experience.store import Experience, Layout, Segments
 
 logger = logging.getLogger(__name__)
+
+ReplaySettings = SACHyperparameters | AutoHyperparameters
 
 FORMAT_VERSION = 1
 # What NumPy and zipfile raise, by where the damage lies.
@@ -65,7 +68,7 @@ class Replay:
     def __init__(
         self,
         layout: Layout,
-        settings: SACHyperparameters,
+        settings: ReplaySettings,
         sequence_length: int,
         placement: Placement,
         random: np.random.Generator,

@@ -39,10 +39,13 @@ class Rollouts:
 
     def due(self, most: int | None = None) -> Iterator[Rollout]:
         if self.updates_due:
-            segments = Segments(*map(np.concatenate, zip(*self._closed, strict=True)))
-            self._closed, self._padded_steps = [], 0
-            yield self._gather(segments)
+            yield self._gather(segments := self._take_closed())
             self.experience.release(segments)
+
+    def _take_closed(self) -> Segments:
+        segments = Segments(*map(np.concatenate, zip(*self._closed, strict=True)))
+        self._closed, self._padded_steps = [], 0
+        return segments
 
     def _gather(self, segments: Segments) -> Rollout:
         steps = self.experience.trace(segments)
@@ -69,3 +72,27 @@ class Rollouts:
             outlived=torch.from_numpy(outlived),
             sequence_length=self._sequence_length,
         )
+
+
+class FreshRollouts(Rollouts):
+    """Each batch holds every step since the last, however far its segment has got.
+
+    So none was taken by an earlier policy, and `size` may change between batches.
+    """
+
+    def __init__(self, layout: Layout, size: int, horizon: int, sequence_length: int = 1) -> None:
+        super().__init__(layout, size, horizon, sequence_length)
+        self.size, self._new_steps = size, 0
+
+    @property
+    def updates_due(self) -> int:
+        return int(self._new_steps >= self.size)
+
+    def add(self, segments: Segments, new_steps: int) -> None:
+        super().add(segments, new_steps)
+        self._new_steps += new_steps
+
+    def _take_closed(self) -> Segments:
+        self.add(self.experience.close_open_segments(), 0)
+        self._new_steps = 0
+        return super()._take_closed()

@@ -151,6 +151,14 @@ class Experience:
         self._stop_using(rows)
         return closed
 
+    def close_open_segments(self) -> Segments:
+        """End every segment at its agent's waiting row. The episodes go on."""
+        rows = np.flatnonzero(self._waiting.array & (self._position.array > 0))
+        closed = Segments(rows, self._position.array[rows])
+        self._uses.array[rows] += 1
+        self._position.array[rows] = 0
+        return closed
+
     def trace(self, segments: Segments) -> Index:
         """The rows of all the segments' steps, segment after segment, each in order of time."""
         previous = self._previous.array

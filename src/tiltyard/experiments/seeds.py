@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from tiltyard.config.loading import Config, load_settings
+from tiltyard.config.no_config import or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
@@ -43,7 +44,7 @@ def train_many(config: Config | None = None, *, quiet: bool = False, **flags: An
     fails raises nothing: it is among the result's `errors`.
     """
     with console(bool(flags.get("debug")), quiet=quiet):
-        settings = load_settings(config, **flags)
+        settings = load_settings(or_auto(config, flags), **flags)
     return train_seeds(settings, quiet=quiet)
 
 

@@ -18,6 +18,8 @@ class Adam:
     modules have reached their device.
     """
 
+    beta2, epsilon = 0.999, 1e-8
+
     def __init__(self, modules: Mapping[str, nn.Module]) -> None:
         self._parameters = dict(nn.ModuleDict(modules).named_parameters())
         self.weights = torch.cat([p.detach().flatten() for p in self._parameters.values()])
@@ -72,10 +74,10 @@ class Adam:
             fused=True,
             amsgrad=False,
             beta1=0.9,
-            beta2=0.999,
+            beta2=self.beta2,
             lr=learning_rate,
             weight_decay=0.0,
-            eps=1e-8,
+            eps=self.epsilon,
             maximize=False,
         )
 

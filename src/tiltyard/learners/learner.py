@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.config.sections.rewards import (
     CuriositySettings,
     GAILSettings,
@@ -20,10 +20,11 @@ from tiltyard.config.sections.rewards import (
 from tiltyard.config.trainer_types import find_trainer_type
 from tiltyard.console import in_units
 from tiltyard.devices.choice import threads_for
+from tiltyard.envs.environment import Steps
 from tiltyard.experience.buffer import Buffer
-from tiltyard.experience.columns import Placement
+from tiltyard.experience.columns import Index, Placement
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
-from tiltyard.experience.replay import Replay, rows_for
+from tiltyard.experience.replay import Replay, ReplaySettings, rows_for
 from tiltyard.experience.rollouts import Rollouts
 from tiltyard.experience.store import Layout
 from tiltyard.learners.cloning import Cloning
@@ -37,6 +38,9 @@ from tiltyard.networks.distribution import packed_size
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
+
+OnPolicy = TypeVar("OnPolicy", bound=Rollouts)
+OffPolicy = TypeVar("OffPolicy", bound=Replay)
 
 
 class Learner(ABC):
@@ -83,19 +87,22 @@ class Learner(ABC):
         self.actor.normalizers.observe(observations)
         self.rewards.observe(observations)
 
+    def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:  # noqa: B027
+        """See each agent's reports in order. `acted` is False where an episode begins."""
+
     def progress(self, step: int) -> float:
         return min(step / max(self.settings.max_steps, 1), 1.0)
 
-    def new_rollouts(self, critic_memory_size: int = 0) -> Rollouts:
+    def new_rollouts(self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0) -> OnPolicy:
         """An on-policy buffer, whose batches are `Rollout`s."""
         spec, own = self.actor.spec, self.settings.hyperparameters
         sizes = packed_size(spec.actions), self.actor.body.memory_size, critic_memory_size
         layout = Layout(spec, *sizes, with_groups=own.uses_groups)
-        self._place("cpu", layout.bytes_for(2 * own.buffer_size))  # an update works on a copy
+        self._place("cpu", layout.bytes_for(2 * size))  # an update works on a copy
         length = self.settings.network_settings.sequence_length
-        return Rollouts(layout, own.buffer_size, self.settings.time_horizon, length)
+        return kind(layout, size, self.settings.time_horizon, length)
 
-    def new_replay(self, own: SACHyperparameters, critic_memory_size: int = 0) -> Replay:
+    def new_replay(self, kind: type[OffPolicy], own: ReplaySettings, critic_memory_size: int = 0) -> OffPolicy:
         """An off-policy buffer, whose batches are `Sequences`."""
         layout = Layout(self.actor.spec, 0, self.actor.body.memory_size, critic_memory_size)
         length = self.settings.network_settings.sequence_length
@@ -106,7 +113,7 @@ class Learner(ABC):
             "The replay buffer holds %s steps in %s, on %s.",
             *(f"{own.buffer_size:,}", in_units(need), placement),
         )
-        return Replay(layout, own, length, placement, self.resources.random, open_rows)
+        return kind(layout, own, length, placement, self.resources.random, open_rows)
 
     def _place(self, requested: str, need: int) -> Placement:
         given = self.resources

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.trainer_types import trainer_plugin
 from tiltyard.experience.batches import Rollout
+from tiltyard.experience.rollouts import Rollouts
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.types import Resources, Stateful, UpdateResult
@@ -95,7 +96,7 @@ class PluginLearner(Learner):
         super().__init__(actor, settings, resources)
         self._toolkit = Toolkit(actor, settings, resources.random)
         self._plugin = trainer_plugin(settings.trainer_type)(self._toolkit)
-        self.buffer = self.new_rollouts()
+        self.buffer = self.new_rollouts(Rollouts, settings.hyperparameters.buffer_size)
 
     def own_parts(self) -> dict[str, Stateful]:
         return dict(self._toolkit._parts)

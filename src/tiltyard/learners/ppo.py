@@ -10,6 +10,7 @@ from torch import Tensor
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import OnPolicyHyperparameters
 from tiltyard.experience.batches import Rollout
+from tiltyard.experience.rollouts import Rollouts
 from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.critics import CriticBatch, Estimates, build_critic, lambda_returns, weighted
@@ -60,7 +61,7 @@ class PPO(Learner):
             # A small dense critic gains nothing by a thread, and a large one would take 35 MB more.
             is_costly = not self.critic_gradient.fast or self.critic.memory_size > 0
             self.defers = is_costly and resources.has_idle_core and not settings.threaded
-        self.buffer = self.new_rollouts(self.critic.memory_size)
+        self.buffer = self.new_rollouts(Rollouts, self._own.buffer_size, self.critic.memory_size)
 
     def own_parts(self) -> dict[str, Stateful]:
         return {"critic": self.critic.network, "optimizer": self.optimizer}

@@ -13,6 +13,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import move
+from tiltyard.experience.replay import Replay
 from tiltyard.learners import schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.fast.gradient import Examples, Gradient, Report
@@ -69,7 +70,7 @@ class SAC(Learner):
         optimizers = self.actor_optimizer, self.critic_optimizer
         self.gradient = Gradient(optimizers, self.losses, self._fast_losses)
 
-        self.buffer = replay = self.new_replay(own, 3 * actor.body.memory_size)
+        self.buffer = replay = self.new_replay(Replay, own, 3 * actor.body.memory_size)
         self._reward_updates = 0
         if self.rewards.are_learned:  # each of their gradient steps gets a sample of its own
             ratio = own.steps_per_update / own.reward_signal_steps_per_update

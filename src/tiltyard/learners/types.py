@@ -36,6 +36,8 @@ class Resources:
     agents: int = 0  # that have reported so far
     game_runs_in_background: bool = False  # so that the trainer's core is idle while it plays
     image_layout: ImageLayout = "auto"  # of demonstrations
+    # From a step, to 0 while there is time to explore, and then up to 1 at the end of training.
+    refinement: Callable[[int], float] = lambda step: 0.0
 
     @property
     def has_idle_core(self) -> bool:

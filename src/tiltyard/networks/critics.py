@@ -29,17 +29,19 @@ class ValueNetwork(Block):
 
 
 class QNetwork(Block):
-    """Continuous actions are inputs. Each discrete choice has an output of its own."""
+    """Continuous actions are inputs. By default, a head has an output for each discrete choice."""
 
-    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, signals: int) -> None:
+    def __init__(
+        self, spec: BehaviorSpec, settings: NetworkSettings, heads: int, width: int | None = None
+    ) -> None:
         super().__init__()
         self.body = Body(spec.sensors, settings, extra_inputs=spec.actions.continuous)
-        self.heads = value_heads(self.body.size, signals, max(sum(spec.actions.branches), 1))
+        self.heads = value_heads(self.body.size, heads, width or max(sum(spec.actions.branches), 1))
 
     def compute(
         self, ops: Ops, encoded: Encoded, continuous: Value, memory: Value
     ) -> tuple[Value, Value]:
-        """Returns [rows, signals * (choices or 1)], and the next memory.
+        """Returns [rows, heads * width], and the next memory.
 
         `encoded` comes from `body.senses`, so that valuing two actions encodes each image once.
         """

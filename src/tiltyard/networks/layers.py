@@ -70,6 +70,9 @@ def stack(
     """Dense layers from `sizes[0]` inputs onward, each followed by the activation."""
     layers = Chain()
     for inputs, outputs in pairwise(sizes):
-        norm = [LayerNorm(outputs)] if layer_norm else []
-        layers.extend([dense(inputs, outputs, gain), *norm, Apply(ACTIVATIONS[activation])])
+        if layer_norm:  # which, after biases of zero, would lose the size of the input
+            layers.extend([Linear(inputs, outputs), LayerNorm(outputs)])
+        else:
+            layers.append(dense(inputs, outputs, gain))
+        layers.append(Apply(ACTIVATIONS[activation]))
     return layers

@@ -35,7 +35,7 @@ class Normalizer(Block):
     def __init__(self, size: int) -> None:
         super().__init__()
         # The statistics stay in float64 on the host: float32 loses the variance of large values.
-        self._count = 1
+        self.count = 1
         self._mean = np.zeros(size)
         self._squares = np.ones(size)  # summed squared deviations from the mean
         self._held: list[NDArray[Any]] = []
@@ -50,28 +50,35 @@ class Normalizer(Block):
         """Count `rows` in. They are held back while they are too few to move the statistics."""
         self._held.append(rows)
         self._rows_held += len(rows)
-        if self._rows_held > min(self._count // 16, MOST_ROWS_HELD):
+        if self._rows_held > min(self.count // 16, MOST_ROWS_HELD):
             batch = np.concatenate(self._held, dtype=np.float64)
             self._held, self._rows_held = [], 0
-            self._count += len(batch)
+            self.count += len(batch)
             before = batch - self._mean
-            self._mean += before.sum(axis=0) / self._count
+            self._mean += before.sum(axis=0) / self.count
             self._squares += (before * (batch - self._mean)).sum(axis=0)
             self._publish()
 
+    def start_from(self, rows: NDArray[Any]) -> None:
+        """Take these rows' own statistics, so that none of the first row's scale is left."""
+        self.count, self._mean[:] = len(rows), rows.mean(axis=0, dtype=np.float64)
+        least = 1e-5 * np.abs(self._mean) + 1e-8  # below which it would magnify rounding errors
+        self._squares[:] = len(rows) * np.maximum(rows.std(axis=0, dtype=np.float64), least) ** 2
+        self._publish()
+
     def get_extra_state(self) -> dict[str, Any]:
         mean, squares = torch.tensor(self._mean), torch.tensor(self._squares)
-        return {"count": self._count, "mean": mean, "squares": squares}
+        return {"count": self.count, "mean": mean, "squares": squares}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self._count = state["count"]
+        self.count = state["count"]
         self._mean[:] = state["mean"].numpy()
         self._squares[:] = state["squares"].numpy()
         self._publish()
 
     def _publish(self) -> None:
         self.mean.copy_(torch.from_numpy(self._mean).float())
-        self.std.copy_(torch.from_numpy(np.sqrt(self._squares / self._count)).float())
+        self.std.copy_(torch.from_numpy(np.sqrt(self._squares / self.count)).float())
 
 
 class Normalizers(Block, nn.ModuleList):
@@ -82,14 +89,21 @@ class Normalizers(Block, nn.ModuleList):
             Normalizer(sensor.shape[0]) if enabled and sensor.kind == "vector" else nn.Identity()
             for sensor in sensors
         )
-        self._active = [(i, layer) for i, layer in enumerate(self) if isinstance(layer, Normalizer)]
+        self.active = [(i, layer) for i, layer in enumerate(self) if isinstance(layer, Normalizer)]
 
     def compute(self, ops: Ops, observations: Sequence[Value]) -> list[Value]:
         inputs = list(observations)
-        for index, normalizer in self._active:
+        for index, normalizer in self.active:
             inputs[index] = normalizer.compute(ops, inputs[index])
         return inputs
 
     def observe(self, observations: Sequence[NDArray[Any]]) -> None:
-        for index, normalizer in self._active:
+        for index, normalizer in self.active:
             normalizer.observe(observations[index])
+
+    def start_from(self, observations: Sequence[Tensor]) -> bool:
+        """Fit those that have seen nothing yet. Returns whether there were any."""
+        fresh = [(index, each) for index, each in self.active if each.count == 1]
+        for index, normalizer in fresh:
+            normalizer.start_from(observations[index].numpy(force=True))
+        return bool(fresh)

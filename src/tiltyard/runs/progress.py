@@ -66,12 +66,28 @@ class _SelfPlay(BaseModel):
     last_team_change: int
 
 
+class _Plateau(BaseModel, extra="forbid"):
+    started_at: int
+    first: float | None
+    level: float | None
+    gained_at: int
+    opened_at: int
+    window: list[float]
+
+
+class _Budget(BaseModel):
+    plateau: _Plateau
+    refining: tuple[int, int] | None
+    episodes: bool
+
+
 class _Progress(BaseModel):
     random: _Random
     recent_rewards: list[float]
     run: _Run
     judge: _Scores | None = None
     self_play: _SelfPlay | None = None
+    budget: _Budget | None = None
 
 
 def read_resumable(path: Path) -> Saved:

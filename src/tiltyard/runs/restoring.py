@@ -59,7 +59,9 @@ def _other_meanings(
     """Changes that leave every layer the same shape, but make its weights mean something else."""
 
     def facts(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any]:
+        head = settings.hyperparameters.action_head
         return {
+            "action range is": head.action_limit if spec.actions.continuous else None,
             "activation is": settings.network_settings.activation,
             "branches are": list(spec.actions.branches),
             # The number of entities is free to change.
@@ -93,6 +95,8 @@ def _with_heads_matched(
     matched = dict(saved)
     for key in {"heads.weight", "heads.bias"} & saved.keys() & current.keys():
         if not (is_dense(saved[key]) and saved[key].ndim and len(saved[key]) % len(old) == 0):
+            continue
+        if len(current[key]) % len(new):  # it has a head that belongs to no signal
             continue
         theirs = saved[key].unflatten(0, (len(old), -1))
         ours = current[key].cpu().clone().unflatten(0, (len(new), -1))

@@ -8,6 +8,7 @@ from os import PathLike
 from typing import Any
 
 from tiltyard.config.loading import Config, load_settings
+from tiltyard.config.no_config import or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
@@ -33,8 +34,9 @@ def train(
 ) -> RunResult:
     """Train every behavior of an environment, as `tiltyard train` does.
 
-    `config` is a YAML or JSON file, or a mapping of the same shape. `flags` are the command line's,
-    with underscores: `train("ball.yaml", env="game:ball", run_id="first", seed=1)`. `env` may also
+    `config` is a YAML or JSON file, or a mapping of the same shape. Without one, `auto` chooses the
+    settings. `flags` are the command line's, with underscores:
+    `train("ball.yaml", env="game:ball", run_id="first", seed=1)`. `env` may also
     be a function that makes a Gymnasium environment, or a Gymnasium `VectorEnv`. With `quiet`
     nothing is printed, and messages go only to the `tiltyard` logger.
 
@@ -43,7 +45,7 @@ def train(
     """
     path, source = path_and_source(env)
     with console(bool(flags.get("debug")), quiet=quiet):
-        settings = load_settings(config, env=path, **flags)
+        settings = load_settings(or_auto(config, flags), env=path, **flags)
     if settings.experiment_settings.num_runs > 1:
         where = settings.where("experiment_settings", "num_runs")
         raise ConfigError(

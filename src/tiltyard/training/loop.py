@@ -37,7 +37,7 @@ class Loop:
         self._time_limit = settings.checkpoint_settings.time_limit or math.inf
         self._deadline = math.inf  # set when the game is up, which the Editor may not be for hours
         parameters = seeded(settings.environment_parameters, settings.env_settings.seed)
-        self.shared = SharedState(Curriculum(parameters))
+        self.shared = SharedState(Curriculum(parameters), time_used=self._time_used)
         self.curriculum, self.league = self.shared.curriculum, self.shared.league
         self.setup = Setup(settings, start, self.shared)
         self.trainers: dict[str, Trainer] = {}
@@ -60,6 +60,10 @@ class Loop:
         finished = stopped = False
         try:
             self._reset()
+            if self.setup.needs_survey:
+                with self._interrupts:
+                    self.setup.survey.play(self._environment, self.setup.players)
+                self._reset()
             while not finished:
                 self._tick()
                 finished = self._is_finished()
@@ -115,6 +119,7 @@ class Loop:
             self.shared.unity_package = (
                 game.package_version if isinstance(game, UnityGame) else None
             )
+        self.setup.survey.see(tick.steps)
         if self.saver:
             self.saver.claim.check(name for name in names if name not in self.setup.to_resume)
         # All are built before any is added, so that nothing is saved of a start that fails.
@@ -139,6 +144,7 @@ class Loop:
             reset = any(criteria.require_reset for criteria in met)
             for trainer in trainers:
                 trainer.scores.enter(self.curriculum.lessons, trainer.step)
+                trainer.budget.restart(trainer.step)
         if len(self.league.teams) > 1:
             sides = [each.self_play for each in trainers if each.self_play]
             if self.league.learner_has_left() or any(side.wants_team_change for side in sides):
@@ -154,6 +160,11 @@ class Loop:
             trainer.interrupt()
         with self._interrupts:
             self._environment.reset()
+
+    def _time_used(self) -> float:
+        if self._deadline == math.inf:
+            return 0.0
+        return 1 - (self._deadline - self._timers.elapsed) / self._time_limit
 
     def _is_finished(self) -> bool:
         if self._timers.elapsed >= self._deadline:

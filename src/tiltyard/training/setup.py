@@ -4,18 +4,21 @@ import logging
 import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from tiltyard.acting.export import export, verify
+from tiltyard.config.from_specs import choose_settings, keep_choices
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device
 from tiltyard.devices.memory_budget import MemoryBudget
 from tiltyard.envs.opening import is_unity
 from tiltyard.errors import GameError, RunError
+from tiltyard.learners.auto.actor_critic import time_update
 from tiltyard.learners.types import Resources
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
 from tiltyard.runs.mlagents.conversion import convert
@@ -31,6 +34,7 @@ from tiltyard.training.start.changes import (
     saved_settings,
 )
 from tiltyard.training.start.starting_point import StartingPoint
+from tiltyard.training.start.survey import Survey
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -51,6 +55,11 @@ class Setup:
         self.to_resume = {checkpoint.behavior: checkpoint for checkpoint in checkpoints}
         shared.load_newest(each.progress["run"] for each in self.to_resume.values())
         self._earlier = saved_settings(start.run) if checkpoints else None
+        self.survey = Survey(settings.checkpoint_settings.time_limit is not None)
+        has_choices = any(each.hyperparameters.chooses_settings for each in settings.every_behavior)
+        self.needs_survey = has_choices and self._learns
+        env = settings.env_settings
+        self.players = env.num_envs if is_unity(env.env_path) else 1
         if self._learns:
             if self._earlier:
                 report_changes("The run", run_settings(self._earlier), run_settings(settings))
@@ -86,6 +95,12 @@ class Setup:
                 and not self._earlier
             ):
                 settings = saved.settings  # there is no config at all
+        paths = [] if saved else self._start.source_checkpoints(name, settings.init_path)
+        source = read_newest(paths) if paths else None
+        if settings.hyperparameters.chooses_settings:
+            if isinstance(earlier := saved or source, Checkpoint):
+                settings = keep_choices(settings, earlier.settings, resumes=source is None)
+            settings = self._chosen(name, settings, spec, agents)
         env = self._settings.env_settings
         resources = Resources(
             # By name, so that the order in which behaviors appear changes nothing.
@@ -103,9 +118,8 @@ class Setup:
         trainer = Trainer(name, spec, settings, resources, self._shared, **modes)
         if saved:
             self._resume(trainer, saved)
-        elif paths := self._start.source_checkpoints(name, settings.init_path):
-            source = convert(read_newest(paths), trainer.checkpoint())
-            trainer.start_from(with_sensors_matched(source, spec))
+        elif source:
+            trainer.start_from(with_sensors_matched(convert(source, trainer.checkpoint()), spec))
             logger.info("Initializing %s from %s.", name, source.path)
         trainer.scores.enter(self._shared.curriculum.lessons, trainer.step)
 
@@ -126,6 +140,16 @@ class Setup:
                 self._settings.where("behaviors", unused[0]),
                 *(" or ".join(map(repr, unused)), ", ".join(names)),
             )
+
+    def _chosen(
+        self, name: str, given: BehaviorSettings, spec: BehaviorSpec, agents: int
+    ) -> BehaviorSettings:
+        timer = partial(time_update, spec, device=self.device)
+        settings, reasons = choose_settings(given, spec, self.survey.facts(name, agents), timer)
+        if self._learns:
+            reasons.append(f"All of its settings go in {self._start.run.configuration}.")
+            logger.info("%s trains with auto:\n  %s", name, "\n  ".join(reasons))
+        return settings
 
     def _resume(self, trainer: Trainer, saved: Saved) -> None:
         checkpoint = convert(saved, trainer.checkpoint(), resuming=self._learns)

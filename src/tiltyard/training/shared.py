@@ -1,6 +1,6 @@
 """What a run's behaviors share. Every checkpoint holds it, and a resume takes the newest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ class SharedState:
     league: League = field(default_factory=League)
     saves: int = 0  # of any behavior, which tells the newest checkpoint
     unity_package: str | None = None  # the version that the game announced
+    time_used: Callable[[], float] = float  # the share of the time limit that has passed
 
     def state_dict(self) -> dict[str, Any]:
         curriculum, league = self.curriculum.state_dict(), self.league.state_dict()

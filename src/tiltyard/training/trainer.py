@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,11 +18,13 @@ from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.experience.columns import Index
 from tiltyard.experience.replay import Replay
 from tiltyard.experience.store import StoredActions
+from tiltyard.experience.table import NO_ROW
 from tiltyard.learners.learner import build_actor, build_learner
 from tiltyard.learners.types import Resources, Stateful
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
+from tiltyard.training.budget import Budget
 from tiltyard.training.monitors.episode_stats import EpisodeStats
 from tiltyard.training.monitors.scores import ScoreTracker
 from tiltyard.training.self_play import SelfPlay
@@ -47,9 +50,11 @@ class Trainer:
     ) -> None:
         self.name, self.settings, self.random = name, settings, resources.random
         self.step = self.first_step = 0
-        self.is_stopped = False  # before max_steps, by its objective
+        self.is_stopped = False  # before max_steps, by its objective or on a plateau
         self.best: Checkpoint | None = None  # one that has yet to be saved
         self._shared, self._starts_trained = shared, False
+        self.budget = Budget(settings, shared.time_used)
+        resources = replace(resources, refinement=self.budget.refinement)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.random.integers(2**63)))
             self.actor = build_actor(spec, settings).to(resources.device)
@@ -63,7 +68,7 @@ class Trainer:
         self.policy = Policy(self.actor, self.random, deterministic, inference)
         self.agents = AgentTable(self.actor.body.memory_size)
         self.stats = EpisodeStats(spec.actions, settings)
-        self.scores = ScoreTracker(settings, self.agents)
+        self.scores = ScoreTracker(settings, self.agents, self.budget.see_scores)
         self._nan_filter = NanFilter(name, spec, strict=stops_on_nan)
         self._decided: tuple[Steps, Index, Floats, Decision | None] | None = None
         self._updater = self.learner and updater_for(
@@ -126,6 +131,8 @@ class Trainer:
         """Before an update, while it still has the weights that earned the score."""
         if self.learner and self.is_training and self.learner.buffer.updates_due:
             self._score()
+            if self.budget.is_open and self._shared.curriculum.is_in_last_lessons:
+                self._end_on_plateau()
 
     def learn_if_due(self) -> None:
         """Make every update that is due or, if threaded, set them going."""
@@ -154,6 +161,8 @@ class Trainer:
             "unity_package": self._shared.unity_package,
             "judge": self.scores.state_dict(),
         }
+        if self.budget.is_open:
+            progress["budget"] = self.budget.state_dict()
         if self.self_play:
             progress["self_play"] = self.self_play.state_dict()
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
@@ -171,6 +180,9 @@ class Trainer:
         self.start_from(checkpoint)
         self.random.bit_generator.state = checkpoint.progress["random"]
         self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
+        self.budget.restart(self.step)
+        if self.budget.is_open and (state := checkpoint.progress.get("budget")):
+            self.budget.resume(state, self.step)
         if self.self_play and (state := checkpoint.progress.get("self_play")):
             self.self_play.load_state_dict(state)
 
@@ -203,6 +215,10 @@ class Trainer:
             buffer.add(closed, taken)
             self.agents.row.array[waiting] = rows[steps.ended :]
             self.learner.observe(steps.observations)
+            self.learner.follow(steps, slots, previous != NO_ROW)
+            if self.budget.is_open:
+                age = self.step / max(len(self.agents), 1)
+                self.budget.see_rewards(float(steps.reward.sum()), taken, age)
         self.step += taken
         return episodes
 
@@ -228,6 +244,12 @@ class Trainer:
             self._shared.saves += 1
             self.best = copy.deepcopy(self.checkpoint())
             self.best.parts["actor"] = played
+
+    def _end_on_plateau(self) -> None:
+        if end := self.budget.plan_end(self.step, len(self.agents)):
+            message = "%s has stopped improving. It will refine its play, and end at step %d."
+            logger.info(message, self.name, end)
+        self.is_stopped |= self.budget.is_spent(self.step)
 
     def _take_new_weights(self) -> None:
         if self.learner and self.learner.actor is not self.actor:

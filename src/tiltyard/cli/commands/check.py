@@ -14,8 +14,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from tiltyard.config.loading import load_settings  # here, so that --help needs no pydantic
+    from tiltyard.config.no_config import or_auto
 
-    settings = load_settings(args.config, **typed_flags(args))
+    flags = typed_flags(args)
+    settings = load_settings(or_auto(args.config, flags), **flags)
     text = json.dumps(settings.to_dict(), indent=2) + "\n" if args.json else settings.to_yaml()
     # As bytes, since Windows would encode a redirected stdout in a code page that may lack a name.
     sys.stdout.flush()

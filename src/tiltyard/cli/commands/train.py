@@ -13,12 +13,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_train_flags(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace, *, auto: bool = True) -> int:
+    """Without a config, every behavior gets `auto`, or else PPO's defaults."""
     from tiltyard.config.loading import load_settings
+    from tiltyard.config.no_config import or_auto
     from tiltyard.console import console
 
+    flags = typed_flags(args)
     with console(bool(args.debug)):
-        settings = load_settings(args.config, **typed_flags(args))
+        settings = load_settings(or_auto(args.config, flags) if auto else args.config, **flags)
     return train(settings)
 
 

@@ -1,16 +1,20 @@
 """How one behavior is trained."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     Field,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     field_serializer,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
+from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.config.files.values import (
     AnyCase,
     Count,
@@ -24,6 +28,7 @@ from tiltyard.config.files.values import (
     Whole,
 )
 from tiltyard.config.ranges import ANY, QUEUE, Usual
+from tiltyard.config.sections.auto import AUTO, CHOOSABLE, MOST_STEPS, put, without_marks
 from tiltyard.config.sections.hyperparameters import (
     Hyperparameters,
     PluginHyperparameters,
@@ -124,6 +129,35 @@ class BehaviorSettings(Section):
     objective: Objective = Objective()
     """What is scored, to pick the best model and to stop early."""
 
+    def is_open(self, *keys: str | int) -> bool:
+        """Whether this setting is left to the trainer, as in `is_open("max_steps")`."""
+        if not (self.hyperparameters.chooses_settings and keys in CHOOSABLE):
+            return False
+        section = self.value_at(keys[:-1])
+        return section is not None and keys[-1] not in section.model_fields_set
+
+    def value_at(self, keys: KeyPath) -> Any:
+        value: Any = self
+        for key in keys:
+            value = getattr(value, str(key))
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_open_settings(cls, data: Any) -> Any:
+        return without_marks(data) if chooses_settings(data) else data
+
+    @model_serializer(mode="wrap")
+    def _omit_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Open settings are marked, so that they are still open when the dump is read."""
+        data = self._without_defaults(dump(self))
+        if self.hyperparameters.chooses_settings:
+            data["network_settings"]["layer_norm"] = self.network_settings.layer_norm
+            for keys in CHOOSABLE:
+                if self.is_open(*keys):
+                    put(data, keys, AUTO)
+        return data
+
     @field_validator("trainer_type", mode="wrap")
     @classmethod
     def _allow_plugins(cls, name: Any, built_in: ValidatorFunctionWrapHandler) -> Any:
@@ -164,6 +198,19 @@ class BehaviorSettings(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_auto_can_cope(self) -> Self:
+        own = self.hyperparameters
+        if own.chooses_settings and own.off_policy and self.network_settings.memory:
+            raise Conflict(
+                "network_settings",
+                "memory",
+                message="is not available with method: off_policy. Remove one of them.",
+            )
+        if self.is_open("max_steps"):
+            self.__dict__["max_steps"] = MOST_STEPS  # and it stays open
+        return self
+
+    @model_validator(mode="after")
     def _space_checkpoints(self) -> Self:
         if self.even_checkpoints:
             if self.keep_checkpoints < 1:
@@ -174,3 +221,9 @@ class BehaviorSettings(Section):
                 )
             self._settle(checkpoint_interval=max(self.max_steps // self.keep_checkpoints, 1))
         return self
+
+
+def chooses_settings(data: Any) -> bool:
+    """Whether a behavior's data names a trainer type that chooses what is not given."""
+    section = isinstance(data, Mapping) and hyperparameters_of(data.get("trainer_type", "ppo"))
+    return bool(section and section.chooses_settings)

@@ -1,6 +1,6 @@
 """Each trainer's own settings."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 
@@ -37,6 +37,8 @@ class ActionHead(NamedTuple):
 
 class Hyperparameters(Section):
     """A trainer type's own settings. Other code asks these traits, and never the type's name."""
+
+    chooses_settings: ClassVar[bool] = False  # those of its behavior that were not given
 
     if TYPE_CHECKING:  # each type declares them, in the order in which ML-Agents writes them
         batch_size: int = 0

@@ -63,7 +63,9 @@ class Section(BaseModel):
 
     @model_serializer(mode="wrap")
     def _omit_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        data: dict[str, Any] = dump(self)
+        return self._without_defaults(dump(self))
+
+    def _without_defaults(self, data: dict[str, Any]) -> dict[str, Any]:
         for key in self.omitted_at_default:
             if getattr(self, key) == type(self).model_fields[key].default:
                 data.pop(key, None)

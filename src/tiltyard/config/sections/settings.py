@@ -259,6 +259,11 @@ class Settings(Section):
             f"Add {name!r} under behaviors, or add default_settings."
         )
 
+    @property
+    def every_behavior(self) -> list[BehaviorSettings]:
+        """The defaults, if there are any, and each listed behavior."""
+        return list(filter(None, [self.default_settings, *self.behaviors.values()]))
+
     def where(self, *keys: str | int) -> str:
         """'file:line' or the flag behind a setting, as in `where("env_settings", "seed")`."""
         return self._places.where(keys)

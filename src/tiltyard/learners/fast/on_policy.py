@@ -57,10 +57,11 @@ class FastPolicy:
 
     def log_prob(
         self, inputs: list[Tensor], continuous: Tensor, discrete: Tensor
-    ) -> tuple[Tensor, Callable[[Tensor, Shares], None]]:
+    ) -> tuple[Tensor, Callable[..., None]]:
         """`ActionDistribution.log_prob`, and a function that finishes the backward pass.
 
-        That takes the loss's gradient for the log-probabilities, and each row's entropy bonus.
+        That takes the loss's gradient for the log-probabilities, and each row's weight for either
+        an entropy `bonus` or the `barrier` of `learners/auto/joint_policy.py`.
         """
         (mean, log_std, logits), tape = self._network.forward(*inputs)
         size, sizes, parts = self._spec.continuous, self._spec.branches, []
@@ -73,7 +74,7 @@ class FastPolicy:
             choices = discrete.split_with_sizes([1] * len(sizes), 1)
             parts += map(torch.Tensor.gather, branches, [1] * len(sizes), choices)
 
-        def backward(grad: Tensor, bonus: Shares) -> None:
+        def backward(grad: Tensor, bonus: Shares = 0.0, barrier: Shares | None = None) -> None:
             to_mean = to_log_std = None
             to_branches = []
             if size:
@@ -83,10 +84,13 @@ class FastPolicy:
                 to_mean.mul_(precision)
             for index in range(len(sizes)):
                 own, chance = grad[:, size + index : size + index + 1], branches[index].exp()
-                terms = chance * branches[index]  # these sum to minus the entropy
-                # d(-entropy)/d(logit) = p (log p + entropy); d(log_prob)/d(logit) = one_hot - p.
-                part = terms.addcmul_(chance, terms.sum(1, keepdim=True), value=-1)
-                part.mul_(bonus).addcmul_(chance, own, value=-1)
+                if barrier is None:  # d(-entropy)/d(logit) = p (log p + entropy)
+                    terms = chance * branches[index]
+                    part = terms.addcmul_(chance, terms.sum(1, keepdim=True), value=-1).mul_(bonus)
+                else:  # d(barrier)/d(logit) = p - uniform
+                    allowed = inputs[0].split_with_sizes(sizes, 1)[index]
+                    part = (chance - allowed / allowed.sum(1, keepdim=True).clamp_(min=1)) * barrier
+                part.addcmul_(chance, own, value=-1)  # d(log_prob)/d(logit) = one_hot - p
                 to_branches.append(part.scatter_add_(1, choices[index], own))
             self._network.backward(tape, to_mean, to_log_std, join(*to_branches) if sizes else None)
 

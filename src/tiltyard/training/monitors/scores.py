@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -32,7 +32,13 @@ class ScoreTracker:
     many agents, it could hold only the short ones, which are often just the wins or the losses.
     """
 
-    def __init__(self, settings: BehaviorSettings, agents: AgentTable) -> None:
+    def __init__(
+        self,
+        settings: BehaviorSettings,
+        agents: AgentTable,
+        on_scores: Callable[[list[float]], None] | None = None,
+    ) -> None:
+        self._on_scores = on_scores  # for which higher is always better
         self._objective = objective = settings.objective
         self._agents = agents
         is_elo = objective.measure == "auto" and settings.self_play
@@ -171,6 +177,8 @@ class ScoreTracker:
     def _add(self, values: list[float]) -> None:
         if not self._count:
             self._episodes_begun = self._agents.episodes_begun
+        if self._on_scores:
+            self._on_scores([self._sign * value for value in values])
         self._recent.extend(values)
         self._count += len(values)
         self._total += sum(values)

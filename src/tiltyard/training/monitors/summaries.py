@@ -41,7 +41,8 @@ class SummaryWriter:
     def add_behavior(self, trainer: Trainer) -> None:
         name, settings, step = trainer.name, trainer.settings, trainer.step
         text = outline(settings.model_dump())
-        logger.info("Hyperparameters for behavior name %s: \n%s", name, text)
+        level = logging.DEBUG if settings.hyperparameters.chooses_settings else logging.INFO
+        logger.log(level, "Hyperparameters for behavior name %s: \n%s", name, text)
         events = EventFile(self._run.behavior(name).path, step)
         events.add_text(step, "Hyperparameters", text)
         self._logs[name] = _Log(events, next_multiple(step, settings.summary_freq))

@@ -19,9 +19,7 @@ class StartingPoint:
         self._settings = settings
         self._start = start = settings.checkpoint_settings
         self.run = run_folder(settings)
-        self._behaviors = list(
-            filter(None, [settings.default_settings, *settings.behaviors.values()])
-        )
+        self._behaviors = settings.every_behavior
         self._source_run = None
         if start.initialize_from is not None:
             self._source_run = RunFolder(Path(start.results_dir) / start.initialize_from)

@@ -1,0 +1,1 @@
+"""The two learners of `trainer_type: auto`, and their parts."""

@@ -1,0 +1,238 @@
+"""The off-policy learner's networks and gradient steps, for any mix of actions."""
+
+import copy
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from tiltyard.config.sections.auto import AutoHyperparameters
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.learners.adam import Adam
+from tiltyard.learners.auto import distributional as bins
+from tiltyard.learners.fast.gradient import Examples, Gradient, Report
+from tiltyard.learners.fast.on_policy import record_actor
+from tiltyard.learners.fast.sac import record_q
+from tiltyard.learners.learner import build_actor
+from tiltyard.networks.actor import Actor
+from tiltyard.networks.critics import QNetwork
+from tiltyard.networks.distribution import ActionDistribution
+from tiltyard.networks.ops.basic import join
+from tiltyard.networks.ops.primitive import torch_ops
+from tiltyard.specs import BehaviorSpec
+import os
+X=lambda k,d: type(d)(os.environ.get(k,d))
+
+VALUE_LOSS, VALUE, ENTROPIES = "Losses/Value Loss", "value", "entropies"
+_PESSIMISM = X('PESS',0.75)  # the weight of the target critic that expects less
+
+
+class States(NamedTuple):
+    """Observations, with the noise for drawing an action at each."""
+
+    inputs: list[Tensor]  # [rows, ...] for each sensor, normalised
+    mask: Tensor  # [rows, choices]
+    noise: Tensor  # [rows, continuous] normal
+    gumbel: Tensor  # [rows, choices]
+
+
+class CriticBatch(NamedTuple):
+    inputs: list[Tensor]
+    continuous: Tensor  # [rows, continuous]
+    heads: Tensor  # of the discrete actions, from `chosen_heads`
+    target: Tensor  # [rows, bins]
+
+
+class ActorBatch(NamedTuple):
+    states: States
+    temperatures: tuple[float, float]  # for continuous and for discrete actions
+
+
+class _Draw(NamedTuple):
+    continuous: Tensor
+    log_density: Tensor  # [rows] of those
+    heads: Tensor
+    branches: list[Tensor]  # [rows, choices] log-probabilities
+
+
+class ActorCritic:
+    """Two distributional critics with targets that trail them, and an actor that follows both."""
+
+    def __init__(self, actor: Actor, settings: BehaviorSettings) -> None:
+        self._actor, self._actions = actor, actor.spec.actions
+        self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
+        layers = len(settings.network_settings.layer_sizes)
+        shape = {"hidden_units": own.critic_units, "num_layers": layers, "activation": X('CACT',"relu")}
+        network = settings.network_settings.model_copy(update=shape)
+        heads = 1 + sum(self._actions.branches)
+        self._critics = [QNetwork(actor.spec, network, heads, bins.BINS) for _ in range(2)]
+        for critic in self._critics:
+            nn.init.zeros_(critic.heads.weight)
+        self.critics = nn.ModuleList(self._critics).to(actor.device)
+        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.actor_optimizer = Adam({"actor": actor})
+        self.critic_optimizer = Adam({"critics": self.critics})
+        self.actor_optimizer.beta2 = self.critic_optimizer.beta2 = X('B2',0.99)
+        # As one vector, so that the targets follow in one operation.
+        self._target_weights = nn.utils.parameters_to_vector(self.targets.parameters())
+        nn.utils.vector_to_parameters(self._target_weights, self.targets.parameters())
+        self._values = bins.bin_values(actor.device)
+        self._none = torch.zeros(0, 0, device=actor.device)  # for memory
+
+        self.critic_gradient = Gradient([self.critic_optimizer], self.critic_loss, self._fast_critic)
+        # The critics start with no slope, which would leave the actor's check little to see.
+        for critic in self._critics:
+            nn.init.normal_(critic.heads.weight, std=0.1)
+        self.actor_gradient = Gradient([self.actor_optimizer], self.actor_loss, self._fast_actor)
+        for critic in self._critics:
+            nn.init.zeros_(critic.heads.weight)
+
+    @torch.no_grad()
+    def target(self, states: States, earned: Tensor, weight: Tensor) -> Tensor:
+        """[rows, bins]: the distribution of `earned + weight * (the return from states)`."""
+        draw = self._draw(states)
+        first, second = (
+            bins.action_logits(_outputs(each, states.inputs, draw.continuous), draw.heads).softmax(1)
+            for each in cast(Sequence[QNetwork], self.targets)
+        )
+        is_first_lower = ((second - first) @ self._values > 0)[:, None]
+        chances = second.lerp_(first, torch.where(is_first_lower, _PESSIMISM, 1 - _PESSIMISM))
+        return bins.projected(chances, torch.addr(earned[:, None], weight, self._values))
+
+    def improve_critics(self, batch: CriticBatch, rate: float) -> Report:
+        report = self.critic_gradient(batch)
+        self.critic_optimizer.step(rate)
+        self._target_weights.lerp_(self.critic_optimizer.weights, self._own.tau)
+        return report
+
+    def improve_actor(self, batch: ActorBatch, rate: float) -> Report:
+        report = self.actor_gradient(batch)
+        self.actor_optimizer.step(rate)
+        return report
+
+    def critic_loss(self, batch: CriticBatch) -> tuple[list[Tensor], Report]:
+        """The cross-entropy from the target, summed over both critics."""
+        first, second = (
+            nn.functional.cross_entropy(
+                bins.action_logits(_outputs(each, batch.inputs, batch.continuous), batch.heads),
+                batch.target,
+            )
+            for each in self._critics
+        )
+        return [first + second], {VALUE_LOSS: first}
+
+    def actor_loss(self, batch: ActorBatch) -> tuple[list[Tensor], Report]:
+        """Less entropy and less value, as the critics' mean. Discrete choices are summed exactly."""
+        states, (for_continuous, for_discrete) = batch
+        draw = self._draw(states)
+        outputs = [_outputs(each, states.inputs, draw.continuous) for each in self._critics]
+        chances = sum(bins.action_logits(each, draw.heads).softmax(dim=1) for each in outputs) / 2
+        loss = for_continuous * draw.log_density - (value := chances @ self._values)
+        for branch, values in zip(draw.branches, self._choice_values(outputs, draw), strict=True):
+            loss = loss + (branch.exp() * (for_discrete * branch - values)).sum(dim=1)
+        return [loss.mean()], {VALUE: value.mean(), ENTROPIES: _entropies(draw)}
+
+    def example(self, rows: int) -> tuple[CriticBatch, ActorBatch]:
+        made = Examples(self._actor.spec, 0, self._actor.device)
+        some = torch.arange(rows, device=self._actor.device) % made.rows
+        inputs, continuous = [x[some] for x in made.inputs], made.continuous[some]
+        heads = bins.chosen_heads(made.discrete[some], self._actions.branches)
+        target = made.normal(bins.BINS, rows=rows).softmax(dim=1)
+        states = States(inputs, made.mask[some], continuous, made.normal(heads.shape[1] - 1)[some])
+        return CriticBatch(inputs, continuous.tanh(), heads, target), ActorBatch(states, (0.1, 0.2))
+
+    def _draw(self, states: States, outputs: Sequence[Tensor] | None = None) -> _Draw:
+        """From the actor's mean, log_std and logits, which are computed if not given."""
+        if outputs is None:
+            outputs = self._actor.compute(torch_ops, states.inputs, states.mask, self._none)[:3]
+        actions, sizes = ActionDistribution.from_heads(self._actions, *outputs), self._actions.branches
+        continuous, log_density = actions.squashed_sample(states.noise)
+        noises = states.gumbel.split_with_sizes(sizes, dim=1) if sizes else ()
+        choices = [(x + y).argmax(1, keepdim=True) for x, y in zip(actions.branches, noises, strict=True)]
+        heads = bins.chosen_heads(join(*choices) if sizes else continuous, sizes)
+        return _Draw(continuous, log_density, heads, actions.branches)
+
+    @torch.no_grad()
+    def _choice_values(self, outputs: Sequence[Tensor], draw: _Draw) -> list[Tensor]:
+        if not (sizes := self._actions.branches):
+            return []
+        both = (bins.choice_values(each, draw.heads, sizes, self._values) for each in outputs)
+        return [(first + second) / 2 for first, second in zip(*both, strict=True)]
+
+    def _fast_critic(self) -> tuple[Callable[[CriticBatch], Report], CriticBatch]:
+        critics = [record_q(each, len(self._actor.spec.sensors)) for each in self._critics]
+
+        def differentiate(batch: CriticBatch) -> Report:
+            for critic in reversed(critics):
+                (outputs,), tape = critic.forward(batch.continuous, *batch.inputs)
+                log_chances = bins.action_logits(outputs, batch.heads).log_softmax(dim=1)
+                grad = log_chances.exp().sub_(batch.target).div_(len(outputs))
+                critic.backward(tape, bins.to_outputs(grad, batch.heads))
+            return {VALUE_LOSS: log_chances.mul_(batch.target).sum().div_(-len(outputs))}
+
+        return differentiate, self.example(Examples.rows)[0]
+
+    def _fast_actor(self) -> tuple[Callable[[ActorBatch], Report], ActorBatch]:
+        actor = record_actor(self._actor)
+        critics = [record_q(each, len(self._actor.spec.sensors)) for each in self._critics]
+
+        def differentiate(batch: ActorBatch) -> Report:
+            states, (for_continuous, for_discrete) = batch
+            heads, actor_tape = actor.forward(states.mask, self._none, *states.inputs)
+            draw, rows = self._draw(states, heads), len(states.mask)
+            outputs, value, slope = [], 0.0, torch.zeros_like(draw.continuous)
+            for critic in critics:
+                (output,), tape = critic.forward(draw.continuous, *states.inputs)
+                chances = bins.action_logits(output, draw.heads).softmax(dim=1)
+                mean = (chances @ self._values)[:, None]
+                outputs.append(output)
+                value += mean.mean() / 2
+                if self._actions.continuous:  # d(mean)/d(logit) = p (its bin's value - mean)
+                    grad = bins.to_outputs(chances.mul_(self._values - mean), draw.heads)
+                    slope.add_(critic.backward(tape, grad, to_inputs=True)[0], alpha=0.5)
+
+            to_mean = to_log_std = None
+            if self._actions.continuous:  # before the tanh, d(log_density) is 2 * sample
+                sample = draw.continuous
+                to_mean = (slope * sample).add_(2 * for_continuous).mul_(sample).sub_(slope) / rows
+                to_log_std = (to_mean * states.noise).mul_(heads[1].exp()) - for_continuous / rows
+            to_branches = []
+            for branch, values in zip(draw.branches, self._choice_values(outputs, draw), strict=True):
+                chance = branch.exp()
+                terms = (for_discrete * branch - values).mul_(chance)
+                to_branches.append((terms - chance * terms.sum(dim=1, keepdim=True)) / rows)
+            to_logits = join(*to_branches) if to_branches else None
+            actor.backward(actor_tape, to_mean, to_log_std, to_logits)
+            return {VALUE: cast(Tensor, value), ENTROPIES: _entropies(draw)}
+
+        return differentiate, self.example(Examples.rows)[1]
+
+
+def time_update(spec: BehaviorSpec, settings: BehaviorSettings, device: torch.device) -> float:
+    """The seconds that one update takes, measured on networks that are then thrown away."""
+    with torch.random.fork_rng(devices=[]):
+        networks = ActorCritic(build_actor(spec, settings).to(device), settings)
+    critic, actor = networks.example(settings.hyperparameters.batch_size)
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        for _ in range(2):
+            networks.target(actor.states, critic.target[:, 0], critic.target[:, 0])
+            networks.improve_critics(critic, 0.0)
+        networks.improve_actor(actor, 0.0)[ENTROPIES].tolist()  # which waits for the device
+        times.append((time.perf_counter() - start) / 2)
+    return min(times)
+
+
+def _outputs(critic: QNetwork, inputs: Sequence[Tensor], continuous: Tensor) -> Tensor:
+    encoded = critic.body.senses.compute(torch_ops, inputs)
+    outputs: Tensor = critic.compute(torch_ops, encoded, continuous, None)[0]
+    return outputs
+
+
+def _entropies(draw: _Draw) -> Tensor:
+    """[2]: of the continuous actions, from their sample, and of all branches together."""
+    discrete = sum(((x.exp() * x).sum(dim=1) for x in draw.branches), torch.zeros_like(draw.log_density))
+    return -torch.stack([draw.log_density, discrete]).mean(dim=1)

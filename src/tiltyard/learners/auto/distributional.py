@@ -1,0 +1,67 @@
+"""Critics that predict a distribution of returns over fixed bins (Bellemare et al. 2017)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+BINS = 51
+LIMIT = 5.0  # the bins' values run evenly from minus this to this
+_WIDTH = 2 * LIMIT / (BINS - 1)
+
+
+def bin_values(device: torch.device) -> Tensor:
+    return torch.linspace(-LIMIT, LIMIT, BINS, device=device)
+
+
+def projected(chances: Tensor, returns: Tensor) -> Tensor:
+    """Share each chance between the two bins beside its return. All three are [rows, bins]."""
+    place = (returns.clamp(-LIMIT, LIMIT) + LIMIT) / _WIDTH
+    below = place.long().clamp_(max=BINS - 2)
+    upper = chances * (place - below)
+    result = torch.zeros_like(chances).scatter_add_(1, below, chances - upper)
+    return result.scatter_add_(1, below + 1, upper)
+
+
+def n_step_returns(
+    reward: Tensor,  # [n, rows]
+    continues: Tensor,  # [n, rows] 0.0 where that step ends the episode for good
+    valid: Tensor,  # [n, rows] 0.0 for padding
+    *,
+    gamma: float,
+) -> tuple[Tensor, Tensor]:
+    """The discounted sum of the real steps' rewards, and the weight of the value after them."""
+    weights = torch.lerp(torch.ones_like(valid), gamma * continues, valid).cumprod(dim=0)
+    return reward[0] + (reward * valid)[1:].mul_(weights[:-1]).sum(dim=0), weights[-1]
+
+
+def chosen_heads(discrete: Tensor, branches: Sequence[int]) -> Tensor:
+    """[rows, heads, 1]: 1.0 for the first head, which all actions share, and for each choice's."""
+    heads = torch.zeros(len(discrete), 1 + sum(branches), device=discrete.device)
+    heads[:, 0], start = 1.0, 1
+    for index, size in enumerate(branches):
+        heads.scatter_(1, start + discrete[:, index : index + 1], 1.0)
+        start += size
+    return heads[:, :, None]
+
+
+def action_logits(outputs: Tensor, heads: Tensor) -> Tensor:
+    """[rows, bins], from a critic's [rows, heads * bins]: the sum of the chosen heads."""
+    return outputs if heads.shape[1] == 1 else (outputs.unflatten(1, (-1, BINS)) * heads).sum(dim=1)
+
+
+def to_outputs(gradient: Tensor, heads: Tensor) -> Tensor:
+    """The backward form of `action_logits`."""
+    return gradient if heads.shape[1] == 1 else (gradient[:, None] * heads).flatten(1)
+
+
+def choice_values(
+    outputs: Tensor, heads: Tensor, branches: Sequence[int], values: Tensor
+) -> list[Tensor]:
+    """For each branch, [rows, choices]: the value of each choice, beside the others as chosen."""
+    total, sizes = action_logits(outputs, heads)[:, None], [1, *branches]
+    parts = outputs.unflatten(1, (-1, BINS)).split_with_sizes(sizes, dim=1)[1:]
+    return [
+        (total - (own * chosen).sum(dim=1, keepdim=True) + own).softmax(dim=2) @ values
+        for own, chosen in zip(parts, heads.split_with_sizes(sizes, dim=1)[1:], strict=True)
+    ]

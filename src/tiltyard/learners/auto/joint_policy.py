@@ -1,0 +1,81 @@
+"""The on-policy actor's loss, with one probability ratio for the whole action, and its step size."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from tiltyard.learners.adam import Adam
+from tiltyard.learners.auto.state import PlainState
+from tiltyard.learners.fast.gradient import Gradient, Report
+from tiltyard.learners.fast.on_policy import FastPolicy, clipped_gradient, shares
+from tiltyard.learners.losses import clipped_policy_loss, masked_mean
+from tiltyard.learners.policy_gradient import POLICY_LOSS, PolicyBatch, example_batch
+from tiltyard.networks.actor import Actor
+
+KL = "Policy/KL"
+_MOST_CHANGE = 1.5  # of the rate, after one update
+_LEAST_RATE = 1e-3  # of the greatest
+
+
+class AdaptiveRate(PlainState):
+    """A learning rate that holds each update's KL divergence near a target."""
+
+    saved = ("share",)
+
+    def __init__(self) -> None:
+        self.share = 1.0  # of the greatest rate
+
+    def follow(self, kl: float, target: float) -> None:
+        change = math.sqrt(target / kl) if kl > 0 else _MOST_CHANGE  # KL grows as its square
+        self.share *= min(max(change, 1 / _MOST_CHANGE), _MOST_CHANGE)
+        self.share = min(max(self.share, _LEAST_RATE), 1.0)
+
+
+def kl_estimate(log_ratio: Tensor, valid: Tensor | None) -> Tensor:
+    """From the old policy to the new. Each term is at least 0, so few samples are enough."""
+    return masked_mean(log_ratio.expm1() - log_ratio, valid)
+
+
+def barrier(branches: Sequence[Tensor], mask: Tensor) -> Tensor:
+    """[rows]: for each branch, the mean log-probability of its allowed choices, negated.
+
+    Unlike an entropy bonus, it pushes hardest on a choice that has almost been given up.
+    """
+    allowed = mask.split_with_sizes([branch.shape[1] for branch in branches], dim=1)
+    terms = [(x * each).sum(1) / each.sum(1).clamp(min=1) for x, each in zip(branches, allowed, strict=True)]
+    return -sum(terms[1:], terms[0])
+
+
+def joint_loss(actor: Actor, batch: PolicyBatch) -> tuple[Tensor, Report, Tensor]:
+    """The loss, the report, and the body's features. `beta` weighs the barrier."""
+    actions, heads = actor.distribution(batch.inputs, batch.mask, batch.memory)
+    log_prob = actions.log_prob(batch.continuous, batch.discrete)
+    log_ratio = (log_prob - batch.old_log_prob).sum(dim=1, keepdim=True)
+    total = loss = clipped_policy_loss(log_ratio, batch.advantage, batch.valid, clip=batch.clip)
+    if actions.branches:
+        total = loss + batch.beta * masked_mean(barrier(actions.branches, batch.mask), batch.valid)
+    return total, {POLICY_LOSS: loss, KL: kl_estimate(log_ratio, batch.valid)}, heads.features
+
+
+def joint_gradient(actor: Actor, optimizer: Adam) -> Gradient[PolicyBatch]:
+    def losses(batch: PolicyBatch) -> tuple[list[Tensor], Report]:
+        total, report, _ = joint_loss(actor, batch)
+        return [total], report
+
+    def fast() -> tuple[Callable[[PolicyBatch], Report], PolicyBatch]:
+        policy = FastPolicy(actor)
+
+        def differentiate(batch: PolicyBatch) -> Report:
+            inputs = [batch.mask, batch.memory, *batch.inputs]
+            log_prob, backward = policy.log_prob(inputs, batch.continuous, batch.discrete)
+            log_ratio = torch.sum(log_prob - batch.old_log_prob, dim=1, keepdim=True)
+            share = shares(len(log_prob), batch.valid)
+            loss, grad = clipped_gradient(log_ratio, batch.advantage, share, batch.clip)
+            backward(grad.expand_as(log_prob), barrier=batch.beta * share)
+            return {POLICY_LOSS: loss, KL: kl_estimate(log_ratio, batch.valid)}
+
+        return differentiate, example_batch(actor)
+
+    return Gradient([optimizer], losses, fast)

@@ -1,0 +1,73 @@
+"""What `auto` measures of a game as it plays: how long episodes last, and how much they pay."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.envs.environment import Steps
+from tiltyard.experience.columns import Index
+from tiltyard.learners.auto.state import PlainState
+
+_RECENT_EPISODES = 32
+_UNKNOWN_LENGTH = 1_000.0
+
+
+def rewards_of(steps: Steps) -> NDArray[np.float32]:
+    return steps.reward if steps.group_reward is None else steps.reward + steps.group_reward
+
+
+class EpisodeLength(PlainState):
+    saved = ("recent",)
+
+    def __init__(self) -> None:
+        self.recent: tuple[int, ...] = ()
+        self._by_slot = self._ages = np.zeros(0, np.int64)
+
+    @property
+    def typical(self) -> float:
+        """Of recent episodes, unless those under way are already older: short ones end first."""
+        ended = sum(self.recent) / len(self.recent) if self.recent else _UNKNOWN_LENGTH
+        return max(ended, int(self._ages.sum()) / max(len(self._ages), 1))
+
+    def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:
+        self._by_slot = _covering(self._by_slot, slots)
+        self._by_slot[slots] = ages = (self._by_slot[slots] + 1) * acted
+        ended, self._ages = ages[: steps.ended], ages[steps.ended :]
+        if steps.ended:
+            self.recent = (*self.recent, *ended[ended > 0].tolist())[-_RECENT_EPISODES:]
+
+
+class ReturnSize(PlainState):
+    """The spread and the greatest size of each agent's running discounted sum of rewards."""
+
+    saved = ("count", "total", "squares", "largest")
+
+    def __init__(self) -> None:
+        self.count, self.total, self.squares, self.largest = 0, 0.0, 0.0, 0.0
+        self._by_slot = np.zeros(0)
+
+    def scale(self, limit: float) -> float:
+        """What to divide rewards by, for returns that vary by about 1 and stay within `limit`."""
+        count = max(self.count, 1)
+        variance = max(self.squares / count - (self.total / count) ** 2, 0.0)
+        return max(math.sqrt(variance), self.largest / limit)
+
+    def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_], gamma: float) -> None:
+        self._by_slot = _covering(self._by_slot, slots)
+        self._by_slot[slots] = returns = (gamma * self._by_slot[slots] + rewards_of(steps)) * acted
+        self.count += int(np.count_nonzero(acted))
+        self.total += float(returns.sum())
+        self.squares += float(returns @ returns)
+        self.largest = float(np.abs(returns).max(initial=self.largest))
+
+
+def discount(length: float, longest: float) -> float:
+    """The discount whose horizon is an episode, within limits."""
+    return 1 - 1 / min(max(length, 20), longest)
+
+
+def _covering(column: NDArray[Any], slots: Index) -> NDArray[Any]:
+    size = int(slots.max(initial=0)) + 1
+    return column if size <= len(column) else np.pad(column, (0, size))

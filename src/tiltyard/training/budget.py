@@ -1,0 +1,103 @@
+"""How near a behavior is to the end of its training, and when a run with no budget should end."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import fmean, stdev
+from typing import Any
+
+from tiltyard.config.sections.behavior import BehaviorSettings
+
+_LEAST_EPISODES = 20  # in a window, which also spans a tenth of the steps so far
+_LEAST_GAIN = 0.02  # of all that has been gained
+_PATIENCE = {False: 100_000, True: 15_000}  # at least, by whether the learner is off-policy
+_SEARCH = 10  # times that patience, while nothing has been gained at all
+_REFINING = 0.3  # of the steps so far
+_ENDLESS = 5_000  # steps of each agent with no episode's end
+_STAND_IN = 1_000  # steps whose rewards then count as an episode
+
+
+@dataclass
+class Plateau:
+    """Notices when scores have gone as many steps without a clear gain as they took to make it."""
+
+    started_at: int = 0
+    first: float | None = None  # the mean of the first window
+    level: float | None = None  # and of the last that was a clear gain
+    gained_at: int = 0
+    opened_at: int = 0
+    window: list[float] = field(default_factory=list)
+
+    def is_reached(self, step: int, patience: int, agents: int) -> bool:
+        is_long = step - self.opened_at >= (step - self.started_at) // 10
+        if len(self.window) < max(_LEAST_EPISODES, agents) or not is_long:
+            return False
+        mean, error = fmean(self.window), stdev(self.window) / math.sqrt(len(self.window))
+        self.window, self.opened_at = [], step
+        if self.first is None or self.level is None:
+            self.first, self.level, self.gained_at = mean, mean, step
+        elif mean - 2 * error > self.level + _LEAST_GAIN * (self.level - self.first):
+            self.level, self.gained_at = mean, step
+        if self.level == self.first:
+            patience *= _SEARCH
+        return step - self.gained_at >= max(patience, self.gained_at - self.started_at)
+
+
+class Budget:
+    """`time_used` gives the share of the run's time limit that has passed."""
+
+    def __init__(self, settings: BehaviorSettings, time_used: Callable[[], float]) -> None:
+        self.is_open = settings.is_open("max_steps")
+        self._max_steps, self._time_used = max(settings.max_steps, 1), time_used
+        self._patience = _PATIENCE[settings.hyperparameters.off_policy]
+        self._plateau = Plateau()
+        self._refining: tuple[int, int] | None = None  # from which step, and until which
+        self._has_episodes = False
+        self._earned, self._steps = 0.0, 0  # towards the next stand-in for an episode
+
+    def refinement(self, step: int) -> float:
+        """0 while the learner explores, then rising to 1 at the end of its training."""
+        share = 2 * max(step / self._max_steps, self._time_used()) - 1
+        if self._refining:
+            start, end = self._refining
+            share = max(share, (step - start) / (end - start))
+        return min(max(share, 0.0), 1.0)
+
+    def is_spent(self, step: int) -> bool:
+        return self._refining is not None and step >= self._refining[1]
+
+    def see_scores(self, scores: Sequence[float]) -> None:
+        """Higher must be better."""
+        if self.is_open and scores and not self._refining:
+            if not self._has_episodes:
+                self._has_episodes, self._plateau = True, Plateau(self._plateau.started_at)
+            self._plateau.window += scores
+
+    def see_rewards(self, total: float, steps: int, age: float) -> None:
+        """So that a game whose episodes never end has scores too. `age` is steps per agent."""
+        if age > _ENDLESS and not self._has_episodes:
+            self._earned, self._steps = self._earned + total, self._steps + steps
+            if self._steps >= _STAND_IN:
+                self._plateau.window.append(self._earned / self._steps)
+                self._earned, self._steps = 0.0, 0
+
+    def plan_end(self, step: int, agents: int) -> int | None:
+        """If the score has just stopped improving, the step at which training will end."""
+        if self._refining or not self._plateau.is_reached(step, self._patience, agents):
+            return None
+        self._refining = step, step + math.ceil(_REFINING * step)
+        return self._refining[1]
+
+    def restart(self, step: int) -> None:
+        """Earlier scores say nothing about those to come."""
+        self._plateau, self._refining = Plateau(step, opened_at=step), None
+
+    def state_dict(self) -> dict[str, Any]:
+        plateau = asdict(self._plateau) | {"window": self._plateau.window[-1_000:]}
+        return {"plateau": plateau, "refining": self._refining, "episodes": self._has_episodes}
+
+    def resume(self, state: Mapping[str, Any], step: int) -> None:
+        self._plateau, self._refining = Plateau(**state["plateau"]), state["refining"]
+        self._has_episodes = state["episodes"]
+        if self.is_spent(step):  # so the user asks for more
+            self._plateau.gained_at, self._refining = step, None
