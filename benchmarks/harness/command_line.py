@@ -1,9 +1,9 @@
-"""The arguments that the three benchmarks have in common."""
+"""The arguments that the benchmarks have in common."""
 
 import argparse
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from .workload import BENCHMARKS
@@ -12,12 +12,21 @@ BUILD = BENCHMARKS.parent / "build"
 
 
 class Parser(argparse.ArgumentParser):
-    """`parts` are what can be chosen to run. With none chosen, all are."""
+    """`parts` are what can be chosen to run. With none, all are. `groups` name several each."""
 
-    def __init__(self, name: str, description: str | None, parts: Collection[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        description: str | None,
+        parts: Collection[str],
+        groups: Mapping[str, Collection[str]] | None = None,
+    ) -> None:
         super().__init__(description=description)
-        self._parts = parts
-        self.add_argument("parts", nargs="*", metavar="PART", help=f"default: {' '.join(parts)}")
+        self._parts, self._groups = parts, groups or {}
+        meaning = f"default: {' '.join(parts)}" + (
+            f"; groups: {' '.join(groups)}" if groups else ""
+        )
+        self.add_argument("parts", nargs="*", metavar="PART", help=meaning)
         self.add_argument(
             "--scale",
             type=_factor,
@@ -43,6 +52,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self) -> argparse.Namespace:
         args = self.parse_intermixed_args()
+        args.parts = [part for name in args.parts for part in self._groups.get(name, [name])]
         if unknown := [name for name in args.parts if name not in self._parts]:
             self.error(f"there is no part {unknown[0]!r}; choose from {', '.join(self._parts)}")
         if sys.platform != "linux":

@@ -65,7 +65,7 @@ def train(trainer: Trainer, workload: Workload, seed: int) -> Run:
         config, log = folder / "config.yaml", folder / "output.log"
         YAML().dump(_config(workload, seed, folder), config)
         variables = {
-            "PYTHONPATH": _python_path(*trainer.library),
+            "PYTHONPATH": python_path(*trainer.library),
             "BENCHMARK_WORK": str(folder / _WORK_FILE),
         }
         with log.open("ab") as output:
@@ -120,24 +120,30 @@ def speed_ratios(runs: Sequence[Run], others: Sequence[Run]) -> list[float]:
     return [run.speed / other.speed for run, other in zip(runs, others, strict=True)]
 
 
+def game_settings(workload: Workload, folder: Path) -> dict[str, Any]:
+    """The `env_settings` of a game that leaves its clocks in `folder`."""
+    if workload.is_gymnasium:
+        options = [f"name={workload.game[0].removeprefix('gym:')}", f"folder={folder}"]
+        return {"env_path": "gym:harness.timed_gym:Timed-v0", "env_args": options}
+    env = {"env_path": str(_write_player(workload, folder)), "env_args": None}
+    env["max_lifetime_restarts"] = 0  # or upstream would start a player that has finished again
+    if workload.copies == 1:  # upstream cannot find a port by itself
+        env["base_port"] = _free_port()
+    return env
+
+
 def _config(workload: Workload, seed: int, folder: Path) -> dict[str, Any]:
     env = workload.config.get("env_settings", {}) | {"seed": seed, "num_envs": workload.copies}
+    env |= game_settings(workload, folder)
     if workload.is_gymnasium:
         workload = workload.with_settings(max_steps=workload.steps)
-        env["env_path"] = "gym:harness.timed_gym:Timed-v0"
-        env["env_args"] = [f"name={workload.game[0].removeprefix('gym:')}", f"folder={folder}"]
-    else:
-        env |= {"env_path": str(_write_player(workload, folder)), "env_args": None}
-        env["max_lifetime_restarts"] = 0  # or upstream would start a player that has finished again
-        if workload.copies == 1:  # upstream cannot find a port by itself
-            env["base_port"] = _free_port()
     return workload.config | {"env_settings": env, "torch_settings": {"device": "cpu"}}
 
 
 def _write_player(workload: Workload, folder: Path) -> Path:
     """Trainers start a game as one program, so this is a script that holds its arguments."""
     command = [
-        *("env", f"PYTHONPATH={_python_path()}", sys.executable, "-m", _PLAYER, *workload.game),
+        *("env", f"PYTHONPATH={python_path()}", sys.executable, "-m", _PLAYER, *workload.game),
         f"--folder={folder}",
         f"--steps={math.ceil(workload.steps / workload.copies)}",
         f"--warm-up={workload.warm_up}",
@@ -151,7 +157,7 @@ def _write_player(workload: Workload, folder: Path) -> Path:
     return script
 
 
-def _python_path(*more: Path) -> str:
+def python_path(*more: Path) -> str:
     inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     return os.pathsep.join(str(Path(each).absolute()) for each in (BENCHMARKS, *more, *inherited))
 

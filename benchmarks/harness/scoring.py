@@ -18,6 +18,8 @@ from tiltyard.specs import ActionSpec, BehaviorSpec
 EPISODES = 600  # in a built-in game, all at once: one for each agent
 SEED = 1_000_003  # far from any that trains
 
+DeterministicPolicy = partial(FrozenPolicy, deterministic=True)
+
 
 class _Blinded(FrozenPolicy):
     """Sees zeros in its last sensor."""
@@ -40,10 +42,12 @@ class _Random:
 def mean_return(model: Path, env: str, episodes: int = EPISODES, policy=FrozenPolicy) -> float:
     """With the group's rewards, and with environment parameters at their defaults."""
     random = np.random.default_rng(SEED)
-    options, copies = ([f"agents={EPISODES}"], 1) if env.startswith("game:") else ([], 32)
+    is_built_in = env.startswith("game:")
+    options = [f"agents={min(episodes, EPISODES)}"] if is_built_in else []
+    copies = 1 if is_built_in else min(episodes, 32)
     with closing(open_local(env, options, copies=copies, seed=SEED)) as game:
-        rewards = play(game, lambda _, spec: policy(model, spec, random), episodes)
-    return fmean(rewards[model.stem])
+        (rewards,) = play(game, lambda _, spec: policy(model, spec, random), episodes).values()
+    return fmean(rewards)
 
 
 blinded_return = partial(mean_return, policy=_Blinded)

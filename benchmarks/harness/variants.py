@@ -1,6 +1,7 @@
 """The example configs, with changes."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -13,8 +14,12 @@ EXAMPLES = BENCHMARKS.parent / "examples"
 Changes = Mapping[str, Any]
 
 
+def load_config(path: Path) -> dict[str, Any]:
+    return YAML(typ="safe").load(path)
+
+
 def example(name: str, changes: Changes) -> dict[str, Any]:
-    config: dict[str, Any] = YAML(typ="safe").load(EXAMPLES / f"{name}.yaml")
+    config = load_config(EXAMPLES / f"{name}.yaml")
     (behavior,) = config["behaviors"].values()
     for path, value in changes.items():
         *parents, key = path.split(".")

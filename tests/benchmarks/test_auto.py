@@ -1,0 +1,111 @@
+import json
+import os
+import socket
+import sys
+from dataclasses import replace
+from unittest.mock import Mock
+
+import pytest
+
+from benchmarks.harness.auto import games, judge, races, returns, source, stopwatch, store
+from benchmarks.harness.variants import load_config
+from tiltyard.acting.frozen import FrozenPolicy
+from tiltyard.config.loading import load_settings
+from tiltyard.envs.games.catalog import GAMES
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
+
+CHOICES = "def _for_on_policy(): return {}\ndef _for_off_policy(): return {}"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "changed"),
+    [
+        ("learners/adam.py", '"""Why."""\nRATE = (1)  # and how\n"""Of the rate."""', set()),
+        ("learners/adam.py", "RATE = 2", {"on_policy", "off_policy"}),
+        ("learners/new.py", "RATE = 2", {"on_policy", "off_policy"}),
+        ("learners/auto/on_policy.py", "RATE = 2", {"on_policy"}),
+        ("reports/page.py", "RATE = 2", set()),
+        ("config/from_specs.py", CHOICES.format(1, 2), {"off_policy"}),
+    ],
+)
+def test_only_what_a_method_learns_with_changes_its_digest(tmp_path, file, text, changed):
+    def write(file, text):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(text)
+
+    write("learners/adam.py", "RATE = 1")
+    write("config/from_specs.py", CHOICES.format(1, 1))
+    before = {method: source.digest(method, tmp_path) for method in source.OWN_FILES}
+    write(file, text)
+    assert {each for each in before if source.digest(each, tmp_path) != before[each]} == changed
+
+
+def test_a_run_of_other_code_is_taken_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "FOLDER", tmp_path)
+    for time, version in enumerate("bca"):
+        store.save("run", version, {"made by": version})
+        os.utime(tmp_path / "run" / f"{version}.json", (time, time))
+    assert store.load("run", "d") is None
+    assert store.load("run", "d", any_version=True) == {"made by": "a"}
+    assert store.load("run", "b", any_version=True) == {"made by": "b"}
+    assert store.load("another", "b", any_version=True) is None
+
+
+def test_one_poor_seed_fails_only_a_target_for_every_seed():
+    assert returns.TARGETS["acrobot-on"].faults([-80, -90, -500]) == ["a seed too low"]
+    assert returns.TARGETS["pendulum-on"].faults([-80, -90, -500]) == []
+    assert returns.TARGETS["pendulum-on"].faults([-80, -201, -500]) == ["too low"]
+
+
+def test_every_game_and_scene_is_played_with_no_tuning():
+    scenes = {path.stem for path in games.INTEROP.glob("configs/*.yaml")}
+    assert games.GAMES.keys() == games.MAX_STEPS.keys() == GAMES.keys() | scenes
+    for name, game in games.GAMES.items():
+        config = games.without_tuning(name, load_config(game.example), steps=1000)
+        (behavior,) = load_settings(config).every_behavior
+        assert behavior.is_open("hyperparameters", "method")
+        assert behavior.reward_signals.enabled().keys() == {"extrinsic"}
+        assert bool(behavior.network_settings.memory) == (name == "corridor")
+
+
+def test_the_stopwatch_stands_still_while_a_model_is_exported_and_judged(monkeypatch):
+    clock = Mock(return_value=100)
+    monkeypatch.setattr(stopwatch, "time", Mock(monotonic=clock))
+
+    def wait(seconds):
+        clock.return_value += seconds
+
+    ours, theirs = socket.socketpair()
+    watch = stopwatch.Stopwatch(theirs.detach(), first=20, most_steps=9)
+    with ours, ours.makefile() as handed_in:
+        ours.sendall(2 * stopwatch.GO_ON.encode())
+        assert not watch.is_due(0)
+        wait(20)
+        assert watch.is_due(1)
+        watch.hand_in(1, lambda path: wait(500))
+        wait(0.5)
+        assert not (watch.is_over or watch.is_due(2))
+        assert watch.is_due(9)
+        watch.hand_in(9, lambda path: wait(500))
+        assert watch.is_over
+        assert [json.loads(handed_in.readline())[1:] for _ in range(2)] == [[1, 120], [9, 120.5]]
+
+
+def test_the_better_rival_counts_and_a_run_that_gives_up_never_wins():
+    def runs(*seconds):
+        return [judge.Finish(each > 0, 0, 0, abs(each), 0) for each in seconds]
+
+    clock = races.CLOCKS["first decision"]
+    assert races.times_sooner(runs(2, 4, -1), [runs(90, 80, 70), runs(9, -40, -50)], clock) == 10
+    assert races.times_sooner(runs(2, -1, -1), [runs(90)], clock) == 0
+
+
+def test_a_race_ends_at_the_first_model_that_scores_the_goal(monkeypatch):
+    scores = iter([0, 0, 95])
+    monkeypatch.setattr(judge, "_score", lambda *_: next(scores))
+    workload = replace(races.RACES["ball-race"].workload, steps=100_000)
+    finish = judge.run(judge.Entrant("auto", races.AUTO, workload, FrozenPolicy), 1, first=0.05)
+    assert (finish.reached_goal, finish.score) == (True, 95)
+    assert 0 < finish.steps < 100_000
+    assert finish.seconds >= 0.05 * (1 + stopwatch.GROWTH) ** 2
