@@ -15,11 +15,13 @@ from tiltyard.config.files.values import TRUTH, OneOf, read_seconds
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.problems import TITLES
 from tiltyard.config.ranges import Possible, Usual
+from tiltyard.config.sections.auto import AUTO, CHOOSABLE, AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.experiments import Dimension
 from tiltyard.config.sections.hyperparameters import Hyperparameters
+from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.config.sections.parameters import SAMPLERS, Parameter, Sampler, SamplerEntry
-from tiltyard.config.sections.rewards import RewardSignals
+from tiltyard.config.sections.rewards import RewardSignals, RewardSignalSettings
 from tiltyard.config.sections.section import Section
 from tiltyard.config.sections.settings import EnvSettings, Settings
 from tiltyard.config.trainer_types import HYPERPARAMETERS
@@ -33,6 +35,13 @@ BOUNDS = {"ge": ("minimum", "≥"), "gt": ("exclusiveMinimum", ">"), "le": ("max
 CHOSEN = {
     BehaviorSettings: ("trainer_type", "hyperparameters", HYPERPARAMETERS),
     SamplerEntry: ("sampler_type", "sampler_parameters", SAMPLERS),
+}
+# The sections in which `trainer_type: auto` chooses settings, and their keys in a behavior.
+CHOOSING = {
+    BehaviorSettings: (),
+    AutoHyperparameters: ("hyperparameters",),
+    NetworkSettings: ("network_settings",),
+    RewardSignalSettings: ("reward_signals", "extrinsic"),
 }
 
 
@@ -118,11 +127,17 @@ def shape(kind, constraints=()):
     }[kind]
 
 
+def is_choosable(model, key):
+    return (*CHOOSING.get(model, [None]), key) in CHOOSABLE
+
+
 def field_shape(model, key):
     field = model.model_fields[key]
     if (model, key) == (SamplerEntry, "sampler_parameters"):
         return either(*map(link, SAMPLERS.values()))
     declared = shape(field.annotation, field.metadata)
+    if is_choosable(model, key):
+        declared = either(declared, Shape("`auto`", {"const": AUTO}))
     if model is RewardSignals:
         signal = link(get_args(field.annotation)[0])
         return either(signal, Shape("`false`", {"enum": [False, "off", "None"]}))
@@ -142,8 +157,11 @@ def descriptions(model):
     return found
 
 
-def default(field):
+def default(model, key):
     """The schema's keyword for a field's default, if it has one that is worth showing."""
+    field = model.model_fields[key]
+    if model is AutoHyperparameters and is_choosable(model, key):
+        return {"default": AUTO}
     if field.is_required() or field.default_factory or isinstance(field.default, Section | dict):
         return {}
     return {"default": field.default}
@@ -152,10 +170,10 @@ def default(field):
 def section_schema(model):
     described = descriptions(model)
     properties = {}
-    for key, field in model.model_fields.items():
+    for key in model.model_fields:
         schema = field_shape(model, key).schema
         schema = {"allOf": [schema]} if "$ref" in schema else schema  # which hides its siblings
-        properties[key] = {"description": described[key], **default(field), **schema}
+        properties[key] = {"description": described[key], **default(model, key), **schema}
     # A behavior may inherit its demo_path from default_settings.
     required = [key for key, field in model.model_fields.items() if field.is_required()]
     required = [key for key in required if key != "demo_path"]
@@ -204,8 +222,8 @@ def section_text(model):
     rows = []
     for key, field in model.model_fields.items():
         usual = "required" if field.is_required() else ""
-        if default(field):
-            value = field.default
+        if shown := default(model, key):
+            value = shown["default"]
             usual = f"`{value if value and isinstance(value, str) else json.dumps(value)}`"
         rows.append([f"`{key}`", field_shape(model, key).words, usual, described[key]])
     summary = "" if model is Settings else f"{model.__doc__}\n\n"
@@ -223,7 +241,8 @@ def reference_text():
     introduction = (
         "Every key and flag. [Settings](settings.md) explains how they combine. A duration is "
         "seconds, or a number with a unit, as in `90m`, `1.5h` or `2d`. A number beyond its "
-        "bounds is refused, and one outside its usual range earns a warning."
+        "bounds is refused, and one outside its usual range earns a warning. Under "
+        "[`trainer_type: auto`](auto.md), a setting that may be `auto` is that by default."
     )
     current = [flag_row(flag) for flag in FLAGS.values() if flag.help]
     old = [f"- `{spelling(flag.name)}` {flag.today}" for flag in FLAGS.values() if flag.today]

@@ -117,7 +117,6 @@ def test_no_feature_is_turned_on_silently(caplog):
         ({RATE: {"low": 0}}, "a range with low and high"),
         ({RATE: []}, "has no values"),
         ({MULTIPLE: [2], "hyperparameters.buffer_size": [9]}, "sets the same thing"),
-        ({}, "must name settings to vary"),
     ],
 )
 def test_mistakes_are_refused_before_any_trial(parameters, complaint):
@@ -131,3 +130,17 @@ def test_a_mistake_is_given_with_its_line(tmp_path):
     config.write_text(f"{search}\ndefault_settings: {{}}")
     with pytest.raises(ConfigError, match=r"a\.yaml:4: time_horizon is a range.*points"):
         Space(read_raw_config(config))
+
+
+@pytest.mark.parametrize("kind", ["ppo", "poca", "sac", "auto"])
+@pytest.mark.parametrize("search", [{}, {"search": {"method": "grid"}}])
+def test_each_trainer_type_has_a_default_space(kind, search):
+    found = Space(read_raw_config({"default_settings": {"trainer_type": kind}} | search))
+    assert {RATE, BATCH, "reward_signals.extrinsic.gamma"} <= found.axes.keys()
+    assert found.settings({RATE: 0.002}).behavior("A").hyperparameters.learning_rate == 0.002
+
+
+def test_behaviors_of_different_types_each_get_their_own_default_space():
+    paths = space(None).axes.keys()
+    assert {"behaviors.A.hyperparameters.beta", "behaviors.B.1.hyperparameters.tau"} <= paths
+    assert "behaviors.B.1.hyperparameters.beta" not in paths

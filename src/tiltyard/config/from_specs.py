@@ -59,7 +59,9 @@ def choose_settings(
     return Choices(settings, reasons + _other_reasons(given, settings, facts))
 
 
-def keep_choices(given: BehaviorSettings, earlier: BehaviorSettings, *, resumes: bool) -> BehaviorSettings:
+def keep_choices(
+    given: BehaviorSettings, earlier: BehaviorSettings, *, resumes: bool
+) -> BehaviorSettings:
     """Fill open settings from those of the run whose weights this one starts with.
 
     A resumed run keeps every choice but its budget. A new one keeps what the weights depend on.
@@ -171,7 +173,9 @@ def _pace(fitting: int) -> str:
     return f"It makes an update {pace}, which takes no longer than the game does."
 
 
-def _other_reasons(given: BehaviorSettings, chosen: BehaviorSettings, facts: GameFacts) -> list[str]:
+def _other_reasons(
+    given: BehaviorSettings, chosen: BehaviorSettings, facts: GameFacts
+) -> list[str]:
     reasons = []
     if chosen.hyperparameters.uses_groups and given.is_open("hyperparameters", "group_credit"):
         reasons.append("Each agent is credited for what it adds to its group, as under poca.")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from os import PathLike
@@ -19,15 +20,17 @@ from tiltyard.config.legacy.formats import modernize
 from tiltyard.config.merging import over_defaults
 from tiltyard.config.notices import notices
 from tiltyard.config.problems import Problems
-from tiltyard.config.saved import drop_one_start_keys, file_to_resume, prepare_to_resume
+from tiltyard.config.saved import FILE_NAME, drop_one_start_keys, file_to_resume, prepare_to_resume
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.config.sections.settings import Settings
+from tiltyard.config.sections.settings import CheckpointSettings, Settings
 from tiltyard.config.trainer_types import TRAINER_TYPES, hyperparameters_of
 from tiltyard.errors import ConfigError
 
 logger = logging.getLogger(__name__)
 
 Config = str | PathLike[str] | Mapping[str, Any]
+
+AUTO_CONFIG = {"default_settings": {"trainer_type": "auto"}}
 
 
 def load_settings(config: Config | None = None, **flags: Any) -> Settings:
@@ -100,7 +103,32 @@ def check(config: Config | None = None, **flags: Any) -> dict[str, Any]:
 
     Raises a `ConfigError` that lists every problem. Warnings go to the `tiltyard` logger.
     """
-    return load_settings(config, **flags).to_dict()
+    return load_settings(or_auto(config, flags), **flags).to_dict()
+
+
+def or_auto(config: Config | None, flags: dict[str, Any]) -> Config | None:
+    """The config, or else one for `auto`.
+
+    A run that resumes has settings of its own. One that starts from the weights of another trainer
+    type gets None, and so PPO's defaults, as it would from `mlagents-learn`.
+    """
+    flags = {name: value for name, value in flags.items() if value not in (None, False)}
+    if config is not None or flags.keys() & {"resume", "resume_from", "load"}:
+        return config
+    if file_to_resume(flags):
+        return None
+    results = Path(str(flags.get("results_dir", CheckpointSettings().results_dir)))
+    if "initialize_from" in flags and not _used_auto(results / str(flags["initialize_from"])):
+        return None
+    return AUTO_CONFIG
+
+
+def _used_auto(run: Path) -> bool:
+    with suppress(ConfigError):
+        data, _ = read_file(run / FILE_NAME)
+        if settings := isinstance(data, dict) and resolve_quietly(data):
+            return any(each.hyperparameters.chooses_settings for each in settings.every_behavior)
+    return False
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiltyard.config.loading import resolve_quietly
+from tiltyard.config.sections.auto import CHOOSABLE
 from tiltyard.config.sections.parameters import UNSEEDED
 from tiltyard.config.sections.settings import Settings
 
@@ -42,9 +43,16 @@ def _short_forms(name: str, parameter: dict[str, Any]) -> Any:
 
 def _pruned(config: dict[str, Any], within: Any = None) -> dict[str, Any]:
     """Delete the keys that make no difference, from all of `config` or from one part of it."""
-    meaning = resolve_quietly(config)
-    _prune(config if within is None else within, lambda: resolve_quietly(config) == meaning)
+    meaning = _meaning(config)
+    _prune(config if within is None else within, lambda: _meaning(config) == meaning)
     return config
+
+
+def _meaning(config: dict[str, Any]) -> object:
+    """Under `auto`, giving a setting its built-in value is not the same as leaving it open."""
+    settings = resolve_quietly(config)
+    behaviors = settings.every_behavior if settings else []
+    return settings, [[each.is_open(*keys) for keys in CHOOSABLE] for each in behaviors]
 
 
 def _prune(data: Any, is_unchanged: Callable[[], bool]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.config.legacy.grimagents import read_search
-from tiltyard.config.loading import Config, RawConfig
+from tiltyard.config.loading import Config, RawConfig, or_auto
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.display import open_display
@@ -31,7 +31,7 @@ _OF_THE_GAME = {"env_path", "env_args", "num_envs", "num_areas"}
 
 
 def search(
-    config: Config | None,
+    config: Config | None = None,
     *,
     method: str | None = None,
     trials: int | None = None,
@@ -40,6 +40,7 @@ def search(
 ) -> SearchResult:
     """Tune the settings that the config's `search` section names, as `tiltyard search` does.
 
+    If it names none, each trainer type has a default space. Without a config that type is `auto`.
     `method` and `trials` override that section's. The other arguments are those of `train`, except
     that `env` must be a name or a path, and `config` may be a grimagents file. Calling it again
     carries an unfinished search on.
@@ -47,7 +48,7 @@ def search(
     if config is None and (flags.get("resume") or flags.get("resume_if_exists")):
         raise ConfigError("To carry on a search, run the same command again, with its config.")
     with console(bool(flags.get("debug")), quiet=quiet):
-        raw = read_search(config, method, **flags)
+        raw = read_search(or_auto(config, flags), method, **flags)
         space = Space(_overridden(raw, method=method, trials=trials))
     return run_search(space, quiet=quiet)
 

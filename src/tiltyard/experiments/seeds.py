@@ -7,8 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tiltyard.config.loading import Config, load_settings
-from tiltyard.config.no_config import or_auto
+from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError

@@ -15,6 +15,7 @@ from tiltyard.config.loading import RawConfig
 from tiltyard.config.sections.experiments import Dimension
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
+from tiltyard.experiments.default_space import default_parameters
 from tiltyard.experiments.paths import BadPath, behavior_blocks, look_up, split_block, targets
 
 logger = logging.getLogger(__name__)
@@ -54,13 +55,15 @@ class Space:
     """A search's axes, and the settings at each point. Checks every path and value when built."""
 
     def __init__(self, raw: RawConfig) -> None:
-        self.base = base = raw.resolve()
-        if base.search is None:
-            raise ConfigError(
-                f"{base.where()}: there is no search section. Add one, such as:\n"
-                "  search:\n    parameters:\n"
-                "      hyperparameters.learning_rate: {low: 1e-5, high: 1e-2, log: true}"
-            )
+        base = raw.resolve()
+        if not (base.search and base.search.parameters):
+            parameters = default_parameters(base)
+            logger.info("The search varies the usual settings: %s.", ", ".join(parameters))
+            with _without_warnings():
+                raw = raw.changed({("search", "parameters"): parameters})
+                base = raw.resolve()
+        self.base = base
+        assert base.search
         self.search = search = base.search
         if search.behavior is not None:
             base.behavior(search.behavior)

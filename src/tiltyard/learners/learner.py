@@ -93,7 +93,9 @@ class Learner(ABC):
     def progress(self, step: int) -> float:
         return min(step / max(self.settings.max_steps, 1), 1.0)
 
-    def new_rollouts(self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0) -> OnPolicy:
+    def new_rollouts(
+        self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0
+    ) -> OnPolicy:
         """An on-policy buffer, whose batches are `Rollout`s."""
         spec, own = self.actor.spec, self.settings.hyperparameters
         sizes = packed_size(spec.actions), self.actor.body.memory_size, critic_memory_size
@@ -102,7 +104,9 @@ class Learner(ABC):
         length = self.settings.network_settings.sequence_length
         return kind(layout, size, self.settings.time_horizon, length)
 
-    def new_replay(self, kind: type[OffPolicy], own: ReplaySettings, critic_memory_size: int = 0) -> OffPolicy:
+    def new_replay(
+        self, kind: type[OffPolicy], own: ReplaySettings, critic_memory_size: int = 0
+    ) -> OffPolicy:
         """An off-policy buffer, whose batches are `Sequences`."""
         layout = Layout(self.actor.spec, 0, self.actor.body.memory_size, critic_memory_size)
         length = self.settings.network_settings.sequence_length

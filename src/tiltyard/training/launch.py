@@ -7,8 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from typing import Any
 
-from tiltyard.config.loading import Config, load_settings
-from tiltyard.config.no_config import or_auto
+from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source

@@ -13,8 +13,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tiltyard.config.loading import load_settings  # here, so that --help needs no pydantic
-    from tiltyard.config.no_config import or_auto
+    from tiltyard.config.loading import (
+        load_settings,  # here, so that --help needs no pydantic
+        or_auto,
+    )
 
     flags = typed_flags(args)
     settings = load_settings(or_auto(args.config, flags), **flags)

@@ -15,8 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, *, auto: bool = True) -> int:
     """Without a config, every behavior gets `auto`, or else PPO's defaults."""
-    from tiltyard.config.loading import load_settings
-    from tiltyard.config.no_config import or_auto
+    from tiltyard.config.loading import load_settings, or_auto
     from tiltyard.console import console
 
     flags = typed_flags(args)

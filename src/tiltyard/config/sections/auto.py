@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.config.files.values import (
@@ -17,7 +17,12 @@ from tiltyard.config.files.values import (
     Weight,
 )
 from tiltyard.config.ranges import Possible, Usual
-from tiltyard.config.sections.hyperparameters import ActionHead, BufferDevice, Hyperparameters
+from tiltyard.config.sections.hyperparameters import (
+    ActionHead,
+    BufferDevice,
+    Hyperparameters,
+    log_range,
+)
 
 AUTO = "auto"  # in place of a value, it leaves the choice to the trainer
 MOST_STEPS = 10_000_000  # for a run that is given no budget
@@ -28,6 +33,10 @@ class AutoHyperparameters(Hyperparameters):
 
     chooses_settings = True
     omitted_at_default = ("save_replay_buffer", "buffer_device")
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "learning_rate": log_range(3e-4, 5e-3),
+        "batch_size": [64, 128, 256, 512],
+    }
 
     method: Annotated[Literal["on_policy", "off_policy"], AnyCase] = "on_policy"
     """on_policy is cheap for each step, and off_policy learns more from each."""

@@ -152,7 +152,7 @@ class BehaviorSettings(Section):
         """Open settings are marked, so that they are still open when the dump is read."""
         data = self._without_defaults(dump(self))
         if self.hyperparameters.chooses_settings:
-            data["network_settings"]["layer_norm"] = self.network_settings.layer_norm
+            put(data, ("network_settings", "layer_norm"), self.network_settings.layer_norm)
             for keys in CHOOSABLE:
                 if self.is_open(*keys):
                     put(data, keys, AUTO)

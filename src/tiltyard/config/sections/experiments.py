@@ -14,7 +14,7 @@ from tiltyard.config.files.values import (
     Real,
     Switch,
     Text,
-    brief,
+    is_null,
 )
 from tiltyard.config.ranges import ANY, Possible
 from tiltyard.config.sections.objective import Objective
@@ -97,16 +97,11 @@ class SearchSettings(Section):
     objective: Objective | None = None
     """What is scored, in place of the behaviors' own objective."""
     parameters: dict[str, Annotated[Dimension, BeforeValidator(_expand_choices)]] = Field(
-        default_factory=dict, validate_default=True
+        default_factory=dict
     )
-    """The values to try, by each setting's dotted path."""
+    """The values to try, by each setting's dotted path. Without any, the trainer type's own."""
 
     @field_validator("parameters", mode="before")
     @classmethod
-    def _require_some(cls, data: Any) -> Any:
-        if not data:
-            raise ValueError(
-                f"must name settings to vary, not {brief(data or None)}. Add a line below it "
-                "such as 'hyperparameters.batch_size: [64, 256]'."
-            )
-        return data
+    def _allow_empty(cls, data: Any) -> Any:
+        return {} if is_null(data) else data

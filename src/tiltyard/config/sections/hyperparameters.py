@@ -1,5 +1,6 @@
 """Each trainer's own settings."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
@@ -25,6 +26,10 @@ BufferDevice = Annotated[
 ]
 
 
+def log_range(low: float, high: float) -> dict[str, Any]:
+    return {"low": low, "high": high, "log": True}
+
+
 class ActionHead(NamedTuple):
     """How an actor's last layers start, and how its continuous samples become actions."""
 
@@ -39,6 +44,8 @@ class Hyperparameters(Section):
     """A trainer type's own settings. Other code asks these traits, and never the type's name."""
 
     chooses_settings: ClassVar[bool] = False  # those of its behavior that were not given
+    # What `tiltyard search` tries by default, in the form of `search.parameters`.
+    search_space: ClassVar[Mapping[str, Any]] = {"learning_rate": log_range(1e-4, 1e-2)}
 
     if TYPE_CHECKING:  # each type declares them, in the order in which ML-Agents writes them
         batch_size: int = 0
@@ -66,6 +73,14 @@ class Hyperparameters(Section):
 
 class OnPolicyHyperparameters(Hyperparameters):
     """What PPO and MA-POCA share."""
+
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "learning_rate": log_range(1e-4, 1e-2),
+        "batch_size": [64, 256, 1024],
+        "buffer_size_multiple": [4, 10, 20],
+        "beta": log_range(1e-4, 5e-2),
+        "num_epoch": [3, 8],
+    }
 
     batch_size: PositiveCount = 1024
     """Steps in each gradient step."""
@@ -123,6 +138,12 @@ class SACHyperparameters(Hyperparameters):
     """Soft actor-critic."""
 
     omitted_at_default = ("buffer_device",)
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "learning_rate": log_range(1e-4, 3e-3),
+        "batch_size": [64, 128, 256],
+        "tau": log_range(0.005, 0.05),
+        "init_entcoef": log_range(0.01, 1.0),
+    }
 
     learning_rate: Rate = 3e-4
     """The optimiser's step size at the start."""

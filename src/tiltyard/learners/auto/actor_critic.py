@@ -22,11 +22,9 @@ from tiltyard.networks.distribution import ActionDistribution
 from tiltyard.networks.ops.basic import join
 from tiltyard.networks.ops.primitive import torch_ops
 from tiltyard.specs import BehaviorSpec
-import os
-X=lambda k,d: type(d)(os.environ.get(k,d))
 
 VALUE_LOSS, VALUE, ENTROPIES = "Losses/Value Loss", "value", "entropies"
-_PESSIMISM = X('PESS',0.75)  # the weight of the target critic that expects less
+_PESSIMISM = 0.75  # the weight of the target critic that expects less
 
 
 class States(NamedTuple):
@@ -64,7 +62,7 @@ class ActorCritic:
         self._actor, self._actions = actor, actor.spec.actions
         self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
         layers = len(settings.network_settings.layer_sizes)
-        shape = {"hidden_units": own.critic_units, "num_layers": layers, "activation": X('CACT',"relu")}
+        shape = {"hidden_units": own.critic_units, "num_layers": layers, "activation": "relu"}
         network = settings.network_settings.model_copy(update=shape)
         heads = 1 + sum(self._actions.branches)
         self._critics = [QNetwork(actor.spec, network, heads, bins.BINS) for _ in range(2)]
@@ -74,14 +72,16 @@ class ActorCritic:
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.actor_optimizer = Adam({"actor": actor})
         self.critic_optimizer = Adam({"critics": self.critics})
-        self.actor_optimizer.beta2 = self.critic_optimizer.beta2 = X('B2',0.99)
+        self.actor_optimizer.beta2 = self.critic_optimizer.beta2 = 0.99
         # As one vector, so that the targets follow in one operation.
         self._target_weights = nn.utils.parameters_to_vector(self.targets.parameters())
         nn.utils.vector_to_parameters(self._target_weights, self.targets.parameters())
         self._values = bins.bin_values(actor.device)
         self._none = torch.zeros(0, 0, device=actor.device)  # for memory
 
-        self.critic_gradient = Gradient([self.critic_optimizer], self.critic_loss, self._fast_critic)
+        self.critic_gradient = Gradient(
+            [self.critic_optimizer], self.critic_loss, self._fast_critic
+        )
         # The critics start with no slope, which would leave the actor's check little to see.
         for critic in self._critics:
             nn.init.normal_(critic.heads.weight, std=0.1)
@@ -94,7 +94,9 @@ class ActorCritic:
         """[rows, bins]: the distribution of `earned + weight * (the return from states)`."""
         draw = self._draw(states)
         first, second = (
-            bins.action_logits(_outputs(each, states.inputs, draw.continuous), draw.heads).softmax(1)
+            bins.action_logits(_outputs(each, states.inputs, draw.continuous), draw.heads).softmax(
+                1
+            )
             for each in cast(Sequence[QNetwork], self.targets)
         )
         is_first_lower = ((second - first) @ self._values > 0)[:, None]
@@ -147,10 +149,15 @@ class ActorCritic:
         """From the actor's mean, log_std and logits, which are computed if not given."""
         if outputs is None:
             outputs = self._actor.compute(torch_ops, states.inputs, states.mask, self._none)[:3]
-        actions, sizes = ActionDistribution.from_heads(self._actions, *outputs), self._actions.branches
+        actions, sizes = (
+            ActionDistribution.from_heads(self._actions, *outputs),
+            self._actions.branches,
+        )
         continuous, log_density = actions.squashed_sample(states.noise)
         noises = states.gumbel.split_with_sizes(sizes, dim=1) if sizes else ()
-        choices = [(x + y).argmax(1, keepdim=True) for x, y in zip(actions.branches, noises, strict=True)]
+        choices = [
+            (x + y).argmax(1, keepdim=True) for x, y in zip(actions.branches, noises, strict=True)
+        ]
         heads = bins.chosen_heads(join(*choices) if sizes else continuous, sizes)
         return _Draw(continuous, log_density, heads, actions.branches)
 
@@ -199,7 +206,9 @@ class ActorCritic:
                 to_mean = (slope * sample).add_(2 * for_continuous).mul_(sample).sub_(slope) / rows
                 to_log_std = (to_mean * states.noise).mul_(heads[1].exp()) - for_continuous / rows
             to_branches = []
-            for branch, values in zip(draw.branches, self._choice_values(outputs, draw), strict=True):
+            for branch, values in zip(
+                draw.branches, self._choice_values(outputs, draw), strict=True
+            ):
                 chance = branch.exp()
                 terms = (for_discrete * branch - values).mul_(chance)
                 to_branches.append((terms - chance * terms.sum(dim=1, keepdim=True)) / rows)
@@ -234,5 +243,7 @@ def _outputs(critic: QNetwork, inputs: Sequence[Tensor], continuous: Tensor) -> 
 
 def _entropies(draw: _Draw) -> Tensor:
     """[2]: of the continuous actions, from their sample, and of all branches together."""
-    discrete = sum(((x.exp() * x).sum(dim=1) for x in draw.branches), torch.zeros_like(draw.log_density))
+    discrete = sum(
+        ((x.exp() * x).sum(dim=1) for x in draw.branches), torch.zeros_like(draw.log_density)
+    )
     return -torch.stack([draw.log_density, discrete]).mean(dim=1)

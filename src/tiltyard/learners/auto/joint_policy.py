@@ -44,7 +44,10 @@ def barrier(branches: Sequence[Tensor], mask: Tensor) -> Tensor:
     Unlike an entropy bonus, it pushes hardest on a choice that has almost been given up.
     """
     allowed = mask.split_with_sizes([branch.shape[1] for branch in branches], dim=1)
-    terms = [(x * each).sum(1) / each.sum(1).clamp(min=1) for x, each in zip(branches, allowed, strict=True)]
+    terms = [
+        (x * each).sum(1) / each.sum(1).clamp(min=1)
+        for x, each in zip(branches, allowed, strict=True)
+    ]
     return -sum(terms[1:], terms[0])
 
 

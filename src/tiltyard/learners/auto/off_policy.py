@@ -18,7 +18,7 @@ from tiltyard.experience.n_step import NStepReplay
 from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.actor_critic import (
     ENTROPIES,
-    VALUE, X,
+    VALUE,
     ActorBatch,
     ActorCritic,
     CriticBatch,
@@ -33,9 +33,8 @@ from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.primitive import torch_ops
 
-_LONGEST_HORIZON = X('HOR',100)  # steps, for the discount
+_LONGEST_HORIZON = 100  # steps, for the discount
 _CLONING_INTERVAL = 250  # updates, since cloning makes whole passes over its demonstrations
-_BONUS = X('BONUS',1.0)  # what a lasting novelty of one standard deviation is worth, on the critics' scale
 
 
 class Temperatures(PlainState):
@@ -48,8 +47,10 @@ class Temperatures(PlainState):
 
     def follow(self, excess: Sequence[float]) -> None:
         """`excess` is how far each entropy is above its target."""
-        changes = (math.exp(-X('TR',0.01) * min(max(each, -1), 1)) for each in excess)
-        first, second = (min(max(x * y, 1e-6), 1.0) for x, y in zip(self.values, changes, strict=True))
+        changes = (math.exp(-0.01 * min(max(each, -1), 1)) for each in excess)
+        first, second = (
+            min(max(x * y, 1e-6), 1.0) for x, y in zip(self.values, changes, strict=True)
+        )
         self.values = first, second
 
 
@@ -94,9 +95,9 @@ class OffPolicy(Learner):
 
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
         late, count, rows = self.resources.refinement(step), batch.count, batch.rows
-        rate = self._own.learning_rate * (1 - X('DECAY',0.7) * late)
+        rate = self._own.learning_rate * (1 - 0.7 * late)
         self.actor.normalizers.start_from(rows.observations)
-        if self.settings.is_open(*GAMMA) and X('ADG',1):
+        if self.settings.is_open(*GAMMA):
             self._gamma = discount(self.length.typical, _LONGEST_HORIZON)
         transitions = Transitions.of(batch)
         earned, weight, scale = self._returns(batch, transitions)
@@ -107,8 +108,8 @@ class OffPolicy(Learner):
         critic = CriticBatch(states.inputs, rows.continuous[:count], heads, target)
         metrics: Metrics = {**self.networks.improve_critics(critic, rate)}
         self.gradient_steps += 1
-        if self.gradient_steps % X('DELAY',2) == 0:
-            report = self.networks.improve_actor(ActorBatch(states, self.temperatures.values), rate*X('ALR',1.0))
+        if self.gradient_steps % 2 == 0:
+            report = self.networks.improve_actor(ActorBatch(states, self.temperatures.values), rate)
             self.temperatures.follow(self._excess(report[ENTROPIES], states.mask, late))
             metrics |= self._metrics(report[VALUE] * scale, rate)
         if self.rewards.are_learned:
@@ -127,9 +128,9 @@ class OffPolicy(Learner):
             self._learned_size = max(self._learned_size, learned)
             scale += self._learned_size / max(1 - self._gamma, 1e-3) / bins.LIMIT
         reward = rewards.sum(dim=1) / (scale or 1.0)
-        if self.novelty.weight:
+        if self.novelty.weight:  # a lasting novelty of one deviation is worth 1 to the critics
             bonus = self.novelty.bonus(batch.rows.observations)[batch.count :]
-            reward += _BONUS * self.novelty.weight * (1 - self._gamma) * bonus
+            reward += self.novelty.weight * (1 - self._gamma) * bonus
         by_time = (x.view(-1, batch.count) for x in (reward, continues[:, 0], batch.valid))
         return *bins.n_step_returns(*by_time, gamma=self._gamma), scale
 
@@ -138,14 +139,16 @@ class OffPolicy(Learner):
         noise = random.standard_normal((len(mask), self.actor.spec.actions.continuous), np.float32)
         gumbel = random.gumbel(size=mask.shape).astype(np.float32)
         inputs = self.actor.normalizers.compute(torch_ops, [x[part] for x in rows.observations])
-        return States(inputs, mask, *(move(torch.from_numpy(x), mask.device) for x in (noise, gumbel)))
+        return States(
+            inputs, mask, *(move(torch.from_numpy(x), mask.device) for x in (noise, gumbel))
+        )
 
     def _excess(self, entropies: Tensor, mask: Tensor, late: float) -> list[float]:
         """For each continuous value, and as a share of the most that the branches could have."""
         actions, (continuous, discrete) = self.actor.spec.actions, entropies.tolist()
         excess = [0.0, 0.0]
         if actions.continuous:
-            excess[0] = continuous / actions.continuous + X('ENT',0.5) + X('ENTL',1.0) * late
+            excess[0] = continuous / actions.continuous + 0.5 + late
         if actions.branches:
             allowed = mask.split_with_sizes(actions.branches, dim=1)
             most = sum(float(each.sum(dim=1).clamp(min=1).log().mean()) for each in allowed)

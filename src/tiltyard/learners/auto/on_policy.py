@@ -33,7 +33,7 @@ from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
 
 _CLIP = 0.2
-_BARRIER = 0.01
+_BARRIER, _EXPLORING_BARRIER = 0.01, 0.05
 _LAST_STD = 0.1  # of continuous actions, at the end of training
 _LONGEST_HORIZON, _NOVELTY_HORIZON = 1_000, 100  # steps, for the discounts
 _EPISODES_PER_UPDATE = 16
@@ -101,11 +101,11 @@ class OnPolicy(Learner):
         old_log_prob = acting.log_prob(acted.continuous, acted.discrete)
         reward, continues, gamma = self._rewards(batch)
         lambd = self._lambda()
+        barrier = _BARRIER * (1 - late) + _EXPLORING_BARRIER * self.novelty.weight
         rate = own.learning_rate * min(self.rate.share, 1 - 0.95 * late)
 
         def learn(minibatch: Minibatch) -> Metrics:
-            targets = old_log_prob, advantage, _BARRIER * (1 - late), _CLIP
-            policy = policy_batch(rollout, minibatch, *targets)
+            policy = policy_batch(rollout, minibatch, old_log_prob, advantage, barrier, _CLIP)
             wanted = returns.index_select(0, minibatch.steps)
             critic = CriticBatch(rollout, before, minibatch, policy.inputs, wanted, math.inf)
             metrics = self._step(policy, critic, rate)

@@ -1,0 +1,160 @@
+"""Each formula against an answer that was worked out by hand."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn, tensor
+
+from tiltyard.envs.environment import Steps
+from tiltyard.learners.auto import distributional as bins
+from tiltyard.learners.auto.joint_policy import AdaptiveRate, barrier, kl_estimate
+from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
+from tiltyard.learners.auto.novelty import Novelty
+from tiltyard.learners.auto.off_policy import Temperatures
+from tiltyard.learners.auto.on_policy import rollout_size, trace_decay
+from tiltyard.learners.auto.value_scale import ValueScale
+from tiltyard.networks.normalizer import Normalizers
+from tiltyard.specs import SensorSpec
+
+
+def report(rewards, ended=0, terminated=False):
+    rows = len(rewards)
+    is_over = (np.arange(rows) < ended) & terminated
+    return Steps(ended, np.arange(rows), (), np.array(rewards, "f4"), is_over)
+
+
+def test_the_discount_has_the_horizon_of_an_episode_within_limits():
+    assert [discount(x, 1000) for x in (3, 200, 5000)] == pytest.approx([0.95, 0.995, 0.999])
+
+
+def test_lambda_is_high_only_for_long_episodes_with_few_actions():
+    found = [trace_decay(*each) for each in ((200, 1), (1000, 6), (1000, 2), (375, 1))]
+    assert found == pytest.approx([0.9, 0.9, 0.95, 14 / 15])
+
+
+def test_a_rollout_grows_with_episodes_agents_and_training():
+    assert rollout_size(step=0, length=10, agents=12) == 512
+    assert rollout_size(step=0, length=100, agents=12) == 1600
+    assert rollout_size(step=0, length=1000, agents=12) == 4096
+    assert rollout_size(step=0, length=1000, agents=1000) == 16_000
+    assert rollout_size(step=64_000, length=10, agents=12) == 1000
+    assert rollout_size(step=10**7, length=10, agents=12) == 8192
+
+
+def test_episode_length_counts_steps_and_is_not_misled_by_those_that_end_first():
+    length, slots = EpisodeLength(), np.array([1, 2])
+    length.follow(report([0, 0]), slots, np.array([False, False]))
+    length.follow(report([0, 0]), slots, np.array([True, True]))
+    assert length.typical == 1000  # nothing is known yet
+    length.follow(report([0, 0], ended=1), slots, np.array([True, True]))
+    assert length.typical == 2
+    for _ in range(7):
+        length.follow(report([0]), slots[1:], np.array([True]))
+    assert length.typical == 9
+
+
+def test_return_size_follows_each_agent_and_restarts_with_its_episode():
+    size, slot = ReturnSize(), np.array([3])
+    for reward, acted in (9, False), (4, True), (4, True), (9, False), (2, True):
+        size.follow(report([reward]), slot, np.array([acted]), gamma=0.5)
+    # The running sums were 4, 6 and 2.
+    assert size.scale(limit=5) == pytest.approx(math.sqrt(8 / 3))
+    assert size.scale(limit=2) == pytest.approx(3)
+
+
+def novelty_of(rows):
+    normalizers = Normalizers([SensorSpec("cell", (rows.shape[1],))], enabled=True)
+    normalizers.start_from([rows])
+    return Novelty(normalizers, strength=2)
+
+
+def test_novelty_ranks_cells_by_how_seldom_they_were_seen():
+    cells = torch.eye(4)
+    novelty = novelty_of(cells[[0] * 90 + [1] * 9 + [2]])
+    bonus = novelty.bonus([cells])
+    assert bonus.tolist() == sorted(set(bonus.tolist()))
+    assert (bonus.mean().item(), bonus.std(correction=0).item()) == pytest.approx((0, 1), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminated", "events"),
+    [
+        ([0, 0, 0], True, 0),
+        ([-1, -1, -1], True, 1),
+        ([-1, -1, -1], False, 0),
+        ([5, 0, 0], False, 1),
+    ],
+    ids=["free steps", "costly steps end", "time runs out", "a prize"],
+)
+def test_the_bonus_fades_only_with_events_that_a_policy_can_learn_from(rewards, terminated, events):
+    novelty = novelty_of(torch.eye(2))
+    for _ in range(25):
+        novelty.follow(report(rewards, 1, terminated), np.ones(3, bool))
+    assert novelty.weight == 2 - 0.5 * events
+
+
+def test_value_scale_has_the_pooled_statistics_and_leaves_values_unchanged():
+    heads, x = nn.Linear(2, 1), tensor([[1.0, -3]])
+    scale = ValueScale(heads)
+    scale.follow(tensor([[10.0], [14]]))
+    assert scale.restore(heads(x)).item() == 12
+    nn.init.ones_(heads.weight)
+    assert scale.restore(heads(x)).item() == 12 - 2 * 2
+    scale.follow(tensor([[20.0], [24]]))
+    assert (scale.mean.item(), scale.std.item()) == pytest.approx((17, math.sqrt(29)))
+    assert scale.restore(heads(x)).item() == pytest.approx(8)
+    assert scale.standardize(tensor([[17 + math.sqrt(29)]])).item() == pytest.approx(1)
+
+
+def test_the_rate_moves_by_the_root_of_the_miss_within_limits():
+    rate, found = AdaptiveRate(), []
+    for kl in 0.0576, 9.0, 0.04 / 1.21, 0.0, 0.0:
+        rate.follow(kl, target=0.04)
+        found.append(rate.share)
+    assert found == pytest.approx([1 / 1.2, 1 / 1.8, 1.1 / 1.8, 1.1 / 1.2, 1])
+
+
+def test_the_kl_estimate_is_exact_over_the_old_distribution():
+    # From (1/2, 1/2) to (1/4, 3/4).
+    estimate = kl_estimate(tensor([[0.5], [1.5]]).log(), None)
+    assert estimate.item() == pytest.approx(0.5 * math.log(2) + 0.5 * math.log(2 / 3))
+
+
+def test_the_barrier_leaves_forbidden_choices_out():
+    branches = [tensor([[math.log(0.25), -1e8, math.log(0.75)]]), tensor([[0.5, 0.5]]).log()]
+    mask = tensor([[True, False, True, True, True]])
+    assert barrier(branches, mask).item() == pytest.approx(math.log(16 / 3) / 2 + math.log(2))
+
+
+def test_a_projection_shares_chances_between_neighbours_and_clips_at_the_ends():
+    chances, returns = torch.zeros(1, bins.BINS), torch.zeros(1, bins.BINS)
+    chances[0, :3], returns[0, :3] = tensor([0.4, 0.5, 0.1]), tensor([0.05, 7, -9])
+    expected = torch.zeros(1, bins.BINS)
+    expected[0, [25, 26, 50, 0]] = tensor([0.3, 0.1, 0.5, 0.1])
+    torch.testing.assert_close(bins.projected(chances, returns), expected)
+
+
+def test_returns_stop_at_an_episodes_end_and_bootstrap_only_if_it_was_cut_short():
+    reward = tensor([[1.0, 1, 1], [2, 2, 9], [4, 9, 9]])  # 9 is padding
+    valid = tensor([[1.0, 1, 1], [1, 1, 0], [1, 0, 0]])
+    continues = tensor([[1.0, 1, 1], [1, 0, 1], [1, 0, 1]])
+    earned, weight = bins.n_step_returns(reward, continues, valid, gamma=0.5)
+    assert (earned.tolist(), weight.tolist()) == ([3, 2, 1], [0.125, 0, 0.5])
+
+
+def test_a_choices_value_is_that_of_the_action_with_only_that_choice_changed():
+    outputs, values = torch.randn(1, 6 * bins.BINS), bins.bin_values("cpu")
+    shared, *own = outputs.view(6, bins.BINS)
+    heads = bins.chosen_heads(tensor([[2, 0]]), (3, 2))
+    torch.testing.assert_close(bins.action_logits(outputs, heads)[0], shared + own[2] + own[3])
+    first, second = bins.choice_values(outputs, heads, (3, 2), values)
+    torch.testing.assert_close(first[0, 1], (shared + own[1] + own[3]).softmax(0) @ values)
+    torch.testing.assert_close(second[0, 1], (shared + own[2] + own[4]).softmax(0) @ values)
+
+
+def test_a_temperature_falls_while_entropy_is_too_high_and_rises_while_it_is_too_low():
+    temperatures = Temperatures()
+    temperatures.follow([30.0, -0.5])
+    assert temperatures.values == pytest.approx((0.01 * math.exp(-0.01), 0.01 * math.exp(0.005)))

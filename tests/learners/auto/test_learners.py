@@ -1,0 +1,164 @@
+import numpy as np
+import pytest
+import torch
+from torch.distributions import Categorical, Normal
+
+from tests.learners.harness import disturb, make_trainer, play
+from tests.networks.shapes import (
+    CAMERA,
+    CONTINUOUS,
+    DISCRETE,
+    ENTITIES,
+    GOAL,
+    HYBRID,
+    MEMORY,
+    VECTOR,
+)
+from tests.training.experts import record_at_random
+from tests.training.synthetic import plain
+from tiltyard.acting.export import export, verify
+from tiltyard.learners.auto import distributional as bins
+from tiltyard.learners.auto.actor_critic import States
+from tiltyard.learners.auto.joint_policy import joint_loss
+from tiltyard.learners.policy_gradient import example_batch
+from tiltyard.specs import BehaviorSpec
+
+ON = {"method": "on_policy", "num_epoch": 2}
+OFF = {"method": "off_policy", "buffer_size": 200, "buffer_init_steps": 40, "critic_units": 8}
+
+
+def auto(own, sensors=(VECTOR,), actions=HYBRID, network=(), **other):
+    network = {"normalize": True, "layer_norm": True} | dict(network)
+    return make_trainer("auto", sensors, actions, network, hyperparameters=own, **other)
+
+
+def train(trainer, ticks=40):
+    for tick in range(ticks):
+        play(trainer, 1, tick)
+        trainer.learn_if_due()
+    trainer.stop_learning()
+
+
+@pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID])
+def test_every_gradient_has_a_fast_form_that_agrees_with_autograd(actions, log):
+    on, off = auto(ON, actions=actions).learner, auto(OFF, actions=actions).learner.networks
+    assert on.policy_gradient.fast
+    assert on.critic_gradient.fast
+    assert off.actor_gradient.fast
+    assert off.critic_gradient.fast
+    assert "wrong" not in log.text
+
+
+def test_the_ratio_is_that_of_the_whole_action():
+    trainer = auto(ON)
+    disturb(trainer.learner.optimizer)
+    batch = example_batch(trainer.actor)._replace(beta=0)
+    actions, _ = trainer.actor.distribution(batch.inputs, batch.mask, batch.memory)
+    new = Normal(actions.mean, actions.log_std.exp()).log_prob(batch.continuous).sum(1)
+    for branch, choice in zip(actions.branches, batch.discrete.T, strict=True):
+        new = new + Categorical(logits=branch).log_prob(choice)
+    ratio, advantage = (new - batch.old_log_prob.sum(1)).exp(), batch.advantage[:, 0]
+    expected = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
+    torch.testing.assert_close(joint_loss(trainer.actor, batch)[0], expected)
+
+
+def test_the_target_leans_to_the_critic_that_expects_less():
+    networks = auto(OFF, actions=CONTINUOUS).learner.networks
+    for critic, sure_of in zip(networks.targets, (35, 30), strict=True):  # returns of 2 and 1
+        critic.heads.bias[sure_of] = 99
+    states = States(
+        [torch.zeros(1, 5)], torch.ones(1, 0).bool(), torch.ones(1, 2), torch.ones(1, 0)
+    )
+    target = networks.target(states, earned=torch.tensor([0.3]), weight=torch.tensor([0.5]))
+    assert (target @ bins.bin_values("cpu")).item() == pytest.approx(0.3 + 0.5 * 1.25)
+
+
+@pytest.mark.parametrize(
+    ("own", "sensors", "network", "other"),
+    [
+        (ON, (VECTOR, GOAL), {"memory": MEMORY}, {}),
+        (ON | {"shared_critic": True}, (CAMERA, ENTITIES), {}, {"threaded": True}),
+        (ON | {"group_credit": True}, (VECTOR,), {"memory": MEMORY}, {}),
+        (OFF, (VECTOR, CAMERA, ENTITIES, GOAL), {}, {"threaded": True}),
+    ],
+)
+def test_any_network_learns_and_exports(own, sensors, network, other):
+    trainer = auto(own, sensors, network=network, **other)
+    before = [each.clone() for each in trainer.actor.parameters()]
+    train(trainer, 30)
+    assert all((x != y).any() for x, y in zip(before, trainer.actor.parameters(), strict=True))
+    verify(export(trainer.actor), trainer.actor)
+
+
+@pytest.mark.parametrize("own", [ON, OFF], ids=["on", "off"])
+def test_reward_signals_and_cloning_learn_beside_it_and_all_is_resumed(own, tmp_path):
+    demo = {
+        "demo_path": str(record_at_random(tmp_path / "a.demo", BehaviorSpec((VECTOR,), HYBRID)))
+    }
+    small = {"network_settings": {"hidden_units": 8}}
+    signals = {"extrinsic": {}, "curiosity": small, "rnd": small, "gail": small | demo}
+    first, second = (auto(own, reward_signals=signals, behavioral_cloning=demo) for _ in range(2))
+    train(first)
+    saved = first.checkpoint()
+    optimizers = [part for name, part in saved.parts.items() if name.endswith("optimizer")]
+    assert len(optimizers) >= 5
+    assert all(each["steps"] > 0 for each in optimizers)
+    second.resume(saved)
+    assert plain(second.checkpoint().parts) == plain(saved.parts)
+
+
+@pytest.mark.parametrize("own", [ON, OFF], ids=["on", "off"])
+@pytest.mark.parametrize(("seen", "paid"), [(2**-12, 1), (2**14, 1), (1, 2**-16), (1, 2**16)])
+def test_the_scale_of_observations_and_rewards_changes_nothing(own, seen, paid):
+    def weights(seen, paid):
+        trainer = auto(own | {"learning_rate": 1e-4}, actions=DISCRETE)
+        act, start = trainer.act, torch.cat([*map(torch.flatten, trainer.actor.parameters())])
+        with torch.no_grad():  # so that it acts alike before its normaliser has started
+            trainer.actor.logits.weight.zero_()
+
+        def scaled(steps):
+            steps.observations = tuple(each * np.float32(seen) for each in steps.observations)
+            steps.reward, steps.group_reward = steps.reward * paid, steps.group_reward * paid
+            return act(steps)
+
+        trainer.act = scaled
+        train(trainer)
+        return (torch.cat([*map(torch.flatten, trainer.actor.parameters())]) - start)[:64]
+
+    plain_run = weights(1, 1)
+    assert 0 <= (weights(seen, paid) - plain_run).norm() < 0.02 * plain_run.norm()
+
+
+def test_each_step_is_learned_from_once_and_by_the_update_that_follows_it():
+    trainer, learned = auto(ON), 0
+    for tick in range(60):
+        play(trainer, 1, tick)
+        for batch in trainer.learner.buffer.due():
+            learned += batch.steps
+            assert learned == trainer.step
+    assert learned == 200
+    assert trainer.learner.buffer.experience.rows_in_use <= 4 + 2 * (trainer.step - learned)
+
+
+def test_replayed_steps_follow_one_another_and_end_with_their_episode():
+    trainer, follows = auto(OFF | {"buffer_size": 60}), {}
+    act, last = trainer.act, {}
+
+    def noting(steps):
+        for row, agent in enumerate(steps.agent_id.tolist()):
+            here = steps.observations[0][row].tobytes()
+            if agent in last:
+                follows[last.pop(agent)] = here
+            if row >= steps.ended:
+                last[agent] = here
+        return act(steps)
+
+    trainer.act = noting
+    play(trainer, 200)  # so that rows are reused many times
+    batch = trainer.learner.buffer.sample(500)
+    seen, valid = batch.rows.observations[0].view(4, 500, -1).numpy(), batch.valid.view(3, 500)
+    assert 0.5 < valid[2].mean() < valid[0].mean() == 1
+    for time, sample in np.ndindex(3, 500):
+        now, then = seen[time, sample].tobytes(), seen[time + 1, sample].tobytes()
+        assert then == follows.get(now, now)
+        assert valid[time, sample] == (now in follows)

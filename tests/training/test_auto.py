@@ -1,0 +1,117 @@
+"""Whole runs with no config."""
+
+import sys
+import time
+
+import pytest
+
+import tiltyard
+from tests.training.synthetic import Synthetic, plain, run
+from tiltyard.cli import mlagents
+from tiltyard.config.loading import AUTO_CONFIG, load_settings
+from tiltyard.errors import RunError
+from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.training import budget
+
+BALL = {"env": "game:ball", "seed": 1, "max_steps": 1500}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(result):
+    return read_checkpoint(next(result.folder.glob("*/checkpoint.pt")))
+
+
+def with_method(method, **settings):
+    own = {"trainer_type": "auto", "hyperparameters": {"method": method}}
+    return {"default_settings": own | settings}
+
+
+def score(config, **flags):
+    result = tiltyard.train(config, seed=1, quiet=True, force=True, **flags)
+    return tiltyard.evaluate(result.folder, episodes=48, seed=2, quiet=True).mean_reward
+
+
+def test_it_prints_its_reasons_in_place_of_its_settings(capsys):
+    tiltyard.train(**BALL)
+    text = " ".join(capsys.readouterr().out.split())
+    assert "It learns on-policy, since the game is fast" in text
+    assert "It plans for 1,500 steps" in text
+    assert "batch_size" not in text
+
+
+@pytest.mark.parametrize("config", [None, with_method("off_policy")], ids=["on", "off"])
+def test_a_rerun_from_the_saved_configuration_gives_the_same_weights(config):
+    first = tiltyard.train(config, quiet=True, **BALL | {"max_steps": 800})
+    second = tiltyard.train(first.folder / "configuration.yaml", run_id="again", quiet=True)
+    assert saved(first).is_trained
+    assert plain(saved(second).parts) == plain(saved(first).parts)
+
+
+def test_it_resumes_with_a_new_budget_and_starts_other_runs():
+    first = saved(tiltyard.train(with_method("off_policy"), **BALL | {"max_steps": 600}))
+    resumed = saved(tiltyard.train(resume=True, max_steps=700))
+    assert 700 < resumed.step < 720
+    assert resumed.settings.hyperparameters == first.settings.hyperparameters
+    started = saved(tiltyard.train(run_id="next", initialize_from="ppo", **BALL | {"max_steps": 0}))
+    assert plain(started.parts["actor"]) == plain(resumed.parts["actor"])
+
+
+def test_mlagents_learn_and_runs_that_start_from_it_still_use_ppo(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["mlagents-learn", "--env=game:ball", "--max-steps=50"])
+    assert mlagents.learn() == 0
+    for flags in {"resume": True}, {"initialize_from": "ppo", "run_id": "next"}:
+        assert saved(tiltyard.train(**BALL | flags)).settings.trainer_type == "ppo"
+
+
+def test_weights_whose_actions_have_another_range_are_refused():
+    tiltyard.train({"default_settings": {}}, **BALL)
+    alike = with_method("on_policy", network_settings={"normalize": False, "layer_norm": False})
+    with pytest.raises(RunError, match=r"action range is 3\.0, not 1\.0"):
+        tiltyard.train(alike, run_id="next", initialize_from="ppo", **BALL)
+
+
+def test_groups_teams_and_speed_are_seen_in_the_game(tmp_path):
+    game = Synthetic(teams={"Test": [0, 0, 1, 1]})
+    settings = run(game, tmp_path, AUTO_CONFIG, max_steps=100).trainers["Test"].settings
+    assert settings.hyperparameters.uses_groups
+    assert settings.self_play
+    assert load_settings(tmp_path / "ppo" / "configuration.yaml").behavior("Test") == settings
+
+
+def test_a_slow_game_is_learned_off_policy(tmp_path):
+    def slowly(tick):
+        time.sleep(0.004)  # for four agents
+        tick.steps["Test"].group_id = tick.steps["Test"].group_reward = None
+
+    game = Synthetic(events=dict.fromkeys(range(100), slowly))
+    trainer = run(game, tmp_path, AUTO_CONFIG, max_steps=20).trainers["Test"]
+    assert trainer.settings.hyperparameters.off_policy
+
+
+def test_without_a_budget_it_learns_the_ball_and_stops_by_itself(monkeypatch, capsys):
+    monkeypatch.setitem(budget._PATIENCE, False, 10_000)
+    config = with_method("on_policy", objective={"episodes": 12})
+    result = tiltyard.train(config, env="game:ball", seed=1)
+    assert "has stopped improving" in capsys.readouterr().out
+    assert result.finished
+    assert result.behaviors["3DBall"].steps < 200_000
+    assert tiltyard.evaluate(result.folder, episodes=12, quiet=True).mean_reward > 90
+
+
+def test_a_time_limit_is_planned_for():
+    result = tiltyard.train(env="game:ball", seed=1, time_limit=1.5, quiet=True)
+    assert saved(result).parts["actor"]["log_std"].exp().max() < 0.55  # it starts at 0.6
+
+
+def test_off_policy_learning_needs_few_steps():
+    assert score(with_method("off_policy"), env="game:ball", max_steps=4000) > 60
+
+
+def test_the_maze_is_escaped_only_with_exploration():
+    flags = {"env": "game:maze", "env_args": ["agents=32"], "max_steps": 40_000}
+    blind = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"exploration": 0}}}
+    assert score(blind, **flags) < 0.1 < 0.9 < score(None, **flags)

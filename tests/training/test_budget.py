@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.training.budget import Budget
+
+
+def budget(time_used=0.0, **settings):
+    return Budget(BehaviorSettings(trainer_type="auto", **settings), lambda: time_used)
+
+
+def planned_end(curve, noise=1.0, plan=None, start=0):
+    """For one episode in every 100 steps. Returns when the plan was made, and its end."""
+    plan, random = plan or budget(), np.random.default_rng(0)
+    for step in range(start + 1000, 4_000_000, 1000):
+        plan.see_scores((curve(step) + noise * random.normal(size=10)).tolist())
+        if end := plan.plan_end(step, agents=4):
+            return step, end
+    return None
+
+
+def test_refinement_fills_the_second_half_of_the_steps_or_of_the_time():
+    assert [budget(max_steps=100).refinement(x) for x in (0, 50, 75, 120)] == [0, 0, 0.5, 1]
+    assert budget(time_used=0.9, max_steps=100).refinement(60) == pytest.approx(0.8)
+
+
+def test_a_run_ends_once_it_has_been_flat_for_as_long_as_it_rose():
+    plan = budget()
+    noticed, end = planned_end(lambda step: min(step / 3000, 100), plan=plan)
+    assert 550_000 < noticed < 750_000
+    assert end == 1.3 * noticed
+    assert [plan.refinement(x) for x in (noticed, (noticed + end) / 2, end)] == [0, 0.5, 1]
+    assert (plan.is_spent(end - 1), plan.is_spent(end)) == (False, True)
+
+
+def test_a_run_that_keeps_gaining_goes_on():
+    assert planned_end(lambda step: step / 10_000) is None
+
+
+def test_a_run_that_has_gained_nothing_yet_is_given_far_longer():
+    assert 100_000 < planned_end(lambda step: 9 * (step > 5000))[0] < 130_000
+    assert 1_000_000 < planned_end(lambda step: 0, noise=0)[0] < 1_200_000
+
+
+def test_a_game_whose_episodes_never_end_is_judged_by_its_reward_for_each_step():
+    plan = budget()
+    for step in range(1000, 3_000_000, 1000):
+        plan.see_rewards(min(step, 200_000), steps=1000, age=step / 4)
+        if plan.plan_end(step, agents=4):
+            break
+    assert 380_000 < step < 520_000
+
+
+def test_a_resumed_run_keeps_its_plan_unless_that_is_spent():
+    first, second = budget(), budget()
+    noticed, end = planned_end(lambda step: min(step / 1000, 50), plan=first)
+    second.resume(first.state_dict(), noticed + 1)
+    assert second.is_spent(end)
+    second.resume(first.state_dict(), end)
+    assert second.refinement(end) == 0
+    assert planned_end(lambda step: 50, plan=second, start=end)[0] >= 2 * end
