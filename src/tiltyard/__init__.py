@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from tiltyard.tools.inspection import inspect
     from tiltyard.tools.upgrading import upgrade_config
     from tiltyard.training.launch import train
-    from tiltyard.training.results import BehaviorResult, RunResult
+    from tiltyard.training.results import BehaviorResult, RunResult, Summary
 
 __all__ = [
     "BehaviorResult",
@@ -51,6 +51,7 @@ __all__ = [
     "Score",
     "SearchResult",
     "SideChannel",
+    "Summary",
     "TiltyardError",
     "__version__",
     "analytics",
@@ -84,7 +85,7 @@ _HOMES = {
     "tools.inspection": ["inspect"],
     "training.launch": ["train"],
     "playback.recording": ["record"],
-    "training.results": ["BehaviorResult", "RunResult"],
+    "training.results": ["BehaviorResult", "RunResult", "Summary"],
     "tools.upgrading": ["upgrade_config"],
     "reports.page": ["report"],
     "tools.exporting": ["export"],

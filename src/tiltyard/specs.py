@@ -20,6 +20,9 @@ class SensorSpec:
     # How many frames seem to be stacked along the first axis, oldest first. This is a hint for
     # saving memory: nothing is shared between observations before it has been compared.
     stack: int = 1
+    # Networks multiply an image by this, after any division by 255. It is part of their weights'
+    # meaning, so a checkpoint's wins over the game's.
+    scale: float = 1.0
 
     @property
     def kind(self) -> Literal["vector", "entities", "image"]:

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from gymnasium.error import DependencyNotInstalled
+
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import ConfigError, GameError
 
@@ -19,6 +21,8 @@ def import_named(name: str, usage: str) -> ModuleType:
         sys.path.append(folder)
     try:
         return importlib.import_module(name)
+    except DependencyNotInstalled as error:
+        raise GameError(f"{name} needs a package that is not installed: {error}") from error
     except ImportError as error:
         # Games often carry a version in their name, and a package keeps only the latest.
         package = name.rpartition(".")[0]

@@ -1,10 +1,9 @@
 """Environments that run in this process, opened by name: `game:ball`, `gym:CartPole-v1`."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
 
 from tiltyard.envs.environment import Environment
+from tiltyard.envs.options import parse_options
 from tiltyard.errors import ConfigError
 
 
@@ -27,34 +26,15 @@ def open_local(
     if kind == "game":
         from tiltyard.envs.games.catalog import open_game
 
-        return open_game(target, _parse_options(options), copies=copies, seed=seed)
+        return open_game(target, parse_options(options), copies=copies, seed=seed)
     if kind == "gym":
         from tiltyard.envs.gymnasium.registry import open_registered
 
-        return open_registered(target, _parse_options(options), copies=copies, seed=seed)
+        return open_registered(target, parse_options(options), copies=copies, seed=seed)
     if kind == "pettingzoo":
         from tiltyard.envs.pettingzoo.modules import open_module
 
-        return open_module(target, _parse_options(options), copies=copies, seed=seed)
+        return open_module(target, parse_options(options), copies=copies, seed=seed)
     raise ConfigError(
         f"{name!r} is not an in-process environment. Use pettingzoo:MODULE, game:NAME or gym:ID."
     )
-
-
-def _parse_options(words: Sequence[str]) -> dict[str, Any]:
-    options = {}
-    for word in words:
-        key, equals, text = word.partition("=")
-        if not (key and equals):
-            raise ConfigError(f"--env-args takes key=value words here, and {word!r} is not one.")
-        options[key] = _parse_value(text)
-    return options
-
-
-def _parse_value(text: str) -> Any:
-    # Python users write False, which as text would count as true.
-    as_json = {"True": "true", "False": "false", "None": "null"}.get(text, text)
-    try:
-        return json.loads(as_json)
-    except ValueError:
-        return text

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from tiltyard.config.encoders import SMALLEST_SIDE
 from tiltyard.errors import ConfigError
 from tiltyard.networks.layers import Apply, Chain, dense
 from tiltyard.networks.ops.basic import add, leaky_relu, relu, reshape, swish
@@ -19,7 +20,6 @@ _CONVOLUTIONS = {
 }
 _Pair = tuple[int, int]
 _RESNET_FILTERS = (16, 32, 32)
-_SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
 
 
 def _pixels(image: Tensor) -> Tensor:
@@ -41,6 +41,7 @@ def _convolve_onnx(
 
 
 pixels = Primitive(torch=_pixels, onnx=lambda graph, x: x)  # a graph is given floats
+rescale = Primitive(torch=torch.mul, onnx=lambda graph, x, factor: graph.op("Mul", x, factor))
 convolve = Primitive(torch=torch.conv2d, onnx=_convolve_onnx)
 max_pool = Primitive(
     torch=lambda x: nn.functional.max_pool2d(x, 3, 2),
@@ -55,13 +56,14 @@ class ImageEncoder(Block):
     def __init__(self, sensor: SensorSpec, kind: str, size: int) -> None:
         super().__init__()
         channels, height, width = sensor.shape
-        if (side := min(height, width)) < _SMALLEST_SIDE[kind]:
-            fitting = ", ".join(name for name, least in _SMALLEST_SIDE.items() if least <= side)
+        if (side := min(height, width)) < SMALLEST_SIDE[kind]:
+            fitting = ", ".join(name for name, least in SMALLEST_SIDE.items() if least <= side)
             raise ConfigError(
                 f"Sensor {sensor.name!r} is {width} by {height} pixels, but vis_encode_type "
-                f"{kind} needs at least {_SMALLEST_SIDE[kind]} a side. "
+                f"{kind} needs at least {SMALLEST_SIDE[kind]} a side. "
                 f"Enlarge the sensor, or choose one of: {fitting}."
             )
+        self._scale = sensor.scale
         resnet = kind == "resnet"
         self.convolutions = _resnet(channels) if resnet else _plain(channels, kind)
         with torch.no_grad():
@@ -70,7 +72,10 @@ class ImageEncoder(Block):
         self.dense = Chain(dense(self._features, size, gain=1.41), activation)
 
     def compute(self, ops: Ops, image: Value) -> Value:
-        maps = self.convolutions.compute(ops, ops(pixels, image))
+        image = ops(pixels, image)
+        if self._scale != 1:
+            image = ops(rescale, image, self._scale)
+        maps = self.convolutions.compute(ops, image)
         return self.dense.compute(ops, ops(reshape, maps, self._features))
 
 

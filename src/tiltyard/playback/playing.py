@@ -1,5 +1,6 @@
 """The loop in which policies play without learning."""
 
+import logging
 from collections.abc import Callable, Iterator
 from itertools import count
 from numbers import Integral
@@ -9,9 +10,11 @@ from tiltyard.envs.environment import Actions, Environment, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
 
+logger = logging.getLogger(__name__)
+
 PolicyFor = Callable[[str, BehaviorSpec], AnyPolicy]
 
-PATIENCE = 10_000  # ticks, for a behavior to turn up
+PATIENCE = 10_000  # ticks, for a behavior to turn up or an episode to end
 
 
 def require_episodes(episodes: int) -> None:
@@ -27,6 +30,7 @@ def play(
     Every behavior plays. If the one that is `required` never turns up, that is an error.
     """
     runners: dict[str, PolicyRunner] = {}
+    long_episodes = _LongEpisodes()
     environment.reset()
     for ticks in count():
         tick = environment.receive()
@@ -35,6 +39,7 @@ def play(
                 f"The game has not shown a behavior {required!r}. "
                 f"Choose one with --behavior: {', '.join(environment.specs)}."
             )
+        long_episodes.see(tick, ticks)
         for player in tick.lost_players:
             for runner in runners.values():
                 runner.agents.remove(player)
@@ -46,3 +51,31 @@ def play(
                 chosen[name] = actions
         yield tick, chosen
         environment.send(chosen)
+
+
+class _LongEpisodes:
+    """Warns once of an episode that may never end, as when a policy loops with no time limit."""
+
+    def __init__(self) -> None:
+        self._watched: dict[str, set[int]] = {}  # agents whose episodes have not ended since
+        self._has_warned = False
+
+    def see(self, tick: Tick, number: int) -> None:
+        if tick.lost_players:
+            self._watched.clear()
+        for name, steps in tick.steps.items():
+            if steps.ended and (agents := self._watched.get(name)):
+                agents.difference_update(steps.agent_id[: steps.ended].tolist())
+        if number % PATIENCE or self._has_warned:
+            return
+        if names := [name for name, agents in self._watched.items() if agents]:
+            self._has_warned = True
+            logger.warning(
+                "An episode of %s has not ended in %s steps of the game, and perhaps never will. "
+                "Ctrl-C keeps the episodes so far. To limit them, set the agent's Max Step in "
+                "Unity, or add --env-args max_episode_steps=1000 for Gymnasium.",
+                *(", ".join(names), f"{PATIENCE:,}"),
+            )
+        self._watched = {
+            name: set(steps.agent_id[steps.ended :].tolist()) for name, steps in tick.steps.items()
+        }

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from tiltyard.errors import RunError
-from tiltyard.runs.checkpoints import Checkpoint
+from tiltyard.runs.checkpoints import Checkpoint, Saved
 from tiltyard.specs import BehaviorSpec, SensorSpec
 
 logger = logging.getLogger(__name__)
@@ -45,6 +45,18 @@ def with_sensors_matched(checkpoint: Checkpoint, spec: BehaviorSpec) -> Checkpoi
         progress["self_play"] = self_play | {"snapshots": snapshots}
     reordered = replace(checkpoint.spec, sensors=tuple(old[index] for index in order))
     return replace(checkpoint, spec=reordered, parts=rewrite(checkpoint.parts), progress=progress)
+
+
+def with_scales_of(saved: Saved, spec: BehaviorSpec) -> BehaviorSpec:
+    """`spec`, with its images scaled as they were for the saved weights. ML-Agents scales none."""
+    old = saved.spec.sensors if isinstance(saved, Checkpoint) else ()
+
+    def scale(sensor: SensorSpec) -> float:
+        alike = [each for each in old if each.shape == sensor.shape]
+        namesakes = [each for each in alike if each.name == sensor.name]
+        return next((each.scale for each in namesakes + alike), 1.0)
+
+    return replace(spec, sensors=tuple(replace(each, scale=scale(each)) for each in spec.sensors))
 
 
 def _shape(sensor: SensorSpec) -> tuple[int, ...]:

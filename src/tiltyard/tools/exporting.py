@@ -27,6 +27,7 @@ from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, settings_of
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.restoring import restore
+from tiltyard.runs.sensors import with_scales_of
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
@@ -136,6 +137,7 @@ def _saved_package(saved: Saved) -> str | None:
 
 def _actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
     settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
+    spec = with_scales_of(saved, spec)
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
         actor = build_actor(spec, settings)
     fresh = Checkpoint(name, 0, spec, settings, {"actor": actor.state_dict()}, {})

@@ -13,9 +13,10 @@ from tiltyard.console import console
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
+from tiltyard.runs.reporting.trackers import require_trackers
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.progress import live_progress
-from tiltyard.training.results import BehaviorResult, RunResult
+from tiltyard.training.results import BehaviorResult, Callback, RunResult
 from tiltyard.training.start.filling_in import fill_in_settings
 from tiltyard.training.start.input_files import require_input_files
 from tiltyard.training.start.starting_point import StartingPoint
@@ -28,6 +29,7 @@ def train(
     *,
     env: "str | PathLike[str] | GymSource | None" = None,
     side_channels: Sequence[SideChannel] = (),
+    callback: Callback | None = None,
     quiet: bool = False,
     **flags: Any,
 ) -> RunResult:
@@ -38,9 +40,13 @@ def train(
     be a function that makes a Gymnasium environment, or a Gymnasium `VectorEnv`. With `quiet`
     nothing is printed, and messages go only to the `tiltyard` logger.
 
+    `callback` is called with each `Summary`. If it returns False, the run is saved and stops.
+
     Ctrl-C or SIGTERM saves the run, and then has its usual effect on the program. Whatever the
     user can put right raises a `TiltyardError`.
     """
+    if not (callback is None or callable(callback)):
+        raise ConfigError(f"callback must be a function that takes a Summary, not {callback!r}.")
     path, source = path_and_source(env)
     with console(bool(flags.get("debug")), quiet=quiet):
         settings = load_settings(config, env=path, **flags)
@@ -49,7 +55,9 @@ def train(
         raise ConfigError(
             f"{where}: train() makes one run. Call tiltyard.train_many() for several."
         )
-    return train_one(settings, side_channels=side_channels, source=source, quiet=quiet)
+    return train_one(
+        settings, side_channels=side_channels, source=source, callback=callback, quiet=quiet
+    )
 
 
 def train_one(
@@ -57,6 +65,7 @@ def train_one(
     *,
     side_channels: Sequence[SideChannel] = (),
     source: "GymSource | None" = None,
+    callback: Callback | None = None,
     quiet: bool = False,
     on_progress: Callable[[Sequence[BehaviorResult]], None] | None = None,
 ) -> RunResult:
@@ -71,7 +80,7 @@ def train_one(
     with console(settings.debug, quiet=quiet) as terminal, live_progress(terminal) as redraw:
         if settings.experiment_settings.multi_gpu:
             logger.info("--multi-gpu has no effect on a single run. Add --num-runs to use it.")
-        result = launch(settings, interrupts, report, side_channels, source)
+        result = launch(settings, interrupts, report, side_channels, source, callback)
     interrupts.pass_on()
     return result
 
@@ -82,8 +91,10 @@ def launch(
     on_progress: Callable[[Sequence[BehaviorResult]], None],
     side_channels: Sequence[SideChannel] = (),
     source: "GymSource | None" = None,
+    callback: Callback | None = None,
 ) -> RunResult:
     require_input_files(settings)
+    require_trackers(settings)
     settings = fill_in_settings(settings)
     start = StartingPoint(settings)
     with ExitStack() as stack:
@@ -103,7 +114,7 @@ def launch(
             from tiltyard.training.loop import Loop
 
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        return Loop(settings, start, environment, interrupts, on_progress).run()
+        return Loop(settings, start, environment, interrupts, on_progress, callback).run()
 
 
 @contextmanager

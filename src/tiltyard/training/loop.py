@@ -14,8 +14,8 @@ from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.analytics import Analytics
 from tiltyard.training.monitors.results import ResultReporter
 from tiltyard.training.monitors.saver import Saver
-from tiltyard.training.monitors.summaries import SummaryWriter
-from tiltyard.training.results import BehaviorResult, RunResult
+from tiltyard.training.monitors.summaries import StoppedByCallback, SummaryWriter
+from tiltyard.training.results import BehaviorResult, Callback, RunResult
 from tiltyard.training.setup import Setup
 from tiltyard.training.shared import SharedState
 from tiltyard.training.start.starting_point import StartingPoint
@@ -32,6 +32,7 @@ class Loop:
         environment: Environment,
         interrupts: Interrupts,
         on_progress: Callable[[Sequence[BehaviorResult]], None],
+        callback: Callback | None = None,
     ) -> None:
         self._environment, self._interrupts, self._run = environment, interrupts, start.run
         self._time_limit = settings.checkpoint_settings.time_limit or math.inf
@@ -43,7 +44,9 @@ class Loop:
         self.trainers: dict[str, Trainer] = {}
 
         self._timers = Timers()
-        self._summaries = SummaryWriter(start.run, settings, self.curriculum, self._timers)
+        self._summaries = SummaryWriter(
+            start.run, settings, self.curriculum, self._timers, callback
+        )
         self._results = ResultReporter(start.run, self.trainers, self._timers, on_progress)
         self._monitors = [self._summaries.write_if_due, self._results.report_if_due]
         self.saver = None
@@ -63,10 +66,10 @@ class Loop:
             while not finished:
                 self._tick()
                 finished = self._is_finished()
-        except (KeyboardInterrupt, GameClosed) as reason:
+        except (KeyboardInterrupt, GameClosed, StoppedByCallback) as reason:
             stopped = True
             stopping = "Stopping. Please wait for the save." if self.saver else "Stopping."
-            logger.info("%s", reason if isinstance(reason, GameClosed) else stopping)
+            logger.info("%s", stopping if isinstance(reason, KeyboardInterrupt) else reason)
         finally:
             self._finish(finished=finished, stopped=stopped)
         results = {each.name: each for each in self._results.results()}

@@ -1,6 +1,6 @@
 """What training hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,19 @@ class BehaviorResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Summary:
+    """One behavior's statistics since its last summary."""
+
+    behavior: str
+    step: int
+    values: Mapping[str, float]  # by TensorBoard's tags
+
+
+Callback = Callable[[Summary], object]  # returns False to stop the run
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunResult:
     folder: Path
     behaviors: Mapping[str, BehaviorResult]
-    finished: bool  # False if the game was closed, or the run interrupted, before its end
+    finished: bool  # False if the game was closed, or the run stopped, before its end

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from tiltyard.acting.export import export, verify
+from tiltyard.config.encoders import fitting_encoder, with_encoder
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device
@@ -21,7 +22,7 @@ from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
 from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.originals import back_up
 from tiltyard.runs.progress import read_resumable
-from tiltyard.runs.sensors import with_sensors_matched
+from tiltyard.runs.sensors import with_scales_of, with_sensors_matched
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.shared import SharedState
 from tiltyard.training.start.changes import (
@@ -86,6 +87,9 @@ class Setup:
                 and not self._earlier
             ):
                 settings = saved.settings  # there is no config at all
+        paths = [] if saved else self._start.source_checkpoints(name, settings.init_path)
+        source = read_newest(paths) if paths else None
+        settings, spec = _fit_to_images(name, settings, spec, saved or source)
         env = self._settings.env_settings
         resources = Resources(
             # By name, so that the order in which behaviors appear changes nothing.
@@ -103,9 +107,8 @@ class Setup:
         trainer = Trainer(name, spec, settings, resources, self._shared, **modes)
         if saved:
             self._resume(trainer, saved)
-        elif paths := self._start.source_checkpoints(name, settings.init_path):
-            source = convert(read_newest(paths), trainer.checkpoint())
-            trainer.start_from(with_sensors_matched(source, spec))
+        elif source:
+            trainer.start_from(with_sensors_matched(convert(source, trainer.checkpoint()), spec))
             logger.info("Initializing %s from %s.", name, source.path)
         trainer.scores.enter(self._shared.curriculum.lessons, trainer.step)
 
@@ -160,6 +163,22 @@ class Setup:
                 logger.warning("%s The replay buffer starts empty.", error)
             else:
                 logger.info("Loaded %s steps from %s.", f"{replay.steps:,}", path)
+
+
+def _fit_to_images(
+    name: str, settings: BehaviorSettings, spec: BehaviorSpec, weights: Saved | None
+) -> tuple[BehaviorSettings, BehaviorSpec]:
+    spec = with_scales_of(weights, spec) if weights else spec
+    for sensor in spec.sensors:
+        if sensor.scale > 1:
+            logger.info("%r holds small codes, so the network sees them undivided.", sensor.name)
+        elif sensor.scale < 1:
+            logger.info("The network divides %r by %g.", sensor.name, 1 / sensor.scale)
+    fitted = with_encoder(settings, encoder := fitting_encoder(spec.sensors))
+    if fitted == settings:
+        return settings, spec
+    logger.info("%s has an image too small for vis_encode_type simple, so uses %s.", name, encoder)
+    return fitted, spec
 
 
 def _check_trainable(name: str, spec: BehaviorSpec) -> None:

@@ -6,7 +6,6 @@ from gymnasium.vector.utils import batch_space, iterate
 from tests.envs.playing import continuous
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.gymnasium.actions import ActionCodec
-from tiltyard.errors import GameError
 from tiltyard.specs import ActionSpec
 
 
@@ -51,27 +50,3 @@ def test_unbounded_dimensions_get_a_range_and_a_warning(caplog):
     assert ActionCodec(space).spec.bounds == ((-3, 3), (-1, 1), (0, 2), (-6, -4))
     (warning,) = caplog.messages
     assert "unbounded in 3" in warning
-
-
-@pytest.mark.parametrize(
-    ("space", "mask"),
-    [
-        (spaces.Discrete(5), np.int8([1, 1, 0, 1, 0])),
-        (spaces.MultiDiscrete([2, 3]), [1, 1, 0, 1, 0]),
-        (spaces.MultiDiscrete([2, 3]), (np.int8([1, 1]), np.int8([0, 1, 0]))),
-        (spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]), (None, [0, 1, 0])),
-        (
-            spaces.Dict(a=spaces.Discrete(2), b=spaces.Box(0, 1), c=spaces.Discrete(3)),
-            {"c": [False, True, False]},
-        ),
-    ],
-)
-def test_masks_are_flat_or_nested(space, mask):
-    codec = ActionCodec(space)
-    assert codec.encode_masks([None, mask]).tolist() == [[1, 1, 1, 1, 1], [1, 1, 0, 1, 0]]
-    assert codec.encode_masks([None, None]) is None
-
-
-def test_a_mask_of_the_wrong_size():
-    with pytest.raises(GameError, match=r"has 2 entries.*3 choices"):
-        ActionCodec(spaces.Discrete(3)).encode_masks([[1, 0]])

@@ -80,10 +80,22 @@ def test_an_observation_outside_its_space(space, observation):
 
 
 def test_an_unsupported_space_is_named():
-    with pytest.raises(GameError, match="at 'mission' is a Text"):
+    with pytest.raises(GameError, match="at 'path' is a Sequence"):
+        ObservationCodec(spaces.Dict(path=spaces.Sequence(floats(1))))
+
+
+def test_text_is_left_out_unless_there_is_nothing_else(caplog):
+    codec = ObservationCodec(spaces.Dict(mission=spaces.Text(5), heading=floats(1)))
+    assert [each.tolist() for each in codec.encode([{"mission": "go", "heading": [1]}])] == [[[1]]]
+    assert "does not observe 'mission'" in caplog.text
+    with pytest.raises(GameError, match="only text, at 'mission'"):
         ObservationCodec(spaces.Dict(mission=spaces.Text(5)))
 
 
-def test_a_depth_image_in_millimetres_is_warned_of(caplog):
-    ObservationCodec(spaces.Dict(depth=spaces.Box(0, 65535, (32, 32, 1), np.uint16)))
-    assert "'depth' goes up to 65535" in caplog.text
+def test_each_agent_may_shape_its_observation_in_its_own_way():
+    assert ObservationCodec(floats(1)).encode([1, [2], np.ones((1, 1))])[0].tolist() == [
+        [1],
+        [2],
+        [1],
+    ]
+    assert ObservationCodec(spaces.Discrete(2)).encode([1, [0]])[0].tolist() == [[0, 1], [1, 0]]

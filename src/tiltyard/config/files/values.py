@@ -12,6 +12,8 @@ from tiltyard.config.ranges import Possible, Usual
 
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+# To YAML 1.1, and so to ML-Agents, 1:30 is 90.
+_BASE_60 = re.compile(r"(?P<sign>[-+]?)(?P<places>\d[\d_]{0,20}(:[0-5]?\d){1,5}(\.[\d_]*)?)")
 
 
 def is_null(value: object) -> bool:
@@ -26,6 +28,12 @@ def read_number(value: object) -> float:
     if is_null(value):
         raise ValueError("has no value. Give it a number, or remove it.")
     text = str(value).strip().replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[-+]?\.?\d[\d_.]*", text):  # YAML 1.1 allows underscores anywhere
+        text = text.replace("_", "")
+    if match := _BASE_60.fullmatch(text):
+        sign = -1 if match["sign"] == "-" else 1
+        places = map(read_number, reversed(match["places"].split(":")))
+        return sign * sum(each * 60**power for power, each in enumerate(places))
     for kind in (int, float):
         try:
             return kind(text)
@@ -59,7 +67,7 @@ def _whole(value: object) -> int:
 
 
 def read_seconds(value: object) -> float:
-    match = re.fullmatch(r"(.+?)\s*([smhd]?)", str(value).strip().lower())
+    match = re.fullmatch(r"([^:]+?)\s*([smhd]?)", str(value).strip().lower())  # 1:30 is unclear
     try:
         if match:
             return _finite(match[1]) * _SECONDS[match[2]]

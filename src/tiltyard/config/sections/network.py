@@ -51,7 +51,7 @@ class NetworkSettings(Section):
     num_layers: Annotated[Whole, Usual(0), Possible(high=10_000)] = 2
     """The number of hidden layers."""
     vis_encode_type: Annotated[VisualEncoder, AnyCase] = "simple"
-    """The encoder for images."""
+    """The encoder for images. If one is too small for simple, another that fits is chosen."""
     memory: MemorySettings | None = None
     """Adds a recurrent layer."""
     goal_conditioning_type: Annotated[Literal["hyper", "none"], AnyCase] = "hyper"

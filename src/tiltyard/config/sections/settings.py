@@ -120,7 +120,7 @@ class CheckpointSettings(Section):
 
     omitted_at_default = (
         *("resume_if_exists", "resume_from", "lesson", "timestamp"),
-        *("export_path", "checkpoint_every", "time_limit"),
+        *("export_path", "checkpoint_every", "time_limit", "wandb", "mlflow"),
     )
 
     run_id: Text = "ppo"
@@ -153,6 +153,10 @@ class CheckpointSettings(Section):
     """The longest time between checkpoints, whatever checkpoint_interval is."""
     time_limit: Duration | None = None
     """Save and stop after training for this long, as in 90m or 8h."""
+    wandb: Text | None = None
+    """A Weights & Biases project to send the settings and statistics to."""
+    mlflow: Text | None = None
+    """An MLflow experiment to send the settings and statistics to."""
 
     @field_validator("run_id")
     @classmethod

@@ -1,7 +1,7 @@
 """Action spaces as continuous values and discrete branches."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,21 +49,6 @@ class ActionCodec:
         """The action of a `VectorEnv`, whose leaves have an axis of agents."""
         return assemble(self._space, (part.decode(actions) for part in self._parts))
 
-    def encode_masks(self, masks: Sequence[Any]) -> NDArray[np.bool_] | None:
-        """Convert each agent's `info["action_mask"]`, which is None where it gave none."""
-        if not self.spec.branches or all(mask is None for mask in masks):
-            return None
-        allowed = np.ones((len(masks), sum(self.spec.branches)), np.bool_)
-        for row, mask in zip(allowed, masks, strict=True):
-            flags = np.concatenate(list(_mask_flags(self._space, mask)))
-            if len(flags) != len(row):
-                raise GameError(
-                    f"info['action_mask'] has {len(flags)} entries, but {self._space} has "
-                    f"{len(row)} choices. Give one entry for each, true where it is allowed."
-                )
-            row[:] = flags
-        return allowed
-
 
 class _Continuous:
     def __init__(self, space: spaces.Box, first: int) -> None:
@@ -85,7 +70,7 @@ class _Continuous:
 
 class _Choices:
     def __init__(self, space: spaces.Space[Any], first: int) -> None:
-        self.branches = _branches(space)
+        self.branches = branches_of(space)
         self._columns = slice(first, first + len(self.branches))
         self._shape = (-1, *(space.shape or ()))
         self._start = getattr(space, "start", 0)
@@ -99,7 +84,9 @@ class _Choices:
         return list(batch)
 
 
-def _branches(space: spaces.Space[Any]) -> list[int]:
+def branches_of(space: spaces.Space[Any]) -> list[int]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return [size for _, leaf in leaves(space, "action") for size in branches_of(leaf)]
     if isinstance(space, spaces.Discrete):
         return [int(space.n)]
     if isinstance(space, spaces.MultiDiscrete):
@@ -124,24 +111,3 @@ def _bounds(name: str, space: spaces.Box) -> list[tuple[float, float]]:
             high[unbounded[0]],
         )
     return list(zip(low.tolist(), high.tolist(), strict=True))
-
-
-def _mask_flags(space: spaces.Space[Any], mask: Any) -> Iterator[NDArray[Any]]:
-    """The pieces of a mask that is flat, or nested like its space. None allows everything."""
-    if mask is None:
-        yield np.ones(sum(sum(_branches(leaf)) for _, leaf in leaves(space, "action")))
-    elif isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
-        for key, part in space.spaces.items():
-            yield from _mask_flags(part, mask.get(key))
-    elif isinstance(space, spaces.Tuple) and _is_ragged(mask) and len(mask) == len(space):
-        for part, piece in zip(space.spaces, mask, strict=True):
-            yield from _mask_flags(part, piece)
-    elif _is_ragged(mask):
-        for piece in mask:
-            yield from _mask_flags(space, piece)
-    else:
-        yield np.ravel(mask)
-
-
-def _is_ragged(mask: Any) -> bool:
-    return isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))

@@ -4,8 +4,9 @@ This skips `SyncVectorEnv`, which spends longer on merging infos and copying obs
 small environment does on its step, and cannot give each episode its own reset options.
 """
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Container, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -13,8 +14,31 @@ import numpy as np
 
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.gymnasium.actions import ActionCodec
+from tiltyard.envs.gymnasium.layers import (
+    mask_methods,
+    warn_if_mask_is_hidden,
+    warn_of_running_statistics,
+)
+from tiltyard.envs.gymnasium.masks import MaskReader, Methods
 from tiltyard.envs.gymnasium.observations import ObservationCodec
-from tiltyard.envs.gymnasium.stacking import declared_stack, probe_stacks
+from tiltyard.envs.gymnasium.returns import (
+    RESET,
+    STEP,
+    Info,
+    call,
+    read_flag,
+    read_info,
+    read_reward,
+    reset_with,
+    unpack,
+)
+from tiltyard.envs.gymnasium.scaling import is_picture, random_actions
+from tiltyard.envs.gymnasium.stacking import (
+    PROBE_STEPS,
+    declared_stack,
+    may_hide_stack,
+    with_stacks,
+)
 from tiltyard.envs.gymnasium.stepper import Agents, Stepper, View
 from tiltyard.envs.rendering import VideoFrames, render_rgb
 from tiltyard.errors import GameError
@@ -23,70 +47,123 @@ from tiltyard.specs import BehaviorSpec
 Factory = Callable[[], gymnasium.Env[Any, Any]]
 
 
+class _Copy:
+    """One environment, and what it last returned."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        self.env = env
+        self.observation: Any = None
+        self.info: Info = {}
+        self.mask_methods: Methods = {}
+
+    def reset(self, seed: int | None, options: dict[str, Any] | None) -> None:
+        is_first = self.observation is None
+        self.observation, info = unpack("reset()", reset_with(self.env, seed, options), RESET)
+        self.info = read_info(info, "reset()")
+        if is_first:  # only now, since a reset may be what sets an attribute
+            self.mask_methods = mask_methods(self.env)
+
+    def step(self, action: Any) -> tuple[float, bool, bool]:
+        """Returns the reward, `terminated` and `truncated`."""
+        result = unpack("step()", call("step()", self.env.step, action), STEP)
+        observation, reward, terminated, truncated, info = result
+        terminated = read_flag(terminated, "terminated")
+        truncated = read_flag(truncated, "truncated")
+        if observation is not None or not (terminated or truncated):  # some games end with None
+            self.observation = observation
+        self.info = read_info(info, "step()")
+        return read_reward(reward), terminated, truncated
+
+
 class CopiesStepper(Stepper):
     def __init__(self, make: Factory, copies: int, seed: int) -> None:
         super().__init__(copies, seed)
-        self._envs: list[gymnasium.Env[Any, Any]] = []
+        self._copies: list[_Copy] = []
         with ExitStack() as opened:
-
-            def make_another() -> gymnasium.Env[Any, Any]:
-                env = make()
-                if not isinstance(env, gymnasium.Env) or any(env is old for old in self._envs):
-                    raise GameError(
-                        f"The factory returned {env}. It must build a new gymnasium.Env each time."
-                    )
-                return env
-
             for _ in range(copies):
-                self._envs.append(make_another())
-                opened.callback(self._envs[-1].close)
-            env = self._envs[0]
-            self._observations = ObservationCodec(env.observation_space, declared_stack(env))
-            self._actions = ActionCodec(env.action_space)
-            sensors = probe_stacks(make_another, self._observations)
-            self.spec = BehaviorSpec(sensors, self._actions.spec)
+                self._copies.append(self._another(make))
+                opened.callback(self._copies[-1].env.close)
+            env = self._copies[0].env
+            observed: Any = getattr(env, "observation_space", None)
+            actions: Any = getattr(env, "action_space", None)
+            self._observations = ObservationCodec(observed, declared_stack(env))
+            self._actions = ActionCodec(actions)
+            self._masks = MaskReader(observed, actions)
+            self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
+            self.unscaled = self._observations.unscaled
+            if any(map(may_hide_stack, self.spec.sensors)):
+                self._probe(make)
+            warn_of_running_statistics(env)
             self._opened = opened.pop_all()
 
     def step(self, actions: Actions | None) -> Steps:
         assert actions is not None, "every copy restarts at once, so all are always waiting"
-        pairs = zip(self._envs, self._actions.decode(actions), strict=True)
-        results = [env.step(action) for env, action in pairs]
-        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        pairs = zip(self._copies, self._actions.decode(actions), strict=True)
+        rewards, terminated, truncated = zip(
+            *[each.step(move) for each, move in pairs], strict=True
+        )
+        has_ends = any(terminated) or any(truncated)
+        finished = {agent for agent, flag in enumerate(terminated) if flag} if has_ends else ()
         # Encoded before any reset, which may overwrite the arrays that a step returned.
-        seen, mask = self._view(observations, infos)
-        reward = np.array(rewards, np.float32).reshape(len(rewards))
+        seen, mask = self._view(self._copies, "step()", finished)
+        reward = np.array(rewards, np.float32)
         steps = Steps(0, self._everyone, seen, reward, np.array(terminated, np.bool_), mask)
-        if not (any(terminated) or any(truncated)):
+        for agent, each in enumerate(self._copies):
+            if each.info:
+                self._info_stats.add(agent, each.info)
+        if not has_ends:
             return steps
         (ended,) = np.logical_or(terminated, truncated).nonzero()
+        self._report(ended)
         return self._roll_over(steps, ended, self._restart(ended))
 
     def render(self) -> VideoFrames:
-        return render_rgb(self._envs[0])
+        return render_rgb(self._copies[0].env)
 
     def close(self) -> None:
         self._opened.close()
 
+    def _another(self, make: Factory) -> _Copy:
+        env = call("factory", make)
+        if not isinstance(env, gymnasium.Env) or any(env is old.env for old in self._copies):
+            raise GameError(
+                f"The factory returned {env}. It must build a new gymnasium.Env each time."
+            )
+        return _Copy(env)
+
+    def _probe(self, make: Factory) -> None:
+        """Play a spare, since stepping one in training would leave a trace in its wrappers."""
+        spare, random = self._another(make), np.random.default_rng(0)
+        with closing(spare.env):
+            spare.reset(0, None)
+            seen, mask = self._view([spare], "reset()")
+            rows, is_over = [seen], False
+            while len(rows) <= PROBE_STEPS and not is_over:
+                (move,) = self._actions.decode(random_actions(self.spec.actions, 1, mask, random))
+                is_over = any(spare.step(move)[1:])
+                seen, mask = self._view([spare], "step()", finished=[0] if is_over else [])
+                rows.append(seen)
+        self.spec = replace(self.spec, sensors=with_stacks(self.spec.sensors, rows))
+        self.unscaled = [i for i in self.unscaled if not any(is_picture(row[i]) for row in rows)]
+
     def _reset_all(self, first_seed: int | None) -> View:
-        return self._restart(self._everyone, first_seed)
+        is_first = self._copies[0].observation is None
+        seen, mask = self._restart(self._everyone, first_seed)
+        if is_first and mask is None and not self._masks.paths:
+            warn_if_mask_is_hidden(self._copies[0].env)
+        return seen, mask
 
     def _restart(self, who: Agents, first_seed: int | None = None) -> View:
-        seeds = [None if first_seed is None else first_seed + agent for agent in who.tolist()]
-        results = map(self._reset_one, who.tolist(), seeds)
-        return self._view(*zip(*results, strict=True))
+        copies = []
+        for agent in who.tolist():
+            copies.append(each := self._copies[agent])
+            seed = None if first_seed is None else first_seed + agent
+            each.reset(seed, self._draws.reset_options())
+            self._info_stats.add(agent, each.info)
+        return self._view(copies, "reset()")
 
-    def _reset_one(self, agent: int, seed: int | None) -> tuple[Any, dict[str, Any]]:
-        options = self._draws.reset_options()
-        try:
-            return self._envs[agent].reset(seed=seed, options=options)
-        except Exception as error:
-            if not options:
-                raise  # a fault in the environment's own code, whose author needs the traceback
-            raise GameError(
-                f"The environment failed to reset with the options {options} "
-                f"({type(error).__name__}: {error}). They come from environment_parameters."
-            ) from error
-
-    def _view(self, observations: tuple[Any, ...], infos: tuple[dict[str, Any], ...]) -> View:
-        masks = [info.get("action_mask") for info in infos] if any(infos) else ()
-        return self._observations.encode(observations), self._actions.encode_masks(masks)
+    def _view(self, copies: Sequence[_Copy], method: str, finished: Container[int] = ()) -> View:
+        observations = [each.observation for each in copies]
+        infos, methods = [each.info for each in copies], [each.mask_methods for each in copies]
+        seen = self._observations.encode(observations, method)
+        return seen, self._masks.read(observations, infos, methods, finished)

@@ -8,6 +8,7 @@ from gymnasium.vector import VectorEnv
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.envs.gymnasium.copies import CopiesStepper, Factory
+from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
 from tiltyard.envs.gymnasium.stepper import Stepper
 from tiltyard.envs.gymnasium.vector import VectorStepper
 from tiltyard.envs.rendering import VideoFrames
@@ -31,26 +32,36 @@ class GymnasiumEnvironment:
     ) -> None:
         self._stepper = _open(source, copies, seed)
         self._behavior = behavior
-        self._steps: Steps
+        self._tick = Tick({})
+        self._has_started = False
         self.specs: Mapping[str, BehaviorSpec] = {behavior: self._stepper.spec}
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._stepper.set_parameters(parameters)
 
     def reset(self) -> None:
-        self._steps = self._stepper.reset()
+        is_first, self._has_started = not self._has_started, True
+        self._publish(self._stepper.reset(seeded=is_first))
+        if is_first and self._stepper.unscaled:
+            play = RandomPlay(self)
+            self.specs = with_scales(self.specs, {self._behavior: self._stepper.unscaled}, play)
+            if play.has_moved:
+                self._publish(self._stepper.reset(seeded=True))
 
     def receive(self) -> Tick:
-        return Tick({self._behavior: self._steps})
+        return self._tick
 
     def send(self, actions: Mapping[str, Actions]) -> None:
-        self._steps = self._stepper.step(actions.get(self._behavior))
+        self._publish(self._stepper.step(actions.get(self._behavior)))
 
     def render(self) -> VideoFrames:
         return self._stepper.render()
 
     def close(self) -> None:
         self._stepper.close()
+
+    def _publish(self, steps: Steps) -> None:
+        self._tick = Tick({self._behavior: steps}, self._stepper.take_stats())
 
 
 def _open(source: Factory | VectorEnv[Any, Any, Any], copies: int, seed: int) -> Stepper:

@@ -14,7 +14,10 @@ LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBi
 def leaves(
     space: spaces.Space[Any], role: str, path: Path = ()
 ) -> Iterator[tuple[Path, spaces.Space[Any]]]:
-    """The array-valued spaces inside this one. `role` is "observation" or "action"."""
+    """The array-valued spaces inside this one. `role` is "observation" or "action".
+
+    Text that is only a part of an observation is passed over.
+    """
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
             yield from leaves(part, role, (*path, key))
@@ -23,13 +26,23 @@ def leaves(
             yield from leaves(part, role, (*path, index))
     elif isinstance(space, LEAF_SPACES):
         yield path, space
-    else:
+    elif not isinstance(space, spaces.Space):
+        kind = type(space)
+        found = "missing" if space is None else f"a {kind.__module__}.{kind.__name__}"
+        raise GameError(
+            f"The environment's {role}_space is {found}. Give it a space from gymnasium.spaces."
+        )
+    elif not (role == "observation" and path and is_text(space)):
         where = f" at {name_of(path)!r}" if path else ""
         raise GameError(
             f"The {role} space{where} is a {type(space).__name__}, which cannot be trained on. "
             "Wrap the environment to give Box, Discrete, MultiDiscrete or MultiBinary, "
             "or Dict and Tuple of those."
         )
+
+
+def is_text(space: spaces.Space[Any]) -> bool:
+    return space.dtype is not None and space.dtype.kind == "U"
 
 
 def name_of(path: Path) -> str:

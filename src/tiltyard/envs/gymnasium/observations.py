@@ -2,14 +2,17 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from tiltyard.envs.gymnasium.nesting import leaves, name_of, pick
+from tiltyard.envs.gymnasium.nesting import Path, is_text, leaves, name_of, pick
+from tiltyard.envs.gymnasium.returns import shown, summed_up
+from tiltyard.envs.gymnasium.scaling import LARGEST_CODE
 from tiltyard.errors import GameError
 from tiltyard.specs import SensorSpec
 
@@ -17,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 # By a frame's rank. Smaller arrays that are not pixels are tables of numbers, such as positions.
 _SMALLEST_SIDE = {2: 20, 3: 5}
+_MISFITS = (LookupError, OverflowError, TypeError, ValueError)
 
 Observations = tuple[NDArray[Any], ...]  # [agents, *shape] for each sensor
 # From a leaf's values, one per agent, to a new array: environments may reuse theirs.
@@ -28,8 +32,12 @@ class ObservationCodec:
 
     def __init__(self, space: spaces.Space[Any], stack: int = 1) -> None:
         found = dict(leaves(space, "observation"))
+        texts = ", ".join(repr(name_of(path)) for path in _text_parts(space))
         if not found:
-            raise GameError("The observation space is empty. Give the agent something to observe.")
+            holds = f"holds only text, at {texts}" if texts else "is empty"
+            raise GameError(f"The observation space {holds}. Give the agent numbers to observe.")
+        if texts:
+            logger.warning("The agent cannot read text, so it does not observe %s.", texts)
         parts = [
             _sensor(name_of(path) or "observation", leaf, stack) for path, leaf in found.items()
         ]
@@ -37,27 +45,63 @@ class ObservationCodec:
         self._converts = [convert for _, convert in parts]
         self._paths = list(found)
         self._space = space
+        # The images whose scale only their values can tell.
+        self.unscaled = [
+            index
+            for index, leaf in enumerate(found.values())
+            if self.sensors[index].kind == "image" and _may_be_large(leaf)
+        ]
 
-    def encode(self, observations: Sequence[Any]) -> Observations:
-        """Convert separate observations, one for each agent."""
+    def encode(self, observations: Sequence[Any], method: str = "step()") -> Observations:
+        """Convert separate observations, one for each agent, which `method` returned."""
+        with suppress(*_MISFITS):
+            return self._together(observations)
+        # Each may fit by itself, as a number does, and an array that holds one.
+        rows = []
+        for observation in observations:
+            with self._blaming(method, observation):
+                rows.append(self._together([observation]))
+        return tuple(map(np.concatenate, zip(*rows, strict=True)))
+
+    def encode_batch(self, batch: Any, method: str = "step()") -> Observations:
+        """Convert the observations of a `VectorEnv`, whose leaves have an axis of agents."""
+        with self._blaming(method, batch):
+            return self._convert(pick(batch, path) for path in self._paths)
+
+    def _together(self, observations: Sequence[Any]) -> Observations:
         return self._convert(
             [pick(observation, path) for observation in observations] if path else observations
             for path in self._paths
         )
 
-    def encode_batch(self, batch: Any) -> Observations:
-        """Convert the observations of a `VectorEnv`, whose leaves have an axis of agents."""
-        return self._convert(pick(batch, path) for path in self._paths)
-
     def _convert(self, columns: Iterable[Any]) -> Observations:
+        pairs = zip(self._converts, columns, strict=True)
+        return tuple([convert(column) for convert, column in pairs])
+
+    @contextmanager
+    def _blaming(self, method: str, observation: Any) -> Iterator[None]:
         try:
-            pairs = zip(self._converts, columns, strict=True)
-            return tuple([convert(column) for convert, column in pairs])
-        except (LookupError, TypeError, ValueError) as error:
+            yield
+        except _MISFITS as error:
             raise GameError(
-                f"An observation does not fit the environment's observation_space, {self._space} "
-                f"({type(error).__name__}: {error}). Correct one or the other."
+                f"The environment's {method} returned {shown(observation)} as the observation, "
+                f"which does not fit its observation_space, {self._space} ({summed_up(error)}). "
+                "Correct one or the other."
             ) from error
+
+
+def _text_parts(space: spaces.Space[Any], path: Path = ()) -> Iterator[Path]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for key, part in parts:
+            yield from _text_parts(part, (*path, key))
+    elif is_text(space):
+        yield path
+
+
+def _may_be_large(space: spaces.Space[Any]) -> bool:
+    assert isinstance(space, spaces.Box)
+    return max(float(space.high.max()), -float(space.low.min())) > LARGEST_CODE
 
 
 def _sensor(name: str, space: spaces.Space[Any], stack: int) -> tuple[SensorSpec, Convert]:
@@ -77,18 +121,8 @@ def _sensor(name: str, space: spaces.Space[Any], stack: int) -> tuple[SensorSpec
         if len(frame) == 3 or (len(frame) == 2 and (pixels or stacked)):
             sensor, convert = _image(name, stack if stacked else 1, frame, pixels)
             if pixels or min(sensor.shape[1:]) >= _SMALLEST_SIDE[len(frame)]:
-                _warn_if_large(sensor, space)
                 return sensor, convert
     return _vector(name, math.prod(shape), stack if stacked else 1)
-
-
-def _warn_if_large(sensor: SensorSpec, space: spaces.Box) -> None:
-    if sensor.dtype != "uint8" and 100 < (high := float(space.high.max())) < 1e9:
-        logger.warning(
-            "The image %r goes up to %g, and reaches the network unscaled. Bring it near 0 to 1, "
-            "for example with gymnasium.wrappers.TransformObservation.",
-            *(sensor.name, high),
-        )
 
 
 def _vector(name: str, size: int, stack: int) -> tuple[SensorSpec, Convert]:

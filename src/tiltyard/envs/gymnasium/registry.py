@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,12 @@ from gymnasium.envs.registration import load_env_creator
 
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
+from tiltyard.envs.gymnasium.returns import (
+    MISSING_PACKAGE,
+    arose_in_game,
+    missing_package,
+    summed_up,
+)
 from tiltyard.envs.importing import import_named
 from tiltyard.errors import ConfigError, GameError
 
@@ -23,26 +30,40 @@ def open_registered(
     if module:
         import_named(module, "gym:package.module:ID")
     behavior = re.sub(r"[^\w.-]", "_", env_id)
-    make = partial(_make, env_id, options)
+    spec = gymnasium.registry.get(env_id)
+    if spec and spec.vector_entry_point and not spec.entry_point:
+        vector = _make(partial(gymnasium.make_vec, num_envs=copies), env_id, options)
+        return GymnasiumEnvironment(vector, behavior=behavior, seed=seed)
+    # Gymnasium's checker refuses return values that have a clear meaning.
+    make = partial(_make, partial(gymnasium.make, disable_env_checker=True), env_id, options)
     return GymnasiumEnvironment(make, behavior=behavior, copies=copies, seed=seed)
 
 
-def _make(env_id: str, options: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+def _make(make: Callable[..., Any], env_id: str, options: Mapping[str, Any]) -> Any:
     try:
-        return gymnasium.make(env_id, **options)
-    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        raise GameError(f"gym:{env_id} needs a package that is not installed: {error}") from error
+        return make(env_id, **options)
+    except MISSING_PACKAGE as error:
+        raise missing_package(f"gym:{env_id}", error) from error
     except gymnasium.error.UnregisteredEnv as error:
-        raise ConfigError(
-            f"Gymnasium has no environment {env_id!r}.{did_you_mean(env_id, gymnasium.registry)} "
-            "If a package registers it, write gym:PACKAGE:ID."
-        ) from error
+        raise ConfigError(f"Gymnasium has no environment {env_id!r}.{_advice(env_id)}") from error
     except gymnasium.error.Error as error:
         raise ConfigError(f"Gymnasium cannot make {env_id!r}: {error}") from error
     except Exception as error:
-        if not options:
-            raise  # a fault in the environment's own code, whose author needs the traceback
-        raise ConfigError(_blame_options(env_id, options, error)) from error
+        if options:
+            raise ConfigError(_blame_options(env_id, options, error)) from error
+        if arose_in_game(error):
+            raise  # its author needs the traceback
+        raise GameError(
+            f"Gymnasium cannot make {env_id!r} ({summed_up(error)}). Check how it is registered, "
+            "and give any options that it needs with --env-args."
+        ) from error
+
+
+def _advice(env_id: str) -> str:
+    if env_id in getattr(sys.modules.get("gym.envs.registration"), "registry", ()):
+        return " It is registered with old Gym. Port it to gymnasium, or wrap it with Shimmy."
+    guess = did_you_mean(env_id, gymnasium.registry)
+    return f"{guess} If a package registers it, write gym:PACKAGE:ID."
 
 
 def _blame_options(env_id: str, options: Mapping[str, Any], error: Exception) -> str:

@@ -1,7 +1,6 @@
 """Finding out how many frames an observation stacks, so that a replay buffer can share them."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -10,7 +9,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.gymnasium.observations import ObservationCodec
+from tiltyard.envs.gymnasium.observations import Observations
 from tiltyard.specs import SensorSpec
 
 PROBE_STEPS = 8
@@ -25,32 +24,19 @@ def declared_stack(env: gymnasium.Env[Any, Any]) -> int:
     return 1
 
 
-def probe_stacks(
-    make: Callable[[], gymnasium.Env[Any, Any]], codec: ObservationCodec
+def with_stacks(
+    sensors: Sequence[SensorSpec], rows: Sequence[Observations]
 ) -> tuple[SensorSpec, ...]:
-    """The codec's sensors, with the stacks that show in a few steps of a spare environment.
-
-    A spare, because stepping one in training would leave a trace in its wrappers' state.
-    """
-    if not any(map(_may_hide_stack, codec.sensors)):
-        return codec.sensors
-    with closing(make()) as env:
-        env.action_space.seed(0)
-        rows = [codec.encode([env.reset(seed=0)[0]])]
-        for _ in range(PROBE_STEPS):
-            observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
-            rows.append(codec.encode([observation]))
-            if terminated or truncated:
-                break
+    """The sensors, with the stacks that show in one agent's consecutive observations."""
     return tuple(
         replace(sensor, stack=_depth([row[index][0] for row in rows]))
-        if _may_hide_stack(sensor)
+        if may_hide_stack(sensor)
         else sensor
-        for index, sensor in enumerate(codec.sensors)
+        for index, sensor in enumerate(sensors)
     )
 
 
-def _may_hide_stack(sensor: SensorSpec) -> bool:
+def may_hide_stack(sensor: SensorSpec) -> bool:
     # Gray and RGB pictures are too common to be worth starting another simulator for.
     return sensor.kind == "image" and sensor.stack == 1 and sensor.shape[0] not in (1, 3)
 

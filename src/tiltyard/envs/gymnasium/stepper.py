@@ -1,13 +1,14 @@
 """What the two ways of stepping Gymnasium environments have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.config.sections.parameters import Sampler
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Stat, Steps
+from tiltyard.envs.gymnasium.info_stats import InfoStats
 from tiltyard.envs.gymnasium.observations import Observations
 from tiltyard.envs.rendering import VideoFrames
 from tiltyard.envs.sampling import ParameterDraws
@@ -21,22 +22,30 @@ class Stepper(ABC):
     """Steps some environments, each an agent, and restarts those whose episodes end."""
 
     spec: BehaviorSpec
+    unscaled: Sequence[int]  # the image sensors whose scale only their values can tell
 
     def __init__(self, agents: int, seed: int) -> None:
         self._everyone = np.arange(agents, dtype=np.int64)
         self._draws = ParameterDraws(seed)
         # Environment i is seeded once, with this plus i, so that no two runs share a seed.
-        self._first_seed: int | None = seed * agents
+        self._first_seed = seed * agents
+        self._info_stats = InfoStats(agents)
+        self._stats: list[Stat] = []
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._draws.update(parameters)
 
-    def reset(self) -> Steps:
-        observations, mask = self._reset_all(self._first_seed)
-        self._first_seed = None
+    def reset(self, *, seeded: bool) -> Steps:
+        self._info_stats.clear()
+        observations, mask = self._reset_all(self._first_seed if seeded else None)
         agents = len(self._everyone)
         reward, terminated = np.zeros(agents, np.float32), np.zeros(agents, np.bool_)
         return Steps(0, self._everyone, observations, reward, terminated, mask)
+
+    def take_stats(self) -> Sequence[Stat]:
+        """Those of the episodes that have ended since the last call."""
+        stats, self._stats = self._stats, []
+        return stats
 
     @abstractmethod
     def step(self, actions: Actions | None) -> Steps:
@@ -51,6 +60,10 @@ class Stepper(ABC):
 
     @abstractmethod
     def _reset_all(self, first_seed: int | None) -> View: ...
+
+    def _report(self, ended: Agents) -> None:
+        for agent in ended.tolist():
+            self._stats += self._info_stats.end_episode(agent)
 
     def _roll_over(self, last: Steps, ended: Agents, first: View) -> Steps:
         """Move the ended agents' rows to the front, and put their next first rows in the gaps."""

@@ -1,17 +1,39 @@
 """Stepping a ready `VectorEnv`, in whichever autoreset mode it has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import iterate
+from numpy.typing import NDArray
 
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.gymnasium.actions import ActionCodec
+from tiltyard.envs.gymnasium.layers import (
+    warn_if_mask_is_hidden,
+)
+from tiltyard.envs.gymnasium.mask_forms import Flags
+from tiltyard.envs.gymnasium.masks import MaskReader, naming
 from tiltyard.envs.gymnasium.observations import ObservationCodec
+from tiltyard.envs.gymnasium.returns import (
+    RESET,
+    STEP,
+    call,
+    read_info,
+    refuse,
+    unpack,
+)
 from tiltyard.envs.gymnasium.stacking import declared_stack
 from tiltyard.envs.gymnasium.stepper import Agents, Stepper, View, select
+from tiltyard.envs.gymnasium.vector_parts import (
+    Infos,
+    MaskMethods,
+    entry,
+    warn_of_normalizers_within,
+    without,
+)
 from tiltyard.envs.rendering import VideoFrames, render_rgb
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
@@ -21,6 +43,7 @@ class VectorStepper(Stepper):
     def __init__(self, env: VectorEnv[Any, Any, Any], seed: int) -> None:
         super().__init__(env.num_envs, seed)
         self._env = env
+        self._all = np.ones(env.num_envs, np.bool_)
         core = env.unwrapped
         # The attribute comes first, since metadata can be one dict shared by a whole class.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
@@ -29,6 +52,10 @@ class VectorStepper(Stepper):
         self._observations = ObservationCodec(env.single_observation_space, stack)
         self._actions = ActionCodec(env.single_action_space)
         self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
+        self.unscaled = self._observations.unscaled
+        self._masks = MaskReader(env.single_observation_space, env.single_action_space)
+        self._mask_methods: MaskMethods | None = None  # found after the first reset
+        warn_of_normalizers_within(env)
         self._has_parameters = False
         self._waiting = np.ones(env.num_envs, np.bool_)
         self._latest = Actions(
@@ -51,14 +78,17 @@ class VectorStepper(Stepper):
         if actions is not None:
             self._latest.continuous[self._waiting] = actions.continuous
             self._latest.discrete[self._waiting] = actions.discrete
-        batch, reward, terminated, truncated, info = self._env.step(
-            self._actions.decode_batch(self._latest)
-        )
-        seen, mask = self._view(batch, info)
-        steps = Steps(
-            0, self._everyone, seen, np.array(reward, np.float32), np.array(terminated, bool), mask
-        )
-        over = np.logical_or(terminated, truncated)
+        result = call("step()", self._env.step, self._actions.decode_batch(self._latest))
+        batch, reward, terminated, truncated, infos = unpack("step()", result, STEP)
+        reward = self._column(reward, "the reward", np.float32)
+        terminated = self._column(terminated, "terminated", np.bool_)
+        over = terminated | self._column(truncated, "truncated", np.bool_)
+        infos = self._read_infos(infos, "step()")
+        has_reset = self._mode is AutoresetMode.SAME_STEP
+        seen = self._observations.encode_batch(batch)
+        mask = self._read_masks(batch, infos, self._all if has_reset else ~terminated)
+        steps = Steps(0, self._everyone, seen, reward, terminated, mask)
+        self._tally_step(infos, over)
         (ended,) = over.nonzero()
         if self._mode is AutoresetMode.NEXT_STEP:
             # Ended agents sit this decision out, and come back with their first observation.
@@ -71,7 +101,7 @@ class VectorStepper(Stepper):
             return self._roll_over(steps, ended, self._restart(ended))
         # The step has already reset them, and left their last observations in the info.
         first = tuple(column[ended] for column in seen), None if mask is None else mask[ended]
-        finals = self._observations.encode([info["final_obs"][agent] for agent in ended])
+        finals = self._observations.encode([entry(infos, "final_obs", each) for each in ended])
         for column, final in zip(seen, finals, strict=True):
             column[ended] = final
         return self._roll_over(steps, ended, first)
@@ -85,32 +115,80 @@ class VectorStepper(Stepper):
 
     def _reset_all(self, first_seed: int | None) -> View:
         self._waiting[:] = True
-        view = self._view(*self._env.reset(seed=first_seed, options=self._draws.reset_options()))
-        # That reset gave everyone the same draw.
-        return self._restart(self._everyone) if self._has_parameters else view
+        is_first = self._mask_methods is None
+        batch, mask = self._reset(self._all, first_seed, self._draws.reset_options())
+        if is_first and mask is None and not self._masks.paths:
+            core = self._env.unwrapped
+            warn_if_mask_is_hidden(core.envs[0] if isinstance(core, SyncVectorEnv) else self._env)
+        if self._has_parameters:  # that reset gave everyone the same draw
+            self._info_stats.clear()
+            return self._restart(self._everyone)
+        return self._observations.encode_batch(batch, "reset()"), mask
 
     def _restart(self, who: Agents) -> View:
         # One reset takes one set of options, so each draw needs a reset of its own.
-        groups = who[:, None] if self._has_parameters else who[None]
-        masks = []
-        for group in groups:
-            options = self._draws.reset_options() or {}
-            options["reset_mask"] = np.isin(self._everyone, group)
-            batch, info = self._env.reset(options=options)
-            masks += [_entry(info, "action_mask", agent) for agent in group]
-        seen = tuple(column[who] for column in self._observations.encode_batch(batch))
-        return seen, self._actions.encode_masks(masks)
+        allowed = None
+        for group in who[:, None] if self._has_parameters else who[None]:
+            chosen = np.isin(self._everyone, group)
+            options = (self._draws.reset_options() or {}) | {"reset_mask": chosen}
+            batch, mask = self._reset(chosen, None, options)
+            if mask is not None:
+                allowed = mask if allowed is None else allowed & mask
+        seen = tuple(column[who] for column in self._observations.encode_batch(batch, "reset()"))
+        return seen, None if allowed is None else allowed[who]
 
-    def _view(self, batch: Any, info: dict[str, Any]) -> View:
-        masked = range(self._env.num_envs if "action_mask" in info else 0)
-        masks = [_entry(info, "action_mask", agent) for agent in masked]
-        return self._observations.encode_batch(batch), self._actions.encode_masks(masks)
+    def _reset(
+        self, who: Flags, seed: int | None, options: dict[str, Any] | None
+    ) -> tuple[Any, Flags | None]:
+        result = call("reset()", self._env.reset, seed=seed, options=options)
+        batch, infos = unpack("reset()", result, RESET)
+        infos = self._read_infos(infos, "reset()")
+        self._mask_methods = self._mask_methods or MaskMethods(self._env)
+        self._tally(infos, who)
+        return batch, self._read_masks(batch, infos, who)
 
+    def _column(self, values: Any, name: str, dtype: type) -> NDArray[Any]:
+        try:
+            return np.array(values, dtype).reshape(self._env.num_envs)
+        except (TypeError, ValueError):
+            refuse("step()", values, name, "one value for each environment")
 
-def _entry(info: Mapping[str, Any], key: str, agent: int) -> Any:
-    """One environment's value from a merged info, where `_key` flags those that gave one."""
-    if key not in info or (f"_{key}" in info and not info[f"_{key}"][agent]):
-        return None
-    if isinstance(values := info[key], Mapping):
-        return {name: _entry(values, name, agent) for name in values}
-    return values[agent]
+    def _read_infos(self, infos: Any, method: str) -> Infos:
+        if isinstance(infos, list | tuple) and len(infos) == self._env.num_envs:
+            return [read_info(each, method) for each in infos]
+        return read_info(infos, method)
+
+    def _read_masks(self, batch: Any, infos: Infos, who: Flags) -> Flags | None:
+        """A row for every environment. Those not in `who` allow everything."""
+        assert self._mask_methods is not None
+        agents = range(self._env.num_envs)
+        if not isinstance(infos, list):
+            keys = [key for key in infos if naming(key) is not None]
+            if not (keys or self._masks.paths or self._mask_methods.exist):
+                return None
+            infos = [{key: entry(infos, key, agent) for key in keys} for agent in agents]
+        observations: Sequence[Any] = agents  # never looked at, unless they hold a mask
+        if self._masks.paths:
+            observations = list(iterate(self._env.observation_space, batch))
+        others = set(np.flatnonzero(~who).tolist())
+        return self._masks.read(observations, infos, self._mask_methods.for_one_step(), others)
+
+    def _tally_step(self, infos: Infos, over: Flags) -> None:
+        (ended,) = over.nonzero()
+        if self._mode is not AutoresetMode.SAME_STEP or not len(ended):
+            self._tally(infos, self._all)
+            self._report(ended)
+            return
+        # An ended agent's info is that of its reset, but for what vector wrappers have added.
+        for agent in ended.tolist():
+            self._info_stats.add(agent, entry(infos, "final_info", agent) or {})
+            self._info_stats.add(agent, {"episode": entry(infos, "episode", agent)})
+        self._report(ended)
+        self._tally(without(infos, "episode"), self._all)
+
+    def _tally(self, infos: Infos, who: Flags) -> None:
+        if isinstance(infos, list):
+            for agent in np.flatnonzero(who).tolist():
+                self._info_stats.add(agent, infos[agent])
+        else:
+            self._info_stats.add_merged(infos, who)

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.gymnasium.actions import ActionCodec
+from tiltyard.envs.gymnasium.masks import MaskReader
 from tiltyard.envs.gymnasium.observations import ObservationCodec
 from tiltyard.envs.pettingzoo.matches import AgentStep
 from tiltyard.specs import BehaviorSpec
@@ -30,12 +31,13 @@ Row = tuple[AgentSlot, AgentStep]
 
 class AgentCodec:
     def __init__(self, observed: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
-        self._observes_mask = False
+        sensed = observed
         if isinstance(observed, spaces.Dict) and MASK in observed.spaces:
-            self._observes_mask = True
-            observed = spaces.Dict([part for part in observed.spaces.items() if part[0] != MASK])
-        self._observations = ObservationCodec(observed)
+            sensed = spaces.Dict([part for part in observed.spaces.items() if part[0] != MASK])
+        self._observations = ObservationCodec(sensed)
         self._actions = ActionCodec(actions)
+        self._masks = MaskReader(observed, actions)
+        self.unscaled = self._observations.unscaled
         self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
         self._waiting: Sequence[Row] = ()
 
@@ -44,14 +46,18 @@ class AgentCodec:
         self._waiting = [row for row in rows if not row[1].ended]
         slots, agent_steps = zip(*ends, *self._waiting, strict=True)
         _, agent_id, team, group_id, rewards_group = np.array(slots, np.int64).T.copy()
-        reward = np.array([step.reward for step in agent_steps], np.float32).reshape(len(rows))
+        reward = np.array([step.reward for step in agent_steps], np.float32)
+        observations = [step.observation for step in agent_steps]
+        infos = [step.info for step in agent_steps]
+        methods = [step.mask_methods for step in agent_steps]
         return Steps(
             len(ends),
             agent_id,
-            self._observations.encode([step.observation for step in agent_steps]),
+            self._observations.encode(observations, agent_steps[0].method),
             np.where(rewards_group, np.float32(0), reward),
             np.array([step.terminated for step in agent_steps], np.bool_),
-            self._actions.encode_masks([self._mask(step) for step in agent_steps]),
+            # A finished game tends to forbid everything.
+            self._masks.read(observations, infos, methods, finished=range(len(ends))),
             team,
             group_id,
             np.where(rewards_group, reward, np.float32(0)),
@@ -62,8 +68,3 @@ class AgentCodec:
         moves = self._actions.decode(actions)
         for (slot, step), move in zip(self._waiting, moves, strict=True):
             yield slot.copy, step.agent, move
-
-    def _mask(self, step: AgentStep) -> Any:
-        if step.ended:
-            return None  # A finished game tends to forbid everything.
-        return step.observation[MASK] if self._observes_mask else step.info.get(MASK)

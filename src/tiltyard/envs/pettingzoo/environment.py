@@ -7,7 +7,11 @@ from typing import Any
 from pettingzoo import AECEnv, ParallelEnv
 
 from tiltyard.config.sections.parameters import Sampler
-from tiltyard.envs.environment import Actions, Tick
+from tiltyard.envs.environment import Actions, Stat, Tick
+from tiltyard.envs.gymnasium.info_stats import InfoStats
+from tiltyard.envs.gymnasium.layers import warn_if_mask_is_hidden, warn_of_running_statistics
+from tiltyard.envs.gymnasium.returns import call
+from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
 from tiltyard.envs.pettingzoo.codec import AgentCodec, AgentSlot, Row
 from tiltyard.envs.pettingzoo.matches import AgentStep, Match, ParallelMatch, TurnBasedMatch
 from tiltyard.envs.pettingzoo.roles import Role, Spaces, assign_roles
@@ -41,6 +45,7 @@ class PettingZooEnvironment:
             self._roles = assign_roles(spaces, overrides or {}, turn_based=isinstance(game, AECEnv))
             shapes = {role.behavior: spaces[agent] for agent, role in self._roles.items()}
             self._codecs = {name: AgentCodec(*shape) for name, shape in shapes.items()}
+            warn_of_running_statistics(game)
             self._opened = opened.pop_all()
         self.specs: Mapping[str, BehaviorSpec] = {
             name: codec.spec for name, codec in self._codecs.items()
@@ -48,14 +53,27 @@ class PettingZooEnvironment:
         self._slots = [_slots(self._roles, copy) for copy in range(copies)]
         self._draws = ParameterDraws(seed)
         # Each copy is seeded once, and so that no two runs share a seed.
-        self._seeds = {copy: (seed * copies + copy) % 2**32 for copy in range(copies)}
+        self._first_seeds = {copy: (seed * copies + copy) % 2**32 for copy in range(copies)}
+        self._seeds = dict(self._first_seeds)
+        self._info_stats = InfoStats(copies * len(self._roles))
         self._tick = Tick({})
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._draws.update(parameters)
 
     def reset(self) -> None:
-        self._publish(map(self._start, range(len(self._matches))))
+        is_first = not self._tick.steps
+        self._restart()
+        if not is_first:
+            return
+        if all(steps.action_mask is None for steps in self._tick.steps.values()):
+            warn_if_mask_is_hidden(self._rendered, next(iter(self._roles)))
+        if any((unscaled := {name: each.unscaled for name, each in self._codecs.items()}).values()):
+            play = RandomPlay(self)
+            self.specs = with_scales(self.specs, unscaled, play)
+            if play.has_moved:
+                self._seeds = dict(self._first_seeds)
+                self._restart()
 
     def receive(self) -> Tick:
         return self._tick
@@ -74,6 +92,10 @@ class PettingZooEnvironment:
     def close(self) -> None:
         self._opened.close()
 
+    def _restart(self) -> None:
+        self._info_stats.clear()
+        self._publish(map(self._start, range(len(self._matches))))
+
     def _play(self, copy: int, moves: dict[Hashable, Any]) -> list[AgentStep]:
         steps = self._matches[copy].play(moves)
         return steps + self._start(copy) if all(each.ended for each in steps) else steps
@@ -89,6 +111,7 @@ class PettingZooEnvironment:
 
     def _publish(self, steps_by_copy: Iterable[list[AgentStep]]) -> None:
         rows: dict[str, list[Row]] = {}
+        stats: list[Stat] = []
         for slots, steps in zip(self._slots, steps_by_copy, strict=True):
             for step in steps:
                 if (role := self._roles.get(step.agent)) is None:
@@ -96,23 +119,41 @@ class PettingZooEnvironment:
                         f"The agent {step.agent!r} is not in the game's possible_agents. Add it."
                     )
                 rows.setdefault(role.behavior, []).append((slots[step.agent], step))
-        self._tick = Tick({name: self._codecs[name].read(each) for name, each in rows.items()})
+                stats += self._tally(slots[step.agent].agent_id, step, role.behavior)
+        by_behavior = {name: self._codecs[name].read(each) for name, each in rows.items()}
+        self._tick = Tick(by_behavior, stats)
+
+    def _tally(self, agent_id: int, step: AgentStep, behavior: str) -> list[Stat]:
+        """Every behavior sees every statistic, so each of several has its own copy too."""
+        self._info_stats.add(agent_id, step.info)
+        stats = list(self._info_stats.end_episode(agent_id)) if step.ended else []
+        if len(self._codecs) > 1:
+            stats += [Stat(f"{behavior}/{each.name}", each.value) for each in stats]
+        return stats
 
 
 def _as_match(game: Any) -> Match:
-    if isinstance(game, ParallelEnv):
-        return ParallelMatch(game)
-    if isinstance(game, AECEnv):
-        return TurnBasedMatch(game)
-    raise GameError(
-        f"The game is a {type(game).__name__}. It must be a PettingZoo ParallelEnv or AECEnv."
-    )
+    if not isinstance(game, ParallelEnv | AECEnv):
+        raise GameError(
+            f"The game is a {type(game).__name__}. It must be a PettingZoo ParallelEnv or AECEnv."
+        )
+    if not getattr(game, "possible_agents", None):
+        raise GameError("The game has no possible_agents. List there every agent that may appear.")
+    return ParallelMatch(game) if isinstance(game, ParallelEnv) else TurnBasedMatch(game)
 
 
 def _spaces(game: Any) -> dict[Hashable, Spaces]:
-    if not (agents := getattr(game, "possible_agents", None)):
-        raise GameError("The game has no possible_agents. List there every agent that may appear.")
-    return {agent: (game.observation_space(agent), game.action_space(agent)) for agent in agents}
+    def space(name: str, agent: Hashable) -> Any:
+        """Games also put one space for all, or a dict of them, in the method's place."""
+        member = getattr(game, name)
+        if callable(member):
+            return call(f"{name}()", member, agent)
+        return member[agent] if isinstance(member, Mapping) and agent in member.keys() else member  # noqa: SIM118
+
+    return {
+        agent: (space("observation_space", agent), space("action_space", agent))
+        for agent in game.possible_agents
+    }
 
 
 def _slots(roles: Mapping[Hashable, Role], copy: int) -> dict[Hashable, AgentSlot]:

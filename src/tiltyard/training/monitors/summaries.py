@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tiltyard.config.saved import as_saved
 from tiltyard.config.sections.settings import Settings
 from tiltyard.runs import files
@@ -13,10 +15,15 @@ from tiltyard.runs.reporting.statistics import StatValue, outline, summary_line
 from tiltyard.runs.reporting.timers import Timers
 from tiltyard.runs.reporting.writers import Writers
 from tiltyard.training.curriculum import Curriculum
+from tiltyard.training.results import Callback, Summary
 from tiltyard.training.start.changes import keep_if_changed
 from tiltyard.training.trainer import Trainer, next_multiple
 
 logger = logging.getLogger(__name__)
+
+
+class StoppedByCallback(Exception):
+    pass
 
 
 @dataclass
@@ -30,9 +37,14 @@ class SummaryWriter:
     """It prints summaries at once, but holds a behavior's files back until `start_writing`."""
 
     def __init__(
-        self, run: RunFolder, settings: Settings, curriculum: Curriculum, timers: Timers
+        self,
+        run: RunFolder,
+        settings: Settings,
+        curriculum: Curriculum,
+        timers: Timers,
+        callback: Callback | None = None,
     ) -> None:
-        self.timers = timers
+        self.timers, self._callback = timers, callback
         self._run, self._settings, self._curriculum = run, settings, curriculum
         self._writes = not settings.checkpoint_settings.inference
         self._logs: dict[str, _Log] = {}
@@ -47,12 +59,12 @@ class SummaryWriter:
         self._logs[name] = _Log(events, next_multiple(step, settings.summary_freq))
 
     def start_writing(self, trainer: Trainer) -> None:
-        if self._plugins is None:
-            keep_if_changed(self._run, self._settings)
         behaviors = self._settings.behaviors | {trainer.name: trainer.settings}
         self._settings = self._settings.model_copy(update={"behaviors": behaviors})
+        if self._plugins is None:
+            keep_if_changed(self._run, self._settings)
         files.write(self._run.configuration, as_saved(self._settings).to_yaml())
-        self._plugins = self._plugins or Writers(self._settings.to_dict)
+        self._plugins = self._plugins or Writers(self._settings, self._run)
         self._logs[trainer.name].events.open()
         self._send(trainer.name)
 
@@ -84,6 +96,11 @@ class SummaryWriter:
         statistics.set("Step", step)
         statistics.set("Is Training", float(training))
         self.timers.gauge(trainer.name, figures | statistics.take())
+        if self._callback:
+            values = {tag: each.value for tag, each in figures.items()}
+            answer = self._callback(Summary(behavior=trainer.name, step=step, values=values))
+            if answer is False or answer is np.False_:
+                raise StoppedByCallback(f"The callback has stopped the run at step {step}.")
 
     def _send(self, name: str) -> None:
         unsent = self._logs[name].unsent

@@ -1,0 +1,93 @@
+"""The numbers in agents' infos, as statistics."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.envs.environment import Stat
+from tiltyard.envs.gymnasium.masks import naming
+from tiltyard.envs.gymnasium.returns import Info
+
+logger = logging.getLogger(__name__)
+
+MOST_NAMES = 200  # some games make a key of every unit or item
+_MOST_LEVELS = 4  # an info can hold the game's whole state, and even itself
+_NOT_STATISTICS = frozenset(("final_obs", "final_info", "final_observation"))
+
+
+class InfoStats:
+    """An episode reports the last value of each number and, if there were several, their mean.
+
+    So a flag such as `is_success` counts once for each episode, however long that was.
+    """
+
+    def __init__(self, agents: int) -> None:
+        self._agents = agents
+        self._tallies: dict[str, NDArray[np.float64]] = {}  # [last, total and count, agents]
+        self._has_warned = False
+
+    def add(self, agent: int, info: Info, prefix: str = "", level: int = 0) -> None:
+        for key, value in info.items():
+            if key in _NOT_STATISTICS:
+                continue
+            if isinstance(value, float | int | np.bool_ | Real):
+                self._note(f"{prefix}{key}", agent, value)
+            elif isinstance(value, np.ndarray) and value.size == 1 and naming(key) is None:
+                self.add(agent, {key: value.item()}, prefix, level + 1)
+            elif _is_section(key, value) and level < _MOST_LEVELS:
+                self.add(agent, value, f"{prefix}{key}/", level + 1)
+
+    def add_merged(self, info: Info, who: NDArray[np.bool_], prefix: str = "") -> None:
+        """From a `VectorEnv`'s info, in which `_key` flags the agents that gave `key`."""
+        for key, values in info.items():
+            if str(key).startswith("_") or key in _NOT_STATISTICS:
+                continue
+            given = who & info.get(f"_{key}", True)
+            if _is_section(key, values):
+                self.add_merged(values, given, f"{prefix}{key}/")
+            elif not (isinstance(values, np.ndarray) and values.shape[:1] == who.shape):
+                continue
+            elif values.ndim == 1 and values.dtype.kind in "biuf":
+                self._note(f"{prefix}{key}", given, values[given])
+            elif values.size == len(values):
+                for agent in np.flatnonzero(given).tolist():
+                    self.add(agent, {key: values[agent]}, prefix)
+
+    def end_episode(self, agent: int) -> Iterator[Stat]:
+        for name, tally in self._tallies.items():
+            last, total, count = tally[:, agent].tolist()
+            if count:
+                tally[:, agent] = 0
+                yield Stat(name, last)
+            if count > 1:
+                yield Stat(f"{name}/mean", total / count)
+
+    def clear(self) -> None:
+        self._tallies.clear()
+
+    def _note(self, name: str, who: Any, values: Any) -> None:
+        if (tally := self._tallies.get(name)) is None:
+            if name.startswith("_") or not self._has_room(name):
+                return
+            tally = self._tallies[name] = np.zeros((3, self._agents))
+        try:
+            tally[0, who] = values
+        except OverflowError:  # a hash, or a board's bits
+            return
+        tally[1, who] += tally[0, who]
+        tally[2, who] += 1
+
+    def _has_room(self, name: str) -> bool:
+        if len(self._tallies) >= MOST_NAMES and not self._has_warned:
+            self._has_warned = True
+            message = "Only the first %d numbers in info become statistics. %r is the first that "
+            logger.warning(f"{message}does not.", MOST_NAMES, name)
+        return len(self._tallies) < MOST_NAMES
+
+
+def _is_section(key: Any, value: Any) -> bool:
+    return isinstance(value, Mapping) and naming(key) is None

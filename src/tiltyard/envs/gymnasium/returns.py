@@ -1,0 +1,138 @@
+"""Calling a game's own code, and reading what it returns however loosely that is written."""
+
+import reprlib
+import traceback
+from collections.abc import Callable, Mapping, Sequence, Sized
+from contextlib import suppress
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+from gymnasium.error import DependencyNotInstalled
+
+from tiltyard.errors import GameError, TiltyardError
+
+Result = TypeVar("Result")
+Info = Mapping[Any, Any]
+
+MISSING_PACKAGE = (ImportError, DependencyNotInstalled)
+RESET = ("observation", "info")
+STEP = ("observation", "reward", "terminated", "truncated", "info")
+
+_CONTRACTS = {
+    "reset()": "It must take the keywords seed and options, and return (observation, info).",
+    "step()": f"It must return ({', '.join(STEP)}), as they are declared.",
+}
+_OLD_GYM = (
+    " If it is written for old Gym's API, see "
+    "https://gymnasium.farama.org/introduction/migration_guide."
+)
+# Modules that pass calls on to a game, and hold none of its own code.
+_GO_BETWEENS = (
+    *("gymnasium.core", "gymnasium.envs.registration", "gymnasium.spaces", "gymnasium.utils"),
+    *("gymnasium.vector", "gymnasium.wrappers", "pettingzoo.env_registry", "pettingzoo.utils"),
+    *("importlib", "numpy", "tiltyard"),
+)
+
+
+def call(name: str, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+    """Call a game. Only a fault inside its own code keeps the traceback, which its author needs."""
+    try:
+        return function(*args, **kwargs)
+    except MISSING_PACKAGE as error:
+        raise missing_package(f"The environment's {name}", error) from error
+    except Exception as error:
+        if isinstance(error, TiltyardError | MemoryError) or arose_in_game(error):
+            raise
+        advice = f" {_CONTRACTS[name]}{_OLD_GYM}" if name in _CONTRACTS else ""
+        raise GameError(f"The environment's {name} failed ({summed_up(error)}).{advice}") from error
+
+
+def reset_with(env: Any, seed: int | None, options: dict[str, Any] | None) -> Any:
+    try:
+        return call("reset()", env.reset, seed=seed, options=options)
+    except Exception as error:
+        if not options or isinstance(error, TiltyardError):
+            raise
+        raise GameError(
+            f"The environment failed to reset with the options {options} ({summed_up(error)}). "
+            "They come from environment_parameters."
+        ) from error
+
+
+def missing_package(subject: str, error: BaseException) -> GameError:
+    cause = f" ({error.__cause__})" if isinstance(error.__cause__, ImportError) else ""
+    return GameError(f"{subject} needs a package that is not installed: {error}{cause}")
+
+
+def arose_in_game(error: BaseException) -> bool:
+    """Otherwise the game could not be called, or a wrapper could not use what it returned."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    if not all(module.startswith(_GO_BETWEENS) for module in modules):
+        return True
+    earlier = error.__cause__ or error.__context__  # `gymnasium.make` raises errors anew
+    return type(earlier) is type(error) and earlier is not None and arose_in_game(earlier)
+
+
+def summed_up(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).rstrip('.')}"
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size > 6:
+        return f"an array of shape {value.shape}"
+    return " ".join(reprlib.repr(value).split())
+
+
+def refuse(method: str, value: Any, part: str, expected: str) -> NoReturn:
+    raise GameError(
+        f"The environment's {method} returned {shown(value)} as {part}. Return {expected} there."
+    )
+
+
+def unpack(method: str, result: Any, parts: Sequence[str]) -> Sequence[Any]:
+    """`result`, if it has those parts. Old Gym's observation alone can be a pair of numbers."""
+    is_whole = isinstance(result, tuple | list) and len(result) == len(parts)
+    if is_whole and not (parts is RESET and np.isscalar(result[1]) and result[1] is not False):
+        return result  # type: ignore[no-any-return]
+    raise GameError(
+        f"The environment's {method} returned {shown(result)}, but it must return "
+        f"{len(parts)} values: ({', '.join(parts)}).{_OLD_GYM}"
+    )
+
+
+def as_number(value: Any) -> float | None:
+    """A number, alone or as the only element of an array, tensor or list. Otherwise None."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, int | float | np.number):
+            value = value.item() if hasattr(value, "item") else np.asarray(value).item()
+        return float(value) if hasattr(value, "__float__") else None
+    return None
+
+
+def read_reward(value: Any, method: str = "step()") -> float:
+    if (number := value if type(value) is float else as_number(value)) is None:
+        refuse(method, value, "the reward", "one number")
+    return number
+
+
+def read_flag(value: Any, name: str, method: str = "step()") -> bool:
+    if type(value) is bool:
+        return value
+    if (number := as_number(value)) is None and not _is_nothing(value):
+        refuse(method, value, name, "True or False")
+    return bool(number)
+
+
+def read_info(value: Any, method: str) -> Info:
+    if type(value) is dict or isinstance(value, Mapping):
+        return value
+    if not _is_nothing(value):
+        refuse(method, value, "the info", "a dict, which may be empty,")
+    return {}
+
+
+def _is_nothing(value: Any) -> bool:
+    if isinstance(value, Sized) and getattr(value, "ndim", None) != 0:
+        return not len(value)
+    return not value
