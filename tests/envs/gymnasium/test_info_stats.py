@@ -47,11 +47,11 @@ def test_each_episode_reports_its_last_values_and_their_means(holder):
 
 
 def test_an_info_without_bounds_is_cut_short(caplog):
-    info = {"hash": 10**400} | dict.fromkeys(range(2 * MOST_NAMES), 1)
+    info = {"hash": 10**400, "unknown": np.nan} | dict.fromkeys(range(2 * MOST_NAMES), 1)
     info["itself"] = info
     stats = InfoStats(1)
     stats.add(0, info)
-    assert [each.name for each in stats.end_episode(0)] == [*map(str, range(MOST_NAMES - 1))]
+    assert [each.name for each in stats.end_episode(0)] == [*map(str, range(MOST_NAMES))]
     assert len(caplog.messages) == 1
 
 

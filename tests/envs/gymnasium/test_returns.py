@@ -59,7 +59,10 @@ def test_what_has_one_meaning_is_accepted_beside_a_clean_copy(loose, registered)
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [
-        ({"reset": SEEN}, r"reset\(\) returned array\(\[1\., .*must return 2 values.*old Gym"),
+        (
+            {"reset": SEEN},
+            r"reset\(\) returned array\(\[1.0, 2.0\]\), but it must return 2 values.*old Gym",
+        ),
         ({"reset": (1.0, 0.0)}, r"reset\(\) returned \(1.0, 0.0\), but"),
         ({"reset": None}, r"reset\(\) returned None, but"),
         ({"reset": ([1, 2, 3], {})}, r"reset\(\) returned \[1, 2, 3\] as the observation"),
@@ -68,7 +71,7 @@ def test_what_has_one_meaning_is_accepted_beside_a_clean_copy(loose, registered)
         ({"step": (SEEN, [1, 2], False, False, {})}, r"\[1, 2\] as the reward"),
         ({"step": (SEEN, "1", False, False, {})}, "'1' as the reward"),
         ({"step": (SEEN, 0, "False", False, {})}, "'False' as terminated"),
-        ({"step": (SEEN, 0, False, np.zeros(9), {})}, r"shape \(9,\) as truncated"),
+        ({"step": (SEEN, 0, False, np.zeros(9), {})}, r"shape \(9,\)> as truncated"),
         ({"step": (SEEN, 0, False, False, "won")}, "'won' as the info"),
         ({"step": (None, 0, False, False, {})}, "None as the observation"),
         ({"step": lambda: __import__("no_engine")}, r"step\(\) needs a package.*no_engine"),

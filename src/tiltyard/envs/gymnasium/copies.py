@@ -23,12 +23,10 @@ from tiltyard.envs.gymnasium.masks import MaskReader, Methods
 from tiltyard.envs.gymnasium.observations import ObservationCodec
 from tiltyard.envs.gymnasium.returns import (
     RESET,
-    STEP,
     Info,
     call,
-    read_flag,
     read_info,
-    read_reward,
+    read_step,
     reset_with,
     unpack,
 )
@@ -45,6 +43,11 @@ from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 
 Factory = Callable[[], gymnasium.Env[Any, Any]]
+
+_OTHER_KINDS = {
+    "gym": " This one is written for old Gym. Port it, or wrap it with Shimmy.",
+    "pettingzoo": " Name a PettingZoo game as env='pettingzoo:MODULE:FUNCTION'.",
+}
 
 
 class _Copy:
@@ -65,14 +68,11 @@ class _Copy:
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
         """Returns the reward, `terminated` and `truncated`."""
-        result = unpack("step()", call("step()", self.env.step, action), STEP)
-        observation, reward, terminated, truncated, info = result
-        terminated = read_flag(terminated, "terminated")
-        truncated = read_flag(truncated, "truncated")
+        result = call("step()", self.env.step, action)
+        observation, reward, terminated, truncated, self.info = read_step(result)
         if observation is not None or not (terminated or truncated):  # some games end with None
             self.observation = observation
-        self.info = read_info(info, "step()")
-        return read_reward(reward), terminated, truncated
+        return reward, terminated, truncated
 
 
 class CopiesStepper(Stepper):
@@ -126,8 +126,10 @@ class CopiesStepper(Stepper):
     def _another(self, make: Factory) -> _Copy:
         env = call("factory", make)
         if not isinstance(env, gymnasium.Env) or any(env is old.env for old in self._copies):
+            packages = {base.__module__.partition(".")[0] for base in type(env).__mro__}
+            advice = "".join(_OTHER_KINDS.get(package, "") for package in sorted(packages))
             raise GameError(
-                f"The factory returned {env}. It must build a new gymnasium.Env each time."
+                f"The factory returned {env}. It must build a new gymnasium.Env each time.{advice}"
             )
         return _Copy(env)
 
@@ -149,7 +151,7 @@ class CopiesStepper(Stepper):
     def _reset_all(self, first_seed: int | None) -> View:
         is_first = self._copies[0].observation is None
         seen, mask = self._restart(self._everyone, first_seed)
-        if is_first and mask is None and not self._masks.paths:
+        if is_first and mask is None and not self._masks.is_observed:
             warn_if_mask_is_hidden(self._copies[0].env)
         return seen, mask
 

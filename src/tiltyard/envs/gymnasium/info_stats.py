@@ -1,8 +1,8 @@
 """The numbers in agents' infos, as statistics."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 MOST_NAMES = 200  # some games make a key of every unit or item
 _MOST_LEVELS = 4  # an info can hold the game's whole state, and even itself
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _NOT_STATISTICS = frozenset(("final_obs", "final_info", "final_observation"))
 
 
@@ -32,12 +33,16 @@ class InfoStats:
 
     def add(self, agent: int, info: Info, prefix: str = "", level: int = 0) -> None:
         for key, value in info.items():
-            if key in _NOT_STATISTICS:
-                continue
-            if isinstance(value, float | int | np.bool_ | Real):
-                self._note(f"{prefix}{key}", agent, value)
-            elif isinstance(value, np.ndarray) and value.size == 1 and naming(key) is None:
-                self.add(agent, {key: value.item()}, prefix, level + 1)
+            if isinstance(value, np.ndarray):
+                if value.size != 1 or naming(key) is not None:
+                    continue
+                value = value.item()
+            if isinstance(value, _NUMBERS):
+                if _is_finite(value) and (tally := self._tally(f"{prefix}{key}")) is not None:
+                    cells: Any = tally.data  # several times quicker to index than the array
+                    cells[0, agent] = float(value)
+                    cells[1, agent] += cells[0, agent]
+                    cells[2, agent] += 1
             elif _is_section(key, value) and level < _MOST_LEVELS:
                 self.add(agent, value, f"{prefix}{key}/", level + 1)
 
@@ -52,7 +57,11 @@ class InfoStats:
             elif not (isinstance(values, np.ndarray) and values.shape[:1] == who.shape):
                 continue
             elif values.ndim == 1 and values.dtype.kind in "biuf":
-                self._note(f"{prefix}{key}", given, values[given])
+                given &= np.isfinite(values)
+                if (tally := self._tally(f"{prefix}{key}")) is not None:
+                    np.copyto(tally[0], values, where=given)
+                    np.add(tally[1], values, out=tally[1], where=given)
+                    tally[2] += given
             elif values.size == len(values):
                 for agent in np.flatnonzero(given).tolist():
                     self.add(agent, {key: values[agent]}, prefix)
@@ -69,25 +78,22 @@ class InfoStats:
     def clear(self) -> None:
         self._tallies.clear()
 
-    def _note(self, name: str, who: Any, values: Any) -> None:
-        if (tally := self._tallies.get(name)) is None:
-            if name.startswith("_") or not self._has_room(name):
-                return
-            tally = self._tallies[name] = np.zeros((3, self._agents))
-        try:
-            tally[0, who] = values
-        except OverflowError:  # a hash, or a board's bits
-            return
-        tally[1, who] += tally[0, who]
-        tally[2, who] += 1
+    def _tally(self, name: str) -> NDArray[np.float64] | None:
+        if name not in self._tallies and not name.startswith("_") and name not in _NOT_STATISTICS:
+            if len(self._tallies) < MOST_NAMES:
+                self._tallies[name] = np.zeros((3, self._agents))
+            elif not self._has_warned:
+                self._has_warned = True
+                logger.warning("Only the first %d numbers in info become statistics.", MOST_NAMES)
+        return self._tallies.get(name)
 
-    def _has_room(self, name: str) -> bool:
-        if len(self._tallies) >= MOST_NAMES and not self._has_warned:
-            self._has_warned = True
-            message = "Only the first %d numbers in info become statistics. %r is the first that "
-            logger.warning(f"{message}does not.", MOST_NAMES, name)
-        return len(self._tallies) < MOST_NAMES
+
+def _is_finite(number: Any) -> bool:
+    try:
+        return math.isfinite(number)
+    except OverflowError:  # a hash, or a board's bits
+        return False
 
 
 def _is_section(key: Any, value: Any) -> bool:
-    return isinstance(value, Mapping) and naming(key) is None
+    return isinstance(value, Mapping) and naming(key) is None and key not in _NOT_STATISTICS

@@ -89,11 +89,12 @@ class MaskDecoder:
 
 def _allowed(mask: NDArray[Any]) -> Flags:
     """A mask that is meant to be added to logits has 0 where a choice is allowed."""
-    mask = mask.ravel()
-    if mask.dtype.kind not in "biuf":
+    mask, kind = mask.ravel(), mask.dtype.kind
+    if kind not in "biuf":
         raise ValueError("its entries are not numbers")
-    is_additive = mask.dtype.kind == "f" and mask.min() < 0 and mask.max() <= 0
-    return mask == 0 if is_additive else mask > 0
+    if kind == "f" and mask.min() < 0:
+        return np.equal(mask, 0) if mask.max() <= 0 else mask > 0
+    return mask.astype(np.bool_)
 
 
 def _are_flags(values: NDArray[Any]) -> bool:

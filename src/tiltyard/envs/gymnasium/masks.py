@@ -2,17 +2,16 @@
 
 import logging
 import re
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from enum import IntEnum
 from functools import lru_cache
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from tiltyard.envs.gymnasium.mask_forms import Flags, MaskDecoder
-from tiltyard.envs.gymnasium.nesting import Path, name_of, pick
+from tiltyard.envs.gymnasium.nesting import Path, pick
 from tiltyard.envs.gymnasium.returns import Info, summed_up
 from tiltyard.errors import TiltyardError
 
@@ -54,12 +53,19 @@ def observed_masks(space: object, path: Path = ()) -> list[Path]:
     return found
 
 
-class _Offer(NamedTuple):
+class _Source(NamedTuple):
     kind: Naming
-    source: str  # as a message names it
-    value: Any
-    is_method: bool = False
-    is_observed: bool = False
+    holder: Literal["observation", "info", "env"]
+    label: str  # for messages
+
+
+_Offer = tuple[_Source, Any]
+
+
+@lru_cache(1024)
+def _source(holder: Literal["observation", "info", "env"], name: Hashable) -> _Source | None:
+    label = f"env.{name}" if holder == "env" else f"{holder}[{name!r}]"
+    return None if (kind := naming(name)) is None else _Source(kind, holder, label)
 
 
 class MaskReader:
@@ -68,7 +74,9 @@ class MaskReader:
     def __init__(self, observed: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
         self._decoder = MaskDecoder(actions)
         self._starts = np.cumsum([0, *self._decoder.branches[:-1]])
-        self.paths = observed_masks(observed)
+        sources = {path: _source("observation", path[-1]) for path in observed_masks(observed)}
+        self._observed = {path: source for path, source in sources.items() if source}
+        self.is_observed = bool(self._observed)
         self._warned_of: set[str] = set()
         self._ignored: set[str] = set()
 
@@ -80,7 +88,8 @@ class MaskReader:
         finished: Container[int] = (),
     ) -> Flags | None:
         """A row for each agent, or None if none has a mask. `finished` rows allow everything."""
-        if not (self.paths or any(infos) or any(methods)):
+        names = set().union(*infos, *methods)
+        if not self._observed and all(naming(name) is None for name in names):
             return None
         allowed = None
         for row, sources in enumerate(zip(observations, infos, methods, strict=True)):
@@ -91,39 +100,38 @@ class MaskReader:
         return None if allowed is None else self._without_empty_branches(allowed)
 
     def _first_usable(self, observation: Any, info: Info, methods: Methods) -> Flags | None:
-        for offer in sorted(self._offers(observation, info, methods), key=attrgetter("kind")):
-            if offer.source in self._ignored:
+        for source, value in self._offers(observation, info, methods):
+            if source.label in self._ignored:
                 continue
             try:
-                if (flags := self._decode(offer)) is not None:
+                if (flags := self._decode(source, value)) is not None:
                     return flags
             except TiltyardError:
                 raise
             except Exception as error:  # whatever the game's own method raises
                 why = str(error) if type(error) is ValueError else summed_up(error)
-                self._warn(offer.source, f"{offer.source} cannot be used as an action mask: {why}.")
-                if offer.kind is not Naming.ACTION_MASK:  # it was something else all along
-                    self._ignored.add(offer.source)
+                self._warn(source.label, f"{source.label} cannot be used as an action mask: {why}.")
+                if source.kind is not Naming.ACTION_MASK:  # it was something else all along
+                    self._ignored.add(source.label)
         return None
 
-    def _offers(self, observation: Any, info: Info, methods: Methods) -> Iterator[_Offer]:
-        for path in self.paths:
-            source = f"observation[{name_of(path)!r}]"
-            kind = naming(path[-1])
-            assert kind is not None
-            yield _Offer(kind, source, pick(observation, path), is_observed=True)
-        for key, value in info.items():
-            if (kind := naming(key)) is not None:
-                yield _Offer(kind, f"info[{key!r}]", value)
-        for name, method in methods.items():
-            if (kind := naming(name)) is not None:
-                yield _Offer(kind, f"env.{name}", method, is_method=True)
+    def _offers(self, observation: Any, info: Info, methods: Methods) -> list[_Offer]:
+        offers = [(source, pick(observation, path)) for path, source in self._observed.items()]
+        for key in info:
+            if source := _source("info", key):
+                offers.append((source, info[key]))
+        for name in methods:
+            if source := _source("env", name):
+                offers.append((source, methods[name]))
+        if len(offers) > 1:
+            offers.sort(key=lambda offer: offer[0].kind)
+        return offers
 
-    def _decode(self, offer: _Offer) -> Flags | None:
-        kind, value, decoder = offer.kind, offer.value, self._decoder
+    def _decode(self, source: _Source, value: Any) -> Flags | None:
+        kind, decoder = source.kind, self._decoder
         if kind is not Naming.ACTION_MASK and not decoder.choices:
             return None
-        if offer.is_method and kind is not Naming.UNCLEAR:
+        if source.holder == "env" and kind is not Naming.UNCLEAR:
             value = value()
         if value is None or (kind is not Naming.ACTION_MASK and np.isscalar(value)):
             return None  # such as a count of the legal moves
@@ -132,7 +140,7 @@ class MaskReader:
                 "its name leaves its meaning open. If it is one, give it as info['action_mask'], "
                 "true where an action is allowed"
             )
-        if offer.is_observed:
+        if source.holder == "observation":
             return decoder.from_flags(self._newest_frame(value))
         return decoder.from_list(value) if kind is Naming.ACTION_LIST else decoder.from_flags(value)
 

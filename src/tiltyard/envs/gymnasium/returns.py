@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
+from numpy.typing import NDArray
 
 from tiltyard.errors import GameError, TiltyardError
 
@@ -18,6 +19,8 @@ MISSING_PACKAGE = (ImportError, DependencyNotInstalled)
 RESET = ("observation", "info")
 STEP = ("observation", "reward", "terminated", "truncated", "info")
 
+_NUMBERS, _SEQUENCES = (float, int, np.number), (tuple, list)
+_FLAGS = (bool, np.bool_)
 _CONTRACTS = {
     "reset()": "It must take the keywords seed and options, and return (observation, info).",
     "step()": f"It must return ({', '.join(STEP)}), as they are declared.",
@@ -79,9 +82,15 @@ def summed_up(error: BaseException) -> str:
 
 
 def shown(value: Any) -> str:
-    if isinstance(value, np.ndarray) and value.size > 6:
-        return f"an array of shape {value.shape}"
-    return " ".join(reprlib.repr(value).split())
+    """A value as an error message shows it."""
+    return _Brief().repr(value)
+
+
+class _Brief(reprlib.Repr):
+    def repr_ndarray(self, array: NDArray[Any], level: int) -> str:
+        if array.size > self.maxlist:
+            return f"<array of shape {array.shape}>"
+        return f"array({self.repr1(array.tolist(), level)})"
 
 
 def refuse(method: str, value: Any, part: str, expected: str) -> NoReturn:
@@ -92,8 +101,10 @@ def refuse(method: str, value: Any, part: str, expected: str) -> NoReturn:
 
 def unpack(method: str, result: Any, parts: Sequence[str]) -> Sequence[Any]:
     """`result`, if it has those parts. Old Gym's observation alone can be a pair of numbers."""
-    is_whole = isinstance(result, tuple | list) and len(result) == len(parts)
-    if is_whole and not (parts is RESET and np.isscalar(result[1]) and result[1] is not False):
+    is_whole = isinstance(result, _SEQUENCES) and len(result) == len(parts)
+    if is_whole and not (
+        parts is RESET and isinstance(result[1], _NUMBERS) and result[1] is not False
+    ):
         return result  # type: ignore[no-any-return]
     raise GameError(
         f"The environment's {method} returned {shown(result)}, but it must return "
@@ -101,24 +112,38 @@ def unpack(method: str, result: Any, parts: Sequence[str]) -> Sequence[Any]:
     )
 
 
+def read_step(result: Any, method: str = "step()") -> tuple[Any, float, bool, bool, Info]:
+    """One agent's observation, reward, `terminated`, `truncated` and info."""
+    # Nearly every step is well formed, and a small game's is over in microseconds.
+    if type(result) is tuple and len(result) == len(STEP):
+        _, reward, terminated, truncated, info = result
+        are_flags = type(terminated) in _FLAGS and type(truncated) in _FLAGS
+        if are_flags and isinstance(reward, _NUMBERS) and type(info) is dict:
+            return result
+    observation, reward, terminated, truncated, info = unpack(method, result, STEP)
+    flags = read_flag(terminated, "terminated", method), read_flag(truncated, "truncated", method)
+    return observation, read_reward(reward, method), *flags, read_info(info, method)
+
+
 def as_number(value: Any) -> float | None:
     """A number, alone or as the only element of an array, tensor or list. Otherwise None."""
     with suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(value, int | float | np.number):
-            value = value.item() if hasattr(value, "item") else np.asarray(value).item()
+        value = value.item() if hasattr(value, "item") else np.asarray(value).item()
         return float(value) if hasattr(value, "__float__") else None
     return None
 
 
 def read_reward(value: Any, method: str = "step()") -> float:
-    if (number := value if type(value) is float else as_number(value)) is None:
+    if isinstance(value, _NUMBERS):
+        return float(value)
+    if (number := as_number(value)) is None:
         refuse(method, value, "the reward", "one number")
     return number
 
 
 def read_flag(value: Any, name: str, method: str = "step()") -> bool:
-    if type(value) is bool:
-        return value
+    if type(value) in _FLAGS:
+        return bool(value)
     if (number := as_number(value)) is None and not _is_nothing(value):
         refuse(method, value, name, "True or False")
     return bool(number)

@@ -86,7 +86,7 @@ def _scaled(sensor: SensorSpec, peak: float | None) -> SensorSpec:
         logger.warning(
             "The image %r was all 0 in the first %d steps, so it is taken for a picture and "
             "divided by 255. If it holds small codes or fractions, give its Box their real dtype "
-            "and upper bound.",
+            "and upper bound. If it is a picture, the game may need render_mode=rgb_array.",
             *(sensor.name, PROBE_TICKS),
         )
     return replace(sensor, scale=255.0) if 0 < peak <= LARGEST_CODE else sensor

@@ -35,7 +35,7 @@ from tiltyard.envs.gymnasium.vector_parts import (
     without,
 )
 from tiltyard.envs.rendering import VideoFrames, render_rgb
-from tiltyard.errors import ConfigError
+from tiltyard.errors import ConfigError, GameError
 from tiltyard.specs import BehaviorSpec
 
 
@@ -49,6 +49,12 @@ class VectorStepper(Stepper):
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(core, "autoreset_mode", declared))
         stack = declared_stack(core.envs[0]) if isinstance(core, SyncVectorEnv) else 1
+        if not (hasattr(env, "single_observation_space") and hasattr(env, "single_action_space")):
+            raise GameError(
+                f"The VectorEnv {type(core).__name__} lacks single_observation_space or "
+                "single_action_space. Give it both. A PettingZoo game needs no conversion: name it "
+                "as pettingzoo:MODULE."
+            )
         self._observations = ObservationCodec(env.single_observation_space, stack)
         self._actions = ActionCodec(env.single_action_space)
         self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
@@ -117,7 +123,7 @@ class VectorStepper(Stepper):
         self._waiting[:] = True
         is_first = self._mask_methods is None
         batch, mask = self._reset(self._all, first_seed, self._draws.reset_options())
-        if is_first and mask is None and not self._masks.paths:
+        if is_first and mask is None and not self._masks.is_observed:
             core = self._env.unwrapped
             warn_if_mask_is_hidden(core.envs[0] if isinstance(core, SyncVectorEnv) else self._env)
         if self._has_parameters:  # that reset gave everyone the same draw
@@ -164,11 +170,11 @@ class VectorStepper(Stepper):
         agents = range(self._env.num_envs)
         if not isinstance(infos, list):
             keys = [key for key in infos if naming(key) is not None]
-            if not (keys or self._masks.paths or self._mask_methods.exist):
+            if not (keys or self._masks.is_observed or self._mask_methods.exist):
                 return None
             infos = [{key: entry(infos, key, agent) for key in keys} for agent in agents]
         observations: Sequence[Any] = agents  # never looked at, unless they hold a mask
-        if self._masks.paths:
+        if self._masks.is_observed:
             observations = list(iterate(self._env.observation_space, batch))
         others = set(np.flatnonzero(~who).tolist())
         return self._masks.read(observations, infos, self._mask_methods.for_one_step(), others)

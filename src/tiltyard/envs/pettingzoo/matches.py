@@ -17,6 +17,7 @@ from tiltyard.envs.gymnasium.returns import (
     read_flag,
     read_info,
     read_reward,
+    read_step,
     refuse,
     reset_with,
     unpack,
@@ -135,11 +136,10 @@ class TurnBasedMatch:
         return [step for step in ends.values() if step.observation is not None]
 
     def _turn(self) -> AgentStep:
-        result = unpack("last()", call("last()", self._env.last), STEP)
-        seen, reward, terminated, truncated, info = result
-        agent, reward = self._env.agent_selection, read_reward(reward, "last()")
-        terminated, info = read_flag(terminated, "terminated", "last()"), read_info(info, "last()")
-        if terminated or read_flag(truncated, "truncated", "last()"):
+        result = call("last()", self._env.last)
+        seen, reward, terminated, truncated, info = read_step(result, "last()")
+        agent = self._env.agent_selection
+        if terminated or truncated:
             last = deepcopy(self._last_seen.get(agent) if seen is None else seen)
             return AgentStep(agent, last, _kept(info), reward, True, terminated, {}, "observe()")
         self._last_seen[agent] = seen
