@@ -85,7 +85,8 @@ def test_the_stopwatch_stands_still_while_a_model_is_exported_and_judged(monkeyp
         assert watch.is_due(1)
         watch.hand_in(1, lambda path: wait(500))
         wait(0.5)
-        assert not (watch.is_over or watch.is_due(2))
+        assert not watch.is_over
+        assert not watch.is_due(2)
         assert watch.is_due(9)
         watch.hand_in(9, lambda path: wait(500))
         assert watch.is_over

@@ -1,4 +1,4 @@
-"""Choosing a behavior's open settings from what is known of its game. docs/auto.md has the rules."""
+"""Choosing a behavior's open settings from what is known of its game, as docs/auto.md says."""
 
 import math
 from collections.abc import Callable

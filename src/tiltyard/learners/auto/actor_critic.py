@@ -126,7 +126,7 @@ class ActorCritic:
         return [first + second], {VALUE_LOSS: first}
 
     def actor_loss(self, batch: ActorBatch) -> tuple[list[Tensor], Report]:
-        """Less entropy and less value, as the critics' mean. Discrete choices are summed exactly."""
+        """Minus entropy and the critics' mean value. Discrete choices are summed exactly."""
         states, (for_continuous, for_discrete) = batch
         draw = self._draw(states)
         outputs = [_outputs(each, states.inputs, draw.continuous) for each in self._critics]

@@ -1,4 +1,4 @@
-"""The on-policy actor's loss, with one probability ratio for the whole action, and its step size."""
+"""The on-policy actor's loss, with one probability ratio for the whole action, and its rate."""
 
 import math
 from collections.abc import Callable, Sequence

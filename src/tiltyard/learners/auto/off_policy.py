@@ -119,7 +119,7 @@ class OffPolicy(Learner):
 
     @torch.no_grad()
     def _returns(self, batch: Sequences, transitions: Transitions) -> tuple[Tensor, Tensor, float]:
-        """What each sample earned on the critics' scale, its last state's weight, and that scale."""
+        """What each sample earned on the critics' scale, its last state's weight, and the scale."""
         rewards, continues = self.rewards.evaluate(transitions)
         extrinsic = self.settings.reward_signals.extrinsic
         scale = self.returns.scale(bins.LIMIT) * (extrinsic.strength if extrinsic else 0)

@@ -21,7 +21,7 @@ class Survey:
         self._grouped: set[str] = set()
 
     def play(self, game: Environment, players: int) -> None:
-        """The game must be reset before and after. The steps are always the same, so seeds repeat."""
+        """Reset the game before and after. The steps are always the same, so seeds repeat."""
         speeds = []
         for _ in range(_ROUNDS):
             rows, seconds = 0, 0.0
