@@ -34,8 +34,20 @@ REQUIREMENTS = [
 
 def install() -> Path:
     """Upstream's Python, in build/upstream. The first call creates it."""
-    python = HOME / "bin" / "python"
-    finished = HOME / "installed"
+    trainer = [f"mlagents=={VERSION}", f"mlagents-envs=={VERSION}"]
+    unchecked = ["--no-deps", "--ignore-requires-python", *trainer]
+    return _install(HOME, CONDA_PACKAGES, REQUIREMENTS, unchecked)
+
+
+def install_envs() -> Path:
+    """A Python with only upstream's mlagents_envs, and the gym and PettingZoo that it pins."""
+    packages = ["python=3.10.12", "pip"]
+    return _install(BUILD / "upstream-envs", packages, [f"mlagents-envs=={VERSION}"])
+
+
+def _install(home: Path, conda_packages: list[str], *pip_arguments: list[str]) -> Path:
+    python = home / "bin" / "python"
+    finished = home / "installed"
     if finished.is_file():
         return python
     conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
@@ -44,15 +56,12 @@ def install() -> Path:
             f"Installing mlagents {VERSION} needs micromamba, mamba or conda. Install one, or "
             "give --upstream-python a Python that has it already."
         )
-    print(f"Installing mlagents {VERSION} into {HOME}", file=sys.stderr)
-    shutil.rmtree(HOME, ignore_errors=True)  # whatever an interrupted install left
-    pip = [python, "-m", "pip", "install", "--quiet"]
-    trainer = [f"mlagents=={VERSION}", f"mlagents-envs=={VERSION}"]
+    print(f"Installing mlagents {VERSION} into {home}", file=sys.stderr)
+    shutil.rmtree(home, ignore_errors=True)  # whatever an interrupted install left
     channel = ["--override-channels", "--channel", "conda-forge"]
     for step in (
-        [conda, "create", "--yes", "--quiet", "--prefix", HOME, *channel, *CONDA_PACKAGES],
-        [*pip, *REQUIREMENTS],
-        [*pip, "--no-deps", "--ignore-requires-python", *trainer],
+        [conda, "create", "--yes", "--quiet", "--prefix", home, *channel, *conda_packages],
+        *([python, "-m", "pip", "install", "--quiet", *each] for each in pip_arguments),
     ):
         if subprocess.run(step, stdout=sys.stderr, check=False).returncode:
             sys.exit(f"Installing mlagents {VERSION} failed, for the reason above.")

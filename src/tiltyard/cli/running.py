@@ -13,6 +13,7 @@ from tiltyard.training.interrupts import STOP_SIGNALS
 
 def run_command(run: Callable[[Namespace], int], args: Namespace) -> int:
     from tiltyard.console import printable  # here, so that --help does not load rich
+    from tiltyard.installation import clash_with_mlagents
 
     class Formatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
@@ -30,6 +31,8 @@ def run_command(run: Callable[[Namespace], int], args: Namespace) -> int:
     for number in stoppable:
         signal.signal(number, signal.default_int_handler)
     try:
+        if clash := clash_with_mlagents():
+            logger.warning("%s", clash)
         return run(args)
     except KeyboardInterrupt:
         return 0

@@ -11,6 +11,7 @@ from pettingzoo import ParallelEnv
 
 from tiltyard.envs.environment import Steps
 from tiltyard.errors import GameError
+from tiltyard.wrappers.finished import FinishedAgents
 from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions, closed_on_error
 from tiltyard.wrappers.spaces import Spaces, earned, idle_actions
 
@@ -77,9 +78,8 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
         self._game.close()
 
     def _begin(self) -> None:
-        self._live: dict[int, _Agent] = {}  # these three by Unity's id
-        self._idle: set[int] = set()
-        self._absent: dict[int, str] = {}  # the name's prefix, from an agent's end until it returns
+        self._live: dict[int, _Agent] = {}  # by Unity's id
+        self._finished = FinishedAgents()
         self._counts: Counter[str] = Counter()
         for report in self._game.reports("any agent"):
             self._report = report
@@ -94,9 +94,8 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
                 if agent := self._live.pop(agent_id, None):
                     agent.steps, agent.row = steps, row
                     ended.append(agent)
-                    self._idle.add(agent_id)
-                if agent_id in self._idle:
-                    self._absent[agent_id] = _prefix(behavior, steps, row)
+                if agent or agent_id in self._finished:
+                    self._finished.note_end(agent_id, _prefix(behavior, steps, row))
         return ended
 
     def _note_decisions(self) -> None:
@@ -105,8 +104,8 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
             for row, agent_id in enumerate(steps.agent_id[steps.ended :].tolist(), steps.ended):
                 if agent := self._live.get(agent_id):
                     agent.steps, agent.row = steps, row
-                elif agent_id in self._idle:
-                    self._absent.pop(agent_id, None)
+                elif agent_id in self._finished:
+                    self._finished.note_decision(agent_id)
                 else:
                     newcomers[agent_id] = row
             for agent_id, row in sorted(newcomers.items()):
@@ -114,12 +113,8 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
 
     def _admit(self, agent_id: int, behavior: str, steps: Steps, row: int) -> None:
         prefix = _prefix(behavior, steps, row)
-        # An agent that is enabled again has a new id. Letting it in could prolong a game for ever.
-        for former, former_prefix in self._absent.items():
-            if former_prefix == prefix:
-                del self._absent[former]
-                self._idle.add(agent_id)
-                return
+        if self._finished.take_in(agent_id, prefix):
+            return
         name = f"{prefix}_{self._counts[prefix]}"
         self._counts[prefix] += 1
         self._live[agent_id] = _Agent(name, behavior, steps, row)

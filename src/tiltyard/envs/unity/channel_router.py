@@ -17,17 +17,45 @@ logger = logging.getLogger(__name__)
 _UNKNOWN_CHANNELS_NAMED = 10
 
 
-class ChannelRouter:
-    def __init__(self, engine: EngineSettings, seed: int, channels: Sequence[SideChannel]) -> None:
+class UserChannels:
+    """The side channels that a program has passed in."""
+
+    def __init__(self, channels: Sequence[SideChannel]) -> None:
         self._channels = {channel.channel_id.bytes_le: channel for channel in channels}
         if len(self._channels) < len(channels):
             raise ConfigError("Two side channels have the same id. Give each its own.")
+        self._unknown: set[bytes] = set()
+
+    def __contains__(self, channel_id: bytes) -> bool:
+        return channel_id in self._channels
+
+    def take_queued(self) -> bytes:
+        """Remove and return the messages that they have queued, as frames."""
+        frames = []
+        for channel_id, channel in self._channels.items():
+            while channel.message_queue:
+                frames.append(channel_messages.frame(channel_id, channel.message_queue.pop(0)))
+        return b"".join(frames)
+
+    def deliver(self, channel_id: bytes, payload: bytes) -> None:
+        if channel_id in self._channels:
+            self._channels[channel_id].on_message_received(IncomingMessage(payload))
+        elif channel_id not in self._unknown and len(self._unknown) < _UNKNOWN_CHANNELS_NAMED:
+            self._unknown.add(channel_id)
+            more = " Any more will go unmentioned." * (
+                len(self._unknown) == _UNKNOWN_CHANNELS_NAMED
+            )
+            logger.warning("Ignoring unknown side channel %s.%s", UUID(bytes_le=channel_id), more)
+
+
+class ChannelRouter:
+    def __init__(self, engine: EngineSettings, seed: int, channels: Sequence[SideChannel]) -> None:
+        self._channels = UserChannels(channels)
         self._engine, self._seed = engine, seed
         self._parameters: dict[str, Sampler] = {}
         self._stats: list[Stat] = []
         self._stat_names: set[str] = set()
         self._has_ignored_a_stat = False
-        self._unknown_channels: set[bytes] = set()
 
     def opening_frames(self, player: int) -> bytes:
         """The engine settings and parameters that a player is sent whenever it starts."""
@@ -50,11 +78,7 @@ class ChannelRouter:
 
     def take_queued(self) -> bytes:
         """Remove and return the messages that the user's channels have queued for all players."""
-        queued = b""
-        for channel_id, channel in self._channels.items():
-            while channel.message_queue:
-                queued += channel_messages.frame(channel_id, channel.message_queue.pop(0))
-        return queued
+        return self._channels.take_queued()
 
     def take_stats(self) -> list[Stat]:
         stats, self._stats = self._stats, []
@@ -64,12 +88,10 @@ class ChannelRouter:
         for channel_id, payload in channel_messages.split_frames(data):
             if channel_id == channel_messages.ANALYTICS:
                 raise ProtocolError("it wrote to the analytics channel, where only a trainer may")
-            if channel := self._channels.get(channel_id):
-                channel.on_message_received(IncomingMessage(payload))
-            elif channel_id == channel_messages.STATS:
+            if channel_id == channel_messages.STATS and channel_id not in self._channels:
                 self._record_stat(channel_messages.read_stat(payload), player)
             else:
-                self._warn_of_unknown(channel_id)
+                self._channels.deliver(channel_id, payload)
 
     def _record_stat(self, stat: Stat, player: int) -> None:
         if player and stat.aggregation is Aggregation.MOST_RECENT:
@@ -91,10 +113,3 @@ class ChannelRouter:
                 *(name, limits.STAT_NAMES, limits.STAT_NAME_LENGTH),
             )
         return False
-
-    def _warn_of_unknown(self, channel_id: bytes) -> None:
-        named = self._unknown_channels
-        if channel_id not in named and len(named) < _UNKNOWN_CHANNELS_NAMED:
-            named.add(channel_id)
-            more = " Any more will go unmentioned." * (len(named) == _UNKNOWN_CHANNELS_NAMED)
-            logger.warning("Ignoring unknown side channel %s.%s", UUID(bytes_le=channel_id), more)

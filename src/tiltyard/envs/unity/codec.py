@@ -38,15 +38,27 @@ def read_action_spec(brain: Any) -> ActionSpec:
 class ActionEncoder:
     """Writes one behavior's actions. Every record has the same size, so they are one array."""
 
-    def __init__(self, key: str, spec: ActionSpec, *, deprecated_field: bool = False) -> None:
-        """`deprecated_field` also puts all values in the one list of floats that old games read."""
+    def __init__(
+        self,
+        key: str,
+        spec: ActionSpec,
+        *,
+        deprecated_field: bool = False,
+        any_integer: bool = False,
+    ) -> None:
+        """`deprecated_field` also puts all values in the one list of floats that old games read.
+
+        `any_integer` makes room for choices that lie outside their branch, such as -1.
+        """
         self._key = field(1, key.encode())
         self._continuous = spec.continuous
         self._branches = branches = len(spec.branches)
         self._deprecated_field = deprecated_field
         # A varint may be padded, so every choice takes as many bytes as the largest needs.
-        width = len(varint(max(spec.branches, default=1) - 1))
+        width = len(varint(2**64 - 1 if any_integer else max(spec.branches, default=1) - 1))
         self._shifts = 7 * np.arange(width)
+        # The tenth byte holds only the sign.
+        self._digit_masks = np.where(self._shifts < 63, 127, 1)
         self._continuation_bits = np.array([128] * (width - 1) + [0])
 
         fields = {  # name: field number, contents
@@ -81,7 +93,7 @@ class ActionEncoder:
         if self._branches:
             digits = discrete[:, :, None]
             if len(self._shifts) > 1:
-                digits = digits >> self._shifts & 127 | self._continuation_bits
+                digits = digits >> self._shifts & self._digit_masks | self._continuation_bits
             records["discrete"] = digits
         if self._deprecated_field:
             records["deprecated"] = np.hstack([continuous, discrete])

@@ -10,6 +10,7 @@ from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions, Steps, Tick, merge
 from tiltyard.envs.unity import analytics
+from tiltyard.envs.unity.brains import NewHandshake
 from tiltyard.envs.unity.channel_router import ChannelRouter
 from tiltyard.envs.unity.codec import TeamCodec
 from tiltyard.envs.unity.connection.connection import (
@@ -22,7 +23,7 @@ from tiltyard.envs.unity.connection.connection import (
 from tiltyard.envs.unity.connection.pool import PlayerPool
 from tiltyard.envs.unity.known_behaviors import KnownBehaviors
 from tiltyard.envs.unity.protocol import channel_messages, schema, wire
-from tiltyard.envs.unity.session import NewHandshake, PlayerQuit, Session
+from tiltyard.envs.unity.session import PlayerQuit, Session
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.specs import BehaviorSpec
 

@@ -20,7 +20,13 @@ from tiltyard.console import in_units
 from tiltyard.envs.unity.analytics import Declaration
 from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.envs.unity.protocol.images import PngDecoder, png_size
-from tiltyard.envs.unity.protocol.wire import ProtocolError, Version, parse, varint
+from tiltyard.envs.unity.protocol.wire import (
+    ObservationError,
+    ProtocolError,
+    Version,
+    parse,
+    varint,
+)
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 ImageLayout = Literal["auto", "chw", "hwc"]
@@ -53,11 +59,12 @@ class Sensor:
     png: PngDecoder | None = None  # None for a sensor that sends floats
     floats_are_hwc: bool = False
     is_oblong_grid: bool = False
+    declares_hwc: bool = False
 
-    @property
-    def decoded_bytes(self) -> int:
+    def decoded_bytes(self, float_pixels: bool) -> int:
         """The memory that one decoded observation takes."""
-        return self.png.decoded_bytes if self.png else 4 * math.prod(self.spec.shape)
+        floats = 4 * math.prod(self.spec.shape)
+        return self.png.decoded_bytes + float_pixels * floats if self.png else floats
 
 
 def read_sensor(observation: Any, package: Version, layout: ImageLayout) -> Sensor:
@@ -74,7 +81,7 @@ def read_sensor(observation: Any, package: Version, layout: ImageLayout) -> Sens
             f"{limits.OBSERVATION_VALUES:,} values"
         )
     declaration = Declaration(shape, tuple(observation.dimension_properties[:3]), is_png)
-    if is_image and not _declares_channels_first(observation, package):
+    if declares_hwc := is_image and not _declares_channels_first(observation, package):
         shape = (shape[2], shape[0], shape[1])
 
     stacking = re.match(r"StackingSensor_size([1-9]\d{0,8})_", name)
@@ -89,10 +96,10 @@ def read_sensor(observation: Any, package: Version, layout: ImageLayout) -> Sens
     if is_png:
         png = PngDecoder(spec, observation.compressed_channel_mapping)
         is_oblong = png_size(observation.compressed_data) != shape[1:]
-        return Sensor(spec, declaration, png, is_oblong_grid=is_oblong)
+        return Sensor(spec, declaration, png, is_oblong_grid=is_oblong, declares_hwc=declares_hwc)
     # Packages 3.0 to 4.0.0 declare channels first, yet send them last as 2.x did.
     hwc = package < (4, 0, 1) if layout == "auto" else layout == "hwc"
-    return Sensor(spec, declaration, floats_are_hwc=is_image and hwc)
+    return Sensor(spec, declaration, floats_are_hwc=is_image and hwc, declares_hwc=declares_hwc)
 
 
 def _declares_channels_first(observation: Any, package: Version) -> bool:
@@ -123,9 +130,18 @@ class RecordDecoder:
     """Reads serialised `AgentInfoList`s of one behavior, from a game or from a recording."""
 
     def __init__(
-        self, example: bytes, actions: ActionSpec, package: Version, layout: ImageLayout = "auto"
+        self,
+        example: bytes,
+        actions: ActionSpec,
+        package: Version,
+        layout: ImageLayout = "auto",
+        *,
+        float_pixels: bool = False,
     ) -> None:
-        """Learn the behavior's sensors from the first record in `example`."""
+        """Learn the behavior's sensors from the first record in `example`.
+
+        With `float_pixels`, PNGs decode to floats from 0 to 1, whatever their spec's dtype.
+        """
         records = parse(_List, example).records
         if not records:
             raise ProtocolError("a list of agents holds no agent")
@@ -137,10 +153,11 @@ class RecordDecoder:
         self.sensors = [read_sensor(each, package, layout) for each in observations]
         self.spec = BehaviorSpec(tuple(sensor.spec for sensor in self.sensors), actions)
         self._sizes = [0 if each.png else math.prod(each.spec.shape) for each in self.sensors]
+        self._decode_pngs = PngDecoder.decode_as_floats if float_pixels else PngDecoder.decode
         self._floats_each = sum(self._sizes)
         self._pngs_each = sum(sensor.png is not None for sensor in self.sensors)
         # A few bytes on the wire can decode to a huge picture, mask or row of actions.
-        self.row_bytes = sum(sensor.decoded_bytes for sensor in self.sensors)
+        self.row_bytes = sum(sensor.decoded_bytes(float_pixels) for sensor in self.sensors)
         self.row_bytes += 4 * actions.continuous + 8 * len(actions.branches) + sum(actions.branches)
         self.most_rows = min(limits.AGENTS, limits.DECODED_BYTES // max(self.row_bytes, 1))
 
@@ -170,7 +187,7 @@ class RecordDecoder:
     ) -> tuple[NDArray[Any], ...]:
         """Split the floats and PNGs of all the agents into one array for each sensor."""
         if len(floats) != rows * self._floats_each or len(pngs) != rows * self._pngs_each:
-            raise ProtocolError(
+            raise ObservationError(
                 "the agents of one behavior sent observations of different sizes; "
                 "give them all the same sensors, or different Behavior Names"
             )
@@ -179,7 +196,7 @@ class RecordDecoder:
         column = png_index = 0
         for sensor, size in zip(self.sensors, self._sizes, strict=True):
             if sensor.png:
-                arrays.append(sensor.png.decode(pngs[png_index :: self._pngs_each]))
+                arrays.append(self._decode_pngs(sensor.png, pngs[png_index :: self._pngs_each]))
                 png_index += 1
                 continue
             values, shape = table[:, column : column + size], sensor.spec.shape

@@ -8,17 +8,15 @@ from typing import Any
 
 from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import Steps
-from tiltyard.envs.unity.codec import ActionEncoder, TeamCodec, read_action_spec
+from tiltyard.envs.unity.brains import Brains
+from tiltyard.envs.unity.codec import ActionEncoder, TeamCodec
 from tiltyard.envs.unity.connection.connection import Connection
-from tiltyard.envs.unity.protocol import limits, schema, wire
+from tiltyard.envs.unity.protocol import schema, wire
 from tiltyard.envs.unity.records import RecordDecoder, check_decoded_size
-from tiltyard.errors import GameError
-from tiltyard.specs import ActionSpec
 
 logger = logging.getLogger(__name__)
 
 _OLDEST_PACKAGE_FOR_MODELS = (2, 0, 0)
-_FIRST_VERSION_WITH_ACTION_SPEC = (1, 3, 0)
 
 
 class Phase(Enum):
@@ -32,10 +30,6 @@ class Phase(Enum):
 
 class PlayerQuit(Exception):
     """The game is quitting."""
-
-
-class NewHandshake(wire.ProtocolError):
-    """A handshake arrived in mid-session. From an Editor, it means a crash and a restart."""
 
 
 @dataclass(slots=True)
@@ -63,9 +57,7 @@ class Session:
         self._silent_since = time.monotonic()
         self._reset_due = self._takes_analytics = False
         self._early_analytics = b""
-        self._package: wire.Version = ()
-        self._version: wire.Version = ()
-        self._action_specs: dict[str, ActionSpec] = {}
+        self._brains: Brains  # from the handshake on
         self._codecs: dict[str, TeamCodec] = {}
 
     def is_overdue(self) -> bool:
@@ -81,15 +73,7 @@ class Session:
         if self.phase is Phase.LAUNCH:
             self._greet(output.rl_initialization_output)
             return Request()
-        if output.HasField("rl_initialization_output"):
-            if output.rl_initialization_output.communication_version:
-                raise NewHandshake("a second game connected to its port")
-            for brain in output.rl_initialization_output.brain_parameters:
-                self._action_specs[brain.brain_name] = read_action_spec(brain)
-                if len(self._action_specs) > limits.BEHAVIORS:
-                    raise wire.ProtocolError(
-                        f"it has over {limits.BEHAVIORS:,} behaviors and teams, which is the limit"
-                    )
+        self._brains.declare(output)
         if self.phase is Phase.CONNECTION:
             self.phase = Phase.FIRST_DECISION
             self.answer(wire.RESET)
@@ -126,43 +110,24 @@ class Session:
 
     def _decode(self, rl_output: Any) -> Request:
         request = Request(side_channel=rl_output.side_channel)
-        if len(entries := rl_output.agent_infos) > limits.BEHAVIORS:
-            raise wire.ProtocolError(f"it has over {limits.BEHAVIORS:,} lists of agents")
         size = 0
-        for entry in entries:
-            if records := entry.value:
-                codec = self._codecs.get(entry.key)
-                if codec is None:
-                    codec = self._add_codec(entry.key, records)
-                    request.new_codecs.append(codec)
-                steps = codec.read(records)
-                size += len(steps.reward) * codec.decoder.row_bytes
-                if request.steps:  # each decoder has checked its own list
-                    check_decoded_size(size)
-                request.steps.append((codec, steps))
-        if len(request.steps) > 1 and len(dict(request.steps)) < len(request.steps):
-            raise wire.ProtocolError("it lists one behavior twice")
+        for key, records in self._brains.agent_lists(rl_output):
+            codec = self._codecs.get(key)
+            if codec is None:
+                codec = self._add_codec(key, records)
+                request.new_codecs.append(codec)
+            steps = codec.read(records)
+            size += len(steps.reward) * codec.decoder.row_bytes
+            if request.steps:  # each decoder has checked its own list
+                check_decoded_size(size)
+            request.steps.append((codec, steps))
         return request
 
     def _greet(self, hello: Any) -> None:
-        if not hello.communication_version:
-            raise wire.ProtocolError("its first message is not a handshake")
-        self._version = wire.parse_version(hello.communication_version)
-        self._package = wire.parse_version(hello.package_version)
-        if any(self._package):  # it is stored with the run, and a game may send any text
+        self._brains = Brains(hello)
+        if any(self._brains.package):  # it is stored with the run, and a game may send any text
             self.package_version = hello.package_version[:40]
-        if self._version[0] != wire.parse_version(schema.COMMUNICATION_VERSION)[0]:
-            raise GameError(
-                f"The game speaks version {hello.communication_version:.40} of the ML-Agents "
-                f"protocol and Tiltyard speaks {schema.COMMUNICATION_VERSION}. Build the game "
-                "with com.unity.ml-agents 2.0 to 4.x."
-            )
-        logger.info(
-            "Connected to Unity environment with package version %s and communication version %s",
-            hello.package_version,
-            hello.communication_version,
-        )
-        if self._package < _OLDEST_PACKAGE_FOR_MODELS and self.index == 0:
+        if self._brains.package < _OLDEST_PACKAGE_FOR_MODELS and self.index == 0:
             logger.warning(
                 "The game uses com.unity.ml-agents %s. It will train, but loading the exported "
                 "model needs 2.0.0 or later: upgrade the package in Unity's Package Manager.",
@@ -172,14 +137,12 @@ class Session:
         self._silent_since = time.monotonic()
         self._takes_analytics = hello.capabilities.training_analytics
         self.offer_analytics(self._early_analytics)
-        self.connection.answer(wire.greeting(seed=self._seed, num_areas=self._settings.num_areas))
+        seed, areas = self._seed % 2**31, self._settings.num_areas
+        self.connection.answer(wire.greeting(seed=seed, num_areas=areas))
 
     def _add_codec(self, key: str, records: bytes) -> TeamCodec:
-        actions = self._action_specs.get(key)
-        if actions is None:
-            raise wire.ProtocolError(f"{key:.200} has agents but no brain parameters")
-        decoder = RecordDecoder(records, actions, self._package, self._settings.image_layout)
-        is_old = self._version < _FIRST_VERSION_WITH_ACTION_SPEC
-        encoder = ActionEncoder(key, actions, deprecated_field=is_old)
+        brains, actions = self._brains, self._brains.actions[key]
+        decoder = RecordDecoder(records, actions, brains.package, self._settings.image_layout)
+        encoder = ActionEncoder(key, actions, deprecated_field=brains.reads_deprecated_actions)
         self._codecs[key] = TeamCodec(key, self.index, decoder, encoder)
         return self._codecs[key]

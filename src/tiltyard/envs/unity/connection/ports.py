@@ -7,6 +7,10 @@ from tiltyard.errors import GameError
 _FREE_PORT_ATTEMPTS = 10
 
 
+class PortUnavailable(GameError):
+    pass
+
+
 def listening_hosts(listen: str | None) -> list[str]:
     """The hosts to listen on. Loopback is always covered, since local games dial `localhost`."""
     address = (listen or "").strip("[]")
@@ -35,7 +39,7 @@ def find_port(hosts: list[str], wanted: int | None) -> int:
             failure = f"Cannot listen on port {port} of {host}: {error}."
         else:
             return port
-    raise GameError(
+    raise PortUnavailable(
         f"{failure} If the port is in use, stop the other trainer, or leave out --base-port so "
         "that builds get free ports. --listen must be an address of this machine."
     )

@@ -16,6 +16,10 @@ _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 _LOG_TAIL_BYTES, _LOG_TAIL_LINES = 4096, 15
 
 
+class NoSuchBuild(GameError):
+    pass
+
+
 def find_executable(env_path: str | Path, platform: str = sys.platform) -> Path:
     """The program that `env_path` means. Its suffix may be missing, or another system's."""
     given = Path(env_path).expanduser().absolute()
@@ -32,7 +36,7 @@ def find_executable(env_path: str | Path, platform: str = sys.platform) -> Path:
     for candidate in [*candidates, stem]:
         if candidate.is_file():
             return candidate
-    raise GameError(
+    raise NoSuchBuild(
         f"There is no Unity build at {env_path} (looked for {candidates[0]}). Point --env at a "
         "build for this operating system, or leave it out to train in the Editor."
     )

@@ -13,10 +13,9 @@ from typing import Any, Protocol, cast
 import grpc
 
 from tiltyard.console import in_units
-from tiltyard.envs.unity.connection.ports import find_port, listening_hosts
+from tiltyard.envs.unity.connection.ports import PortUnavailable, find_port, listening_hosts
 from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.envs.unity.protocol.wire import CLOSING
-from tiltyard.errors import GameError
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +71,7 @@ class Server:
         try:
             self._transport = transport(addresses, self._on_call)
         except RuntimeError as error:  # taken in the instant since it was found free
-            raise GameError(f"Port {port} is in use. Try again.") from error
+            raise PortUnavailable(f"Port {port} is in use. Try again.") from error
 
     def answer(self, reply: bytes) -> None:
         self.has_call = False

@@ -60,23 +60,47 @@ def read_stat(payload: bytes) -> Stat:
 
 
 def engine_frames(settings: EngineSettings) -> bytes:
-    payloads = (
-        struct.pack("<iii", 0, settings.width, settings.height),
-        struct.pack("<ii", 1, settings.quality_level),
-        struct.pack("<if", 2, settings.time_scale),
-        struct.pack("<ii", 3, settings.target_frame_rate),
-        struct.pack("<ii", 4, settings.capture_frame_rate),
+    payloads = engine_payloads(
+        *(settings.width, settings.height, settings.quality_level, settings.time_scale),
+        *(settings.target_frame_rate, settings.capture_frame_rate),
     )
     return b"".join(frame(ENGINE, payload) for payload in payloads)
 
 
+def engine_payloads(
+    width: int | None,
+    height: int | None,
+    quality_level: int | None,
+    time_scale: float | None,
+    target_frame_rate: int | None,
+    capture_frame_rate: int | None,
+) -> list[bytes]:
+    """A message for each setting that is not None."""
+    settings = (  # in the order of the numbers by which Unity knows them
+        ("ii", width, height),
+        ("i", quality_level),
+        ("f", time_scale),
+        ("i", target_frame_rate),
+        ("i", capture_frame_rate),
+    )
+    return [
+        struct.pack(f"<i{layout}", number, *values)
+        for number, (layout, *values) in enumerate(settings)
+        if None not in values
+    ]
+
+
 def parameter_frame(name: str, sampler: Sampler, *, run_seed: int, player: int) -> bytes:
     """One environment parameter. The game draws the samples, each player from its own seed."""
-    key = OutgoingMessage()
-    key.write_string(name)
+    seed = run_seed + zlib.crc32(_key(name)) if sampler.seed == UNSEEDED else sampler.seed
+    seed = (seed + player * _SEED_STRIDE) % 2**31
+    return frame(PARAMETERS, parameter_payload(name, sampler, seed))
+
+
+def parameter_payload(name: str, sampler: Sampler, seed: int) -> bytes:
     match sampler:
         case Constant():
-            return frame(PARAMETERS, bytes(key.buffer) + struct.pack("<if", 0, sampler.value))
+            return _key(name) + struct.pack("<if", 0, sampler.value)
         case Uniform():
             body = struct.pack("<iff", 0, sampler.min_value, sampler.max_value)
         case Gaussian():
@@ -84,6 +108,10 @@ def parameter_frame(name: str, sampler: Sampler, *, run_seed: int, player: int) 
         case MultiRangeUniform():
             bounds = [bound for interval in sampler.intervals for bound in interval]
             body = struct.pack(f"<ii{len(bounds)}f", 2, len(bounds), *bounds)
-    seed = run_seed + zlib.crc32(key.buffer) if sampler.seed == UNSEEDED else sampler.seed
-    seed = (seed + player * _SEED_STRIDE) % 2**31
-    return frame(PARAMETERS, bytes(key.buffer) + struct.pack("<ii", 1, seed) + body)
+    return _key(name) + struct.pack("<ii", 1, seed) + body
+
+
+def _key(name: str) -> bytes:
+    message = OutgoingMessage()
+    message.write_string(name)
+    return bytes(message.buffer)

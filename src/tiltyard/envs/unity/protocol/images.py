@@ -3,13 +3,14 @@
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyspng
 from numpy.typing import NDArray
 
 from tiltyard.envs.unity.protocol import limits
-from tiltyard.envs.unity.protocol.wire import ProtocolError
+from tiltyard.envs.unity.protocol.wire import ObservationError
 from tiltyard.specs import SensorSpec
 
 Pixels = NDArray[np.uint8]
@@ -31,7 +32,7 @@ class PngDecoder:
         # A gray channel comes as three planes.
         most_planes = 3 * min(limits.PNG_CHANNELS, limits.OBSERVATION_VALUES // (height * width))
         if channels > limits.PNG_CHANNELS or self._plane_count > most_planes:
-            raise ProtocolError(
+            raise ObservationError(
                 f"{sensor.name:.200} has {channels:,} channels in {self._plane_count:,} planes, "
                 f"and the limits are {limits.PNG_CHANNELS:,} and {most_planes:,}"
             )
@@ -40,12 +41,35 @@ class PngDecoder:
             if 0 <= channel < channels:
                 self._sources[channel].append(plane)
         if not all(self._sources):
-            raise ProtocolError(f"the channel mapping of {sensor.name:.200} leaves out a channel")
+            raise ObservationError(
+                f"the channel mapping of {sensor.name:.200} leaves out a channel"
+            )
         # Stacked frames arrive again in the next call, which finds them here.
         self._recent: dict[bytes, Pixels] = {}
 
     def decode(self, observations: Sequence[bytes]) -> Pixels:  # [agents, channels, height, width]
         pictures = np.empty((len(observations), *self._sensor.shape), np.uint8)
+        for channel, planes in self._channels(pictures, observations):
+            if len(planes) == 1:
+                channel[:] = planes[0]
+            else:
+                channel[:] = (np.sum(planes, 0, np.uint32) + len(planes) // 2) // len(planes)
+        return pictures
+
+    def decode_as_floats(self, observations: Sequence[bytes]) -> NDArray[np.float32]:
+        """The same from 0 to 1, where a gray channel need not be rounded to a byte."""
+        pictures = np.empty((len(observations), *self._sensor.shape), np.float32)
+        for channel, planes in self._channels(pictures, observations):
+            if len(planes) == 1:
+                np.divide(planes[0], 255, channel, dtype=np.float32)
+            else:
+                np.divide(planes, 255, dtype=np.float32).mean(0, out=channel)
+        return pictures
+
+    def _channels(
+        self, pictures: NDArray[Any], observations: Sequence[bytes]
+    ) -> Iterator[tuple[NDArray[Any], list[Pixels]]]:
+        """Each channel of `pictures`, with the planes whose mean belongs in it."""
         previous, self._recent = self._recent, {}
         for picture, observation in zip(pictures, observations, strict=True):
             planes: list[Pixels] = []
@@ -58,24 +82,19 @@ class PngDecoder:
             # A blank frame is one file however many channels it has, and blank frames come first.
             missing = self._plane_count - len(planes)
             if missing:
-                planes = [np.zeros_like(picture[0])] * missing + planes
+                planes = [np.zeros(picture.shape[1:], np.uint8)] * missing + planes
             for channel, sources in zip(picture, self._sources, strict=True):
-                if len(sources) == 1:
-                    channel[:] = planes[sources[0]]
-                else:
-                    total = np.sum([planes[source] for source in sources], 0, np.uint32)
-                    channel[:] = (total + len(sources) // 2) // len(sources)
-        return pictures
+                yield channel, [planes[source] for source in sources]
 
     def _read(self, png: bytes) -> Pixels:  # [3, height, width]
         name, (_, height, width) = self._sensor.name[:200], self._sensor.shape
         size = png_size(png)
         if size not in ((height, width), (width, height)):
-            raise ProtocolError(f"{name} declares {height}x{width} but sent {size[0]}x{size[1]}")
+            raise ObservationError(f"{name} declares {height}x{width} but sent {size[0]}x{size[1]}")
         try:
             pixels: Pixels = pyspng.load(png, "RGB")  # in under half of Pillow's time
         except RuntimeError as error:
-            raise ProtocolError(f"a PNG from {name} is damaged") from error
+            raise ObservationError(f"a PNG from {name} is damaged") from error
         planes = pixels.transpose(2, 0, 1)
         return planes if size == (height, width) else fit_grid(planes)
 
@@ -109,9 +128,9 @@ def split_pngs(data: bytes) -> Iterator[bytes]:
         # Checked here, since pyspng would decode damaged pixels without a word.
         checksum = zlib.crc32(data[kind_at : end - 4]).to_bytes(4)
         if end <= len(data) and checksum != data[end - 4 : end]:
-            raise ProtocolError("a PNG is damaged")
+            raise ObservationError("a PNG is damaged")
         if kind == b"IEND":
             yield data[start:end]
             start, end = end, end + _SIGNATURE_BYTES
     if not data or start != len(data):
-        raise ProtocolError("a PNG is cut short")
+        raise ObservationError("a PNG is cut short")

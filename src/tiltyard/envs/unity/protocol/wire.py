@@ -23,6 +23,10 @@ class ProtocolError(GameError):
     """The game sent something that cannot be understood."""
 
 
+class ObservationError(ProtocolError):
+    """An observation does not fit what its sensor declared."""
+
+
 def parse(message_class: Any, data: bytes) -> Any:
     try:
         return message_class.FromString(data)
@@ -61,7 +65,7 @@ def field(number: int, payload: bytes) -> bytes:
 def greeting(*, seed: int, num_areas: int) -> bytes:
     """The reply to a game's first call."""
     settings = {
-        "seed": seed % 2**31,
+        "seed": (seed + 2**31) % 2**32 - 2**31,  # as a signed 32-bit integer
         "communication_version": schema.COMMUNICATION_VERSION,
         "package_version": __version__,
         "capabilities": schema.ALL_CAPABILITIES,

@@ -1,0 +1,1 @@
+"""A `UnityEnvironment` behind the interfaces of Gymnasium and PettingZoo."""

@@ -1,0 +1,3 @@
+from tiltyard.envs.unity.side_channels import FloatPropertiesChannel
+
+__all__ = ["FloatPropertiesChannel"]

@@ -1,0 +1,3 @@
+from tiltyard.envs.unity.side_channels import OutgoingMessage
+
+__all__ = ["OutgoingMessage"]

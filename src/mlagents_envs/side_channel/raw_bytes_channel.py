@@ -1,0 +1,3 @@
+from tiltyard.envs.unity.side_channels import RawBytesChannel
+
+__all__ = ["RawBytesChannel"]

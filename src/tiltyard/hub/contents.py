@@ -1,0 +1,64 @@
+"""The files that are shared from a run. They are chosen by name, so all else stays private."""
+
+import json
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tiltyard.config.files.reader import read_file
+from tiltyard.config.files.writer import yaml_text
+from tiltyard.errors import ConfigError, RunError
+from tiltyard.hub.local_paths import without_folders
+from tiltyard.runs import files
+from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
+from tiltyard.runs.folder import RunFolder
+
+# These describe one person's machines, or act on whichever run is trained next.
+_PRIVATE_SECTIONS = ("experiment_settings", "search")
+_PRIVATE_KEYS = {
+    "env_settings": ("listen",),
+    "checkpoint_settings": ("results_dir", "export_path", "initialize_from"),
+}
+
+
+def read_shared_config(path: Path) -> dict[str, Any]:
+    """Its settings are not checked, so that a run can be shared without its trainer's plug-ins."""
+    data, _ = read_file(path)
+    if not isinstance(data, dict):
+        raise ConfigError(f"{path} holds no settings. Name the run's with --configfile-name.")
+    for name in _PRIVATE_SECTIONS:
+        data.pop(name, None)
+    for name, keys in _PRIVATE_KEYS.items():
+        if isinstance(section := data.get(name), dict):
+            data[name] = {key: value for key, value in section.items() if key not in keys}
+    return dict(without_folders(data))
+
+
+def copy_shared_files(run: RunFolder, config: Path, target: RunFolder) -> None:
+    """Copy the settings, models and checkpoints, laid out as ML-Agents lays out a repository."""
+    for source in filter(Path.is_file, (run.configuration, config)):
+        files.write(target.path / source.name, yaml_text(read_shared_config(source)))
+    files.write_json(target.path / "config.json", read_shared_config(config))
+    # It says which lessons the model reached. A run opens without it.
+    with suppress(OSError, ValueError):
+        files.write_json(target.status, without_folders(json.loads(run.status.read_bytes())))
+    for behavior in run.behaviors():
+        for source in behavior.weights():
+            if source != behavior.spare:
+                _copy_weights(source, target.path / source.relative_to(run.path))
+
+
+def _copy_weights(source: Path, target: Path) -> None:
+    saved = read_checkpoint(source) if source.suffix == ".pt" else None
+    if isinstance(saved, Checkpoint):  # ML-Agents' own hold only tensors
+        settings = saved.settings.model_validate(without_folders(saved.settings.model_dump()))
+        shared = replace(saved, settings=settings, progress=without_folders(saved.progress))
+        files.write(target, shared.to_bytes())
+        return
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+    except OSError as error:
+        raise RunError(f"Cannot copy {source}: {error.strerror}. Nothing was uploaded.") from error
