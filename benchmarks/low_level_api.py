@@ -84,11 +84,12 @@ def compare(report: Report, pythons: list[list], steps: int) -> None:
 
 def measure(report: Report, pythons: list[list], steps: int, repeats: int) -> None:
     for title, game in GAMES.items():
-        theirs, ours = [], []
+        runs = [], []
         for repeat in range(repeats):
-            turns = list(zip(pythons, (theirs, ours), strict=True))
-            for python, rates in turns[:: -1 if repeat % 2 else 1]:
-                rates.append(float(run(python, "speed", steps, game)["0 rate"]))
+            for python, own in list(zip(pythons, runs, strict=True))[:: -1 if repeat % 2 else 1]:
+                own.append(run(python, "speed", steps, game))
+        theirs, ours = ([float(each["0 rate"]) for each in own] for own in runs)
+        costs = [median(float(each["1 milliseconds"]) for each in own) for own in runs]
         ratios = [our / their for their, our in zip(theirs, ours, strict=True)]
         faults = ["too slow"] * (median(ratios) < TARGET)
         row = {
@@ -96,9 +97,11 @@ def measure(report: Report, pythons: list[list], steps: int, repeats: int) -> No
             "Upstream, steps/s": spread(theirs, ",.0f"),
             "Tiltyard, steps/s": spread(ours, ",.0f"),
             "Ratio": spread(ratios, ".1f"),
+            "Python's ms for a step": "{:.2f} against {:.2f}".format(*reversed(costs)),
             f"Target {TARGET:g}": verdict(faults),
         }
-        report.add({"game": title, "upstream": theirs, "tiltyard": ours}, faults, row)
+        figures = {"game": title, "upstream": theirs, "tiltyard": ours, "milliseconds": costs}
+        report.add(figures, faults, row)
 
 
 def main() -> int:

@@ -139,11 +139,11 @@ def parallel(env, steps, *_):
 
 
 def speed(env, steps, *_):
-    """Agent steps a second, after a tenth as many steps again to warm up."""
+    """Agent steps a second, and this process's time for each `step`, after a warm-up."""
     env.reset()
     ((name, spec),) = env.behavior_specs.items()
     for count in (steps // 10, steps):
-        decisions, start = 0, time.perf_counter()
+        decisions, start, cpu_start = 0, time.perf_counter(), time.process_time()
         for _ in range(count):
             deciding, _ = env.get_steps(name)
             actions = RANDOM.uniform(-1, 1, (len(deciding), spec.action_spec.continuous_size))
@@ -151,6 +151,7 @@ def speed(env, steps, *_):
             env.step()
             decisions += len(deciding)
     note("rate", decisions / (time.perf_counter() - start))
+    note("milliseconds", 1000 * (time.process_time() - cpu_start) / steps)
 
 
 RANDOM = np.random.RandomState(1)  # the generator whose numbers are the same in every NumPy

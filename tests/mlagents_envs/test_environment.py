@@ -122,6 +122,13 @@ def test_pictures_are_floats_and_gray_is_not_rounded(connect):
     assert second == ((1, 1, 2), (1, 2, 2), ObservationType.GOAL_SIGNAL, "gray")
 
 
+def test_an_old_packages_pngs_are_channels_last(connect):
+    pixels = [[[255, 0, 0], [0, 0, 255]]]
+    env, _ = connect(step([agent(0, png(pixels, [1, 2, 3]))]), greeting=hello("2.3.0"))
+    env.reset()
+    assert (env.get_steps(B)[0][0].obs[0] * 255).tolist() == pixels
+
+
 @pytest.mark.parametrize(
     ("package", "layout", "declared", "expected"),
     [
