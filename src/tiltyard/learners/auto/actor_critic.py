@@ -130,8 +130,9 @@ class ActorCritic:
         states, (for_continuous, for_discrete) = batch
         draw = self._draw(states)
         outputs = [_outputs(each, states.inputs, draw.continuous) for each in self._critics]
-        chances = sum(bins.action_logits(each, draw.heads).softmax(dim=1) for each in outputs) / 2
-        loss = for_continuous * draw.log_density - (value := chances @ self._values)
+        first, second = (bins.action_logits(each, draw.heads).softmax(dim=1) for each in outputs)
+        value = (first + second) @ self._values / 2
+        loss = for_continuous * draw.log_density - value
         for branch, values in zip(draw.branches, self._choice_values(outputs, draw), strict=True):
             loss = loss + (branch.exp() * (for_discrete * branch - values)).sum(dim=1)
         return [loss.mean()], {VALUE: value.mean(), ENTROPIES: _entropies(draw)}
@@ -189,13 +190,13 @@ class ActorCritic:
             states, (for_continuous, for_discrete) = batch
             heads, actor_tape = actor.forward(states.mask, self._none, *states.inputs)
             draw, rows = self._draw(states, heads), len(states.mask)
-            outputs, value, slope = [], 0.0, torch.zeros_like(draw.continuous)
+            outputs, means, slope = [], [], torch.zeros_like(draw.continuous)
             for critic in critics:
                 (output,), tape = critic.forward(draw.continuous, *states.inputs)
                 chances = bins.action_logits(output, draw.heads).softmax(dim=1)
                 mean = (chances @ self._values)[:, None]
                 outputs.append(output)
-                value += mean.mean() / 2
+                means.append(mean)
                 if self._actions.continuous:  # d(mean)/d(logit) = p (its bin's value - mean)
                     grad = bins.to_outputs(chances.mul_(self._values - mean), draw.heads)
                     slope.add_(critic.backward(tape, grad, to_inputs=True)[0], alpha=0.5)
@@ -214,7 +215,7 @@ class ActorCritic:
                 to_branches.append((terms - chance * terms.sum(dim=1, keepdim=True)) / rows)
             to_logits = join(*to_branches) if to_branches else None
             actor.backward(actor_tape, to_mean, to_log_std, to_logits)
-            return {VALUE: cast(Tensor, value), ENTROPIES: _entropies(draw)}
+            return {VALUE: torch.cat(means).mean(), ENTROPIES: _entropies(draw)}
 
         return differentiate, self.example(Examples.rows)[1]
 

@@ -47,7 +47,7 @@ def chosen_heads(discrete: Tensor, branches: Sequence[int]) -> Tensor:
 
 def action_logits(outputs: Tensor, heads: Tensor) -> Tensor:
     """[rows, bins], from a critic's [rows, heads * bins]: the sum of the chosen heads."""
-    return outputs if heads.shape[1] == 1 else (outputs.unflatten(1, (-1, BINS)) * heads).sum(dim=1)
+    return outputs if heads.shape[1] == 1 else (_by_head(outputs) * heads).sum(dim=1)
 
 
 def to_outputs(gradient: Tensor, heads: Tensor) -> Tensor:
@@ -60,8 +60,12 @@ def choice_values(
 ) -> list[Tensor]:
     """For each branch, [rows, choices]: the value of each choice, beside the others as chosen."""
     total, sizes = action_logits(outputs, heads)[:, None], [1, *branches]
-    parts = outputs.unflatten(1, (-1, BINS)).split_with_sizes(sizes, dim=1)[1:]
+    parts = _by_head(outputs).split_with_sizes(sizes, dim=1)[1:]
     return [
         (total - (own * chosen).sum(dim=1, keepdim=True) + own).softmax(dim=2) @ values
         for own, chosen in zip(parts, heads.split_with_sizes(sizes, dim=1)[1:], strict=True)
     ]
+
+
+def _by_head(outputs: Tensor) -> Tensor:
+    return outputs.view(len(outputs), -1, BINS)
