@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from tiltyard.config.loading import check
+    from tiltyard.diagnosis.findings import Finding
     from tiltyard.envs.unity.side_channels import (
         FloatPropertiesChannel,
         IncomingMessage,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from tiltyard.playback.scores import Evaluation, Score
     from tiltyard.reports.analytics import analytics
     from tiltyard.reports.demo import demo
+    from tiltyard.reports.diagnosis import diagnose
     from tiltyard.reports.page import report
     from tiltyard.tools.exporting import export
     from tiltyard.tools.inspection import inspect
@@ -40,6 +42,7 @@ __all__ = [
     "BehaviorResult",
     "ConfigError",
     "Evaluation",
+    "Finding",
     "FloatPropertiesChannel",
     "GameError",
     "IncomingMessage",
@@ -57,6 +60,7 @@ __all__ = [
     "analytics",
     "check",
     "demo",
+    "diagnose",
     "evaluate",
     "export",
     "inspect",
@@ -82,6 +86,8 @@ _HOMES = {
     "experiments.search": ["search"],
     "experiments.seeds": ["ManyResult", "train_many"],
     "reports.demo": ["demo"],
+    "reports.diagnosis": ["diagnose"],
+    "diagnosis.findings": ["Finding"],
     "tools.inspection": ["inspect"],
     "training.launch": ["train"],
     "playback.recording": ["record"],

@@ -79,7 +79,7 @@ def test_the_stopwatch_stands_still_while_a_model_is_exported_and_judged(monkeyp
     ours, theirs = socket.socketpair()
     watch = stopwatch.Stopwatch(theirs.detach(), first=20, most_steps=9)
     with ours, ours.makefile() as handed_in:
-        ours.sendall(2 * stopwatch.GO_ON.encode())
+        ours.sendall(stopwatch.GO_ON.encode())
         assert not watch.is_due(0)
         wait(20)
         assert watch.is_due(1)
@@ -88,6 +88,7 @@ def test_the_stopwatch_stands_still_while_a_model_is_exported_and_judged(monkeyp
         assert not watch.is_over
         assert not watch.is_due(2)
         assert watch.is_due(9)
+        ours.sendall(stopwatch.GO_ON.encode())
         watch.hand_in(9, lambda path: wait(500))
         assert watch.is_over
         assert [json.loads(handed_in.readline())[1:] for _ in range(2)] == [[1, 120], [9, 120.5]]

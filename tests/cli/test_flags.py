@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from argparse import ArgumentParser
@@ -103,7 +104,7 @@ def test_help_states_the_true_defaults():
         if flag.kind in (int, float) and len(flag.keys) == 2:
             section, key = flag.keys
             if (default := getattr(getattr(defaults, section), key)) is not None:
-                assert f"(default: {default:g})" in flag.help
+                assert re.search(rf"\(default: {default:g}[),]", flag.help)
 
 
 def test_building_the_parser_imports_nothing_heavy():

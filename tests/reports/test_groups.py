@@ -6,8 +6,8 @@ import pytest
 
 from tests.reports.folders import write_run, write_search
 from tiltyard import RunError
-from tiltyard.reports.finding import find
 from tiltyard.reports.groups import read_groups
+from tiltyard.reports.lookup import find
 
 
 @pytest.fixture

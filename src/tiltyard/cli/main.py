@@ -15,6 +15,7 @@ _COMMANDS = {
     "train": "train a Unity game or another environment",
     "search": "tune settings by grid, random or Bayesian search",
     "evaluate": "play an exported model, and say how well it does",
+    "diagnose": "say what keeps a run from learning",
     "report": "write one HTML page about runs, seeds or a search",
     "analytics": "summarise what the runs in a results folder have trained",
     "export": "write the .onnx model of a checkpoint, Tiltyard's or ML-Agents'",

@@ -39,6 +39,11 @@ class Steps:
     def __len__(self) -> int:
         return len(self.agent_id)
 
+    @property
+    def total_reward(self) -> NDArray[np.float32]:
+        """Each agent's own, and its group's."""
+        return self.reward if self.group_reward is None else self.reward + self.group_reward
+
     def take(self, rows: NDArray[np.int64], *, ended: int | None = None) -> "Steps":
         """Copy some rows. Give them in ascending order, or ended rows first with their count."""
         optional = self.action_mask, self.team, self.group_id, self.group_reward

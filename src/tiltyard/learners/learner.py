@@ -28,6 +28,7 @@ from tiltyard.experience.replay import Replay, ReplaySettings, rows_for
 from tiltyard.experience.rollouts import Rollouts
 from tiltyard.experience.store import Layout
 from tiltyard.learners.cloning import Cloning
+from tiltyard.learners.health import MEASURING_INTERVAL
 from tiltyard.learners.rewards.curiosity import Curiosity
 from tiltyard.learners.rewards.gail import GAIL
 from tiltyard.learners.rewards.rnd import RND
@@ -52,6 +53,7 @@ class Learner(ABC):
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         self.actor, self.settings, self.resources = actor, settings, resources
         self.gradient_steps = 0  # since it was built
+        self._next_measure = 1
         cores = max(resources.cores - settings.threaded, 1)
         self.threads = threads_for(actor, settings.hyperparameters.batch_size, cores)
         # Cached, since GAIL and cloning mostly share their recordings.
@@ -89,6 +91,12 @@ class Learner(ABC):
 
     def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:  # noqa: B027
         """See each agent's reports in order. `acted` is False where an episode begins."""
+
+    def is_measuring_due(self) -> bool:
+        """Whether to take the figures of `learners/health.py` now."""
+        if is_due := self.gradient_steps >= self._next_measure:
+            self._next_measure = self.gradient_steps + MEASURING_INTERVAL
+        return is_due
 
     def progress(self, step: int) -> float:
         return min(step / max(self.settings.max_steps, 1), 1.0)

@@ -11,7 +11,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import OnPolicyHyperparameters
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.rollouts import Rollouts
-from tiltyard.learners import schedules
+from tiltyard.learners import health, schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.critics import CriticBatch, Estimates, build_critic, lambda_returns, weighted
 from tiltyard.learners.fast.gradient import Gradient, Report
@@ -98,6 +98,11 @@ class PPO(Learner):
 
         metrics |= mean_over(minibatches, learn)
         metrics |= {"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": clip}
+        if self.is_measuring_due():
+            acted = targets.old_log_prob, targets.advantage, beta, clip
+            sample = policy_batch(rollout, minibatches[0], *acted)
+            metrics |= health.policy_shift(self.actor, sample, clips_jointly=False)
+            metrics[health.GRADIENT_NORM] = self._actor_optimizer.gradient.norm()
         carried = targets.before.memory[batch.steps :] if self.critic.memory_size else None
         deferred = partial(mean_over, minibatches, learn_values) if self.defers else None
         return UpdateResult(metrics, carried, deferred)
@@ -126,6 +131,9 @@ class PPO(Learner):
         acting = ActionDistribution.from_packed(self.actor.spec.actions, acted.distribution)
         old_log_prob = acting.log_prob(acted.continuous, acted.discrete)
         metrics = before.metrics(self.rewards.labels, raw.steps)
+        metrics[health.EXPLAINED_VARIANCE] = health.explained_variance(
+            before.value[: raw.steps], returns
+        )
         return Targets(old_log_prob, advantage, returns, before), metrics
 
     def _joint_losses(self, batch: tuple[PolicyBatch, CriticBatch]) -> tuple[list[Tensor], Report]:

@@ -14,7 +14,7 @@ from tiltyard.config.sections.hyperparameters import SACHyperparameters
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import move
 from tiltyard.experience.replay import Replay
-from tiltyard.learners import schedules
+from tiltyard.learners import health, schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.fast.gradient import Examples, Gradient, Report
 from tiltyard.learners.fast.sac import FastSAC
@@ -83,7 +83,7 @@ class SAC(Learner):
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
         own, progress = self._own, self.progress(step)
         rate = schedules.learning_rate(own.learning_rate_schedule, own.learning_rate, progress)
-        report = self.gradient(self.prepare(batch))
+        report = self.gradient(prepared := self.prepare(batch))
         self.actor_optimizer.step(rate)
         self.critic_optimizer.step(rate)
         self._target_weights.lerp_(self._value_weights, own.tau)
@@ -91,6 +91,8 @@ class SAC(Learner):
 
         memory = report.pop(_CRITIC_MEMORY, None)
         metrics: Metrics = {**report, "Policy/Learning Rate": rate}
+        if self.is_measuring_due():
+            metrics |= self._health(prepared)
         steps = self.gradient_steps * own.steps_per_update
         for sample in (batch, *batch.extra) if self.rewards.are_learned else ():
             if steps >= (self._reward_updates + 1) * own.reward_signal_steps_per_update:
@@ -150,6 +152,19 @@ class SAC(Learner):
             if self.actor.body.memory:
                 report[_CRITIC_MEMORY] = torch.cat([after, *carried], dim=1)
         return [policy_loss + temperature_loss, q_losses[0] + q_losses[1] + v_loss], report
+
+    @torch.no_grad()
+    def _health(self, batch: SACBatch) -> Metrics:
+        count, (v_memory, memory, _) = len(batch.memory), batch.critic_memory.tensor_split(3, dim=1)
+        target = batch.reward + batch.discount * self._next_value(batch.inputs, v_memory, count)
+        encoded = self.q1.body.senses([sensor[:-count] for sensor in batch.inputs])
+        q = self.q1(encoded, batch.continuous, memory)[0].view(len(target), len(self.rewards), -1)
+        taken = chosen_value(q, batch.discrete, self._offsets)
+        real = 1.0 if batch.valid is None else batch.valid[:, None]
+        return {
+            health.EXPLAINED_VARIANCE: health.explained_variance(taken * real, target * real),
+            health.GRADIENT_NORM: self.actor_optimizer.gradient.norm(),
+        }
 
     def _fast_losses(self) -> tuple[Callable[[SACBatch], Report], SACBatch]:
         fast = FastSAC(self.actor, [self.q1, self.q2], self.value, self.target)

@@ -14,7 +14,7 @@ from tiltyard.reports.groups import Group
 from tiltyard.reports.history import Series
 from tiltyard.reports.wording import counted, setting
 from tiltyard.runs.reporting.estimates import bootstrap_interval
-from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD
+from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD, REWARD, REWARD_RATE
 
 _MOST_CHARTS = 36  # of one topic: a game may report hundreds of statistics
 _MOST_MARKS = 20
@@ -147,6 +147,8 @@ class BehaviorSection:
 
     def _is_scored(self, tag: str) -> bool:
         found = [each for group in self._groups for each in group.series(self.name, tag)]
+        if tag == REWARD_RATE and self._having(REWARD):  # the first episodes were only long
+            return False
         # POCA reports a group reward of 0 for a game that gives none.
         return any(tag != GROUP_REWARD or each.values.any() for each in found)
 

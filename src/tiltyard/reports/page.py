@@ -1,6 +1,7 @@
 """One HTML page about some runs, which needs no other file and no network."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from os import PathLike, sep
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from tiltyard.diagnosis.findings import Finding
 from tiltyard.errors import RunError
 from tiltyard.reports.behavior import BehaviorSection
+from tiltyard.reports.diagnosis import findings_of
 from tiltyard.reports.effects import effect_charts
-from tiltyard.reports.finding import find, is_search
 from tiltyard.reports.groups import Group, Run, read_groups
+from tiltyard.reports.lookup import find, is_search
 from tiltyard.reports.search import StoredSearch
 from tiltyard.reports.time_breakdown import TimeBreakdown, advice
 from tiltyard.reports.wording import compact, counted, duration, ending, number, setting, visible
@@ -95,6 +98,7 @@ def _render(
     templates.filters |= {each.__name__: each for each in filters}
     return templates.get_template("page.html").render(
         title=" · ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} others",
+        findings=list(_findings(runs)),
         trials=trials,
         searches=searches,
         sections=sections,
@@ -109,6 +113,21 @@ def _shown(value: Any) -> Any:
     """Make control characters visible in each template value, before its markup is escaped."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return visible(value) if is_text else value
+
+
+def _findings(runs: Sequence[Run]) -> Iterator[tuple[str, Finding]]:
+    """Each with the runs that have it. Seeds share their mistakes, so one speaks for all."""
+    by_kind: dict[tuple[str, str], dict[str, list[Finding]]] = {}
+    for run in runs:
+        with suppress(RunError):  # it has no evidence
+            for each in findings_of(run.folder):
+                by_kind.setdefault((each.behavior, each.kind), {}).setdefault(run.name, []).append(
+                    each
+                )
+    for by_run in by_kind.values():
+        name, first = next(iter(by_run.items()))
+        others = f" and {counted(len(by_run) - 1, 'other run')}" * (len(by_run) > 1)
+        yield from ((f" in {name}{others}" * (len(runs) > 1), each) for each in first)
 
 
 def _timings(groups: Sequence[Group]) -> Iterator[tuple[str, TimeBreakdown, str]]:

@@ -2,12 +2,23 @@
 
 from typing import NamedTuple
 
-from tiltyard.runs.reporting.statistics import ELO, EPISODE_LENGTH, GROUP_REWARD, REWARD
+from tiltyard.runs.reporting.statistics import (
+    ELO,
+    EPISODE_LENGTH,
+    GROUP_REWARD,
+    REWARD,
+    REWARD_RATE,
+)
 
 LESSON = "Environment/Lesson Number/"
 
 # Under self-play the reward says little, and under POCA the group's is the one that counts.
-SCORES = {ELO: "ELO", GROUP_REWARD: "Group reward", REWARD: "Reward"}
+SCORES = {
+    ELO: "ELO",
+    GROUP_REWARD: "Group reward",
+    REWARD: "Reward",
+    REWARD_RATE: "Reward per 1,000 steps",
+}
 
 
 class Topic(NamedTuple):
@@ -22,8 +33,13 @@ _CAPTIONS = {
     ELO: "Strength against earlier copies of itself. It should keep rising.",
     GROUP_REWARD: "What the whole group earns in an episode.",
     REWARD: "What one agent earns in an episode.",
+    REWARD_RATE: "It stands in for the reward, since no episode has ended.",
     EPISODE_LENGTH: "Decisions in an episode.",
     "Policy/Entropy": "How random the actions are. It should fall, but slowly.",
+    "Policy/KL": "How far each update moves the policy. About 0.01 is usual.",
+    "Policy/Clip Fraction": "The share of steps at which an update was held back.",
+    "Policy/Explained Variance": "How well reward is predicted: 1 is perfectly, and 0 not at all.",
+    "Policy/Gradient Norm": "Sudden peaks point to outliers in the rewards or observations.",
     "Losses/Policy Loss": "Noisy by nature. Its size says little about progress.",
     "Losses/Value Loss": "The error in predicted reward. It often rises while the reward does.",
     "Losses/Baseline Loss": "The error in judging one agent's share of the group's reward.",

@@ -128,6 +128,10 @@ class RunFolder:
     def analytics(self) -> Path:
         return self.logs / "analytics.jsonl"
 
+    @property
+    def diagnosis(self) -> Path:
+        return self.logs / "diagnosis.json"
+
     def behavior(self, name: str) -> BehaviorFolder:
         return BehaviorFolder(self.path / file_name(name))
 
@@ -142,7 +146,7 @@ class RunFolder:
 
     def results(self) -> list[Path]:
         """Players' logs are not among them: a start that failed does not use up a run id."""
-        own = self.configuration, self.status, self.timers, self.analytics
+        own = self.configuration, self.status, self.timers, self.analytics, self.diagnosis
         files = [file for file in own if file.is_file()]
         return files + [file for behavior in self.behaviors() for file in behavior.results()]
 

@@ -9,6 +9,7 @@ from typing import Any
 from tiltyard.acting.agents import Episodes
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.sections.parameters import CompletionCriteria, Lesson, Parameter, Sampler
+from tiltyard.diagnosis import evidence
 from tiltyard.envs.environment import Stat
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Curriculum:
         self._parameters = parameters
         self.lessons = dict.fromkeys(parameters, 0)
         self._smoothed: dict[str, float] = {}  # within the current lesson
+        self._best: dict[str, float] = {}  # likewise
         lessons = [lesson for each in parameters.values() for lesson in each.curriculum]
         all_criteria = [each.completion_criteria for each in lessons if each.completion_criteria]
         self.is_active = bool(all_criteria)
@@ -78,16 +80,35 @@ class Curriculum:
         met = []
         for name in self._parameters:
             criteria = self._lesson(name).completion_criteria
-            if criteria and self._measure(name, criteria, progress) > criteria.threshold:
+            value = self._measure(name, criteria, progress) if criteria else -math.inf
+            if value > self._best.get(name, -math.inf):
+                self._best[name] = value
+            if criteria and value > criteria.threshold:
                 met.append(criteria)
                 self.lessons[name] += 1
                 self._smoothed.pop(name, None)
+                del self._best[name]
                 self.announce([name])
         self._fresh.clear()
         if met:  # results from before the change say nothing about the new lessons
             for window in self._windows.values():
                 window.clear()
         return met
+
+    def waiting_for(self, behavior: str) -> list[evidence.Lesson]:
+        """The present lessons that this behavior must pass."""
+        return [
+            evidence.Lesson(
+                parameter=name,
+                name=lesson.name,
+                measure=criteria.stat or criteria.measure,
+                threshold=criteria.threshold,
+                best=self._best.get(name),
+            )
+            for name in self._parameters
+            if (criteria := (lesson := self._lesson(name)).completion_criteria)
+            if criteria.behavior == behavior
+        ]
 
     def announce(self, names: Iterable[str]) -> None:
         for name in names:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tiltyard.diagnosis.evidence import Team
+
 logger = logging.getLogger(__name__)
 
 RECENT_GAMES = 100
@@ -47,6 +49,7 @@ class League:
     def __init__(self) -> None:
         self.teams: list[int] = []  # the first is learning
         self.opponents: dict[tuple[str, int], Rating] = {}  # who plays each behavior's other teams
+        self.results: dict[int, Team] = {}  # since the run was started or resumed
         self._without_learner = 0  # reports from other teams since the learner's last
 
     def see(self, team: int) -> None:
@@ -54,6 +57,13 @@ class League:
         if team not in self.teams:
             self.teams.append(team)
         self._without_learner = 0 if team == self.teams[0] else self._without_learner + 1
+
+    def count(self, team: int, outcomes: list[int]) -> None:
+        """Each is -1, 0 or 1, for an episode of any of that team's agents."""
+        results = self.results.setdefault(team, Team())
+        results.episodes += len(outcomes)
+        results.wins += outcomes.count(1)
+        results.losses += outcomes.count(-1)
 
     def learner_has_left(self) -> bool:
         """Only the learner's steps bring a team change, so without them a run would never end."""

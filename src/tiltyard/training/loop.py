@@ -12,6 +12,7 @@ from tiltyard.runs.reporting.timers import Timers
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.analytics import Analytics
+from tiltyard.training.monitors.diagnosis import Diagnoser
 from tiltyard.training.monitors.results import ResultReporter
 from tiltyard.training.monitors.saver import Saver
 from tiltyard.training.monitors.summaries import StoppedByCallback, SummaryWriter
@@ -49,12 +50,17 @@ class Loop:
         )
         self._results = ResultReporter(start.run, self.trainers, self._timers, on_progress)
         self._monitors = [self._summaries.write_if_due, self._results.report_if_due]
+        self._diagnoser = Diagnoser(start.run, self.trainers, self.shared)
         self.saver = None
         if not settings.checkpoint_settings.inference:
             analytics = Analytics(settings, start.run, environment, self.setup.device.type)
-            writers = self._summaries.start_writing, analytics.add_behavior
+            writers = (
+                self._summaries.start_writing,
+                analytics.add_behavior,
+                self._diagnoser.start_writing,
+            )
             self.saver = Saver(start, settings.checkpoint_settings, self.shared, writers)
-            self._monitors.insert(1, self.saver.save_if_due)
+            self._monitors[1:1] = self.saver.save_if_due, self._diagnoser.look_if_due
 
     def run(self) -> RunResult:
         """Train until every behavior has had its steps. However that ends, save what it learned."""
@@ -146,8 +152,7 @@ class Loop:
             self._environment.set_parameters(self.curriculum.samplers)
             reset = any(criteria.require_reset for criteria in met)
             for trainer in trainers:
-                trainer.scores.enter(self.curriculum.lessons, trainer.step)
-                trainer.budget.restart(trainer.step)
+                trainer.start_lessons()
         if len(self.league.teams) > 1:
             sides = [each.self_play for each in trainers if each.self_play]
             if self.league.learner_has_left() or any(side.wants_team_change for side in sides):
@@ -185,6 +190,8 @@ class Loop:
         finally:
             if self.saver:
                 self.saver.finish(finished=finished, stopped=stopped)
+        if self.saver and self.saver.claim.is_held:
+            self._diagnoser.finish(finished=finished)
         self._summaries.close(writes=bool(self.saver and self.saver.claim.is_held))
         self.setup.warn_of_unused(self._environment.specs)
         self.curriculum.warn_of_unreported()

@@ -16,6 +16,7 @@ from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Actions, Steps
+from tiltyard.experience.columns import Index
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.reporting.statistics import ELO, Statistics
 from tiltyard.training.league import League, Rating
@@ -79,6 +80,8 @@ class SelfPlay:
             self._league.see(team)
             rows = np.flatnonzero(teams == team)
             part = steps.take(rows)
+            if part.ended:
+                self._league.count(team, _outcomes(part, np.flatnonzero(part.terminated)))
             is_learning = team == self._league.teams[0]
             if answer := learner(part) if is_learning else self._oppose(team, part):
                 rows = rows[part.ended :] - steps.ended
@@ -172,8 +175,7 @@ class SelfPlay:
     def rate(self, steps: Steps, episodes: Episodes, statistics: Statistics) -> float:
         """Returns the ELO. The last reward's sign says who won, and a time-out decides nothing."""
         rows = episodes.rows[steps.terminated[episodes.rows] & ~episodes.outlived]
-        last = steps.reward if steps.group_reward is None else steps.reward + steps.group_reward
-        outcomes = np.sign(last[rows]).astype(int).tolist()
+        outcomes = _outcomes(steps, rows)
         for outcome in outcomes:
             self._league.rate(self.rating, outcome)
             statistics.add(ELO, self.rating.elo)
@@ -186,3 +188,8 @@ class SelfPlay:
                 opponent.record(outcome)
                 statistics.add(f"Self-play/Win Rate/{opponent.name}", float(outcome > 0))
         return self.rating.elo
+
+
+def _outcomes(steps: Steps, rows: Index) -> list[int]:
+    outcomes: list[int] = np.sign(np.nan_to_num(steps.total_reward[rows])).astype(int).tolist()
+    return outcomes

@@ -14,13 +14,15 @@ from tiltyard.acting.nan_filter import NanFilter
 from tiltyard.acting.policy import Decision, Policy, decide
 from tiltyard.acting.runtime import Floats
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.diagnosis.recorder import Recorder
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.experience.columns import Index
 from tiltyard.experience.replay import Replay
 from tiltyard.experience.store import StoredActions
 from tiltyard.experience.table import NO_ROW
+from tiltyard.learners.health import KL
 from tiltyard.learners.learner import build_actor, build_learner
-from tiltyard.learners.types import Resources, Stateful
+from tiltyard.learners.types import Metrics, Resources, Stateful
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.restoring import restore
 from tiltyard.specs import BehaviorSpec
@@ -52,7 +54,7 @@ class Trainer:
         self.step = self.first_step = 0
         self.is_stopped = False  # before max_steps, by its objective or on a plateau
         self.best: Checkpoint | None = None  # one that has yet to be saved
-        self._shared, self._starts_trained = shared, False
+        self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
         resources = replace(resources, refinement=self.budget.refinement)
         with torch.random.fork_rng(devices=[]):
@@ -69,10 +71,11 @@ class Trainer:
         self.agents = AgentTable(self.actor.body.memory_size)
         self.stats = EpisodeStats(spec.actions, settings)
         self.scores = ScoreTracker(settings, self.agents, self.budget.see_scores)
+        self.recorder = Recorder(name, spec, settings)
         self._nan_filter = NanFilter(name, spec, strict=stops_on_nan)
         self._decided: tuple[Steps, Index, Floats, Decision | None] | None = None
         self._updater = self.learner and updater_for(
-            name, self.learner, self._take_new_weights, self.stats.statistics.add_all
+            name, self.learner, self._take_new_weights, self._see_metrics
         )
         self.self_play = None
         if settings.self_play and learns:  # else every team plays the trained policy
@@ -89,7 +92,7 @@ class Trainer:
 
     @property
     def is_trained(self) -> bool:
-        return self._starts_trained or self.updates > 0
+        return self.starts_trained or self.updates > 0
 
     @property
     def progress(self) -> float:
@@ -134,6 +137,12 @@ class Trainer:
             if self.budget.is_open and self._shared.curriculum.is_in_last_lessons:
                 self._end_on_plateau()
 
+    def start_lessons(self) -> None:
+        """Earlier scores say nothing about those to come."""
+        self.scores.enter(self._shared.curriculum.lessons, self.step)
+        self.budget.restart(self.step)
+        self.recorder.start_lesson()
+
     def learn_if_due(self) -> None:
         """Make every update that is due or, if threaded, set them going."""
         if self._updater and self.is_training:
@@ -170,7 +179,7 @@ class Trainer:
     def start_from(self, checkpoint: Checkpoint) -> None:
         """Take its weights and optimisers."""
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
-        self._starts_trained = checkpoint.is_trained
+        self.starts_trained = checkpoint.is_trained
         self._take_new_weights()
         if self.self_play:
             self.self_play.start_at(self.step)
@@ -215,10 +224,15 @@ class Trainer:
             buffer.add(closed, taken)
             self.agents.row.array[waiting] = rows[steps.ended :]
             self.learner.observe(steps.observations)
-            self.learner.follow(steps, slots, previous != NO_ROW)
+            self.learner.follow(steps, slots, follows := previous != NO_ROW)
+            self.recorder.add_steps(steps, slots, follows, actions)
+            if episodes:
+                score = episodes.reward + episodes.group_reward
+                self.recorder.add_episodes(steps, episodes.rows, score, episodes.length)
             if self.budget.is_open:
                 age = self.step / max(len(self.agents), 1)
                 self.budget.see_rewards(float(steps.reward.sum()), taken, age)
+        self.stats.add_rewards(steps, taken)
         self.step += taken
         return episodes
 
@@ -250,6 +264,11 @@ class Trainer:
             message = "%s has stopped improving. It will refine its play, and end at step %d."
             logger.info(message, self.name, end)
         self.is_stopped |= self.budget.is_spent(self.step)
+
+    def _see_metrics(self, metrics: Metrics) -> None:
+        self.stats.statistics.add_all(metrics)
+        if KL in metrics:
+            self.recorder.add_kl(metrics[KL])
 
     def _take_new_weights(self) -> None:
         if self.learner and self.learner.actor is not self.actor:

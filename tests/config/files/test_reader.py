@@ -130,7 +130,7 @@ def test_a_narrow_locale_changes_nothing_and_errors_have_no_traceback(tmp_path):
     (line,) = result.stderr.decode("ascii").splitlines()
     assert result.returncode == 1
     assert line.endswith(
-        r"c.yaml:3: trainer_type must be 'ppo', 'sac' or 'poca', not '\u9078\u624b'."
+        r"c.yaml:3: trainer_type must be 'ppo', 'sac', 'poca' or 'auto', not '\u9078\u624b'."
     )
 
 

@@ -15,6 +15,7 @@ from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.fast.gradient import Examples, Gradient, Report
 from tiltyard.learners.fast.on_policy import record_actor
 from tiltyard.learners.fast.sac import record_q
+from tiltyard.learners.health import EXPLAINED_VARIANCE, GRADIENT_NORM, explained_variance
 from tiltyard.learners.learner import build_actor
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import QNetwork
@@ -136,6 +137,13 @@ class ActorCritic:
         for branch, values in zip(draw.branches, self._choice_values(outputs, draw), strict=True):
             loss = loss + (branch.exp() * (for_discrete * branch - values)).sum(dim=1)
         return [loss.mean()], {VALUE: value.mean(), ENTROPIES: _entropies(draw)}
+
+    @torch.no_grad()
+    def health(self, batch: CriticBatch) -> Report:
+        outputs = _outputs(self._critics[0], batch.inputs, batch.continuous)
+        chances = bins.action_logits(outputs, batch.heads).softmax(dim=1)
+        fit = explained_variance(chances * self._values, batch.target * self._values)
+        return {EXPLAINED_VARIANCE: fit, GRADIENT_NORM: self.actor_optimizer.gradient.norm()}
 
     def example(self, rows: int) -> tuple[CriticBatch, ActorBatch]:
         made = Examples(self._actor.spec, 0, self._actor.device)

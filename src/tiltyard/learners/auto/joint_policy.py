@@ -10,11 +10,11 @@ from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto.state import PlainState
 from tiltyard.learners.fast.gradient import Gradient, Report
 from tiltyard.learners.fast.on_policy import FastPolicy, clipped_gradient, shares
+from tiltyard.learners.health import KL, kl_estimate
 from tiltyard.learners.losses import clipped_policy_loss, masked_mean
 from tiltyard.learners.policy_gradient import POLICY_LOSS, PolicyBatch, example_batch
 from tiltyard.networks.actor import Actor
 
-KL = "Policy/KL"
 _MOST_CHANGE = 1.5  # of the rate, after one update
 _LEAST_RATE = 1e-3  # of the greatest
 
@@ -31,11 +31,6 @@ class AdaptiveRate(PlainState):
         change = math.sqrt(target / kl) if kl > 0 else _MOST_CHANGE  # KL grows as its square
         self.share *= min(max(change, 1 / _MOST_CHANGE), _MOST_CHANGE)
         self.share = min(max(self.share, _LEAST_RATE), 1.0)
-
-
-def kl_estimate(log_ratio: Tensor, valid: Tensor | None) -> Tensor:
-    """From the old policy to the new. Each term is at least 0, so few samples are enough."""
-    return masked_mean(log_ratio.expm1() - log_ratio, valid)
 
 
 def barrier(branches: Sequence[Tensor], mask: Tensor) -> Tensor:

@@ -14,15 +14,12 @@ _RECENT_EPISODES = 32
 _UNKNOWN_LENGTH = 1_000.0
 
 
-def rewards_of(steps: Steps) -> NDArray[np.float32]:
-    return steps.reward if steps.group_reward is None else steps.reward + steps.group_reward
-
-
 class EpisodeLength(PlainState):
-    saved = ("recent",)
+    saved = ("recent", "can_end")
 
     def __init__(self) -> None:
         self.recent: tuple[int, ...] = ()
+        self.can_end = False  # other than by the time limit
         self._by_slot = self._ages = np.zeros(0, np.int64)
 
     @property
@@ -36,6 +33,7 @@ class EpisodeLength(PlainState):
         self._by_slot[slots] = ages = (self._by_slot[slots] + 1) * acted
         ended, self._ages = ages[: steps.ended], ages[steps.ended :]
         if steps.ended:
+            self.can_end |= bool(steps.terminated.any())
             self.recent = (*self.recent, *ended[ended > 0].tolist())[-_RECENT_EPISODES:]
 
 
@@ -56,16 +54,20 @@ class ReturnSize(PlainState):
 
     def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_], gamma: float) -> None:
         self._by_slot = _covering(self._by_slot, slots)
-        self._by_slot[slots] = returns = (gamma * self._by_slot[slots] + rewards_of(steps)) * acted
+        self._by_slot[slots] = returns = (gamma * self._by_slot[slots] + steps.total_reward) * acted
         self.count += int(np.count_nonzero(acted))
         self.total += float(returns.sum())
         self.squares += float(returns @ returns)
         self.largest = float(np.abs(returns).max(initial=self.largest))
 
 
-def discount(length: float, longest: float) -> float:
-    """The discount whose horizon is an episode, within limits."""
-    return 1 - 1 / min(max(length, 20), longest)
+def discount(length: float, longest: float, *, can_end: bool = False) -> float:
+    """The discount whose horizon is an episode, within limits.
+
+    Where an episode can be won or lost, far-off returns are mostly luck, so it looks less far.
+    """
+    horizon = max(min(length, 100), length / 5) if can_end else length
+    return 1 - 1 / min(max(horizon, 20), longest)
 
 
 def _covering(column: NDArray[Any], slots: Index) -> NDArray[Any]:

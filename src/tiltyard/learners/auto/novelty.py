@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tiltyard.envs.environment import Steps
-from tiltyard.learners.auto.meters import rewards_of
 from tiltyard.learners.auto.state import PlainState
 from tiltyard.learners.losses import standardized
 from tiltyard.networks.normalizer import Normalizers
@@ -33,7 +32,7 @@ class Novelty(PlainState):
         return self._strength * max(1 - self.events / _ENOUGH_EVENTS, 0.0)
 
     def follow(self, steps: Steps, acted: NDArray[np.bool_]) -> None:
-        if self.weight and len(rewards := rewards_of(steps)[acted]):
+        if self.weight and len(rewards := steps.total_reward[acted]):
             self.usual = (usual,) = self.usual or (float(np.sort(rewards)[len(rewards) // 2]),)
             events = (rewards != usual) | (steps.terminated[acted] & (usual != 0))
             self.events += int(np.count_nonzero(events))

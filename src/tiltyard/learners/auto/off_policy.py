@@ -112,6 +112,8 @@ class OffPolicy(Learner):
             report = self.networks.improve_actor(ActorBatch(states, self.temperatures.values), rate)
             self.temperatures.follow(self._excess(report[ENTROPIES], states.mask, late))
             metrics |= self._metrics(report[VALUE] * scale, rate)
+            if self.is_measuring_due():
+                metrics |= self.networks.health(critic)
         if self.rewards.are_learned:
             first = transitions.now[:count]
             metrics |= self.rewards.learn(Transitions(rows, first, first + count))

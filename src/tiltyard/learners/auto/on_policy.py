@@ -16,8 +16,9 @@ from tiltyard.envs.environment import Steps
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import Index
 from tiltyard.experience.rollouts import FreshRollouts
+from tiltyard.learners import health
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.auto.joint_policy import KL, AdaptiveRate, joint_gradient, joint_loss
+from tiltyard.learners.auto.joint_policy import AdaptiveRate, joint_gradient, joint_loss
 from tiltyard.learners.auto.meters import EpisodeLength, discount
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.value_scale import ValueScale
@@ -123,11 +124,18 @@ class OnPolicy(Learner):
                 advantage = self._combined(returns - before.baseline[: batch.steps])
                 if epoch == 0:
                     self.value_scale.follow(returns)
+                    fit = health.explained_variance(
+                        before.value[: batch.steps, :-1], returns[:, :-1]
+                    )
                 returns = self.value_scale.standardize(returns)
             if own.num_epoch:
-                metrics = mean_over(self._minibatches(batch), learn)
+                metrics = mean_over(minibatches := self._minibatches(batch), learn)
 
-        self.rate.follow(float(metrics.get(KL, 0.0)), own.target_kl * (1 - 0.9 * late))
+        if own.num_epoch and self.is_measuring_due():
+            sample = policy_batch(rollout, minibatches[0], old_log_prob, advantage, barrier, _CLIP)
+            metrics = health.policy_shift(self.actor, sample, clips_jointly=True) | metrics
+        metrics[health.EXPLAINED_VARIANCE] = fit
+        self.rate.follow(float(metrics.get(health.KL, 0.0)), own.target_kl * (1 - 0.9 * late))
         if isinstance(self.actor.log_std, nn.Parameter):
             self.actor.log_std.detach().clamp_(max=late * math.log(_LAST_STD))
         if not is_first:
@@ -144,11 +152,11 @@ class OnPolicy(Learner):
         else:
             report = self.critic_gradient(critic) | self.policy_gradient(policy)
         gradient = self._actor_optimizer.gradient
-        gradient /= gradient.norm().clamp_(min=1)
+        gradient /= (norm := gradient.norm()).clamp(min=1)
         self._actor_optimizer.step(rate)
         self._critic_optimizer.step(self._own.learning_rate)
         self.gradient_steps += 1
-        return dict(report)
+        return {**report, health.GRADIENT_NORM: norm}
 
     def _shared_losses(self, batch: tuple[PolicyBatch, CriticBatch]) -> tuple[list[Tensor], Report]:
         total, report, features = joint_loss(self.actor, batch[0])
@@ -160,7 +168,7 @@ class OnPolicy(Learner):
         """For each head: the rewards, 1.0 where the next state's value counts, and the discount."""
         length, gamma = self.length.typical, self.rewards.gamma
         if self.settings.is_open(*GAMMA):
-            gamma[0] = discount(length, _LONGEST_HORIZON)
+            gamma[0] = discount(length, _LONGEST_HORIZON, can_end=self.length.can_end)
         reward, continues = self.rewards.of_rollout(batch)
         bonus = reward.new_zeros(len(reward), 1)
         if self.novelty.weight:

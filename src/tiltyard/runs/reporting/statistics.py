@@ -13,6 +13,7 @@ from tiltyard.envs.environment import Aggregation, Stat
 REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"
 EPISODE_LENGTH = "Environment/Episode Length"
+REWARD_RATE = "Environment/Reward per 1000 Steps"  # until an episode has ended
 ELO = "Self-play/ELO"
 
 
@@ -96,6 +97,8 @@ def summary_line(
     parts.append("Training" if training else "Not Training")
     if REWARD in figures and ELO in figures:
         parts.append(f"ELO: {figures[ELO].mean:.3f}")
+    if REWARD not in figures and REWARD_RATE in figures:
+        parts.append(f"Reward per 1,000 steps: {figures[REWARD_RATE].mean:.3f}")
     return ". ".join(parts) + "."
 
 

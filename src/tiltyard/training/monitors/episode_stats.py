@@ -8,12 +8,14 @@ import torch
 from tiltyard.acting.agents import Episodes
 from tiltyard.acting.runtime import Floats
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.envs.environment import Steps
 from tiltyard.learners.rewards.signals import PER_STEP
 from tiltyard.networks.distribution import ActionDistribution
 from tiltyard.runs.reporting.statistics import (
     EPISODE_LENGTH,
     GROUP_REWARD,
     REWARD,
+    REWARD_RATE,
     Statistics,
     StatValue,
 )
@@ -43,6 +45,11 @@ class EpisodeStats:
         if len(self._distributions) == _MOST_BATCHES_HELD:
             self._add_entropy()
 
+    def add_rewards(self, steps: Steps, taken: int) -> None:
+        """So that a game whose episodes never end has a score too."""
+        if taken and not self.recent_rewards:
+            self.statistics.add(REWARD_RATE, 1_000 * float(steps.total_reward.sum()), taken)
+
     def add_episodes(self, episodes: Episodes) -> None:
         statistics, count = self.statistics, len(episodes.rows)
         self.recent_rewards.extend(episodes.reward.tolist())
@@ -59,6 +66,8 @@ class EpisodeStats:
         """All figures since the last call."""
         self._add_entropy()
         figures = self.statistics.take()
+        if self.recent_rewards:
+            figures.pop(REWARD_RATE, None)
         if length := figures.get(EPISODE_LENGTH):
             # Learned rewards are computed in updates, which know nothing of whole episodes.
             for tag in [tag for tag in figures if tag.endswith(f" Reward{PER_STEP}")]:

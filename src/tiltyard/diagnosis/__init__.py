@@ -1,0 +1,1 @@
+"""Finding out why a game does not learn: a recorder gathers evidence, and rules read it."""

@@ -1,0 +1,45 @@
+"""A test of whether each action changes anything that the agent sees or earns.
+
+The random part of an action is independent of all that came before it. So if it is correlated with
+what comes next, the action is the cause.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
+_BEYOND_DOUBT = 12.0
+
+
+class Effects:
+    """Each column of `noise` is one continuous action's, or one discrete choice's."""
+
+    def __init__(self, columns: int) -> None:
+        self.clearest, self.variation = np.zeros(columns), np.zeros(columns)
+        self._sums: dict[int, NDArray[np.float64]] = {}
+
+    @property
+    def doubtful(self) -> list[int]:
+        return [int(column) for column in np.flatnonzero(self.clearest < _BEYOND_DOUBT)]
+
+    def add(self, noise: Floats, before: Floats, after: Floats, outcomes: Floats) -> None:
+        """All are [steps, columns]. `outcomes` has what else followed, such as the reward."""
+        change = after - before
+        results = _standardized(np.hstack([change, np.abs(change), outcomes]))
+        # An effect may change sign with the state, as thrust does with the heading.
+        contexts = np.hstack([np.ones_like(noise[:, :1]), _standardized(before)])
+        for column in self.doubtful:
+            causes = contexts * noise[:, column, None]
+            sums = np.array([causes.T @ results, np.square(causes).T @ np.square(results)], float)
+            total, squares = self._sums[column] = self._sums.get(column, 0) + sums
+            self.clearest[column] = np.max(np.abs(total) / np.sqrt(squares + 1e-9))
+            self.variation[column] += noise[:, column] @ noise[:, column]
+
+
+def _standardized(columns: Floats) -> Floats:
+    wide = columns.astype(np.float64)
+    wide -= wide.mean(axis=0)
+    wide /= wide.std(axis=0) + 1e-30
+    return wide.clip(-5, 5).astype(np.float32)

@@ -1,0 +1,124 @@
+"""What is recorded about one behavior's play, and the file that holds it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tiltyard.errors import RunError
+from tiltyard.runs import files
+from tiltyard.runs.folder import RunFolder
+
+
+class Sensor(BaseModel):
+    """Each list has an entry for each value of a vector or of an entity, or one for an image."""
+
+    name: str
+    kind: Literal["vector", "entities", "image"]
+    low: list[float] = []
+    high: list[float] = []
+    size: list[float] = []  # the root of the mean square
+    fractional: list[float] = []  # the share of steps at which it was no whole number
+    changes: bool = False
+
+
+class Action(BaseModel):
+    """A continuous action or a discrete branch, over the latest steps."""
+
+    kind: Literal["continuous", "branch"]
+    index: int
+    shares: list[float] = []  # of each choice, or of each tenth of the range
+    at_limits: tuple[float, float] = (0.0, 0.0)  # the shares at the lower and at the upper
+    randomness: float = 1.0  # 0 if certain; about 1 if uniform
+    # Over all steps: its clearest effect, in standard errors, and how much it varied at random.
+    effect: float = 0.0
+    variation: float = 0.0
+
+
+class Rewards(BaseModel):
+    low: float = 0.0
+    high: float = 0.0
+    # By power of ten: how many there were of that size, and the sum of their squares.
+    during: dict[int, tuple[int, float]] = {}
+    at_end: dict[int, tuple[int, float]] = {}
+
+
+class Window(BaseModel):
+    """Consecutive episodes."""
+
+    step: int
+    score: float  # the mean reward, with the group's
+    error: float  # of that mean
+    length: float
+    terminated: float  # the share that the game ended, and not its time limit
+    last_reward: float
+    step_reward: float  # before the last step
+
+
+class Lesson(BaseModel):
+    """One that waits for this behavior."""
+
+    parameter: str
+    name: str
+    measure: str
+    threshold: float
+    best: float | None = None
+    began_at: int = 0
+    best_at: int = 0
+
+
+class Team(BaseModel):
+    """How its episodes ended, by the sign of their last reward."""
+
+    episodes: int = 0
+    wins: int = 0
+    losses: int = 0
+
+
+class Evidence(BaseModel):
+    """From the run's latest start, since the game may have been mended before a resume."""
+
+    behavior: str
+    steps: int = 0
+    budget: int = 0  # the steps that it was given
+    agents: int = 1  # at once
+    is_finished: bool = False
+    starts_trained: bool = False
+    normalizes: bool = False
+    scales_rewards: bool = False
+    explores: bool = False
+    imitates: bool = False
+    plays_itself: bool = False
+    sensors: list[Sensor] = []
+    actions: list[Action] = []
+    sees_all_effects: bool = False  # whether actions were compared with every observed value
+    rewards: Rewards = Field(default_factory=Rewards)
+    episodes: int = 0
+    terminated: int = 0
+    windows: list[Window] = []  # since the last change of lesson
+    is_first_lesson: bool = True
+    lessons: list[Lesson] = []
+    teams: dict[int, Team] = {}
+    kl: list[float] = []  # of the latest updates
+
+
+class _File(BaseModel):
+    behaviors: list[Evidence]
+
+
+def write_evidence(run: RunFolder, evidence: Mapping[str, Evidence]) -> None:
+    files.write(run.diagnosis, _File(behaviors=[*evidence.values()]).model_dump_json())
+
+
+def read_evidence(run: RunFolder) -> list[Evidence]:
+    try:
+        return _File.model_validate_json(run.diagnosis.read_bytes()).behaviors
+    except FileNotFoundError:
+        raise RunError(
+            f"{run.path} has no {run.diagnosis.name} yet. It has only just begun, or is from "
+            "ML-Agents or an earlier Tiltyard. Train it on with --resume to get one."
+        ) from None
+    except (OSError, ValidationError) as error:
+        raise RunError(
+            f"{run.diagnosis} is damaged or unreadable. Train on with --resume to get a new one."
+        ) from error

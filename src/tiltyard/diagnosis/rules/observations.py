@@ -1,0 +1,89 @@
+"""Rules about what the agent sees."""
+
+from collections.abc import Iterator
+
+from tiltyard.diagnosis.evidence import Evidence, Sensor
+from tiltyard.diagnosis.rules.common import listed, number
+
+_LEAST_STEPS = 500
+_LARGE_SIZE, _LARGE_PEAK, _SMALL_RANGE = 25, 250, 0.01
+_STEPS_FOR_CONSTANT, _STEPS_FOR_FLAG, _EPISODES_FOR_CONSTANT = 2_000, 10_000, 20
+
+
+def black_camera(evidence: Evidence) -> Iterator[str]:
+    for sensor in evidence.sensors if evidence.steps >= _LEAST_STEPS else ():
+        if _is_black(sensor):
+            yield (
+                f"The camera {sensor.name!r} was black in all {evidence.steps:,} steps. Leave out "
+                "--no-graphics, and check that the camera is on and faces something that is lit."
+            )
+
+
+def observation_scale(evidence: Evidence) -> Iterator[str]:
+    for sensor in evidence.sensors if evidence.steps >= _LEAST_STEPS else ():
+        is_vector = sensor.kind == "vector"
+        if sensor.kind == "image" or (is_vector and evidence.normalizes) or not sensor.changes:
+            continue
+        fix = "Scale them in the game to about -1 to 1" + ", or set normalize: true" * is_vector
+        values = list(enumerate(zip(sensor.low, sensor.high, sensor.size, strict=True)))
+        large = [
+            i
+            for i, (low, high, size) in values
+            if size > _LARGE_SIZE or max(high, -low) > _LARGE_PEAK
+        ]
+        widest = max(high - low for _, (low, high, _) in values)
+        if large:
+            low, high = min(sensor.low[i] for i in large), max(sensor.high[i] for i in large)
+            yield (
+                f"In sensor {sensor.name!r}, {listed('value', large)} ranged from {number(low)} to "
+                f"{number(high)}. Values that large drown out the rest and upset learning. {fix}."
+            )
+        elif widest < _SMALL_RANGE and evidence.steps >= _STEPS_FOR_CONSTANT:
+            yield (
+                f"In sensor {sensor.name!r}, {listed('value', range(len(values)))} varied by at "
+                f"most {number(widest)}, which the network can hardly notice. {fix}."
+            )
+
+
+def constant_observation(evidence: Evidence) -> Iterator[str]:
+    """A value may stand still until a later episode, or a later lesson."""
+    is_early = evidence.episodes < _EPISODES_FOR_CONSTANT and evidence.steps < _STEPS_FOR_FLAG
+    if evidence.steps < _STEPS_FOR_CONSTANT or is_early or evidence.lessons:
+        return
+    for sensor in evidence.sensors:
+        if sensor.kind == "entities" and not sensor.low:
+            if evidence.steps >= _STEPS_FOR_FLAG:
+                yield (
+                    f"The sensor {sensor.name!r} held no entity in {evidence.steps:,} steps. Check "
+                    "that the game appends them, and that none is all zeros."
+                )
+        elif sensor.kind == "image":
+            if not (sensor.changes or _is_black(sensor)):
+                yield (
+                    f"The camera {sensor.name!r} showed one picture in all {evidence.steps:,} "
+                    "steps. Leave out --no-graphics, and check that it faces the action."
+                )
+        elif stuck := _stuck(sensor, may_be_flags=evidence.steps < _STEPS_FOR_FLAG):
+            levels = ", ".join(dict.fromkeys(number(sensor.low[i]) for i in stuck[:5]))
+            yield (
+                f"In sensor {sensor.name!r}, {listed('value', stuck)} stayed at {levels} for all "
+                f"{evidence.steps:,} steps. Check that the game updates what it observes there, or "
+                "remove it. A flag for something that has yet to happen does no harm."
+            )
+
+
+def _is_black(sensor: Sensor) -> bool:
+    return sensor.kind == "image" and not sensor.changes and sensor.low == sensor.high == [0]
+
+
+def _stuck(sensor: Sensor, *, may_be_flags: bool) -> list[int]:
+    """A constant 0 or 1 beside values that are often whole is a flag, or in a one-hot code."""
+    indices = range(len(sensor.low))
+    varying = [i for i in indices if sensor.low[i] < sensor.high[i]]
+    stuck = []
+    for index in sorted({*indices} - {*varying}):
+        neighbours = [i for i in varying if i < index][-1:] + [i for i in varying if i > index][:1]
+        is_among_measures = all(sensor.fractional[i] > 0.9 for i in neighbours)
+        if sensor.low[index] not in (0, 1) or (is_among_measures and not may_be_flags):
+            stuck.append(index)
+    return stuck if varying or len(indices) == 1 else list(indices)
