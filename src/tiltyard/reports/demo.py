@@ -11,27 +11,15 @@ logger = logging.getLogger(__name__)
 
 _GAME = "game:ball"
 _EPISODES = 100
-_BEHAVIOR = {
-    "trainer_type": "ppo",
-    "hyperparameters": {
-        "batch_size": 256,
-        "buffer_size": 4096,
-        "learning_rate": 0.002,
-        "beta": 0.001,
-    },
-    "network_settings": {"normalize": True, "hidden_units": 64},
-    "max_steps": 200_000,
-    "time_horizon": 64,
-    "summary_freq": 20_000,
-}
+_STEPS = 100_000
 
 
 def demo(results_dir: str | PathLike[str] = "results") -> RunResult:
     """Teach a plate to balance a ball, then score, film and report. Replaces the last demo."""
     result = train(
-        {"behaviors": {"3DBall": _BEHAVIOR}},
         env=_GAME,
         env_args=["agents=32"],
+        max_steps=_STEPS,
         run_id="tiltyard-demo",
         results_dir=str(results_dir),
         force=True,

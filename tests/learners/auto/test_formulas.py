@@ -9,7 +9,7 @@ from torch import nn, tensor
 
 from tiltyard.envs.environment import Steps
 from tiltyard.learners.auto import distributional as bins
-from tiltyard.learners.auto.joint_policy import AdaptiveRate, barrier, kl_estimate
+from tiltyard.learners.auto.joint_policy import AdaptiveRate, SignalStrength, barrier, kl_estimate
 from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.off_policy import Temperatures
@@ -114,6 +114,13 @@ def test_the_rate_moves_by_the_root_of_the_miss_within_limits():
         rate.follow(kl, target=0.04)
         found.append(rate.share)
     assert found == pytest.approx([1 / 1.2, 1 / 1.8, 1.1 / 1.8, 1.1 / 1.2, 1])
+
+
+def test_updates_shrink_once_advantages_are_faint_beside_a_lasting_peak():
+    signal = SignalStrength()
+    found = [signal.follow(spread) for spread in (1000, 10, 10, 0.7425, 0.001, 2)]
+    # The peak is 10, and not the outlier. At the fourth update it has decayed to 9.9.
+    assert found == pytest.approx([1, 1, 1, 0.5, 0.03, 1])
 
 
 def test_the_kl_estimate_is_exact_over_the_old_distribution():

@@ -17,6 +17,8 @@ from tiltyard.networks.actor import Actor
 
 _MOST_CHANGE = 1.5  # of the rate, after one update
 _LEAST_RATE = 1e-3  # of the greatest
+_FAINT, _LEAST_STRENGTH = 0.15, 0.03  # of the peak, and of a full update
+_PEAK_DECAY = 0.99  # at each update
 
 
 class AdaptiveRate(PlainState):
@@ -31,6 +33,25 @@ class AdaptiveRate(PlainState):
         change = math.sqrt(target / kl) if kl > 0 else _MOST_CHANGE  # KL grows as its square
         self.share *= min(max(change, 1 / _MOST_CHANGE), _MOST_CHANGE)
         self.share = min(max(self.share, _LEAST_RATE), 1.0)
+
+
+class SignalStrength(PlainState):
+    """How far to move the policy, as a share of a full update.
+
+    Once a game is mastered, advantages are only the critic's errors. Standardising makes those look
+    as large as ever, and the policy would wander until it fails.
+    """
+
+    saved = ("recent", "peak")
+
+    def __init__(self) -> None:
+        self.recent, self.peak = (0.0, 0.0), 0.0
+
+    def follow(self, spread: float) -> float:
+        """`spread` is of the advantages. A peak must last three updates, so an outlier is none."""
+        self.peak = max(_PEAK_DECAY * self.peak, min(*self.recent, spread))
+        self.recent = self.recent[1], spread
+        return min(max(spread / (_FAINT * self.peak), _LEAST_STRENGTH), 1.0) if self.peak else 1.0
 
 
 def barrier(branches: Sequence[Tensor], mask: Tensor) -> Tensor:

@@ -18,7 +18,12 @@ from tiltyard.experience.columns import Index
 from tiltyard.experience.rollouts import FreshRollouts
 from tiltyard.learners import health
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.auto.joint_policy import AdaptiveRate, joint_gradient, joint_loss
+from tiltyard.learners.auto.joint_policy import (
+    AdaptiveRate,
+    SignalStrength,
+    joint_gradient,
+    joint_loss,
+)
 from tiltyard.learners.auto.meters import EpisodeLength, discount
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.value_scale import ValueScale
@@ -72,13 +77,13 @@ class OnPolicy(Learner):
             self.policy_gradient = joint_gradient(actor, self._actor_optimizer)
             self.critic_gradient = self.critic.gradient(self._critic_optimizer)
             self._is_critic_cheap = bool(self.critic_gradient.fast) and not self.critic.memory_size
-        self.rate, self.length = AdaptiveRate(), EpisodeLength()
+        self.rate, self.signal, self.length = AdaptiveRate(), SignalStrength(), EpisodeLength()
         self.novelty = Novelty(actor.normalizers, own.exploration)
         self._agents = resources.agents
         self.buffer = self.new_rollouts(FreshRollouts, self._size(0), self.critic.memory_size)
 
     def own_parts(self) -> dict[str, Stateful]:
-        names = "value_scale", "optimizer", "rate", "length", "novelty"
+        names = "value_scale", "optimizer", "rate", "signal", "length", "novelty"
         return {"critic": self.critic.network} | {name: getattr(self, name) for name in names}
 
     def observe(self, observations: Sequence[NDArray[Any]]) -> None:
@@ -121,8 +126,11 @@ class OnPolicy(Learner):
             if epoch == 0 or self._is_critic_cheap:  # a better critic gives better advantages
                 before = self._estimate(rollout)
                 returns = lambda_returns(batch, before.value, reward, continues, gamma, lambd)
-                advantage = self._combined(returns - before.baseline[: batch.steps])
+                by_head = returns - before.baseline[: batch.steps]
+                advantage = self._combined(by_head)
                 if epoch == 0:
+                    strength = self._strength(by_head)
+                    rate *= strength
                     self.value_scale.follow(returns)
                     fit = health.explained_variance(
                         before.value[: batch.steps, :-1], returns[:, :-1]
@@ -135,7 +143,8 @@ class OnPolicy(Learner):
             sample = policy_batch(rollout, minibatches[0], old_log_prob, advantage, barrier, _CLIP)
             metrics = health.policy_shift(self.actor, sample, clips_jointly=True) | metrics
         metrics[health.EXPLAINED_VARIANCE] = fit
-        self.rate.follow(float(metrics.get(health.KL, 0.0)), own.target_kl * (1 - 0.9 * late))
+        target_kl = own.target_kl * (1 - 0.9 * late) * strength**2
+        self.rate.follow(float(metrics.get(health.KL, 0.0)), target_kl)
         if isinstance(self.actor.log_std, nn.Parameter):
             self.actor.log_std.detach().clamp_(max=late * math.log(_LAST_STD))
         if not is_first:
@@ -194,6 +203,10 @@ class OnPolicy(Learner):
         # Until the first event, the game's own advantages are only the critic's errors.
         has_signal = bool(self.novelty.events or self.rewards.are_learned)
         return standardized(paid * has_signal + weight * standardized(advantages[:, -1:]))
+
+    def _strength(self, advantages: Tensor) -> float:
+        strength = self.signal.follow(float(advantages[:, :-1].sum(dim=1).std(correction=0)))
+        return 1.0 if self.novelty.weight else strength
 
     def _minibatches(self, batch: Rollout) -> list[Minibatch]:
         """Each has about `batch_size` real steps, however short the sequences are."""
