@@ -191,6 +191,7 @@ SHAPES = [
 def test_updates_have_fixed_shapes_and_never_read_from_the_device(shape):
     trainer = make_trainer("sac", *shape)
     play(trainer, 20)
+    trainer.learner.is_measuring_due = lambda: False  # which is seldom, and adds operations
     logs = []
     for batch, _ in zip(trainer.learner.buffer.due(), range(3), strict=False):
         with Operations() as operations:

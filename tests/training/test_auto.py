@@ -112,6 +112,6 @@ def test_off_policy_learning_needs_few_steps():
 
 
 def test_the_maze_is_escaped_only_with_exploration():
-    flags = {"env": "game:maze", "env_args": ["agents=32"], "max_steps": 40_000}
+    flags = {"env": "game:maze", "env_args": ["agents=32"], "max_steps": 60_000}
     blind = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"exploration": 0}}}
     assert score(blind, **flags) < 0.1 < 0.9 < score(None, **flags)

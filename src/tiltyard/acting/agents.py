@@ -41,7 +41,7 @@ class AgentTable:
         self._reward = table.host_column("reward", "float64")
         self._group_reward = table.host_column("group_reward", "float64")
         self._group = table.host_column("group", "int64")  # 0 on empty slots
-        self._episode = table.host_column("episode", "int64")  # numbered as they begin
+        self.episode = table.host_column("episode", "int64")  # numbered as they begin
         self.episodes_begun = 0
 
     def __len__(self) -> int:
@@ -50,7 +50,7 @@ class AgentTable:
     @property
     def oldest_episode(self) -> int:
         """The number of the earliest that is still under way."""
-        numbers = self._episode.array[list(self._slots.values())]
+        numbers = self.episode.array[list(self._slots.values())]
         return int(numbers.min(initial=self.episodes_begun))
 
     def assign(self, steps: Steps) -> Index:
@@ -67,7 +67,7 @@ class AgentTable:
             self._slots.update(zip(steps.agent_id[new].tolist(), taken.tolist(), strict=True))
             for column in (self.memory, self.row, self._answers, self._reward, self._group_reward):
                 column.array[taken] = 0
-            self._episode.array[taken] = self.episodes_begun
+            self.episode.array[taken] = self.episodes_begun
             self.episodes_begun += len(new)
         self._last = None if ended else (key, slots)
         return slots

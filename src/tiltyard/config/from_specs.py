@@ -17,6 +17,10 @@ _MOST_CHOICES = 64  # for the off-policy critics, which predict a distribution f
 _REPLAY_VALUES = 250_000_000  # observed, that a replay buffer holds at most
 _COPIES = {"on_policy": 16, "off_policy": 4}
 _METHOD = ("hyperparameters", "method")
+_SHAPING = (
+    *("hidden_units", "num_layers", "layer_norm", "activation"),
+    *("vis_encode_type", "goal_conditioning_type"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,13 +70,23 @@ def keep_choices(
 
     A resumed run keeps every choice but its budget. A new one keeps what the weights depend on.
     """
-    if not (given.hyperparameters.chooses_settings and earlier.hyperparameters.chooses_settings):
+    if not resumes:
+        network, former = given.network_settings, earlier.network_settings
+        can_remember = given.is_open(*_METHOD) or not given.hyperparameters.off_policy
+        keys = {*_SHAPING, *["memory"] * can_remember} - network.model_fields_set
+        if network.model_fields_set & {"hidden_units", "num_layers"}:  # a list of widths sets both
+            keys -= {"num_layers", *["hidden_units"] * isinstance(former.hidden_units, tuple)}
+        network = network.model_copy(update={key: getattr(former, key) for key in keys})
+        given = given.model_copy(update={"network_settings": network})
+    if not earlier.hyperparameters.chooses_settings:
         return given
     resumes &= given.is_open(*_METHOD) or given.value_at(_METHOD) == earlier.value_at(_METHOD)
     kept = [
         keys
         for keys in CHOOSABLE
-        if keys == _METHOD or keys[0] == "network_settings" or resumes
+        if resumes
+        or keys[-1] == "normalize"
+        or (keys == _METHOD and not given.network_settings.memory)
         if keys not in (GAMMA, ("max_steps",)) and not earlier.is_open(*keys)
     ]
     return _filled(given, {keys: earlier.value_at(keys) for keys in kept})

@@ -22,7 +22,7 @@ from tiltyard.config.notices import notices
 from tiltyard.config.problems import Problems
 from tiltyard.config.saved import FILE_NAME, drop_one_start_keys, file_to_resume, prepare_to_resume
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.config.sections.settings import CheckpointSettings, Settings
+from tiltyard.config.sections.settings import CheckpointSettings, Settings, is_weights_file
 from tiltyard.config.trainer_types import TRAINER_TYPES, hyperparameters_of
 from tiltyard.errors import ConfigError
 
@@ -109,8 +109,7 @@ def check(config: Config | None = None, **flags: Any) -> dict[str, Any]:
 def or_auto(config: Config | None, flags: dict[str, Any]) -> Config | None:
     """The config, or else one for `auto`.
 
-    A run that resumes has settings of its own. One that starts from the weights of another trainer
-    type gets None, and so PPO's defaults, as it would from `mlagents-learn`.
+    A run that resumes has settings of its own, and one that starts from another run takes those.
     """
     flags = {name: value for name, value in flags.items() if value not in (None, False)}
     if config is not None or flags.keys() & {"resume", "resume_from", "load"}:
@@ -118,17 +117,24 @@ def or_auto(config: Config | None, flags: dict[str, Any]) -> Config | None:
     if file_to_resume(flags):
         return None
     results = Path(str(flags.get("results_dir", CheckpointSettings().results_dir)))
-    if "initialize_from" in flags and not _used_auto(results / str(flags["initialize_from"])):
-        return None
+    if "initialize_from" in flags and not is_weights_file(source := str(flags["initialize_from"])):
+        return _behaviors_of(results / source)
     return AUTO_CONFIG
 
 
-def _used_auto(run: Path) -> bool:
+def _behaviors_of(run: Path) -> Config | None:
+    """None, and so PPO's defaults as under `mlagents-learn`, if it has no readable settings."""
     with suppress(ConfigError):
         data, _ = read_file(run / FILE_NAME)
         if settings := isinstance(data, dict) and resolve_quietly(data):
-            return any(each.hyperparameters.chooses_settings for each in settings.every_behavior)
-    return False
+            behaviors = {
+                name: each.model_dump(exclude={"init_path", "init_mapping"})
+                for name, each in settings.behaviors.items()
+            }
+            if len(behaviors) == 1:  # which may have been renamed since
+                return {"default_settings": behaviors.popitem()[1]}
+            return {"behaviors": behaviors}
+    return None
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:

@@ -43,6 +43,9 @@ logger = logging.getLogger(__name__)
 OnPolicy = TypeVar("OnPolicy", bound=Rollouts)
 OffPolicy = TypeVar("OffPolicy", bound=Replay)
 
+_SETTLING_STEPS = {False: 200, True: 1_000}  # gradient steps, by whether it is off-policy
+_SETTLING_SHARE = 0.1  # of max_steps, at most
+
 
 class Learner(ABC):
     """A subclass builds its critics and optimisers, sets `buffer`, and defines two methods."""
@@ -53,7 +56,7 @@ class Learner(ABC):
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         self.actor, self.settings, self.resources = actor, settings, resources
         self.gradient_steps = 0  # since it was built
-        self._next_measure = 1
+        self._next_measure, self._settling_steps = 1, 0
         cores = max(resources.cores - settings.threaded, 1)
         self.threads = threads_for(actor, settings.hyperparameters.batch_size, cores)
         # Cached, since GAIL and cloning mostly share their recordings.
@@ -91,6 +94,16 @@ class Learner(ABC):
 
     def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:  # noqa: B027
         """See each agent's reports in order. `acted` is False where an episode begins."""
+
+    def protect_skill(self, *, has_new_critic: bool) -> None:
+        """The actor is already good. An empty replay buffer misleads it as a new critic would."""
+        is_off_policy = self.settings.hyperparameters.off_policy
+        if has_new_critic or is_off_policy:
+            self._settling_steps = _SETTLING_STEPS[is_off_policy]
+
+    def is_settling(self, step: int) -> bool:
+        """Whether only the critics may learn for now."""
+        return self.gradient_steps < self._settling_steps and self.progress(step) < _SETTLING_SHARE
 
     def is_measuring_due(self) -> bool:
         """Whether to take the figures of `learners/health.py` now."""

@@ -72,6 +72,7 @@ class PPO(Learner):
         rollout = replace(batch, rows=replace(batch.rows, observations=inputs))
         targets, metrics = self.targets(batch, rollout)
 
+        is_settling = self.is_settling(step)
         sizes, random = (batch.sequence_length, self._own.batch_size), self.resources.random
         minibatches = [
             minibatch
@@ -81,7 +82,10 @@ class PPO(Learner):
 
         def learn(minibatch: Minibatch) -> Metrics:
             losses = self.differentiate(rollout, minibatch, targets, beta, clip)
-            (self._actor_optimizer if self.defers else self.optimizer).step(rate)
+            if self.defers or is_settling:
+                self._actor_optimizer.step(0.0 if is_settling else rate)
+            if not self.defers:
+                (self._critic_optimizer if is_settling else self.optimizer).step(rate)
             self.gradient_steps += 1
             metrics: Metrics = {**losses, POLICY_LOSS: losses[POLICY_LOSS].abs()}
             if self.rewards.are_learned:

@@ -36,6 +36,7 @@ from tiltyard.networks.critics import QNetwork, ValueNetwork
 from tiltyard.networks.distribution import ActionDistribution
 
 _CRITIC_MEMORY = "critic memory"  # in a report, beside the metrics
+_SKILLED_TEMPERATURE = 0.01
 
 
 class SAC(Learner):
@@ -80,11 +81,16 @@ class SAC(Learner):
         names = "value", "q1", "q2", "target", "temperature", "actor_optimizer", "critic_optimizer"
         return {name: getattr(self, name) for name in names}
 
+    def protect_skill(self, *, has_new_critic: bool) -> None:
+        super().protect_skill(has_new_critic=has_new_critic)
+        if has_new_critic:  # init_entcoef is meant for a random policy, and would make one
+            self.temperature["log_alpha"].detach().clamp_(max=math.log(_SKILLED_TEMPERATURE))
+
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
         own, progress = self._own, self.progress(step)
         rate = schedules.learning_rate(own.learning_rate_schedule, own.learning_rate, progress)
         report = self.gradient(prepared := self.prepare(batch))
-        self.actor_optimizer.step(rate)
+        self.actor_optimizer.step(0.0 if self.is_settling(step) else rate)
         self.critic_optimizer.step(rate)
         self._target_weights.lerp_(self._value_weights, own.tau)
         self.gradient_steps += 1

@@ -61,9 +61,13 @@ class Normalizer(Block):
 
     def start_from(self, rows: NDArray[Any]) -> None:
         """Take these rows' own statistics, so that none of the first row's scale is left."""
-        self.count, self._mean[:] = len(rows), rows.mean(axis=0, dtype=np.float64)
-        least = 1e-5 * np.abs(self._mean) + 1e-8  # below which it would magnify rounding errors
-        self._squares[:] = len(rows) * np.maximum(rows.std(axis=0, dtype=np.float64), least) ** 2
+        mean = rows.mean(axis=0, dtype=np.float64)
+        least = 1e-5 * np.abs(mean) + 1e-8  # below which it would magnify rounding errors
+        self.set(mean, np.maximum(rows.std(axis=0, dtype=np.float64), least), len(rows))
+
+    def set(self, mean: NDArray[np.float64], std: NDArray[np.float64], count: int) -> None:
+        """As if it had seen `count` such rows."""
+        self.count, self._mean[:], self._squares[:] = count, mean, count * std**2
         self._publish()
 
     def get_extra_state(self) -> dict[str, Any]:

@@ -31,6 +31,17 @@ class DamagedCheckpoint(RunError):
     pass
 
 
+class Misfit(RunError):
+    """Weights that are whole, but were trained for another game or network."""
+
+    def __init__(self, path: Path | None, behavior: str, reason: str) -> None:
+        self.cause = f"{path} does not fit {behavior!r} as it is now: {reason}."
+        super().__init__(
+            f"{self.cause} Use the trainer_type, network_settings, sensors and actions that it was "
+            "trained with."
+        )
+
+
 @dataclass
 class Checkpoint:
     behavior: str

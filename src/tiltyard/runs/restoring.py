@@ -7,9 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.errors import RunError
 from tiltyard.learners.types import Stateful
-from tiltyard.runs.checkpoints import Checkpoint
+from tiltyard.runs.checkpoints import Checkpoint, Misfit
 from tiltyard.runs.mlagents.checkpoint import is_dense
 from tiltyard.specs import BehaviorSpec
 
@@ -21,28 +20,21 @@ def restore(
     checkpoint: Checkpoint,
     spec: BehaviorSpec,
     settings: BehaviorSettings,
-) -> None:
-    """The actor must fit. Any other part that does not starts afresh, with a warning.
+) -> list[str]:
+    """The actor must fit. Any other part that does not starts afresh, and its name is returned.
 
     So a run can add or drop a reward signal, or move from PPO to POCA, and keep its policy.
     """
-    misfits = [
-        *_misfits("actor", checkpoint.parts["actor"], parts["actor"].state_dict()),
-        *_other_meanings(checkpoint, spec, settings),
-    ]
-    if misfits:
-        raise RunError(
-            f"{checkpoint.path} does not fit {checkpoint.behavior!r} as it is now: "
-            f"{misfits[0]}. Use the trainer_type, "
-            "network_settings, sensors and actions that it was trained with, or start a new run."
-        )
+    layers = misfits("actor", checkpoint.parts["actor"], parts["actor"].state_dict())
+    if reasons := [*layers, *_other_meanings(checkpoint, spec, settings)]:
+        raise Misfit(checkpoint.path, checkpoint.behavior, reasons[0])
     signals = [list(each.reward_signals.enabled()) for each in (checkpoint.settings, settings)]
     fresh = []
     for name, part in parts.items():
         saved, current = checkpoint.parts.get(name, {}), part.state_dict()
         if signals[0] != signals[1]:
             saved = _with_heads_matched(saved, current, *signals)
-        if any(_misfits(name, saved, current)):
+        if any(misfits(name, saved, current)):
             fresh.append(name)
         else:
             part.load_state_dict(saved)
@@ -51,6 +43,7 @@ def restore(
             "The settings have changed since %s was saved, so these start afresh: %s.",
             *(checkpoint.path, ", ".join(fresh)),
         )
+    return fresh
 
 
 def _other_meanings(
@@ -74,11 +67,11 @@ def _other_meanings(
     )
 
 
-def _misfits(name: str, saved: Any, current: Any) -> Iterator[str]:
+def misfits(name: str, saved: Any, current: Any) -> Iterator[str]:
     if isinstance(current, Mapping) and isinstance(saved, Mapping):
         for key in current:
             if key in saved:
-                yield from _misfits(f"{name}.{key}", saved[key], current[key])
+                yield from misfits(f"{name}.{key}", saved[key], current[key])
             else:
                 yield f"it has no {name}.{key}"
         yield from (f"it has an extra {name}.{key}" for key in saved if key not in current)

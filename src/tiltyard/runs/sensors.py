@@ -12,8 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tiltyard.errors import RunError
-from tiltyard.runs.checkpoints import Checkpoint, Saved
+from tiltyard.runs.checkpoints import Checkpoint, Misfit, Saved
 from tiltyard.specs import BehaviorSpec, SensorSpec
 
 logger = logging.getLogger(__name__)
@@ -81,11 +80,11 @@ def _match(checkpoint: Checkpoint, new: Sequence[SensorSpec]) -> list[int]:
             resized = candidates(sensor, lambda each: each.name)
             if (len(fitting) > 1 or resized) and all(sensor.shape):
                 names = " or ".join(repr(left[index].name) for index in {*fitting, *resized})
-                raise RunError(
-                    f"{checkpoint.path} has no sensor {sensor.name!r} of {list(sensor.shape)}, and "
-                    f"it could be the former {names}. Give the sensors their old names, or rename "
-                    "one at a time and resume after each."
+                reason = (
+                    f"its sensor {sensor.name!r} of {list(sensor.shape)} could be the former "
+                    f"{names}"
                 )
+                raise Misfit(checkpoint.path, checkpoint.behavior, reason)
             del left[found.setdefault(position, fitting[0])]
     return [found[position] for position in range(len(new))]
 

@@ -90,7 +90,8 @@ class Loop:
         with self._interrupts:
             tick = self._environment.receive()
         lap("waiting for the game" if self.trainers else "setting up")
-        if not self.trainers.keys() >= tick.steps.keys():
+        transfers = self.setup.transfers
+        if not self.trainers.keys() >= tick.steps.keys() - transfers.held.keys():
             self._add_behaviors(tick)
             lap("setting up")
             self._deadline = min(self._deadline, self._timers.elapsed + self._time_limit)
@@ -98,8 +99,10 @@ class Loop:
             for trainer in self.trainers.values():
                 trainer.interrupt(player)
 
-        active = [self.trainers[name] for name in tick.steps]
+        active = [self.trainers[name] for name in tick.steps if name not in transfers.held]
         actions = {t.name: answer for t in active if (answer := t.act(tick.steps[t.name]))}
+        if transfers.held:
+            actions |= transfers.answer(tick)
         lap("acting")
         with self._interrupts:
             self._environment.send(actions)
@@ -120,10 +123,14 @@ class Loop:
         for monitor in self._monitors:
             monitor(active)
         lap("saving")
+        if transfers.held:
+            self._advance_transfers()
+            lap("setting up")
 
     def _add_behaviors(self, tick: Tick) -> None:
-        game, names = self._environment, [name for name in tick.steps if name not in self.trainers]
-        if not self.trainers:
+        game, held = self._environment, self.setup.transfers.held
+        names = [name for name in tick.steps if name not in self.trainers and name not in held]
+        if not (self.trainers or held):
             self.setup.require_same_game(game.specs)
             self.shared.unity_package = (
                 game.package_version if isinstance(game, UnityGame) else None
@@ -133,10 +140,22 @@ class Loop:
             self.saver.claim.check(name for name in names if name not in self.setup.to_resume)
         # All are built before any is added, so that nothing is saved of a start that fails.
         for trainer in [self.setup.build_trainer(n, game.specs, len(tick.steps[n])) for n in names]:
-            self.trainers[trainer.name] = trainer
-            self._summaries.add_behavior(trainer)
-            if self.saver:
-                self.saver.add_behavior(trainer)
+            if trainer.name not in held:
+                self._add(trainer)
+
+    def _advance_transfers(self) -> None:
+        with self._interrupts:
+            ready = list(self.setup.transfers.advance())
+        for trainer in ready:
+            self._add(trainer)
+        if ready:  # so that its first episodes are whole
+            self._reset()
+
+    def _add(self, trainer: Trainer) -> None:
+        self.trainers[trainer.name] = trainer
+        self._summaries.add_behavior(trainer)
+        if self.saver:
+            self.saver.add_behavior(trainer)
 
     def _record_stats(self, tick: Tick) -> None:
         if stats := [stat for stat in tick.stats if math.isfinite(stat.value)]:
@@ -166,6 +185,7 @@ class Loop:
     def _reset(self) -> None:
         for trainer in self.trainers.values():
             trainer.interrupt()
+        self.setup.transfers.forget_agents()
         with self._interrupts:
             self._environment.reset()
 
@@ -178,7 +198,7 @@ class Loop:
         if self._timers.elapsed >= self._deadline:
             logger.info("The time limit is reached.")
             return True
-        is_learning = bool(self.saver and self.trainers)
+        is_learning = bool(self.saver and self.trainers and not self.setup.transfers.held)
         return is_learning and not any(each.is_training for each in self.trainers.values())
 
     def _finish(self, *, finished: bool, stopped: bool) -> None:

@@ -21,9 +21,10 @@ from tiltyard.envs.opening import is_unity
 from tiltyard.errors import GameError, RunError
 from tiltyard.learners.auto.actor_critic import time_update
 from tiltyard.learners.types import Resources
-from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
+from tiltyard.runs.checkpoints import Checkpoint, Misfit, Saved, read_newest
 from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.originals import back_up
+from tiltyard.runs.mlagents.shapes import settings_of
 from tiltyard.runs.progress import read_resumable
 from tiltyard.runs.sensors import with_scales_of, with_sensors_matched
 from tiltyard.specs import BehaviorSpec
@@ -36,7 +37,9 @@ from tiltyard.training.start.changes import (
 )
 from tiltyard.training.start.starting_point import StartingPoint
 from tiltyard.training.start.survey import Survey
+from tiltyard.training.start.transfers import Transfers
 from tiltyard.training.trainer import Trainer
+from tiltyard.transfer.sources import ModelFile, read_source
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +52,7 @@ class Setup:
         self._warned_of: set[str] = set()
         where = settings.where("torch_settings", "device")
         self.device = choose_device(settings.torch_settings.device, where)
+        self.transfers = Transfers(self.device)
 
         checkpoints = [read_newest(paths, read_resumable) for paths in start.resumable()]
         # One in its behavior's own folder comes last, and so wins over a user's backup beside it.
@@ -96,10 +100,16 @@ class Setup:
                 and not self._earlier
             ):
                 settings = saved.settings  # there is no config at all
-        paths = [] if saved else self._start.source_checkpoints(name, settings.init_path)
-        source = read_newest(paths) if paths else None
-        if isinstance(earlier := saved or source, Checkpoint):
-            settings = keep_choices(settings, earlier.settings, resumes=source is None)
+        paths = (
+            []
+            if saved
+            else self._start.source_checkpoints(name, settings.init_path, is_alone=len(specs) == 1)
+        )
+        source = read_source(paths) if paths else None
+        earlier = saved or (None if isinstance(source, ModelFile) else source)
+        if earlier and settings.hyperparameters.chooses_settings:
+            former = earlier.settings if isinstance(earlier, Checkpoint) else settings_of(earlier)
+            settings = keep_choices(settings, former, resumes=source is None)
         settings, spec = _fit_to_images(name, settings, spec, earlier)
         if settings.hyperparameters.chooses_settings:
             settings = self._chosen(name, settings, spec, agents)
@@ -121,8 +131,7 @@ class Setup:
         if saved:
             self._resume(trainer, saved)
         elif source:
-            trainer.start_from(with_sensors_matched(convert(source, trainer.checkpoint()), spec))
-            logger.info("Initializing %s from %s.", name, source.path)
+            self.transfers.begin(trainer, source)
         trainer.scores.enter(self._shared.curriculum.lessons, trainer.step)
 
         inputs = (f"obs_{i} {each.name} {list(each.shape)}" for i, each in enumerate(spec.sensors))
@@ -154,8 +163,14 @@ class Setup:
         return settings
 
     def _resume(self, trainer: Trainer, saved: Saved) -> None:
-        checkpoint = convert(saved, trainer.checkpoint(), resuming=self._learns)
-        trainer.resume(with_sensors_matched(checkpoint, trainer.actor.spec))
+        try:
+            checkpoint = convert(saved, trainer.checkpoint(), resuming=self._learns)
+            trainer.resume(with_sensors_matched(checkpoint, trainer.actor.spec))
+        except Misfit as misfit:
+            raise RunError(
+                f"{misfit.cause} --resume needs the same sensors, actions and network. To carry "
+                f"its skill into a new run, use:\n  {self._start.command_to_carry_over()}"
+            ) from None
         doing = "Resuming training" if self._learns else "Playing the checkpoint"
         logger.info("%s from step %d.", doing, trainer.step)
         before = self._earlier.behaviors.get(trainer.name) if self._earlier else None

@@ -176,13 +176,19 @@ class Trainer:
             progress["self_play"] = self.self_play.state_dict()
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
 
-    def start_from(self, checkpoint: Checkpoint) -> None:
-        """Take its weights and optimisers."""
-        restore(self._parts(), checkpoint, self.actor.spec, self.settings)
+    def start_from(self, checkpoint: Checkpoint) -> list[str]:
+        """Take its weights and optimisers. Returns the names of the parts that did not fit."""
+        afresh = restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self.starts_trained = checkpoint.is_trained
         self._take_new_weights()
         if self.self_play:
             self.self_play.start_at(self.step)
+        return afresh
+
+    def protect_skill(self, *, has_new_critic: bool) -> None:
+        """For weights that were trained on another game, or by another learner."""
+        if self.learner and self.starts_trained:
+            self.learner.protect_skill(has_new_critic=has_new_critic)
 
     def resume(self, checkpoint: Checkpoint) -> None:
         self.step = self.first_step = checkpoint.step

@@ -19,8 +19,16 @@ COMMON_TAGS = {
     "Policy/Learning Rate",
     "Losses/Policy Loss",
     "Losses/Value Loss",
+    "Policy/Explained Variance",
+    "Policy/Gradient Norm",
 }
-ON_POLICY_TAGS = {"Policy/Extrinsic Value Estimate", "Policy/Epsilon", "Policy/Beta"}
+ON_POLICY_TAGS = {
+    "Policy/Extrinsic Value Estimate",
+    "Policy/Epsilon",
+    "Policy/Beta",
+    "Policy/KL",
+    "Policy/Clip Fraction",
+}
 TAGS = {
     "ppo": ON_POLICY_TAGS,
     "poca": ON_POLICY_TAGS
@@ -59,6 +67,7 @@ def test_the_folder_is_laid_out_as_ml_agents_does(tmp_path):
         "Test/events.out.tfevents",
         "configuration.yaml",
         "run_logs/analytics.jsonl",
+        "run_logs/diagnosis.json",
         "run_logs/timers.json",
         "run_logs/training_status.json",
     ]

@@ -133,7 +133,7 @@ def test_renamed_and_reordered_sensors_keep_their_meaning(tmp_path, log, kind, s
 def test_sensors_that_cannot_be_told_apart_stop_the_resume(tmp_path):
     run(Synthetic({"Test": BehaviorSpec(tuple(VECTORS), HYBRID)}), tmp_path, config(max_steps=10))
     renamed = BehaviorSpec((SensorSpec("x", (3,)), SensorSpec("y", (3,))), HYBRID)
-    with pytest.raises(RunError, match=r"no sensor 'x' .* could be the former 'a' or 'b'"):
+    with pytest.raises(RunError, match=r"sensor 'x' .* could be the former 'a' or 'b'"):
         started(tmp_path, spec=renamed, resume=True)
 
 

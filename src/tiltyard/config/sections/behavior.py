@@ -34,6 +34,7 @@ from tiltyard.config.sections.hyperparameters import (
     PluginHyperparameters,
     PPOHyperparameters,
 )
+from tiltyard.config.sections.mapping import InitMapping
 from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.config.sections.objective import Objective
 from tiltyard.config.sections.rewards import (
@@ -96,7 +97,7 @@ class SelfPlaySettings(Section):
 class BehaviorSettings(Section):
     """How one behavior is trained."""
 
-    omitted_at_default = ("objective",)
+    omitted_at_default = ("objective", "init_mapping")
 
     trainer_type: Annotated[Literal[*TRAINER_TYPES], AnyCase] = "ppo"  # type: ignore[valid-type]
     """The learning algorithm. A plug-in may add others."""
@@ -109,7 +110,9 @@ class BehaviorSettings(Section):
     reward_signals: RewardSignals = RewardSignals()
     """The rewards to learn from."""
     init_path: Text | None = None
-    """A checkpoint to take the first weights from."""
+    """A checkpoint or an .onnx model to take the first weights from."""
+    init_mapping: InitMapping = InitMapping()
+    """Which sensors and actions those weights knew, where the game has changed."""
     keep_checkpoints: Annotated[Whole, ANY] = 5
     """How many checkpoints to keep. 0 or less keeps all."""
     even_checkpoints: Switch = False

@@ -1,6 +1,7 @@
 """Everything that describes a run."""
 
 import ntpath
+import os
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
@@ -126,7 +127,7 @@ class CheckpointSettings(Section):
     run_id: Text = "ppo"
     """The name of the run's folder."""
     initialize_from: Text | None = None
-    """Another run to take the first weights from."""
+    """Another run, a checkpoint or an .onnx model to take the first weights from."""
     load_model: Switch = False
     """Deprecated: means resume."""
     resume: Switch = False
@@ -268,6 +269,11 @@ class Settings(Section):
         """The defaults, if there are any, and each listed behavior."""
         return list(filter(None, [self.default_settings, *self.behaviors.values()]))
 
+    @property
+    def file(self) -> str | None:
+        """The config that they were read from."""
+        return self._places.file
+
     def where(self, *keys: str | int) -> str:
         """'file:line' or the flag behind a setting, as in `where("env_settings", "seed")`."""
         return self._places.where(keys)
@@ -310,3 +316,8 @@ def _restate_overrides(dump: dict[str, Any], section: Section, defaults: dict[st
             _restate_overrides(dump.get(key, {}), value, defaults.get(key) or {})
         elif key in defaults:
             dump.setdefault(key, value)
+
+
+def is_weights_file(initialize_from: str) -> bool:
+    """Whether it names a checkpoint or a model, and not a run."""
+    return initialize_from.endswith((".pt", ".onnx")) and os.path.isfile(initialize_from)  # noqa: PTH113 (pathlib's raises if overlong)

@@ -84,14 +84,12 @@ def read_sensor(observation: Any, package: Version, layout: ImageLayout) -> Sens
     if declares_hwc := is_image and not _declares_channels_first(observation, package):
         shape = (shape[2], shape[0], shape[1])
 
-    stacking = re.match(r"StackingSensor_size([1-9]\d{0,8})_", name)
-    stack = int(stacking[1]) if stacking else 1
     spec = SensorSpec(
         name,
         shape,
         dtype="uint8" if is_png else "float32",
         is_goal=observation.observation_type == schema.GOAL_SIGNAL,
-        stack=stack if shape[0] % stack == 0 else 1,
+        stack=stack_in_name(name, shape),
     )
     if is_png:
         png = PngDecoder(spec, observation.compressed_channel_mapping)
@@ -257,3 +255,10 @@ def _floats(message: Any) -> NDArray[np.float32]:
     count = len(message.values)
     header = 1 + len(varint(4 * count)) if count else 0
     return np.frombuffer(message.SerializeToString(), "<f4", count, header)
+
+
+def stack_in_name(name: str, shape: tuple[int, ...]) -> int:
+    """Only its name says how many frames a sensor stacks."""
+    stacking = re.match(r"StackingSensor_size([1-9]\d{0,8})_", name)
+    stack = int(stacking[1]) if stacking else 1
+    return stack if shape[0] % stack == 0 else 1

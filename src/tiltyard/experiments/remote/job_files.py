@@ -16,7 +16,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from tiltyard.config.sections.settings import Settings
+from tiltyard.config.sections.settings import Settings, is_weights_file
 from tiltyard.envs.local import is_local
 from tiltyard.envs.remote.builds import on_any_node
 from tiltyard.envs.unity.demos.reader import demo_files
@@ -38,7 +38,9 @@ class JobFiles:
         self._add(_history(job.folder, resumes), job.folder.path, self.run)
 
         source_run = None
-        if name := start["initialize_from"]:
+        if (name := start["initialize_from"]) and is_weights_file(name):
+            start["initialize_from"] = self._add_file(name)
+        elif name:
             source_run, start["initialize_from"] = RunFolder(results / name), self._alias(name)
         bare_names = set()
         for behavior in filter(None, [data["default_settings"], *data["behaviors"].values()]):

@@ -31,6 +31,9 @@ class Novelty(PlainState):
     def weight(self) -> float:
         return self._strength * max(1 - self.events / _ENOUGH_EVENTS, 0.0)
 
+    def end(self) -> None:
+        self.events = _ENOUGH_EVENTS
+
     def follow(self, steps: Steps, acted: NDArray[np.bool_]) -> None:
         if self.weight and len(rewards := steps.total_reward[acted]):
             self.usual = (usual,) = self.usual or (float(np.sort(rewards)[len(rewards) // 2]),)

@@ -79,6 +79,10 @@ class OffPolicy(Learner):
         names = "temperatures", "length", "returns", "novelty"
         return parts | {name: getattr(self, name) for name in names}
 
+    def protect_skill(self, *, has_new_critic: bool) -> None:
+        super().protect_skill(has_new_critic=has_new_critic)
+        self.novelty.end()
+
     def observe(self, observations: Sequence[NDArray[Any]]) -> None:
         if self.gradient_steps:  # the first batch starts the actor's normalisers
             self.actor.normalizers.observe(observations)
@@ -109,8 +113,10 @@ class OffPolicy(Learner):
         metrics: Metrics = {**self.networks.improve_critics(critic, rate)}
         self.gradient_steps += 1
         if self.gradient_steps % 2 == 0:
-            report = self.networks.improve_actor(ActorBatch(states, self.temperatures.values), rate)
-            self.temperatures.follow(self._excess(report[ENTROPIES], states.mask, late))
+            moves, actor = not self.is_settling(step), ActorBatch(states, self.temperatures.values)
+            report = self.networks.improve_actor(actor, rate * moves)
+            if moves:
+                self.temperatures.follow(self._excess(report[ENTROPIES], states.mask, late))
             metrics |= self._metrics(report[VALUE] * scale, rate)
             if self.is_measuring_due():
                 metrics |= self.networks.health(critic)

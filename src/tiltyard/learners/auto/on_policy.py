@@ -44,6 +44,7 @@ _LAST_STD = 0.1  # of continuous actions, at the end of training
 _LONGEST_HORIZON, _NOVELTY_HORIZON = 1_000, 100  # steps, for the discounts
 _EPISODES_PER_UPDATE = 16
 _LEAST_MINIBATCHES = 4
+_SKILLED_RATE = 0.1  # of the greatest, to begin with, for a policy that is already good
 
 
 def rollout_size(step: int, length: float, agents: int) -> int:
@@ -86,6 +87,11 @@ class OnPolicy(Learner):
         names = "value_scale", "optimizer", "rate", "signal", "length", "novelty"
         return {"critic": self.critic.network} | {name: getattr(self, name) for name in names}
 
+    def protect_skill(self, *, has_new_critic: bool) -> None:
+        super().protect_skill(has_new_critic=has_new_critic)
+        self.novelty.end()
+        self.rate.share = min(self.rate.share, _SKILLED_RATE)
+
     def observe(self, observations: Sequence[NDArray[Any]]) -> None:
         """The actor's normalisers wait for the update, so that a rollout has one policy."""
         self.rewards.observe(observations)
@@ -108,7 +114,8 @@ class OnPolicy(Learner):
         reward, continues, gamma = self._rewards(batch)
         lambd = self._lambda()
         barrier = _BARRIER * (1 - late) + _EXPLORING_BARRIER * self.novelty.weight
-        rate = own.learning_rate * min(self.rate.share, 1 - 0.95 * late)
+        moves = not self.is_settling(step)
+        rate = own.learning_rate * min(self.rate.share, 1 - 0.95 * late) * moves
 
         def learn(minibatch: Minibatch) -> Metrics:
             policy = policy_batch(rollout, minibatch, old_log_prob, advantage, barrier, _CLIP)
@@ -144,7 +151,8 @@ class OnPolicy(Learner):
             metrics = health.policy_shift(self.actor, sample, clips_jointly=True) | metrics
         metrics[health.EXPLAINED_VARIANCE] = fit
         target_kl = own.target_kl * (1 - 0.9 * late) * strength**2
-        self.rate.follow(float(metrics.get(health.KL, 0.0)), target_kl)
+        if moves:
+            self.rate.follow(float(metrics.get(health.KL, 0.0)), target_kl)
         if isinstance(self.actor.log_std, nn.Parameter):
             self.actor.log_std.detach().clamp_(max=late * math.log(_LAST_STD))
         if not is_first:

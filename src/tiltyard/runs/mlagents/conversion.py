@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.hyperparameters import ActionHead
 from tiltyard.errors import RunError
-from tiltyard.runs.checkpoints import Checkpoint, Saved
+from tiltyard.runs.checkpoints import Checkpoint, Misfit, Saved
 from tiltyard.runs.mlagents.checkpoint import MLAgentsCheckpoint
 from tiltyard.runs.mlagents.moments import adam_state
 from tiltyard.runs.mlagents.names import sources
@@ -29,11 +30,7 @@ def convert(saved: Saved, fresh: Checkpoint, *, resuming: bool = False) -> Check
     try:
         parts, afresh = _parts(saved, fresh)
     except LayerMismatch as misfit:
-        raise RunError(
-            f"{saved.path} does not fit {fresh.behavior!r} as it is now: {misfit}. Use the "
-            "trainer_type, network_settings, sensors and actions that it was trained with, or "
-            "start a new run."
-        ) from None
+        raise Misfit(saved.path, fresh.behavior, str(misfit)) from None
     progress = fresh.progress | {"is_trained": saved.step > 0}
     if resuming:
         if fresh.settings.hyperparameters.off_policy:
@@ -53,6 +50,9 @@ def _parts(saved: MLAgentsCheckpoint, fresh: Checkpoint) -> tuple[dict[str, Any]
         raise LayerMismatch(f"its activation is swish, not {activation}")
     if fresh.settings.network_settings.layer_norm:
         raise LayerMismatch("it has no layer_norm")
+    head = fresh.settings.hyperparameters.action_head
+    if fresh.spec.actions.continuous and head.action_limit != ActionHead().action_limit:
+        raise LayerMismatch(f"its action range is not {head.action_limit}")
     parts, where = dict(fresh.parts), sources(fresh.spec, fresh.settings)
     same_critic = _has_same_critic(saved, fresh.settings)
     restored, new_signals = set(), set()

@@ -62,6 +62,13 @@ def sensors_of(saved: MLAgentsCheckpoint) -> tuple[SensorSpec, ...] | None:
     return _normalized_vectors(saved.networks[POLICY])
 
 
+def inputs_of(saved: MLAgentsCheckpoint) -> int:
+    """How many values its first dense layer reads."""
+    pattern = re.compile(rf"{BODY}\.{DENSE}\.(seq_)?layers\.0\.weight")
+    sizes = (x.shape[-1] for key, x in saved.networks[POLICY].items() if pattern.fullmatch(key))
+    return next(sizes, 0)
+
+
 def package_of(saved: MLAgentsCheckpoint) -> str | None:
     """ML-Agents stores no version, but a model's order of entities may give it away."""
     views = (view for view in map(ModelView, _models(saved)) if view.entities)

@@ -1,12 +1,16 @@
 """Where a run's first weights come from, and whether it may use its folder."""
 
 import logging
+import os
+import shlex
+import subprocess
 from pathlib import Path
 
 from tiltyard.config.files.source_lines import did_you_mean
-from tiltyard.config.sections.settings import Settings
+from tiltyard.config.sections.settings import CheckpointSettings, Settings, is_weights_file
 from tiltyard.errors import RunError
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
+from tiltyard.runs.naming import unused
 from tiltyard.training.start.filling_in import run_folder
 
 logger = logging.getLogger(__name__)
@@ -20,8 +24,10 @@ class StartingPoint:
         self._start = start = settings.checkpoint_settings
         self.run = run_folder(settings)
         self._behaviors = settings.every_behavior
-        self._source_run = None
-        if start.initialize_from is not None:
+        self._source_run = self._source_file = None
+        if start.initialize_from is not None and is_weights_file(start.initialize_from):
+            self._source_file = Path(start.initialize_from)
+        elif start.initialize_from is not None:
             self._source_run = RunFolder(Path(start.results_dir) / start.initialize_from)
             self._require(self._source_run, "initialize_from")
         if start.resume:
@@ -32,7 +38,7 @@ class StartingPoint:
                 f"{self.run.path} already holds a run. Choose another --run-id, continue it with "
                 "--resume, or overwrite it with --force."
             )
-        has_path = any(each.init_path for each in self._behaviors)
+        has_path = self._source_file or any(each.init_path for each in self._behaviors)
         if start.inference and not (start.resume or self._source_run or has_path):
             raise RunError(
                 "--inference needs a trained policy. Add --resume, or --initialize-from RUN_ID."
@@ -43,12 +49,28 @@ class StartingPoint:
         folders = self.run.behaviors() if self._start.resume else []
         return [paths for folder in folders if (paths := self._candidates(folder))]
 
-    def source_checkpoints(self, behavior: str, init_path: str | None) -> list[Path]:
-        """Another run's checkpoints for a behavior that has none of its own, newest first."""
+    def source_checkpoints(
+        self, behavior: str, init_path: str | None, *, is_alone: bool = False
+    ) -> list[Path]:
+        """Another run's checkpoints for a behavior that has none of its own, newest first.
+
+        Failing those, it is that behavior's model. If the game and the other run have one behavior
+        each, their names may differ.
+        """
         if init_path is not None:
             return [self._init_path(init_path, behavior)]
+        if self._source_file:
+            return [self._source_file]
         source = self._source_run or (self.run if self._start.resume else None)
         paths = source.behavior(behavior).checkpoints() if source else []
+        if not paths and self._source_run:
+            others = [
+                found for each in self._source_run.behaviors() if (found := each.checkpoints())
+            ]
+            if (model := self._source_run.behavior(behavior).final_model).is_file():
+                paths = [model]
+            elif is_alone and len(others) == 1:
+                paths = others[0]
         if not paths and (self._source_run or self._start.inference):
             source = source or self.run
             names = [each.path.name for each in source.behaviors() if each.checkpoints()]
@@ -73,13 +95,33 @@ class StartingPoint:
 
     def needed_files(self) -> set[Path]:
         """The resolved paths of the files that this run starts from, which --force must spare."""
-        needed = []
+        needed = [self._source_file] if self._source_file else []
         for each in self._behaviors:
             needed += [Path(each.init_path)] if each.init_path else []
             needed += map(Path, each.self_play.opponents if each.self_play else ())
         for folder in self._source_run.behaviors() if self._source_run else []:
             needed += [folder.latest, folder.spare, *(folder.path / path for path in needed)]
         return {path.resolve() for path in needed}
+
+    def command_to_carry_over(self) -> str:
+        """The one that starts a new run from this run's weights, with the same game and config."""
+        start, env, config = self._start, self._settings.env_settings, self._settings.file
+        words = [
+            "tiltyard",
+            "train",
+            *[str(config)] * bool(config),
+            "--initialize-from",
+            start.run_id,
+        ]
+        words += [
+            "--run-id",
+            start.run_id + unused(self.run.path).name.removeprefix(self.run.path.name),
+        ]
+        if start.results_dir != CheckpointSettings().results_dir:
+            words += ["--results-dir", start.results_dir]
+        words += ["--env", env.env_path] if env.env_path else []
+        words += ["--env-args", *env.env_args] if env.env_args else []
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
     def _candidates(self, folder: BehaviorFolder) -> list[Path]:
         wanted, paths = self._start.resume_from, folder.checkpoints()
@@ -109,7 +151,7 @@ class StartingPoint:
         )
 
     def _require(self, run: RunFolder, key: str) -> None:
-        if not run.results():
+        if not (run.results() or (key == "initialize_from" and any(run.path.glob("*.onnx")))):
             others = [each.name for each in run.path.parent.glob("*") if each != run.path]
             hint = f"{did_you_mean(run.path.name, others)} Check the id and --results-dir."
             if key == "resume" and f"{run.path.name}-0" in others:

@@ -1,0 +1,118 @@
+"""Deciding which saved weights still mean something to the new networks, and taking those over."""
+
+import math
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.network import NetworkSettings
+from tiltyard.networks.actor import Actor
+from tiltyard.runs.checkpoints import Checkpoint
+from tiltyard.runs.restoring import misfits
+from tiltyard.transfer.rewiring import Rewiring, Statistics
+from tiltyard.transfer.teacher import Teacher, branch_spans
+
+_RARE = 4.0  # by which a new choice's logit starts below the mean of the others
+
+
+def statistics_of(actor: Actor) -> Statistics:
+    return {index: (each.mean, each.std) for index, each in actor.normalizers.active}
+
+
+def carry_actor(
+    new: Actor, saved: Checkpoint, settings: BehaviorSettings, rewiring: Rewiring
+) -> None:
+    """Each stage is taken only if those before it were. Encoders stand on their own."""
+    old, now = saved.settings.network_settings, settings.network_settings
+    head = saved.settings.hyperparameters.action_head
+    left_out = [r"body\.senses\.images"] * (old.vis_encode_type != now.vis_encode_type)
+    if (old.layer_norm, old.activation) != (now.layer_norm, now.activation):
+        left_out.append(r"body\.(layers|hyper|memory)")
+    if not _same_trunk(old, now):
+        left_out.append("mean|log_std|logits")
+    if head.tanh_actions != new.head.tanh_actions:
+        left_out.append("mean|log_std")
+    fresh = new.state_dict()
+    state = rewiring.weights(
+        saved.parts["actor"], fresh, layer_norm=old.layer_norm and now.layer_norm
+    )
+    ratio = new.head.action_limit / head.action_limit
+    if "log_std" in state:  # and not a layer, as under tanh, which has no limit to scale by
+        state |= {key: state[key] * ratio for key in ("mean.weight", "mean.bias")}
+        state["log_std"] = state["log_std"] + math.log(ratio)
+    taken = {k: x for k, x in state.items() if not any(re.match(each, k) for each in left_out)}
+    new.load_state_dict(fresh | taken)
+
+
+@torch.no_grad()
+def start_new_actions(actor: Actor, teacher: Teacher) -> None:
+    """They start rare or small, so that they are tried without spoiling the old play."""
+    if actor.mean is not None and not (known := torch.from_numpy(teacher.knows_continuous)).all():
+        actor.mean.weight[~known] = actor.mean.bias[~known] = 0
+        if isinstance(actor.log_std, nn.Parameter):
+            actor.log_std[:, ~known] = _mean_of(actor.log_std.T, known, actor.head.initial_log_std)
+        elif actor.log_std is not None:
+            actor.log_std.weight[~known], actor.log_std.bias[~known] = 0, -1
+    for span in branch_spans(actor.spec.actions.branches):
+        assert actor.logits is not None
+        weight, bias = actor.logits.weight[span], actor.logits.bias[span]
+        known = torch.from_numpy(teacher.knows_choice[span])
+        weight[~known], bias[~known] = _mean_of(weight, known, 0), _mean_of(bias, known, 0) - _RARE
+        if not known.any():  # by Unity's custom, a branch's first choice does nothing
+            bias[0] = 0
+
+
+def carry_critics(
+    saved: Checkpoint, fresh: Checkpoint, names: Collection[str], rewiring: Rewiring
+) -> dict[str, Any]:
+    """The learner's own parts, `names`, or none: critics, their optimisers and their meters."""
+    old, new, mapping = saved.settings, fresh.settings, rewiring.mapping
+    own, networks = new.hyperparameters, (old.network_settings, new.network_settings)
+    growth = np.sign([b - a for a, b in zip(*(x.layer_sizes for x in networks), strict=False)])
+    can_follow = (
+        _learner(old) == _learner(new)
+        and _same_trunk(*networks)
+        and networks[0].vis_encode_type == networks[1].vis_encode_type
+        and (mapping.keeps_choices or not (own.off_policy or own.uses_groups))
+        and not (growth.any() if own.uses_groups else (growth < 0).any())
+    )
+    if not (can_follow and saved.parts.keys() >= {*names}):
+        return {}
+    parts = {}
+    for name in names:
+        before, now = saved.parts[name], fresh.parts[name]
+        if "square" in now:
+            parts[name] = rewiring.moments(before, now)
+            continue
+        # What is not a layer is taken as it is, if it still fits.
+        now = {
+            k: before[k]
+            if k in before and not any(misfits(k, before[k], x)) and "." not in k
+            else x
+            for k, x in now.items()
+        }
+        parts[name] = rewiring.weights(before, now, layer_norm=networks[1].layer_norm)
+    return parts
+
+
+def _same_trunk(old: NetworkSettings, new: NetworkSettings) -> bool:
+    """Whether they differ only in width."""
+    before, now = (
+        (each.layer_norm, each.activation, len(each.layer_sizes), bool(each.memory))
+        for each in (old, new)
+    )
+    return before == now
+
+
+def _learner(settings: BehaviorSettings) -> tuple[Any, ...]:
+    own, signals = settings.hyperparameters, list(settings.reward_signals.enabled())
+    return settings.trainer_type, own.off_policy, own.uses_groups, own.shares_critic, signals
+
+
+def _mean_of(rows: Tensor, known: Tensor, default: float) -> Any:
+    return rows[known].mean(dim=0) if known.any() else default

@@ -1,0 +1,162 @@
+"""One behavior's whole transfer, which plays the game for a moment before training starts."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from tiltyard.envs.environment import Actions, Steps
+from tiltyard.errors import ConfigError
+from tiltyard.networks.actor import Actor
+from tiltyard.runs.checkpoints import Checkpoint
+from tiltyard.transfer import carrying
+from tiltyard.transfer.distillation import divergence, fit
+from tiltyard.transfer.examples import Collector, Examples, bytes_per_row
+from tiltyard.transfer.matching import match
+from tiltyard.transfer.rewiring import Rewiring
+from tiltyard.transfer.sources import ModelFile, Source, actor_of, as_checkpoint
+from tiltyard.transfer.statistics import doubts, fit_normalizers
+from tiltyard.transfer.table import table
+from tiltyard.transfer.teacher import (
+    ActorAdvisor,
+    Advisor,
+    ModelAdvisor,
+    Teacher,
+    with_new_entity_counts,
+)
+
+logger = logging.getLogger(__name__)
+
+_ROUND, _STEPS_PER_AGENT, _MOST_ROUNDS = 1_000, 32, 6
+_MOST_BYTES = 2**28  # of observations, in each round
+_EXACT, _CLOSE = 1e-3, 0.01  # divergences
+_WORTH_ANOTHER_ROUND = 0.75  # of the last round's divergence
+
+
+class Surgery:
+    """Answers the game until `result` is set.
+
+    The old policy plays a first round. If its weights cannot be made to act as it did, the new
+    network is taught to, and then plays further rounds itself so that its errors are corrected.
+    `fresh` is the untrained behavior's checkpoint, and `critics` names its learner's own parts.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        fresh: Checkpoint,
+        critics: Collection[str],
+        first: Steps,
+        random: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self._path, self._fresh, self._critics = source.path, fresh, critics
+        self._random, self._device, spec = random, device, fresh.spec
+        self._saved = None if isinstance(source, ModelFile) else as_checkpoint(source, spec)
+        former = (
+            source.spec(spec)
+            if isinstance(source, ModelFile)
+            else cast(Checkpoint, self._saved).spec
+        )
+        try:
+            self._mapping = match(former, spec, fresh.settings.init_mapping, first.observations)
+        except ConfigError as error:
+            raise ConfigError(
+                f"{fresh.behavior!r} cannot start from the weights in {self._path}. {error}"
+            ) from None
+        self._old: Actor | None = None
+        advisor: Advisor
+        if self._saved:
+            self._mapping = with_new_entity_counts(self._mapping)
+            self._old = actor_of(self._saved, self._mapping.old)
+            advisor = ActorAdvisor(self._old)
+        elif isinstance(source, ModelFile):
+            advisor = ModelAdvisor(source.path, former, random)
+        means = carrying.statistics_of(self._old) if self._old else {}
+        self._teacher = Teacher(
+            advisor, self._mapping, {i: x.numpy() for i, (x, _) in means.items()}
+        )
+        self._student = actor_of(fresh)
+        self._collector = Collector(spec, self._teacher, random)
+        rows = max(_ROUND, _STEPS_PER_AGENT * len(first))
+        self._round = max(min(rows, _MOST_BYTES // bytes_per_row(spec)), 1)
+        self._examples: Examples | None = None
+        self._divergences: list[float] = []  # of each round, before it was learned from
+        self._parts: dict[str, Any] = {}
+        self.result: Checkpoint | None = None
+
+    @property
+    def keeps_critics(self) -> bool:
+        return bool(self._parts)
+
+    def answer(self, steps: Steps) -> Actions | None:
+        return self._collector.answer(steps)
+
+    def forget(self, player: int | None) -> None:
+        """One player's agents, or all, have vanished."""
+        self._collector.forget(player)
+
+    def learn_if_due(self) -> None:
+        if self._collector.rows < self._round:
+            return
+        latest, student, teacher = self._collector.examples(), self._student, self._teacher
+        if not self._examples:
+            self._carry_weights(latest)
+        self._examples = self._examples + latest if self._examples else latest
+        self._divergences.append(now := divergence(student, teacher, latest))
+        *earlier, _ = self._divergences
+        if now > (_CLOSE if earlier else _EXACT):
+            fit(student, teacher, self._examples, self._random)
+            has_stalled = len(earlier) > 1 and now > _WORTH_ANOTHER_ROUND * earlier[-1]
+            if len(self._divergences) < _MOST_ROUNDS and not has_stalled:
+                self._collector = Collector(
+                    student.spec, teacher, self._random, ActorAdvisor(student)
+                )
+                return
+        self._finish()
+
+    def _carry_weights(self, examples: Examples) -> None:
+        student, old, mapping = self._student, self._old, self._mapping
+        fit_normalizers(student, old, mapping, examples.observations)
+        if self._saved and old:
+            for doubt in doubts(old, mapping, examples.observations):
+                logger.warning("%s: %s", self._fresh.behavior, doubt)
+            rewiring = Rewiring(mapping, *map(carrying.statistics_of, (old, student)))
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(int(self._random.integers(2**63)))
+                carrying.carry_actor(student, self._saved, self._fresh.settings, rewiring)
+                self._parts = carrying.carry_critics(
+                    self._saved, self._fresh, self._critics, rewiring
+                )
+        student.to(self._device)
+
+    def _finish(self) -> None:
+        carrying.start_new_actions(self._student.cpu(), self._teacher)
+        parts = self._fresh.parts | self._parts | {"actor": self._student.snapshot()}
+        progress = {"is_trained": not self._saved or self._saved.is_trained}
+        self.result = replace(self._fresh, parts=parts, progress=progress, path=self._path)
+        policy = "The policy acts as it did."
+        if len(self._divergences) > 1:
+            policy = (
+                "The network has learned to copy the old policy, from "
+                f"{len(self._examples or ()):,} steps. It differs by a KL divergence of "
+                f"{self._divergences[-1]:.2g}."
+            )
+        critic = (
+            "The critic is kept."
+            if self._parts
+            else "A new critic settles before the policy moves."
+        )
+        logger.info(
+            "%s starts from %s:\n%s\n  %s%s",
+            *(
+                self._fresh.behavior,
+                self._path,
+                table(self._mapping),
+                policy,
+                f" {critic}" * bool(self._critics),
+            ),
+        )
