@@ -119,7 +119,7 @@ class Result:
 def check(name: str, seeds: int, scale: float, report: Report) -> None:
     """One run at a time, since the clock decides."""
     game, steps = GAMES[name], round(MAX_STEPS[name] * scale)
-    flags = [f"--env={_player()}"] if game.is_scene else []
+    flags = [f"--env={player()}"] if game.is_scene else []
     example = _scaled(load_config(game.example), scale)
     sides = {
         "auto": (without_tuning(name, example, steps), [*flags, f"--max-steps={steps}"]),
@@ -155,7 +155,7 @@ def _scaled(example: dict[str, Any], scale: float) -> dict[str, Any]:
     return example
 
 
-def _player() -> Path:
+def player() -> Path:
     if subprocess.run([sys.executable, INTEROP / "build.py"], stdout=sys.stderr).returncode:
         sys.exit("The scenes need Unity's runtime, which could not be built for the reason above.")
     return BUILD / "interop" / "player.x86_64"

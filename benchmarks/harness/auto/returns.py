@@ -80,6 +80,7 @@ class Result:
     deterministic: float
     processor_seconds: float
     source: str  # the digest of what it ran
+    evidence: str  # for benchmarks/diagnosis.py
 
 
 def check(targets: Mapping[Target, int], report: Report, *, jobs: int, keep_cached: bool) -> None:
@@ -106,7 +107,8 @@ def result(target: Target, seed: int, keep_cached: bool) -> Result:
         model = run.folder / f"{target.game}.onnx"
         sampled = mean_return(model, env, target.episodes)
         deterministic = mean_return(model, env, target.episodes, DeterministicPolicy)
-    new = Result(sampled, deterministic, run.processor_seconds, source)
+        evidence = run.evidence
+    new = Result(sampled, deterministic, run.processor_seconds, source, evidence)
     store.save(name, source, asdict(new))
     print(
         f"{target.name}, seed {seed}: {sampled:,.0f}, or {deterministic:,.0f} deterministic, "
@@ -130,4 +132,5 @@ def _add(target: Target, results: list[Result], report: Report) -> None:
         "Processor, s": f"{median(each.processor_seconds for each in results):,.0f}",
         "Target": f"{target.at_least:,}{where}, {verdict(faults)}",
     }
-    report.add({"target": target, "runs": results}, faults, row)
+    runs = [replace(each, evidence="") for each in results]
+    report.add({"target": target, "runs": runs}, faults, row)

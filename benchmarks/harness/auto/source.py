@@ -10,7 +10,17 @@ SOURCE = Path(tiltyard.__file__).parent
 
 # All else counts, so that a new or renamed file costs a run and never leaves a stale result.
 UNRELATED = (
-    *("cli", "diagnosis", "experiments", "playback", "reports", "runs", "tools", "wrappers"),
+    *(
+        "cli",
+        "diagnosis",
+        "experiments",
+        "playback",
+        "reports",
+        "runs",
+        "tools",
+        "transfer",
+        "wrappers",
+    ),
     *("cluster.py", "console.py", "errors.py", "version.py"),
     *("config/files", "config/legacy", "config/notices.py", "config/problems.py"),
     *("config/sections/experiments.py", "training/monitors", "training/results.py"),

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tiltyard.runs.folder import RunFolder
+
 from ..runs import TILTYARD, python_path
 
 
@@ -20,6 +22,10 @@ class Trained:
     folder: Path  # the run's own
     seconds: float  # from the launch to the exit
     processor_seconds: float
+
+    @property
+    def evidence(self) -> str:
+        return RunFolder(self.folder).diagnosis.read_text(encoding="utf-8")
 
 
 def auto_config(**settings: Any) -> dict[str, Any]:

@@ -110,9 +110,13 @@ def write_evidence(run: RunFolder, evidence: Mapping[str, Evidence]) -> None:
     files.write(run.diagnosis, _File(behaviors=[*evidence.values()]).model_dump_json())
 
 
+def parse_evidence(text: str | bytes) -> list[Evidence]:
+    return _File.model_validate_json(text).behaviors
+
+
 def read_evidence(run: RunFolder) -> list[Evidence]:
     try:
-        return _File.model_validate_json(run.diagnosis.read_bytes()).behaviors
+        return parse_evidence(run.diagnosis.read_bytes())
     except FileNotFoundError:
         raise RunError(
             f"{run.path} has no {run.diagnosis.name} yet. It has only just begun, or is from "

@@ -183,7 +183,7 @@ def test_a_start_that_cannot_work_says_why_and_harms_nothing(tmp_path, flags, co
     run(Synthetic(), tmp_path, config(max_steps=10), run_id="first")
     before = contents(tmp_path)
     with pytest.raises(RunError, match=complaint):
-        run(Synthetic({"Other": SPEC}), tmp_path, **flags)
+        run(Synthetic({"Other": SPEC, "Another": SPEC}), tmp_path, **flags)
     assert contents(tmp_path) == before
 
 
