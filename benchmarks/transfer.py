@@ -48,7 +48,7 @@ def score(actor: Actor, version: Version) -> float:
 def curve(
     version: Version, folder: Path, seed: int, goal: float, least: float = 0, **flags: str
 ) -> dict[int, float]:
-    """Scores by the game's steps: at the start and after updates, until `goal` and `least` steps."""
+    """Scores by the game's steps, at the start and after updates, until `goal` and `least`."""
     scores: dict[int, float] = {}
     updates = -1
 

@@ -49,7 +49,7 @@ def _speeds(state: np.ndarray) -> np.ndarray:
 
 
 def _rays(per_side: int) -> Alteration:
-    """The ball's position is known only by its distances to the plate's edge, as Unity gives them."""
+    """The ball's position is known only by rays to the plate's edge, in Unity's layout."""
     order = np.arange(2 * per_side + 1)
     angles = np.radians(135) * ((order + 1) // 2) * (-1.0) ** order / per_side
     ahead = np.stack([np.cos(angles), np.sin(angles)], axis=1) + 1e-9

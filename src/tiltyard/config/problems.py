@@ -16,6 +16,7 @@ from tiltyard.config.ranges import Possible, outside
 from tiltyard.config.sections import (
     behavior,
     experiments,
+    mapping,
     network,
     objective,
     parameters,
@@ -51,6 +52,8 @@ TITLES: dict[type[Section], str] = {
     rewards.GAILSettings: "reward_signals.gail",
     behavior.SelfPlaySettings: "self_play",
     behavior.CloningSettings: "behavioral_cloning",
+    mapping.InitMapping: "init_mapping",
+    mapping.SensorMapping: "a sensor's mapping",
     objective.Objective: "objective",
     experiments.ExperimentSettings: "experiment_settings",
     experiments.SearchSettings: "search",

@@ -1,0 +1,100 @@
+"""Whole runs on a small game, healthy or with one mistake. The benchmark has the slower kinds."""
+
+import json
+
+import gymnasium
+import numpy as np
+import pytest
+
+import tiltyard
+from tiltyard.cli.main import main
+from tiltyard.diagnosis.evidence import read_evidence
+from tiltyard.errors import RunError
+from tiltyard.runs.folder import RunFolder
+
+
+class Drift(gymnasium.Env):
+    """Two actions push a point. It also observes a one-hot code, and a flag that stays down."""
+
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (6,))
+    action_space = gymnasium.spaces.Box(-1, 1, (2,))
+
+    def __init__(self, see=lambda x: x, pay=lambda x: x, force=(1, 1), length=20):
+        self._see, self._pay, self._force, self._length = see, pay, np.array(force), length
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self._time, self._place = 0, self.np_random.uniform(-1, 1, 2)
+        return self._observe(), {}
+
+    def step(self, action):
+        self._time += 1
+        push = self._force * action + self.np_random.normal(0, 0.1, 2)
+        self._place = 0.9 * self._place + 0.2 * push
+        reward = self._pay(1 - np.abs(self._place).sum() / 2)
+        return self._observe(), reward, False, self._time == self._length, {}
+
+    def _observe(self):
+        return np.float32(self._see(np.array([*self._place, *np.eye(4)[self._time % 3]])))
+
+
+def train(tmp_path, steps=4_500, **mistake):
+    own = {"batch_size": 256, "buffer_size": 1024, "num_epoch": 1}
+    behavior = {
+        "trainer_type": "ppo",
+        "hyperparameters": own,
+        "max_steps": steps,
+        "summary_freq": 1_000,
+    }
+    flags = {"results_dir": str(tmp_path), "seed": 1, "num_envs": 4, "quiet": True}
+    return tiltyard.train({"behaviors": {"Drift": behavior}}, env=lambda: Drift(**mistake), **flags)
+
+
+def test_a_healthy_game_has_no_finding_and_its_evidence_is_right(tmp_path):
+    folder = train(tmp_path).folder
+    assert tiltyard.diagnose(folder) == []
+    (evidence,) = read_evidence(RunFolder(folder))
+    assert evidence.sensors[0].low[2:] == [0, 0, 0, 0]
+    assert evidence.sensors[0].high[2:] == [1, 1, 1, 0]
+    assert (evidence.steps, evidence.episodes, evidence.terminated) == (4_504, 224, 0)
+    assert {window.length for window in evidence.windows} == {20}
+
+
+@pytest.mark.parametrize(
+    ("kind", "mistake", "words"),
+    [
+        ("observation_scale", {"see": lambda x: x * [1, 5e3, 1, 1, 1, 1]}, "value 1 ranged from -"),
+        ("constant_observation", {"see": lambda x: [*x[:5], 0.25]}, "value 5 stayed at 0.25"),
+        ("no_reward", {"pay": lambda x: 0}, "no reward in 4,504 steps and 224 episodes"),
+        (
+            "reward_outliers",
+            {"pay": lambda x: 1e5 if int(1e6 * x) % 500 == 0 else x},
+            "up to 100,000",
+        ),
+        ("reward_scale", {"pay": lambda x: 1e4 * x}, "often 100 or more"),
+        ("endless_episodes", {"length": None}, "about 1,126 steps"),
+        ("actions_without_effect", {"force": (1, 0)}, "depended on continuous action 1,"),
+    ],
+)
+def test_a_mistake_is_named_alone_and_warned_of_once(tmp_path, caplog, kind, mistake, words):
+    (finding,) = tiltyard.diagnose(train(tmp_path, **mistake).folder)
+    assert (finding.kind, finding.behavior) == (kind, "Drift")
+    assert words in finding.message
+    assert caplog.text.count(f"[{kind}]") == 1
+
+
+def test_an_endless_game_reports_its_reward_by_the_step(tmp_path, log):
+    train(tmp_path, steps=2_000, length=None, pay=lambda x: 0.25)
+    assert "1,000 steps: 250.000" in log.text
+
+
+def test_the_command_and_the_report_give_the_findings(tmp_path, capsys):
+    folder = train(tmp_path, steps=1_200, pay=lambda x: 0).folder
+    assert main(["diagnose", str(folder), "--json"]) == 0
+    (finding,) = json.loads(capsys.readouterr().out)["findings"]
+    assert finding.keys() == {"kind", "behavior", "message"}
+    page = tiltyard.report(folder, output=tmp_path / "page.html").read_text(encoding="utf-8")
+    assert page.index(finding["message"]) < page.index("<svg")
+    RunFolder(folder).diagnosis.write_text("{")
+    with pytest.raises(RunError, match="damaged"):
+        tiltyard.diagnose(folder)

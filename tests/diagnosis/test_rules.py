@@ -1,0 +1,91 @@
+"""Each rule on made-up evidence, beside the healthy case that is most like it."""
+
+import numpy as np
+import pytest
+
+from tiltyard.diagnosis.effects import CLEAR_EFFECT, Effects
+from tiltyard.diagnosis.evidence import Action, Evidence, Lesson, Rewards, Sensor, Team, Window
+from tiltyard.diagnosis.findings import findings
+from tiltyard.diagnosis.rules.common import listed
+
+
+def windows(*scores, lengths=None, **more):
+    usual = {"error": 0.1, "terminated": 1, "last_reward": 1, "step_reward": 0} | more
+    return [
+        Window(step=1_000 * i, score=score, length=lengths[i] if lengths else 50, **usual)
+        for i, score in enumerate(scores)
+    ]
+
+
+def kinds(**changes):
+    healthy = {"behavior": "B", "steps": 200_000, "episodes": 999, "windows": windows(0, 3, 6, 9)}
+    evidence = Evidence(**healthy | {"rewards": Rewards(low=-1, high=1)} | changes)
+    return [each.kind for each in findings(evidence)]
+
+
+def camera(level):
+    return {"sensors": [Sensor(name="eye", kind="image", low=[0], high=[level], changes=level > 0)]}
+
+
+def action(**more):
+    return [Action(kind="continuous", index=0, shares=[0.1] * 10, effect=20, **more)]
+
+
+def hurrying(last_reward):
+    paid = {"step_reward": -0.1, "last_reward": last_reward}
+    return {"windows": windows(-10, -7, -4, -2, lengths=[100, 70, 40, 20], **paid)}
+
+
+def lesson(best_at):
+    return {
+        "lessons": [
+            Lesson(parameter="p", name="n", measure="reward", threshold=9, best=5, best_at=best_at)
+        ]
+    }
+
+
+def teams(losses):
+    return {"teams": dict.fromkeys((0, 1), Team(episodes=200, wins=90, losses=losses))}
+
+
+CASES = {
+    "black_camera": (camera(0), camera(255)),
+    "saturated_actions": (
+        {"actions": action(at_limits=(0, 0.95))},
+        {"actions": action(at_limits=(0.5, 0.5))},
+    ),
+    "collapsed_entropy": (
+        {"actions": action(randomness=0.001), "windows": windows(1, 1, 1)},
+        {"actions": action(randomness=0.001)},
+    ),
+    "score_fell": ({"windows": windows(0, 9, 3, 2, 2)}, {"windows": windows(0, 9, 3, 8, 7)}),
+    "no_progress": (
+        {"windows": windows(1, 1.2, 0.9, 1)},
+        {"windows": windows(1, 1, 1, 1), "steps": 9_000},
+    ),
+    "profits_from_ending": (hurrying(-1), hurrying(1)),
+    "stuck_lesson": (lesson(50_000), lesson(190_000)),
+    "not_zero_sum": (teams(0), teams(85)),
+    "large_updates": ({"kl": [0.5, 0.9, 0.6]}, {"kl": [0.01, 0.9, 0.02]}),
+}
+
+
+@pytest.mark.parametrize("kind", CASES)
+def test_a_rule_tells_its_mistake_from_a_healthy_game(kind):
+    mistaken, healthy = CASES[kind]
+    assert kinds(**mistaken) == [kind]
+    assert kinds(**healthy) == []
+
+
+def test_an_effect_is_found_even_if_its_sign_depends_on_the_state():
+    random = np.random.default_rng(0)
+    noise, before = (random.normal(size=(2_000, n)).astype("f4") for n in (2, 3))
+    after = before + random.normal(size=before.shape).astype("f4")
+    after[:, 0] += noise[:, 0] * before[:, 1]
+    effects = Effects(2)
+    effects.add(noise, before, after, np.zeros((2_000, 1), "f4"))
+    assert effects.clearest[1] < CLEAR_EFFECT < effects.clearest[0]
+
+
+def test_indices_are_listed_as_ranges():
+    assert listed("value", [0, 1, 2, 5, 6]) == "values 0 to 2, 5 and 6"
