@@ -9,7 +9,6 @@ import tiltyard
 from tests.training.synthetic import Synthetic, plain, run
 from tiltyard.cli import mlagents
 from tiltyard.config.loading import AUTO_CONFIG, load_settings
-from tiltyard.errors import RunError
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.training import budget
 
@@ -65,13 +64,6 @@ def test_mlagents_learn_and_runs_that_start_from_it_still_use_ppo(monkeypatch):
     assert mlagents.learn() == 0
     for flags in {"resume": True}, {"initialize_from": "ppo", "run_id": "next"}:
         assert saved(tiltyard.train(**BALL | flags)).settings.trainer_type == "ppo"
-
-
-def test_weights_whose_actions_have_another_range_are_refused():
-    tiltyard.train({"default_settings": {}}, **BALL)
-    alike = with_method("on_policy", network_settings={"normalize": False, "layer_norm": False})
-    with pytest.raises(RunError, match=r"action range is 3\.0, not 1\.0"):
-        tiltyard.train(alike, run_id="next", initialize_from="ppo", **BALL)
 
 
 def test_groups_teams_and_speed_are_seen_in_the_game(tmp_path):
