@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -69,7 +70,8 @@ def test_a_terminal_gets_live_progress_and_closing_it_saves(start, tmp_path):
 
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    flags = {"stdout": terminal, "env": environment}
+    heed_hangup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # tests may run under nohup
+    flags = {"stdout": terminal, "env": environment, "preexec_fn": heed_hangup}
     process = start("tiltyard", "train", "config.yaml", "--env=game:ball", **flags)
     os.close(terminal)
     seen = b""

@@ -76,8 +76,10 @@ def test_a_healthy_game_has_no_finding_and_its_evidence_is_right(tmp_path):
         ("actions_without_effect", {"force": (1, 0)}, "depended on continuous action 1,"),
     ],
 )
-def test_a_mistake_is_named_alone_and_warned_of_once(tmp_path, caplog, kind, mistake, words):
-    (finding,) = tiltyard.diagnose(train(tmp_path, **mistake).folder)
+def test_a_mistake_is_named_first_and_warned_of_once(tmp_path, caplog, kind, mistake, words):
+    finding, *symptoms = tiltyard.diagnose(train(tmp_path, **mistake).folder)
+    expected = ["saturated_actions"] if kind == "observation_scale" else []
+    assert [each.kind for each in symptoms] == expected
     assert (finding.kind, finding.behavior) == (kind, "Drift")
     assert words in finding.message
     assert caplog.text.count(f"[{kind}]") == 1

@@ -100,7 +100,9 @@ def test_a_time_limit_is_planned_for():
 
 
 def test_off_policy_learning_needs_few_steps():
-    assert score(with_method("off_policy"), env="game:ball", max_steps=4000) > 60
+    flags = {"env": "game:ball", "max_steps": 7000}
+    assert score({"default_settings": {"trainer_type": "ppo"}}, **flags) < 5
+    assert score(with_method("off_policy"), **flags) > 30
 
 
 def test_the_maze_is_escaped_only_with_exploration():

@@ -19,6 +19,7 @@ from tiltyard.specs import BehaviorSpec
 _ROWS_HELD, _VALUES_HELD, _LEAST_TICKS = 2_048, 500_000, 3
 _RECENT_UPDATES = 9
 _MOST_FEATURES = 64  # of the observations, in the test of effects
+_NEAR_LIMIT = 0.99
 _TESTED_STEPS = 30_000  # after which an effect that has not shown is too faint to learn from
 _IMAGE_GRID = 4  # pixels a side, in that test
 
@@ -131,7 +132,9 @@ class Recorder:
         count, head = self._actions.continuous, self._head
         mean, log_std, logits = np.split(acted.distribution, [count, 2 * count], axis=1)
         limit = 1.0 if head.tanh_actions else head.action_limit
-        noise = [np.sign(acted.continuous - (np.tanh(mean) if head.tanh_actions else mean))]
+        centre = np.tanh(mean) if head.tanh_actions else mean
+        reaches_game = np.abs(centre) < _NEAR_LIMIT * limit  # or else the noise is clipped away
+        noise = [np.sign(acted.continuous - centre) * reaches_game]
         for action, columns in zip(self.evidence.actions, self._columns, strict=True):
             index = action.index
             if action.kind == "continuous":

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from tiltyard.config.files.values import PositiveCount, Switch, Text
+from tiltyard.config.ranges import Possible
 from tiltyard.config.sections.section import Section
 
 NEW = "new"
@@ -26,7 +27,7 @@ def _read_indices(value: Any) -> tuple[int | str, ...]:
     return tuple(entries)
 
 
-Indices = Annotated[tuple[int | str, ...], BeforeValidator(_read_indices)]
+Indices = Annotated[tuple[int | str, ...], BeforeValidator(_read_indices), Possible(0)]
 
 
 def expanded(entries: Sequence[int | str]) -> list[int | None]:
