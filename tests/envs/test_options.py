@@ -23,7 +23,7 @@ VALUES = {
     "{'a': (1,), b: False}": {"a": (1,), "b": False},
     "'10'": "10",
     '"10"': "10",
-    **{text: text for text in ("8x8", "none", "off", "1-1", "maps/a.txt", "", "it's")},
+    **{text: text for text in ("8x8", "north", "1-1", "maps/a.txt", "", "it's")},
 }
 
 
@@ -34,7 +34,11 @@ def test_values_as_people_spell_them(text, caplog):
 
 
 @pytest.mark.parametrize(
-    "text", ["1,000", "007", "1_2", "1/60", "np.pi", "(1,2", "[exit(1)]", "(" * 999 + ")" * 999]
+    "text",
+    [
+        *("1,000", "007", "1_2", "1/60", "np.pi", "(1,2", "[exit(1)]", "(" * 999 + ")" * 999),
+        *("no", "Off", "none", "NULL", ".inf", "5k", "50%", "1.5f"),
+    ],
 )
 def test_text_that_looks_like_a_value_is_warned_of(text, caplog):
     assert parse_options([f"a={text}"]) == {"a": text}

@@ -195,6 +195,9 @@ def test_the_missing_extra_is_named(monkeypatch, capsys):
         ),
         ("env_args", 'maps=["D:/ann/a","file:///ann/b"]', 'maps=["a","b"]'),
         ("env_args", ["https://a.test/b", "size=3/4"], ["https://a.test/b", "size=3/4"]),
+        ("env_args", ["a=/home/O'Brien/a", "C:\\Lee, Ann\\b"], ["a=a", "b"]),
+        ("env_args", ["sqlite:////ann/a.db", "-I/ann/b"], ["sqlite:///a.db", "-Ib"]),
+        ("env_args", "['/ann/a', '/ann/b'], /ann/c, /ann/d", "['a', 'b'], c, d"),
         ("name", "Walls / easy", "Walls / easy"),
     ],
 )

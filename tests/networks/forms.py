@@ -3,6 +3,7 @@
 import torch
 
 from tiltyard.acting.runtime import open_session
+from tiltyard.acting.unity_rules import OPERATORS
 from tiltyard.networks.ops.fast_ops import FastOps
 from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps
 
@@ -20,6 +21,7 @@ def assert_forms_agree(block, *inputs, has_fast_form=True):
     graph = OnnxOps()
     names = [graph.input(f"x{index}", [BATCH, *x.shape[1:]]) for index, x in enumerate(inputs)]
     graph.output("y", block.compute(graph, *names), [BATCH, *expected.shape[1:]])
+    assert {node.op_type for node in graph.model().graph.node} <= OPERATORS
     feed = {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
     (found,) = open_session(graph.model()).run(["y"], feed)
     torch.testing.assert_close(torch.from_numpy(found), expected.detach())

@@ -19,7 +19,11 @@ _INTEGER = re.compile(rf"[-+]?({_DIGITS}|0x[\da-f_]+|0b[01_]+|0o[0-7_]+)", re.IG
 _FLOAT = re.compile(
     rf"[-+]?(({_DIGITS}(\.[\d_]*)?|\.\d[\d_]*)(e[-+]?\d+)?|inf|infinity|nan)", re.IGNORECASE
 )
-_LIKE_A_VALUE = re.compile(r"[(\[{].*|[-+.]?\d[\d_,./*+ ]*|(np|numpy|math)\..*", re.DOTALL)
+_LIKE_A_VALUE = re.compile(
+    r"[(\[{].*|[-+.]?\d[\d_,./*+ ]*[kmf%]?|(np|numpy|math)\..*"
+    r"|-?\.(inf|nan)|yes|no|on|off|none|null",
+    re.DOTALL | re.IGNORECASE,
+)
 _UNREADABLE = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 
 
@@ -48,7 +52,7 @@ def _parse_value(key: str, text: str) -> Any:
             return value
     if _LIKE_A_VALUE.fullmatch(spelt):
         logger.warning(
-            "--env-args: %s is passed as text. Write a number as 0.5 or 1000, and a sequence as "
+            "--env-args: %s is passed as text. Write values as 0.5, 1000, true, false, None or "
             "[1, 2]. If it is meant as text, give it quotes of its own: %s='\"%s\"'.",
             *(f"{key}={text}", key, text),
         )

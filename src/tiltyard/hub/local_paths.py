@@ -13,9 +13,10 @@ _PATH_KEYS = {
 }
 # The folders of a path inside other text, as in `--level=/home/ann/levels/`. A URL has none.
 _FOLDERS = re.compile(
-    r"""(?<![^\s=:,;'"(\[{])                     # where a value can begin
+    r"""(?: (?<![^\s=:,;'"(\[{]) | (?<=^-[A-Z]) | (?<=:///) )  # where a value can begin
         (?= /[^/\s] | \\\\ | (?:[A-Za-z]:|~\w*|\.\.)[/\\] | file://)
-        [^,;'"]*[/\\]""",
+        (?: [^,;'"] | \b'\b | ,\ (?=\w+[\ /\\]) )*  # names such as O'Brien and Lee, Ann
+        [/\\]""",
     re.VERBOSE,
 )
 

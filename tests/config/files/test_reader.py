@@ -129,9 +129,8 @@ def test_a_narrow_locale_changes_nothing_and_errors_have_no_traceback(tmp_path):
     )
     (line,) = result.stderr.decode("ascii").splitlines()
     assert result.returncode == 1
-    assert line.endswith(
-        r"c.yaml:3: trainer_type must be 'ppo', 'sac', 'poca' or 'auto', not '\u9078\u624b'."
-    )
+    assert "c.yaml:3: trainer_type must be 'ppo', 'sac', " in line
+    assert line.endswith(r", not '\u9078\u624b'.")
 
 
 def test_step_counts_beyond_64_bits(load):

@@ -3,12 +3,14 @@ from collections import Counter
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 import tiltyard
 from tests.envs.gymnasium.test_masks import HOLDERS
 from tests.envs.playing import play
 from tests.training.synthetic import small
+from tiltyard.envs.environment import Stat
 from tiltyard.envs.gymnasium import GymnasiumEnvironment
 from tiltyard.envs.gymnasium.info_stats import MOST_NAMES, InfoStats
 
@@ -72,3 +74,9 @@ def test_they_serve_objectives_lessons_and_charts(tmp_path):
     )
     assert result.behaviors["Agent"].score == 2
     assert (summaries[-1].values["level"], summaries[-1].values["coin"]) == (2, 5)
+
+
+def test_a_tensor_of_one_number_counts():
+    stats = InfoStats(1)
+    stats.add(0, {"loss": torch.tensor(2.0), "place": torch.zeros(2)})
+    assert list(stats.end_episode(0)) == [Stat("loss", 2.0)]

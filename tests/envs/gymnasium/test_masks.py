@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import FlattenObservation, FrameStackObservation, TimeLimit
+from gymnasium.wrappers import (
+    FlattenObservation,
+    FrameStackObservation,
+    TimeLimit,
+    TransformObservation,
+)
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 from tests.envs.playing import play
@@ -90,7 +95,10 @@ def assert_obeys(source):
         ("method", "action_masks"),
         ("method", "valid_action_mask"),
         ("method", "get_legal_actions", "list"),
+        ("method", "get_mask"),
         ("attribute", "action_mask"),
+        ("attribute", "legal_actions", "list"),
+        ("info", "possibleActions", "list"),
     ],
     ids=" ".join,
 )
@@ -99,8 +107,19 @@ def test_every_usual_mask_is_obeyed(way, holder, caplog):
     assert not caplog.messages
 
 
-def test_a_method_is_asked_in_another_process():
-    assert_obeys(AsyncVectorEnv([partial(doors, "method", "action_masks")], context="spawn"))
+@pytest.mark.parametrize("way", [("action_masks",), ("legal_actions", "list")], ids=" ".join)
+def test_a_method_is_asked_in_another_process(way):
+    assert_obeys(AsyncVectorEnv([partial(doors, "method", *way)], context="spawn"))
+
+
+def test_a_mask_is_found_inside_a_tuple():
+    def make():
+        env = doors("observation", "action_mask")
+        return TransformObservation(
+            env, lambda seen: (seen,), spaces.Tuple([env.observation_space])
+        )
+
+    assert_obeys(make)
 
 
 def test_a_vector_wrapper_may_have_the_method():
@@ -147,6 +166,7 @@ TWO_AND_THREE = spaces.MultiDiscrete([2, 3])
     [
         (spaces.Discrete(4), np.int8([[1, 0], [0, 1]]), "1001"),
         (spaces.Discrete(3), [0.0, -1e9, 0.0], "101"),
+        (spaces.Discrete(3), [0, -(10**9), 0], "101"),
         (TWO_AND_THREE, [1, 1, 0, 1, 0], "11010"),
         (TWO_AND_THREE, (np.int8([1, 0]), np.int8([0, 1, 0])), "10010"),
         (TWO_AND_THREE, (None, [0, 1, 0]), "11010"),

@@ -54,6 +54,7 @@ def test_what_has_one_meaning_is_accepted(loose):
         (scripted(reset=({"bot_0": 0}, {})), r"reset\(\) returned.*live agent 'bot_1'"),
         (scripted(step=CLEAN[:4]), r"step\(\) returned.*must return 5 values"),
         (scripted(step=(SEEN, [1, 1], *CLEAN[2:])), r"\[1, 1\] as the rewards"),
+        (scripted(step=(SEEN, {0: 1, 1: 1}, *CLEAN[2:])), "under each agent's name"),
         (scripted(step=(SEEN, {"bot_0": None}, *CLEAN[2:])), "None as the reward"),
         (scripted(step=(*CLEAN[:2], [True, False], {}, {})), r"\[True, False\] as terminated"),
         (scripted(agents=None), "no `agents` after reset"),

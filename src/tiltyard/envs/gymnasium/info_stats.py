@@ -33,8 +33,8 @@ class InfoStats:
 
     def add(self, agent: int, info: Info, prefix: str = "", level: int = 0) -> None:
         for key, value in info.items():
-            if isinstance(value, np.ndarray):
-                if value.size != 1 or naming(key) is not None:
+            if not isinstance(value, _NUMBERS) and _is_array(value):
+                if math.prod(value.shape) != 1 or naming(key) is not None:
                     continue
                 value = value.item()
             if isinstance(value, _NUMBERS):
@@ -86,6 +86,11 @@ class InfoStats:
                 self._has_warned = True
                 logger.warning("Only the first %d numbers in info become statistics.", MOST_NAMES)
         return self._tallies.get(name)
+
+
+def _is_array(value: Any) -> bool:
+    """Of NumPy, torch or JAX."""
+    return hasattr(value, "shape") and hasattr(value, "item")
 
 
 def _is_finite(number: Any) -> bool:

@@ -31,10 +31,10 @@ def mask_members(env: Any) -> dict[str, Any]:
         for name in dir(layer):
             if (kind := naming(name)) is None:
                 continue
-            # Games keep lists of their actions, and masks of their maps, for their own use.
-            is_about_actions = kind is Naming.ACTION_LIST or "action" in name.lower()
+            # Games keep masks of their maps for their own use.
+            may_be_one = kind is Naming.MASK or "action" in name.lower()
             is_method = isroutine(getattr_static(layer, name, None))
-            if kind is Naming.ACTION_MASK or (is_method and is_about_actions):
+            if kind <= Naming.ACTION_LIST or (is_method and may_be_one):
                 owners.setdefault(name, layer)
     return owners
 

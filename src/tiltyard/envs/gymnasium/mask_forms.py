@@ -92,7 +92,7 @@ def _allowed(mask: NDArray[Any]) -> Flags:
     mask, kind = mask.ravel(), mask.dtype.kind
     if kind not in "biuf":
         raise ValueError("its entries are not numbers")
-    if kind == "f" and mask.min() < 0:
+    if kind in "if" and mask.min() < 0:
         return np.equal(mask, 0) if mask.max() <= 0 else mask > 0
     return mask.astype(np.bool_)
 

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tiltyard.envs.gymnasium.mask_forms import Flags, MaskDecoder
-from tiltyard.envs.gymnasium.nesting import Path, pick
+from tiltyard.envs.gymnasium.nesting import Path, parts_of, pick
 from tiltyard.envs.gymnasium.returns import Info, summed_up
 from tiltyard.errors import TiltyardError
 
@@ -29,11 +29,11 @@ class Naming(IntEnum):
     UNCLEAR = 3  # perhaps of one branch, or true where an action is forbidden
 
 
-_ALLOWED = "(legal|valid|avail|available|allowed)"
+_ALLOWED = "(legal|valid|avail|available|allowed|possible)"
 _PATTERNS = {
     Naming.ACTION_MASK: rf"(get_)?({_ALLOWED}_((action|move)s?_)?|actions?_?)masks?",
     Naming.ACTION_LIST: rf"(get_)?{_ALLOWED}_(actions|moves)",
-    Naming.MASK: "masks?",
+    Naming.MASK: "(get_)?masks?",
     Naming.UNCLEAR: "(?!_).*(mask.*|(illegal|invalid|forbidden)_(actions|moves))",
 }
 
@@ -41,14 +41,14 @@ _PATTERNS = {
 @lru_cache(1024)
 def naming(name: Hashable) -> Naming | None:
     """None for a name that has nothing to do with masks."""
-    word = str(name).lower()
+    word = re.sub("(?<=[a-z])(?=[A-Z])|[ -]", "_", str(name)).lower()
     return next((kind for kind, each in _PATTERNS.items() if re.fullmatch(each, word)), None)
 
 
 def observed_masks(space: object, path: Path = ()) -> list[Path]:
     """The parts of an observation space that are named like masks."""
     found = []
-    for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else ():
+    for key, part in parts_of(space):
         found += observed_masks(part, (*path, key)) if naming(key) is None else [(*path, key)]
     return found
 

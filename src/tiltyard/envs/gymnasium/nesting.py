@@ -1,6 +1,6 @@
 """Taking `Dict` and `Tuple` spaces, and their values, apart and back together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gymnasium import spaces
@@ -11,6 +11,13 @@ Path = tuple[str | int, ...]  # keys and indices, from the outermost space inwar
 LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
+def parts_of(space: object) -> Iterable[tuple[str | int, spaces.Space[Any]]]:
+    """The spaces directly inside this one, each with its key or index."""
+    if isinstance(space, spaces.Dict):
+        return space.spaces.items()
+    return enumerate(space.spaces) if isinstance(space, spaces.Tuple) else ()
+
+
 def leaves(
     space: spaces.Space[Any], role: str, path: Path = ()
 ) -> Iterator[tuple[Path, spaces.Space[Any]]]:
@@ -18,12 +25,9 @@ def leaves(
 
     Text that is only a part of an observation is passed over.
     """
-    if isinstance(space, spaces.Dict):
-        for key, part in space.spaces.items():
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in parts_of(space):
             yield from leaves(part, role, (*path, key))
-    elif isinstance(space, spaces.Tuple):
-        for index, part in enumerate(space.spaces):
-            yield from leaves(part, role, (*path, index))
     elif isinstance(space, LEAF_SPACES):
         yield path, space
     elif not isinstance(space, spaces.Space):

@@ -22,6 +22,7 @@ from tiltyard.envs.gymnasium.returns import (
 _REMOTE_MASKS = (
     *("action_masks", "action_mask", "get_action_masks", "get_action_mask"),
     *("valid_action_masks", "valid_action_mask"),
+    *("legal_actions", "get_legal_actions", "valid_actions", "get_valid_actions"),
 )
 _REMOTE_NORMALIZERS = {"obs_rms": "NormalizeObservation", "return_rms": "NormalizeReward"}
 

@@ -67,8 +67,8 @@ class ParallelMatch:
     def play(self, actions: dict[Hashable, Any]) -> list[AgentStep]:
         result = unpack("step()", call("step()", self._env.step, actions), STEP)
         seen, rewards, terminations, truncations, infos = result
-        if not isinstance(rewards, Mapping):
-            refuse("step()", rewards, "the rewards", "a dict with a number for each agent")
+        if not isinstance(rewards, Mapping) or (rewards and self._everyone.isdisjoint(rewards)):
+            refuse("step()", rewards, "the rewards", "a dict with a number under each agent's name")
         infos = self._by_agent(infos, "step()")
         alive = {
             agent: self._request(agent, seen, infos, rewards.get(agent, 0.0), "step()")
