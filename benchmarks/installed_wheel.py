@@ -9,7 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
-CONFIG = "behaviors: {3DBall: {max_steps: 3000, hyperparameters: {buffer_size: 1024}}}"
+CONFIG = """
+behaviors:
+  3DBall: {trainer_type: ppo, max_steps: 3000, hyperparameters: {buffer_size: 1024}}
+"""
 
 
 def main() -> None:
