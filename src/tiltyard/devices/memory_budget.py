@@ -49,6 +49,14 @@ class MemoryBudget:
         return placement
 
 
+def keep_freed_memory() -> None:
+    """Otherwise glibc hands an update's tensors back to the system, and pays to get them again.
+
+    It keeps up to twice the largest block that has been freed: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    torch.empty(8 << 20, dtype=torch.uint8)
+
+
 def _free_bytes(device: torch.device) -> int:
     if device.type in ("cuda", "xpu"):
         return int(getattr(torch, device.type).mem_get_info(device)[0])

@@ -37,14 +37,13 @@ def policy_batch(
     beta: float,
     clip: float,
 ) -> PolicyBatch:
-    def select(column: Tensor, index: Tensor = batch.steps) -> Tensor:
-        return column.index_select(0, index) if column.shape[1] else column[: len(index)]
-
     rows = rollout.rows
-    acted = select(rows.mask), select(rows.continuous), select(rows.discrete)
-    inputs, memory = rollout.observed(batch.steps), select(rows.memory, batch.starts)
-    targets = select(old_log_prob), select(advantage)
-    return PolicyBatch(inputs, memory, *acted, *targets, batch.valid, beta, clip)
+    columns = rows.mask, rows.continuous, rows.discrete, old_log_prob, advantage
+    mask, continuous, discrete, old, gain = [each.index_select(0, batch.steps) for each in columns]
+    inputs, memory = rollout.observed(batch.steps), rows.memory.index_select(0, batch.starts)
+    return PolicyBatch(
+        inputs, memory, mask, continuous, discrete, old, gain, batch.valid, beta, clip
+    )
 
 
 def policy_loss(actor: Actor, batch: PolicyBatch) -> tuple[Tensor, Report, Tensor]:

@@ -16,7 +16,7 @@ from tiltyard.config.from_specs import choose_settings, keep_choices
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device
-from tiltyard.devices.memory_budget import MemoryBudget
+from tiltyard.devices.memory_budget import MemoryBudget, keep_freed_memory
 from tiltyard.envs.opening import is_unity
 from tiltyard.errors import GameError, RunError
 from tiltyard.learners.auto.actor_critic import time_update
@@ -52,6 +52,7 @@ class Setup:
         self._warned_of: set[str] = set()
         where = settings.where("torch_settings", "device")
         self.device = choose_device(settings.torch_settings.device, where)
+        keep_freed_memory()
         self.transfers = Transfers(self.device)
 
         checkpoints = [read_newest(paths, read_resumable) for paths in start.resumable()]

@@ -33,7 +33,7 @@ class FastSAC:
     def differentiate(self, batch: SACBatch, log_alpha: Tensor, target_entropy: Tensor) -> Losses:
         noise, memory, steps = batch.noise, batch.memory, len(batch.noise)
         inputs = [sensor[:steps] for sensor in batch.inputs]
-        (future,), _ = self._target.forward(memory, *(sensor[steps:] for sensor in batch.inputs))
+        (future,) = self._target.forward(memory, *(sensor[steps:] for sensor in batch.inputs))[0]
         q_target = torch.addcmul(batch.reward, batch.discount, future)
         taken = [batch.continuous, *inputs]
         q_losses = [0.5 * fit(q, taken, q_target)[0] for q in (self._q1, self._q2)]
@@ -43,7 +43,7 @@ class FastSAC:
         alpha = log_alpha.exp()
         cost = (log_density * alpha).unsqueeze_(1)
         (q1,), q_tape = self._q1.forward(sample, *inputs)
-        (q2,), _ = self._q2.forward(sample, *inputs)
+        (q2,) = self._q2.forward(sample, *inputs)[0]  # with no tape to hold its memory
         v_loss, value = fit(self._value, [memory, *inputs], torch.minimum(q1, q2).sub_(cost))
 
         # The actor minimises cost less Q1. Before the tanh, d(log_density) is 2 * sample.
