@@ -13,8 +13,11 @@ PAGE = Path(__file__).parents[1] / "docs" / "extending.md"
 BLOCK, BLOCK_TEST, LEARNER, LINE = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)
 
 
-def test_the_block():
-    exec(f"{BLOCK}\n{BLOCK_TEST}\ntest_residual()", names := {})
+def test_the_block(monkeypatch):
+    module = ModuleType("tiltyard.networks.residual")
+    exec(BLOCK, vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec(f"{BLOCK_TEST}\ntest_residual()", names := {})
     assert names["Residual"](4).layers[0].weight.shape == (4, 4)
 
 

@@ -56,7 +56,8 @@ def test_training_goes_on_without_its_output(shell, tmp_path, where, expected):
 def test_a_path_that_is_too_long(shell):
     status, error = shell(f"tiltyard train --env game:ball --results-dir {'r' * 300}")
     assert status == 1
-    assert error.endswith("is too long. Use a shorter name.\n")
+    (line,) = error.splitlines()
+    assert "too long. " in line  # followed by advice, whose words depend on Python's version
 
 
 @pytest.mark.parametrize("module", sorted(set(PROGRAMS.values())))

@@ -52,12 +52,12 @@ class Run:
 def train(tmp_path):
     """Trains a scene to the end, and checks that trainer and players all left cleanly."""
 
-    def train(scene, command="tiltyard train", players=1, *options):
+    def train(scene, command="tiltyard train", players=1, *options, has_config=True):
         program, *verb = command.split()
-        config = ROOT / "interop" / "configs" / f"{scene}.yaml"
+        config = [ROOT / "interop" / "configs" / f"{scene}.yaml"] * has_config
         flags = [f"--env={PLAYER}", f"--run-id={scene}", f"--num-envs={players}", "--seed=1"]
         trainer = subprocess.run(
-            [Path(sys.executable).with_name(program), *verb, config, *flags, *options],
+            [Path(sys.executable).with_name(program), *verb, *config, *flags, *options],
             cwd=tmp_path,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -104,6 +104,13 @@ def test_images_grids_and_entities(train, scene):
     run = train(scene)
     assert run.final_reward("Visual") >= 0.85
     assert "discrete_actions" in run.model_outputs("Visual")
+
+
+def test_auto_needs_no_config(train):
+    options = "--max-steps=15000", "--env-args", "--scene", "masks", "--agents", "16"
+    run = train("masks", "tiltyard train", 1, *options, has_config=False)
+    assert run.final_reward("Masks") >= 0.9
+    assert set(run.statistic("Masks", "Masks/Violations")) == {0}
 
 
 def test_groups_that_lose_members_under_self_play(train):

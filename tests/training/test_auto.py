@@ -1,8 +1,11 @@
 """Whole runs with no config."""
 
+import math
 import sys
 import time
 
+import gymnasium
+import numpy as np
 import pytest
 
 import tiltyard
@@ -109,3 +112,36 @@ def test_the_maze_is_escaped_only_with_exploration():
     flags = {"env": "game:maze", "env_args": ["agents=32"], "max_steps": 60_000}
     blind = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"exploration": 0}}}
     assert score(blind, **flags) < 0.1 < 0.9 < score(None, **flags)
+
+
+class Coin(gymnasium.Env):
+    """Only the coin pays. Random play finds it now and then, and the walls are more unusual."""
+
+    observation_space = gymnasium.spaces.Box(-3, 3, (4,))
+    action_space = gymnasium.spaces.Box(-1, 1, (2,))
+
+    def __init__(self, order=(0, 1, 2, 3)):
+        self.order = list(order)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, (self.place, self.coin) = 0, self.np_random.uniform(-1, 1, (2, 2))
+        return self.see(), {}
+
+    def step(self, action):
+        self.time, self.place = self.time + 1, (self.place + 0.1 * action).clip(-1.2, 1.2)
+        is_found = math.dist(self.place, self.coin) < 0.15
+        return self.see(), float(is_found), is_found, self.time == 50, {}
+
+    def see(self):
+        return np.float32([*self.coin - self.place, *self.place])[self.order]
+
+
+def test_exploring_does_not_lead_away_from_a_reward_and_a_lost_skill_is_warned_of(caplog):
+    result = tiltyard.train(env=Coin, seed=1, max_steps=20_000, quiet=True)
+    assert tiltyard.evaluate(result.folder, env=Coin, episodes=32, quiet=True).mean_reward > 0.9
+    again = {"initialize_from": "ppo", "seed": 1, "max_steps": 2_000, "quiet": True}
+    tiltyard.train(env=Coin, run_id="same", **again)
+    assert "in its first episodes" not in caplog.text
+    tiltyard.train(env=lambda: Coin((2, 3, 0, 1)), run_id="swapped", **again)
+    assert caplog.text.count("in its first episodes, where the old run scored") == 1

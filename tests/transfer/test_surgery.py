@@ -274,7 +274,7 @@ def test_the_source_is_unchanged_and_the_table_says_what_was_kept(tmp_path, capl
     }
     assert (
         "Kept Added Dropped 'a', values 3 2 0 'b', values 0 0 2 Continuous actions 1 0 1 "
-        "Branches 2 0 0 Choices 5 1 0 The policy acts as it did. The critic is kept."
+        "Branches 2 0 0 Choices 5 1 0 The policy's weights are kept. The critic is kept."
     ) in " ".join(caplog.text.split())
 
 

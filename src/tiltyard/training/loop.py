@@ -50,6 +50,7 @@ class Loop:
         )
         self._results = ResultReporter(start.run, self.trainers, self._timers, on_progress)
         self._monitors = [self._summaries.write_if_due, self._results.report_if_due]
+        self._monitors.append(self.setup.transfers.skill.check_if_due)
         self._diagnoser = Diagnoser(start.run, self.trainers, self.shared)
         self.saver = None
         if not settings.checkpoint_settings.inference:

@@ -34,6 +34,7 @@ _ROUND, _STEPS_PER_AGENT, _MOST_ROUNDS = 1_000, 32, 6
 _MOST_BYTES = 2**28  # of observations, in each round
 _EXACT, _CLOSE = 1e-3, 0.01  # divergences
 _WORTH_ANOTHER_ROUND = 0.75  # of the last round's divergence
+_ASSUMPTION = "What was added or dropped is taken to be at the end. If it is not, set init_mapping."
 
 
 class Surgery:
@@ -133,12 +134,19 @@ class Surgery:
                 )
         student.to(self._device)
 
+    def _has_assumed(self) -> bool:
+        mapping, given = self._mapping, self._fresh.settings.init_mapping
+        has_other_actions = mapping.old.actions != mapping.new.actions
+        if has_other_actions and not (given.continuous or given.branches or given.choices):
+            return True
+        return any(each.is_assumed for each in mapping.sensors.values())
+
     def _finish(self) -> None:
         carrying.start_new_actions(self._student.cpu(), self._teacher)
         parts = self._fresh.parts | self._parts | {"actor": self._student.snapshot()}
         progress = {"is_trained": not self._saved or self._saved.is_trained}
         self.result = replace(self._fresh, parts=parts, progress=progress, path=self._path)
-        policy = "The policy acts as it did."
+        policy = "The policy's weights are kept."
         if len(self._divergences) > 1:
             policy = (
                 "The network has learned to copy the old policy, from "
@@ -151,12 +159,13 @@ class Surgery:
             else "A new critic settles before the policy moves."
         )
         logger.info(
-            "%s starts from %s:\n%s\n  %s%s",
+            "%s starts from %s:\n%s\n  %s%s%s",
             *(
                 self._fresh.behavior,
                 self._path,
                 table(self._mapping),
                 policy,
                 f" {critic}" * bool(self._critics),
+                f"\n  {_ASSUMPTION}" * self._has_assumed(),
             ),
         )

@@ -92,6 +92,8 @@ def test_the_bonus_fades_only_with_events_that_a_policy_can_learn_from(rewards, 
     novelty = novelty_of(torch.eye(2))
     for _ in range(25):
         novelty.follow(report(rewards, 1, terminated), np.ones(3, bool))
+    assert novelty.weight == (0 if events else 2)
+    novelty.steps = 25 * 4_000  # as if they had been rare
     assert novelty.weight == 2 - 0.5 * events
 
 

@@ -13,31 +13,36 @@ from tiltyard.learners.losses import standardized
 from tiltyard.networks.normalizer import Normalizers
 
 _ENOUGH_EVENTS = 100
+_LONGEST_WAIT = 4_000  # mean steps between events, up to which they are enough to learn from
 
 
 class Novelty(PlainState):
     """An event is what a policy could learn from: a reward other than the usual one, or the end
     of an episode whose steps are not free. The bonus fades as they come in.
+
+    There is none while they are frequent, since it would lead the agent away from them for good.
     """
 
-    saved = ("events", "usual")
+    saved = ("steps", "events", "usual")
 
     def __init__(self, normalizers: Normalizers, strength: float) -> None:
         self._normalizers, self._strength = normalizers, strength * bool(normalizers.active)
-        self.events = 0
+        self.steps = self.events = 0
         self.usual: tuple[float, ...] = ()  # the median of the first rewards, once they are in
 
     @property
     def weight(self) -> float:
-        return self._strength * max(1 - self.events / _ENOUGH_EVENTS, 0.0)
+        are_rare = self.steps >= _LONGEST_WAIT * self.events
+        return self._strength * are_rare * max(1 - self.events / _ENOUGH_EVENTS, 0.0)
 
     def end(self) -> None:
         self.events = _ENOUGH_EVENTS
 
     def follow(self, steps: Steps, acted: NDArray[np.bool_]) -> None:
-        if self.weight and len(rewards := steps.total_reward[acted]):
+        if self.events < _ENOUGH_EVENTS and len(rewards := steps.total_reward[acted]):
             self.usual = (usual,) = self.usual or (float(np.sort(rewards)[len(rewards) // 2]),)
             events = (rewards != usual) | (steps.terminated[acted] & (usual != 0))
+            self.steps += len(rewards)
             self.events += int(np.count_nonzero(events))
 
     def bonus(self, observations: Sequence[Tensor]) -> Tensor:

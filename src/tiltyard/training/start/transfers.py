@@ -11,6 +11,7 @@ from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.runs.checkpoints import Checkpoint, Misfit
 from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.sensors import with_sensors_matched
+from tiltyard.training.monitors.carried_skill import CarriedSkill
 from tiltyard.training.trainer import Trainer
 from tiltyard.transfer.sources import ModelFile, Source
 from tiltyard.transfer.surgery import Surgery
@@ -25,8 +26,11 @@ class Transfers:
         self._device = device
         self.held: dict[str, tuple[Trainer, Source]] = {}
         self._surgeries: dict[str, Surgery] = {}
+        self.skill = CarriedSkill()
 
     def begin(self, trainer: Trainer, source: Source) -> None:
+        if isinstance(source, Checkpoint):
+            self.skill.expect(trainer, source)
         with suppress(Misfit):
             if _start_as_it_is(trainer, source):
                 logger.info("Initializing %s from %s.", trainer.name, source.path)
