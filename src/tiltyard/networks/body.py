@@ -1,6 +1,7 @@
 """From observations to features: the part that actors, critics and reward models share."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from torch import nn
 
@@ -32,7 +33,9 @@ class SensorEncoder(Block):
                 sizes[index] = image_size
             elif sensor.kind == "vector" and sensor.shape[0]:
                 sizes[index] = sensor.shape[0]
-        self._fixed = list(sizes)
+        # Where each vector and image is in the result.
+        ends = zip(sizes.items(), accumulate(sizes.values()), strict=True)
+        self.columns = {index: slice(end - size, end) for (index, size), end in ends}
         self._sets = [index for index, sensor in enumerate(sensors) if sensor.kind == "entities"]
         self._goals = [index for index in sizes if sensors[index].is_goal]
 
@@ -46,7 +49,7 @@ class SensorEncoder(Block):
         encodings = list(inputs)
         for index, encoder in self.images.items():
             encodings[int(index)] = encoder.compute(ops, inputs[int(index)])  # type: ignore[operator]
-        parts = [encodings[index] for index in self._fixed]
+        parts = [encodings[index] for index in self.columns]
         if self.entities is not None:
             own = ops(concat, *parts) if parts else None
             parts.append(self.entities.compute(ops, [inputs[index] for index in self._sets], own))

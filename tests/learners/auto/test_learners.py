@@ -13,6 +13,7 @@ from tests.networks.shapes import (
     HYBRID,
     MEMORY,
     VECTOR,
+    observations,
 )
 from tests.training.experts import record_at_random
 from tests.training.synthetic import plain
@@ -127,6 +128,22 @@ def test_the_scale_of_observations_and_rewards_changes_nothing(own, seen, paid):
 
     plain_run = weights(1, 1)
     assert 0 <= (weights(seen, paid) - plain_run).norm() < 0.02 * plain_run.norm()
+
+
+def test_new_statistics_alone_do_not_change_the_policy():
+    network = {"goal_conditioning_type": "none"}
+    trainer = auto(ON | {"num_epoch": 0}, (CAMERA, VECTOR, GOAL), CONTINUOUS, network)
+    actor = trainer.actor
+    for _, normalizer in actor.normalizers.active:  # wider than the game, and off its centre
+        normalizer.set(np.full(len(normalizer.mean), 3.0), np.full(len(normalizer.mean), 9.0), 50)
+    seen = [torch.from_numpy(x) for x in observations(actor.spec, 8)]
+    empty = torch.zeros(8, 0)
+    before = actor(seen, empty.bool(), empty)[0].mean
+    train(trainer)
+    assert (actor.normalizers[1].mean < 2).all()
+    torch.testing.assert_close(
+        actor(seen, empty.bool(), empty)[0].mean, before, atol=1e-7, rtol=1e-3
+    )
 
 
 def test_each_step_is_learned_from_once_and_by_the_update_that_follows_it():

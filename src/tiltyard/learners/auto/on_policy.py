@@ -18,6 +18,7 @@ from tiltyard.experience.columns import Index
 from tiltyard.experience.rollouts import FreshRollouts
 from tiltyard.learners import health
 from tiltyard.learners.adam import Adam
+from tiltyard.learners.auto.input_scale import follow_inputs
 from tiltyard.learners.auto.joint_policy import (
     AdaptiveRate,
     SignalStrength,
@@ -156,7 +157,8 @@ class OnPolicy(Learner):
         if isinstance(self.actor.log_std, nn.Parameter):
             self.actor.log_std.detach().clamp_(max=late * math.log(_LAST_STD))
         if not is_first:
-            self.actor.normalizers.observe([x.numpy(force=True) for x in acted.observations])
+            seen = [x.numpy(force=True) for x in acted.observations]
+            follow_inputs(self.actor.normalizers, seen, self.actor, self.critic.network)
         self.buffer.size = self._size(step)
         metrics |= before.metrics(self.rewards.labels, batch.steps)
         metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": gamma[0]}
