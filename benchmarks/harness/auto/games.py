@@ -64,8 +64,9 @@ def _built_in(*names: str) -> Game:
 
 
 def _play(experiment: Experiment, run: Path) -> float:
-    (model,), config = run.glob("*.onnx"), load_config(EXAMPLES / f"{experiment.example}.yaml")
-    return experiment.score(model, config["env_settings"]["env_path"])
+    config = load_config(EXAMPLES / f"{experiment.example}.yaml")
+    (behavior,) = config["behaviors"]
+    return experiment.score(run / f"{behavior}.onnx", config["env_settings"]["env_path"])
 
 
 def _scene(name: str, behavior: str, at_least: float, *more: Criterion) -> Game:
