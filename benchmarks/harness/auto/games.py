@@ -32,11 +32,11 @@ MAX_STEPS = {
     "duel": 400_000,
     "maze": 200_000,
     "reach": 20_000,
-    "masks": 10_000,
+    "masks": 16_000,
     "late": 8_000,
     "teams": 6_000,
-    "visual": 3_000,
-    "oddgrid": 3_000,
+    "visual": 12_000,
+    "oddgrid": 12_000,
 }
 # All else that it is told, beside the game's arguments.
 HINTS = {"corridor": {"network_settings": {"memory": {}}}}

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import nn
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.rewards import (
@@ -36,6 +37,7 @@ from tiltyard.learners.rewards.signals import Extrinsic, Rewards, RewardSignal
 from tiltyard.learners.types import Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size
+from tiltyard.networks.ops.arithmetic import allow_bfloat16
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
@@ -166,4 +168,10 @@ def build_learner(actor: Actor, settings: BehaviorSettings, resources: Resources
     trainer_type = find_trainer_type(settings.trainer_type)
     assert trainer_type  # the settings were validated
     learner: Learner = resolve_name(trainer_type.learner)(actor, settings, resources)
+    if resources.bfloat16:
+        # The policy's outputs stay exact, since they are compared with those that it acted on.
+        allow_bfloat16(actor, forward=False)
+        for critic in learner.own_parts().values():
+            if isinstance(critic, nn.Module):
+                allow_bfloat16(critic, forward=True)
     return learner

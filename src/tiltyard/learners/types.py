@@ -30,6 +30,7 @@ class Resources:
     random: np.random.Generator
     device: torch.device = CPU
     cores: int = 1
+    bfloat16: bool = False  # whether large layers may round to it
     memory: MemoryBudget = field(default_factory=MemoryBudget)
     folder: Path = Path()  # for a buffer on disk
     where: str = "settings"  # the place of the buffer's settings, for errors

@@ -13,9 +13,11 @@ from tiltyard.networks.body import Body
 from tiltyard.networks.distribution import FORBIDDEN, ActionDistribution
 from tiltyard.networks.layers import Linear, dense
 from tiltyard.networks.normalizer import Normalizers
-from tiltyard.networks.ops.basic import clamp, linear_fast
+from tiltyard.networks.ops.arithmetic import Arithmetic
+from tiltyard.networks.ops.basic import clamp
 from tiltyard.networks.ops.onnx_ops import OnnxOps
 from tiltyard.networks.ops.primitive import Backward, Block, Ops, Primitive, Value, torch_ops
+from tiltyard.networks.ops.products import linear_fast
 from tiltyard.specs import BehaviorSpec
 
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -36,7 +38,7 @@ def _logits_onnx(
 def _logits_fast(
     x: Tensor, mask: Tensor, weight: Tensor, bias: Tensor, _: Sequence[int]
 ) -> tuple[Tensor, Backward]:
-    logits, backward = linear_fast(x, weight, bias)
+    logits, backward = linear_fast(x, weight, bias, Arithmetic())
     return logits.where(mask, FORBIDDEN), lambda grad, *wanted: backward(grad * mask, *wanted)
 
 

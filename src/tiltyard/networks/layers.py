@@ -9,8 +9,10 @@ from torch import nn
 from tiltyard.config.files.limits import MAX_WEIGHTS, too_many_weights
 from tiltyard.errors import ConfigError
 from tiltyard.networks.layer_norm import LayerNorm
-from tiltyard.networks.ops.basic import ACTIVATIONS, linear
+from tiltyard.networks.ops.arithmetic import Arithmetic
+from tiltyard.networks.ops.basic import ACTIVATIONS
 from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
+from tiltyard.networks.ops.products import linear
 
 
 class Linear(Block, nn.Linear):
@@ -24,9 +26,10 @@ class Linear(Block, nn.Linear):
                 "goal_conditioning_type to none."
             )
         super().__init__(inputs, outputs)
+        self.arithmetic = Arithmetic()
 
     def compute(self, ops: Ops, x: Value) -> Value:
-        return ops(linear, x, self.weight, self.bias)
+        return ops(linear, x, self.weight, self.bias, self.arithmetic)
 
 
 class Apply(Block):

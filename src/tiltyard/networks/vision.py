@@ -6,9 +6,10 @@ from torch import Tensor, nn
 from tiltyard.config.encoders import SMALLEST_SIDE
 from tiltyard.errors import ConfigError
 from tiltyard.networks.layers import Apply, Chain, dense
+from tiltyard.networks.ops.arithmetic import Arithmetic
 from tiltyard.networks.ops.basic import add, leaky_relu, relu, reshape, swish
-from tiltyard.networks.ops.onnx_ops import OnnxOps
 from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
+from tiltyard.networks.ops.products import convolve
 from tiltyard.specs import SensorSpec
 
 # (filters, kernel, stride) for each convolution.
@@ -18,7 +19,6 @@ _CONVOLUTIONS = {
     "match3": [(35, 3, 1), (144, 3, 1)],
     "fully_connected": [],
 }
-_Pair = tuple[int, int]
 _RESNET_FILTERS = (16, 32, 32)
 
 
@@ -32,17 +32,8 @@ def _pixels(image: Tensor) -> Tensor:
     return image.contiguous(memory_format=torch.channels_last)
 
 
-def _convolve_onnx(
-    graph: OnnxOps, x: str, weight: Tensor, bias: Tensor, stride: _Pair, padding: _Pair
-) -> str:
-    graph.filters += graph.weight(weight), graph.weight(bias)
-    window = {"kernel_shape": weight.shape[2:], "pads": padding * 2, "strides": stride}
-    return graph.op("Conv", x, *graph.filters[-2:], dilations=[1, 1], group=1, **window)
-
-
 pixels = Primitive(torch=_pixels, onnx=lambda graph, x: x)  # a graph is given floats
 rescale = Primitive(torch=torch.mul, onnx=lambda graph, x, factor: graph.op("Mul", x, factor))
-convolve = Primitive(torch=torch.conv2d, onnx=_convolve_onnx)
 max_pool = Primitive(
     torch=lambda x: nn.functional.max_pool2d(x, 3, 2),
     onnx=lambda graph, x: graph.op("MaxPool", x, kernel_shape=[3, 3], pads=[0] * 4, strides=[2, 2]),
@@ -80,8 +71,14 @@ class ImageEncoder(Block):
 
 
 class _Convolution(Block, nn.Conv2d):
+    def __init__(
+        self, channels: int, filters: int, kernel: int, stride: int = 1, padding: int = 0
+    ) -> None:
+        super().__init__(channels, filters, kernel, stride, padding)
+        self.arithmetic = Arithmetic()
+
     def compute(self, ops: Ops, x: Value) -> Value:
-        return ops(convolve, x, self.weight, self.bias, self.stride, self.padding)
+        return ops(convolve, x, self.weight, self.bias, self.stride, self.padding, self.arithmetic)
 
 
 class _Residual(Block):

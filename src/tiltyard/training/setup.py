@@ -19,8 +19,10 @@ from tiltyard.devices.choice import choose_device
 from tiltyard.devices.memory_budget import MemoryBudget, keep_freed_memory
 from tiltyard.envs.opening import is_unity
 from tiltyard.errors import GameError, RunError
+from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update
 from tiltyard.learners.types import Resources
+from tiltyard.networks.ops.arithmetic import has_bfloat16
 from tiltyard.runs.checkpoints import Checkpoint, Misfit, Saved, read_newest
 from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.originals import back_up
@@ -52,6 +54,7 @@ class Setup:
         self._warned_of: set[str] = set()
         where = settings.where("torch_settings", "device")
         self.device = choose_device(settings.torch_settings.device, where)
+        self._bfloat16 = settings.torch_settings.bfloat16 and self.device == CPU and has_bfloat16()
         keep_freed_memory()
         self.transfers = Transfers(self.device)
 
@@ -120,6 +123,7 @@ class Setup:
             random=np.random.default_rng([env.seed % 2**32, zlib.crc32(name.encode())]),
             device=self.device,
             cores=self._cores,
+            bfloat16=self._bfloat16,
             memory=self._memory,
             folder=self._start.run.behavior(name).path,
             where=self._settings.where("behaviors", name, "hyperparameters", "buffer_device"),

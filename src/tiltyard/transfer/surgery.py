@@ -30,7 +30,8 @@ from tiltyard.transfer.teacher import (
 
 logger = logging.getLogger(__name__)
 
-_ROUND, _STEPS_PER_AGENT, _MOST_ROUNDS = 1_000, 32, 6
+_ROUND, _MOST_ROUNDS = 800, 6
+_STEPS_PER_AGENT = {False: 8, True: 32}  # in a round, by whether there is a memory to fill
 _MOST_BYTES = 2**28  # of observations, in each round
 _EXACT, _CLOSE = 1e-3, 0.01  # divergences
 _WORTH_ANOTHER_ROUND = 0.75  # of the last round's divergence
@@ -82,7 +83,7 @@ class Surgery:
         )
         self._student = actor_of(fresh)
         self._collector = Collector(spec, self._teacher, random)
-        rows = max(_ROUND, _STEPS_PER_AGENT * len(first))
+        rows = max(_ROUND, _STEPS_PER_AGENT[self._teacher.memory_size > 0] * len(first))
         self._round = max(min(rows, _MOST_BYTES // bytes_per_row(spec)), 1)
         self._examples: Examples | None = None
         self._divergences: list[float] = []  # of each round, before it was learned from

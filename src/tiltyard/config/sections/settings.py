@@ -186,9 +186,12 @@ class TorchSettings(Section):
     """Where networks are trained."""
 
     tolerates_unknown_keys = True
+    omitted_at_default = ("bfloat16",)
 
     device: Device | None = None
     """cpu, cuda, cuda:N, mps, xpu or xpu:N. Null chooses one."""
+    bfloat16: Switch = True
+    """Whether large layers learn with this quicker, rounder arithmetic, if the CPU has it."""
 
 
 def _expand_short_form(data: Any) -> Any:

@@ -56,26 +56,6 @@ clamp = elementwise(
 )
 
 
-def _linear_onnx(graph: OnnxOps, x: str, weight: Tensor, bias: Tensor) -> str:
-    if graph.ranks[x] == 2:
-        return graph.dense(x, weight, bias)
-    product = graph.op("MatMul", x, graph.weight(lambda: weight.T))
-    return graph.op("Add", graph.weight(bias), product)
-
-
-def linear_fast(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Backward]:
-    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
-        if weights:
-            torch.mm(grad.t(), x, out=weight.grad)
-            torch.sum(grad, 0, out=bias.grad)
-        return [grad.mm(weight)] if inputs else ()
-
-    return nn.functional.linear(x, weight, bias), backward
-
-
-linear = Primitive(torch=nn.functional.linear, onnx=_linear_onnx, fast=linear_fast)
-
-
 def join(*parts: Tensor, axis: int = 1) -> Tensor:
     """Concatenate, without the copy when there is only one part."""
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=axis)

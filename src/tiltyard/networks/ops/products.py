@@ -1,0 +1,104 @@
+"""The primitives that multiply by weights: dense layers and convolutions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tiltyard.networks.ops.arithmetic import LARGE, Arithmetic, affine, affine_backward
+from tiltyard.networks.ops.onnx_ops import OnnxOps
+from tiltyard.networks.ops.primitive import Backward, Primitive
+
+Pair = tuple[int, int]
+_LEAST_PIXELS = 100_000  # values in a batch of images, for bfloat16 to repay its conversions
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor, arithmetic: Arithmetic) -> Tensor:
+    if x.numel() * len(weight) < LARGE or not x.is_cpu:
+        return nn.functional.linear(x, weight, bias)
+    rows = _large_linear(x.flatten(0, -2), weight, bias, arithmetic)
+    return rows if x.dim() == 2 else rows.view(*x.shape[:-1], -1)
+
+
+class _LargeLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, own: Arithmetic) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.rounds = own.rounds_backward
+        return affine(x, weight, bias, own.rounds_forward)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (to_x, to_weight, *_) = ctx.saved_tensors, ctx.needs_input_grad
+        if torch.is_grad_enabled():  # for a second derivative, as in GAIL's penalty
+            return grad.mm(weight), grad.t().mm(x), grad.sum(0), None
+        out = torch.empty_like(weight) if to_weight else None
+        earlier = affine_backward(grad, x, weight, ctx.rounds, to_x=to_x, out=out)
+        return earlier, out, grad.sum(0), None
+
+
+_large_linear: Callable[..., Tensor] = _LargeLinear.apply
+
+
+def _linear_onnx(graph: OnnxOps, x: str, weight: Tensor, bias: Tensor, _: Arithmetic) -> str:
+    if graph.ranks[x] == 2:
+        return graph.dense(x, weight, bias)
+    product = graph.op("MatMul", x, graph.weight(lambda: weight.T))
+    return graph.op("Add", graph.weight(bias), product)
+
+
+def linear_fast(
+    x: Tensor, weight: Tensor, bias: Tensor, arithmetic: Arithmetic
+) -> tuple[Tensor, Backward]:
+    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
+        if weights:
+            torch.sum(grad, 0, out=bias.grad)
+        out, rounds = weight.grad if weights else None, arithmetic.rounds_backward
+        earlier = affine_backward(grad, x, weight, rounds, to_x=inputs, out=out)
+        return () if earlier is None else [earlier]
+
+    return affine(x, weight, bias, arithmetic.rounds_forward), backward
+
+
+linear = Primitive(torch=_linear, onnx=_linear_onnx, fast=linear_fast)
+
+
+def _convolve(
+    x: Tensor, weight: Tensor, bias: Tensor, stride: Pair, padding: Pair, arithmetic: Arithmetic
+) -> Tensor:
+    if not (arithmetic.rounds_backward and x.numel() >= _LEAST_PIXELS):
+        return torch.conv2d(x, weight, bias, stride, padding)
+    return _rounded_convolution(x, weight, bias, stride, padding, arithmetic)
+
+
+class _RoundedConvolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, *options: Any) -> Tensor:
+        *ctx.window, arithmetic = options
+        if not arithmetic.rounds_forward:
+            ctx.save_for_backward(x, weight)
+            return torch.conv2d(x, weight, bias, *ctx.window)
+        ctx.save_for_backward(x := x.bfloat16(), weight := weight.bfloat16())
+        return torch.conv2d(x, weight, bias.bfloat16(), *ctx.window).float()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = (each.bfloat16() for each in ctx.saved_tensors)
+        options = [len(weight)], *ctx.window, (1, 1), False, (0, 0), 1, ctx.needs_input_grad[:3]
+        found = torch.ops.aten.convolution_backward(grad.bfloat16(), x, weight, *options)
+        return *(each if each is None else each.float() for each in found), None, None, None
+
+
+_rounded_convolution: Callable[..., Tensor] = _RoundedConvolution.apply
+
+
+def _convolve_onnx(
+    graph: OnnxOps, x: str, weight: Tensor, bias: Tensor, stride: Pair, padding: Pair, _: Arithmetic
+) -> str:
+    graph.filters += graph.weight(weight), graph.weight(bias)
+    window = {"kernel_shape": weight.shape[2:], "pads": padding * 2, "strides": stride}
+    return graph.op("Conv", x, *graph.filters[-2:], dilations=[1, 1], group=1, **window)
+
+
+convolve = Primitive(torch=_convolve, onnx=_convolve_onnx)
