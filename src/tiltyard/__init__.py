@@ -25,7 +25,12 @@ if TYPE_CHECKING:
     from tiltyard.experiments.ranking import SearchResult
     from tiltyard.experiments.search import search
     from tiltyard.experiments.seeds import ManyResult, train_many
+    from tiltyard.live.status import status
+    from tiltyard.live.steering import change, save, stop
+    from tiltyard.live.watching import watch
     from tiltyard.playback.evaluation import evaluate
+    from tiltyard.playback.matches.results import MatchResult
+    from tiltyard.playback.matches.tournament import match
     from tiltyard.playback.recording import record
     from tiltyard.playback.scores import Evaluation, Score
     from tiltyard.reports.analytics import analytics
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
     from tiltyard.reports.page import report
     from tiltyard.tools.exporting import export
     from tiltyard.tools.inspection import inspect
+    from tiltyard.tools.shrinking import shrink
     from tiltyard.tools.upgrading import upgrade_config
     from tiltyard.training.launch import train
     from tiltyard.training.results import BehaviorResult, RunResult, Summary
@@ -47,6 +53,7 @@ __all__ = [
     "GameError",
     "IncomingMessage",
     "ManyResult",
+    "MatchResult",
     "OutgoingMessage",
     "RawBytesChannel",
     "RunError",
@@ -58,18 +65,25 @@ __all__ = [
     "TiltyardError",
     "__version__",
     "analytics",
+    "change",
     "check",
     "demo",
     "diagnose",
     "evaluate",
     "export",
     "inspect",
+    "match",
     "record",
     "report",
+    "save",
     "search",
+    "shrink",
+    "status",
+    "stop",
     "train",
     "train_many",
     "upgrade_config",
+    "watch",
 ]
 
 # Loaded on first use, so that `--help` and players start at once.
@@ -98,6 +112,12 @@ _HOMES = {
     "reports.analytics": ["analytics"],
     "playback.evaluation": ["evaluate"],
     "playback.scores": ["Evaluation", "Score"],
+    "live.status": ["status"],
+    "live.steering": ["change", "save", "stop"],
+    "live.watching": ["watch"],
+    "playback.matches.tournament": ["match"],
+    "playback.matches.results": ["MatchResult"],
+    "tools.shrinking": ["shrink"],
 }
 
 

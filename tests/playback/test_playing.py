@@ -13,6 +13,6 @@ def test_an_episode_that_does_not_end_is_warned_of_once(options, warnings, monke
     monkeypatch.setattr(playing, "PATIENCE", 10)
     decision = SimpleNamespace(actions=discrete([0]), memory=0)
     upward = SimpleNamespace(memory_size=0, act=lambda *_: decision)
-    ticks = playing.play(open_local("gym:CliffWalking-v1", options), lambda *_: upward)
+    ticks = playing.play(open_local("gym:CliffWalking-v1", options), lambda *_: upward, warns=True)
     assert len(list(islice(ticks, 50))) == 50
     assert caplog.text.count("has not ended in 10 steps") == warnings

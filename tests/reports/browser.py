@@ -3,17 +3,24 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 
+import pytest
+
 _FLAGS = [
     *("--headless", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run"),
     "--remote-debugging-pipe",
-    # Neither a page nor the browser's own services can reach any host.
+    # Neither a page nor the browser's own services can reach any other machine.
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"),
+    *(
+        "--disable-quic",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ),
 ]
 
 
@@ -45,12 +52,15 @@ class Browser:
         )
         self._call("/url", url="about:blank")
         self._logs()
-        self._call("/url", url=path.as_uri())
+        self._call("/url", url=path if isinstance(path, str) else path.as_uri())
+        return self.since_last_look()
+
+    def since_last_look(self):
         console, events = self._logs()
         sent = [each for each in events if each["method"] == "Network.requestWillBeSent"]
         addresses = [each["params"]["request"]["url"] for each in sent]
-        addresses.remove(self.evaluate("location.href"))
-        return Visit(console, addresses)
+        page = self.evaluate("location.href")
+        return Visit(console, [each for each in addresses if each != page])
 
     def evaluate(self, expression):
         return self._call("/execute/sync", script=f"return {expression}", args=[])
@@ -87,3 +97,13 @@ def started(program, driver):
                 yield browser
         finally:
             process.terminate()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        give_up = pytest.fail if os.environ.get("TILTYARD_REQUIRE_BROWSER") else pytest.skip
+        give_up("needs chromium and chromedriver on PATH")
+    with started(program, driver) as browser:
+        yield browser

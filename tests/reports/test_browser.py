@@ -1,12 +1,13 @@
 """The page in a real browser."""
 
+# ruff: noqa: F811 (the browser fixture is imported)
+
 import os
-import shutil
 
 import pytest
 
 import tiltyard
-from tests.reports.browser import Visit, started
+from tests.reports.browser import Visit, browser  # noqa: F401
 from tests.reports.folders import trial, write_run, write_search
 
 QUIET = Visit(messages=[], requests=[])
@@ -16,16 +17,6 @@ OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clie
 MARKUP = "\"'></title></svg><img src=x><script>alert(1)</script>{{7*7}}&lt;"
 HOSTILE = f"{MARKUP} $\\frac$ \x1b[31m\x00\u202e 球のゲーム"
 SHOWN = rf"{MARKUP} $\frac$ \x1b[31m\x00\u202e 球のゲーム"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        give_up = pytest.fail if os.environ.get("TILTYARD_REQUIRE_BROWSER") else pytest.skip
-        give_up("needs chromium and chromedriver on PATH")
-    with started(program, driver) as browser:
-        yield browser
 
 
 def check(browser, page):

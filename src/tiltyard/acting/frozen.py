@@ -1,5 +1,6 @@
 """Plays an exported `.onnx` file as Unity would, whichever trainer wrote it."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
@@ -37,8 +38,10 @@ class FrozenPolicy:
         spec: BehaviorSpec,
         random: np.random.Generator,
         deterministic: bool = False,
+        model: onnx.ModelProto | None = None,
     ) -> None:
-        model = read_model(path)
+        """Given the `model` itself, `path` only names it."""
+        model = read_model(path) if model is None else copy.deepcopy(model)
         if objections := common_objections(model, spec):
             raise RunError(f"{path} cannot play this behavior: {'; '.join(objections)}.")
         for node in model.graph.node:

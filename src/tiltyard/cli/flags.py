@@ -31,6 +31,13 @@ def borrow_flag(add: Callable[..., object], name: str, meaning: str | None = Non
     add(spelling(name), help=meaning or FLAGS[name].help, **_options(FLAGS[name]))
 
 
+def add_results_dir(parser: ArgumentParser) -> None:
+    """For a command that reads runs, and loads no settings."""
+    parser.add_argument(
+        "--results-dir", default="results", metavar="FOLDER", help="where ids are looked up"
+    )
+
+
 def typed_flags(args: Namespace) -> dict[str, Any]:
     """The flags that were typed, even at their default values, as `load_settings` takes them."""
     return {name: value for name in FLAGS if (value := getattr(args, name, None)) is not None}

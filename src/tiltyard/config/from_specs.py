@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiltyard.config.files.source_lines import KeyPath
-from tiltyard.config.sections.auto import CHOOSABLE, GAMMA, MOST_STEPS, ONLY_FOR, put
+from tiltyard.config.sections.auto import BY_THE_CLOCK, CHOOSABLE, GAMMA, MOST_STEPS, ONLY_FOR, put
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.specs import BehaviorSpec
@@ -148,7 +148,7 @@ def _for_either_method(
     if _plays_itself(given, facts):
         values["self_play",] = {"save_steps": save_steps, "swap_steps": max(save_steps // 4, 500)}
     if facts.has_time_limit:
-        values["max_steps",] = 1_000 * MOST_STEPS  # the clock alone ends the run
+        values["max_steps",] = BY_THE_CLOCK
     return values
 
 

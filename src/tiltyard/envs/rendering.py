@@ -11,6 +11,10 @@ from tiltyard.errors import GameError
 _USUAL_FPS = 30
 
 
+class CannotFilm(GameError):
+    """Its message gives the cause, and whoever wanted the pictures adds the advice."""
+
+
 class Frame(NamedTuple):
     pixels: NDArray[np.uint8]  # [height, width, 3]
     seconds: float  # how long to show it
@@ -28,19 +32,17 @@ class Renders(Protocol):
 def render_rgb(env: Any) -> VideoFrames:
     """Render a Gymnasium or PettingZoo environment, or the first copy in a `VectorEnv`."""
     if getattr(env, "render_mode", None) != "rgb_array":
-        raise GameError(
-            "The environment cannot be filmed, since it was not made with render_mode='rgb_array'. "
-            "Give it that mode, or leave out --video."
+        raise CannotFilm(
+            "The environment cannot be filmed, since it was not made with render_mode='rgb_array'."
         )
     try:
         drawn = env.render()
     except Exception as error:  # most often, pygame or a display is missing
-        raise GameError(
-            f"The environment failed to render ({type(error).__name__}: {error}). "
-            "Put that right, or leave out --video."
+        raise CannotFilm(
+            f"The environment failed to render ({type(error).__name__}: {error})."
         ) from error
     pixels = np.asarray(drawn[0] if hasattr(env, "num_envs") and drawn is not None else drawn)
     if pixels.ndim != 3 or pixels.shape[2] not in (3, 4):
-        raise GameError("The environment's render() gives no RGB array. Leave out --video.")
+        raise CannotFilm("The environment's render() gives no RGB array.")
     fps = getattr(env, "metadata", {}).get("render_fps") or _USUAL_FPS
     return [Frame(pixels[..., :3].astype(np.uint8), 1 / fps)]

@@ -62,13 +62,16 @@ class ProgressDisplay:
             table.add_row(Text(printable(name), "bold"), bar, f"{each.share:.0%}", f"score {score}")
         self._live.update(Group(table, Text(self._time_left(jobs_left))), refresh=True)
 
+    def seconds_left(self, jobs_left: int) -> float | None:
+        if not self._work_done:
+            return None
+        work_left = max(jobs_left - sum(each.share for each in self._running.values()), 0)
+        return (time.monotonic() - self._started) * work_left / self._work_done
+
     def _time_left(self, jobs_left: int) -> str:
         runs = f"{jobs_left} {'run' if jobs_left == 1 else 'runs'} to finish"
-        if not self._work_done:
-            return f"{runs}."
-        work_left = max(jobs_left - sum(each.share for each in self._running.values()), 0)
-        seconds = (time.monotonic() - self._started) * work_left / self._work_done
-        return f"{runs}, in about {duration(seconds)}."
+        seconds = self.seconds_left(jobs_left)
+        return f"{runs}." if seconds is None else f"{runs}, in about {duration(seconds)}."
 
 
 @contextmanager

@@ -65,6 +65,7 @@ class JobResult:
     score: float | None = None
     error: str | None = None
     models: list[str] = field(default_factory=list)  # file names in the run's folder
+    was_asked: bool = False  # to stop, by `tiltyard stop`
 
 
 Event = Logged | Progress | JobResult

@@ -20,6 +20,7 @@ from tiltyard.experiments.study import Study, quiet_optuna
 from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.trials import Round, Trials
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
+from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.naming import unused
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.start.filling_in import draw_seed, run_folder, timestamp
@@ -76,9 +77,11 @@ def run_search(
         )
     require_input_files(base)
     folder = search_folder(space)
+    endpoint = Endpoint(RunFolder(folder).logs, interrupts.request_from_folder)
     with (
         console(base.debug, quiet=quiet) as terminal,
         RunFolder(folder).locked(),
+        endpoint.serving(),
         quiet_optuna(),
     ):
         try:
@@ -90,7 +93,8 @@ def run_search(
             # The Editor's user must be told when to press Play.
             verbose = base.debug or base.env_settings.env_path is None
             with open_display(terminal, verbose=verbose) as display:
-                finished = Supervisor(plan, open_executor(base, 1), display).run(interrupts)
+                supervisor = Supervisor(plan, open_executor(base, 1), display)
+                finished = supervisor.run(interrupts, endpoint)
             result = write_results(space, study, folder, finished=finished)
             # Only now, or the same command under --timestamp would start anew, with no winner yet.
             study.set_note("finished", finished)

@@ -18,6 +18,7 @@ from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.wording import aligned, as_score, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
+from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.reporting.estimates import bootstrap_interval, interquartile_mean
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.start.filling_in import draw_seed, earlier_seed, run_folder, with_timestamp
@@ -61,10 +62,11 @@ def train_seeds(settings: Settings, *, quiet: bool = False) -> ManyResult:
     minimize = is_minimized(settings)
     settings = with_timestamp(settings)
     jobs = _jobs(settings)
-    with console(settings.debug, quiet=quiet) as terminal:
+    endpoint = Endpoint(jobs[0].folder.seeds, interrupts.request_from_folder)
+    with console(settings.debug, quiet=quiet) as terminal, endpoint.serving():
         plan = _Seeds(jobs)
         with open_display(terminal, verbose=True) as display:
-            Supervisor(plan, open_executor(settings, count), display).run(interrupts)
+            Supervisor(plan, open_executor(settings, count), display).run(interrupts, endpoint)
         result = _summarize(settings, jobs, plan.results)
         export_path = settings.checkpoint_settings.export_path
         if export_path is not None and result.scores:

@@ -13,6 +13,7 @@ from tiltyard.experiments.display import ProgressDisplay
 from tiltyard.experiments.jobs import Executor, Job, JobResult, Logged, Progress
 from tiltyard.experiments.local import LocalExecutor
 from tiltyard.experiments.worker import SAVE_SECONDS
+from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.training.interrupts import Interrupts
 
 logger = logging.getLogger(__name__)
@@ -53,12 +54,18 @@ class Supervisor:
         self._losses: Counter[str] = Counter()
         self._is_stopping = False
 
-    def run(self, interrupts: Interrupts) -> bool:
+    def run(self, interrupts: Interrupts, endpoint: Endpoint) -> bool:
         """Run the plan's jobs. Returns False if the user interrupted them."""
+        names: list[str] = []
         with interrupts.installed(), closing(self._executor):
             while not interrupts.is_requested:
                 self._fill_slots()
+                names = [*names, *(name for name in self._running if name not in names)]
+                left = self._plan.jobs_left
+                seconds = self._display.seconds_left(left)
+                endpoint.update(runs=names, runs_left=left, seconds_left=seconds)
                 if not self._running:
+                    endpoint.update(state="finished")
                     return True
                 self._take_event()
             logger.info("Stopping. Please wait for the runs to be saved.")
@@ -99,7 +106,7 @@ class Supervisor:
         name = result.job
         if attempt.is_pruned and result.state != "finished":
             result = replace(result, state="stopped")
-        elif result.state == "stopped":
+        elif result.state == "stopped" and not result.was_asked:
             result = JobResult(name, "failed", error="Its game was closed, or it was told to stop.")
         elif result.state == "lost" and self._losses[name] < _MOST_RETRIES:
             self._losses[name] += 1

@@ -14,7 +14,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from queue import SimpleQueue
 from statistics import fmean
 from typing import IO
@@ -78,9 +78,9 @@ def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> 
         _logger.info("%s", traceback.format_exc())
         return JobResult(job.name, "failed", error=f"{type(error).__name__}: {error}")
     models = [each.model.name for each in results]
-    return JobResult(
-        job.name, "finished" if result.finished else "stopped", score(results), None, models
-    )
+    end = JobResult(job.name, "finished", score(results), None, models)
+    was_asked = interrupts.is_from_folder
+    return end if result.finished else replace(end, state="stopped", was_asked=was_asked)
 
 
 def serve(commands: IO[str], events: IO[str]) -> None:

@@ -12,7 +12,7 @@ from tiltyard.hub import client
 from tiltyard.hub.card import model_card
 from tiltyard.hub.contents import copy_shared_files, read_shared_config
 from tiltyard.playback.evaluation import evaluate
-from tiltyard.playback.models import RunModels
+from tiltyard.playback.lookup import folders_with_models
 from tiltyard.playback.scores import Score
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
@@ -70,7 +70,7 @@ def push(
 
 def _behaviors(run: RunFolder, config: Mapping[str, Any]) -> list[str]:
     """Those that have a model, with any that the config lists first."""
-    folders = RunModels(run, best=False).unplayed
+    folders = [each.path.name for each in folders_with_models(run)]
     listed = config["behaviors"] if isinstance(config.get("behaviors"), dict) else {}
     names = {run.behavior(name).path.name: name for name in listed}
     ordered = [name for folder, name in names.items() if folder in folders]

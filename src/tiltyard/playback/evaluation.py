@@ -1,32 +1,34 @@
-"""Scoring exported models by playing them."""
+"""Scoring models by playing them."""
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from rich.progress_bar import ProgressBar
-from rich.table import Table
-from rich.text import Text
-
-from tiltyard.console import Terminal, console, printable
+from tiltyard.config.sections.parameters import Constant
+from tiltyard.console import console
 from tiltyard.envs.environment import Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError
-from tiltyard.playback.playing import PolicyFor, require_episodes
-from tiltyard.playback.samples import Sample, Samples
+from tiltyard.playback.lookup import find, find_models, saved_models
+from tiltyard.playback.models import RANDOM, Models
+from tiltyard.playback.playing import MAX_DECISIONS, PolicyFor, require_episodes
+from tiltyard.playback.rounds import Round, clusters, mean
+from tiltyard.playback.samples import Samples
 from tiltyard.playback.scores import Evaluation, Score
 from tiltyard.playback.setup import PlaySetup
-from tiltyard.playback.uncertainty import Clusters, chance_of_difference, mean_interval
+from tiltyard.playback.uncertainty import Clusters, chance_of_difference
 from tiltyard.playback.video import Video
-from tiltyard.training.monitors.progress import live_display
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.status import Status
 
 logger = logging.getLogger(__name__)
+
+_MOST_RANKED = 12
 
 
 def evaluate(
@@ -40,35 +42,64 @@ def evaluate(
     deterministic: bool = False,
     time_scale: float | Sequence[float] | None = None,
     video: str | PathLike[str] | None = None,
+    rank: bool = False,
+    baseline: bool = False,
+    sweep: Mapping[str, Sequence[float]] | None = None,
+    max_decisions: int = MAX_DECISIONS,
     quiet: bool = False,
     **flags: Any,
 ) -> Evaluation:
-    """Play an exported model and score it, as `tiltyard evaluate` does. Changes nothing in a run.
+    """Play a model and score it, as `tiltyard evaluate` does. Changes nothing in a run.
 
-    `model` is an `.onnx` file, or a run's folder or id. `env`, `quiet` and `flags` are as for
-    `train`, and default to the run's own game; `editor` waits for Unity's Editor instead. Each
-    behavior, or just `behavior`, plays `episodes` episodes at each time scale. `video` names a GIF
-    to write. If the game is closed or Ctrl-C is pressed, the result is `partial`.
+    `model` is an `.onnx` file, a checkpoint, a run's folder or id, or "random". `env`, `quiet` and
+    `flags` are as for `train`, and default to the run's own game; `editor` waits for Unity's Editor
+    instead. Each behavior, or just `behavior`, plays `episodes` episodes at each time scale. One
+    that lasts `max_decisions` is cut there. `video` names a GIF to write.
+
+    With `rank`, a run's saved models are played first, and the best is then scored on new episodes.
+    `baseline` also scores acting at random. `sweep` gives environment parameters, each with values
+    to try in turn. If the game is closed or Ctrl-C is pressed, the result is `partial`.
     """
-    require_episodes(episodes)
+    require_episodes(episodes, max_decisions)
+    changes = _swept(sweep or {})
     with console(bool(flags.get("debug")), quiet=quiet) as terminal:
-        setup = PlaySetup(model, env, flags, editor=editor, best=best, deterministic=deterministic)
-        rounds = {scale: Samples(episodes, behavior) for scale in _time_scales(time_scale, setup)}
-        clip = recording = None if video is None else Video(Path(video))
+        rivals = _saved(model, flags, best) if rank else [find_models(model, flags, best=best)]
+        setup = PlaySetup(rivals[0].run, env, flags, editor=editor, deterministic=deterministic)
+        scales, clip = (
+            _time_scales(time_scale, setup),
+            None if video is None else Video(Path(video)),
+        )
+        rounds: dict[str, list[Round]] = {k: [] for k in ("scores", "baseline", "ranking", "sweep")}
+
+        def play(kind: str, models: Models, parameters: Mapping[str, float] = {}) -> float:
+            samples = Samples(episodes, behavior, max_decisions)
+            rounds[kind].append(
+                new := Round(setup.policies(models, game), samples, scale, parameters)
+            )
+            is_filmed = kind == "scores" and len(rounds[kind]) == 1
+            new.play(game, terminal, clip.add_frames if clip and is_filmed else None)
+            return _mean_reward(new)
+
+        chosen, is_whole = None if rank else rivals[0], False
         with suppress(GameClosed, KeyboardInterrupt):
-            for scale, samples in rounds.items():
-                if len(rounds) > 1:
+            for scale in scales:
+                if len(scales) > 1:
                     logger.info("Starting the game at time scale %g.", scale)
-                with (
-                    setup.opened(time_scale=scale, rendering=bool(recording)) as (game, policy_for),
-                    _showing_progress(terminal, samples),
-                ):
-                    on_tick = recording.add_frames if recording else None
-                    samples.fill(game, policy_for, unplayed=setup.unplayed, on_tick=on_tick)
-                recording = None
+                is_filmed = bool(clip) and not rounds["scores"]
+                with setup.opened(time_scale=scale, rendering=is_filmed) as game:
+                    chosen = chosen or max(rivals, key=lambda each: play("ranking", each))
+                    play("scores", chosen)
+                    if baseline:
+                        play("baseline", RANDOM)
+            for name, values in changes.items():  # a game cannot be told to forget a parameter
+                with setup.opened(time_scale=(scale := scales[0])) as game:
+                    for value in values:
+                        game.set_parameters({name: Constant(value=value, seed=0)})
+                        play("sweep", chosen or rivals[0], {name: value})
+            is_whole = True
         if clip:
             clip.save()
-    return _summarize(rounds, setup)
+    return _summarize(rounds, is_whole, setup.seed, max_decisions)
 
 
 def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict[str, list[float]]:
@@ -76,6 +107,26 @@ def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict
     samples = Samples(episodes)
     samples.fill(environment, policy_for)
     return {name: [each.reward for each in sample.finished] for name, sample in samples.items()}
+
+
+def _saved(model: str | PathLike[str], flags: Mapping[str, Any], best: bool) -> list[Models]:
+    if best or not isinstance(run := find(model, flags), RunFolder):
+        raise ConfigError("--rank compares all of a run's models. Name a run, without --best.")
+    status = Status(run, keep=True)
+    if any(status.get(name, "elo", None) is not None for name in status.behaviors):
+        raise ConfigError(
+            f"{run.path} plays against itself, so its rewards do not show which model is better. "
+            f"Rank them with: tiltyard match {model}"
+        )
+    return saved_models(run, _MOST_RANKED)
+
+
+def _swept(given: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
+    for name, values in given.items():
+        is_list = hasattr(values, "__len__") and len(values) > 0
+        if not (is_list and all(isinstance(x, Real) and abs(x) < 3.4e38 for x in values)):
+            raise ConfigError(f"--sweep takes one or more numbers for {name!r}, not {values!r}.")
+    return {name: list(map(float, values)) for name, values in given.items()}
 
 
 def _time_scales(given: float | Sequence[float] | None, setup: PlaySetup) -> Sequence[float | None]:
@@ -87,56 +138,33 @@ def _time_scales(given: float | Sequence[float] | None, setup: PlaySetup) -> Seq
     if setup.time_scale is None:
         logger.warning("Only Unity games have a time scale, so --time-scale is ignored.")
         return [None]
-    return [float(each) for each in scales]
+    return list(dict.fromkeys(map(float, scales)))
 
 
-@contextmanager
-def _showing_progress(terminal: Terminal | None, samples: Samples) -> Iterator[None]:
-    def table() -> Table:
-        grid = Table.grid(padding=(0, 2))
-        for name, sample in list(samples.items()):  # a copy, since another thread draws this
-            done, playing = len(sample.finished), list(sample.playing.values())
-            longest = max((each.length for each in playing), default=0)
-            grid.add_row(
-                Text(printable(name), "bold"),
-                ProgressBar(total=sample.size, completed=done, width=12),
-                f"{done} of {sample.size} episodes",
-                f"{len(playing)} under way, for up to {longest:,} decisions" if playing else "",
-            )
-        return grid
+def _summarize(
+    rounds: Mapping[str, list[Round]], is_whole: bool, seed: int, max_decisions: int
+) -> Evaluation:
+    def scores(played: Sequence[Round]) -> tuple[Score, ...]:
+        return tuple(score for each in played for score in each.scores())
 
-    with live_display(terminal, table):
-        yield
-
-
-def _summarize(rounds: Mapping[float | None, Samples], setup: PlaySetup) -> Evaluation:
-    played = [(scale, *each) for scale, samples in rounds.items() for each in samples.items()]
-    rewards = [episode.reward for *_, sample in played for episode in sample.finished]
+    rewards = [reward for each in rounds["scores"] for reward in each.rewards]
+    is_whole &= all(each.samples.is_complete for kind in rounds.values() for each in kind)
     return Evaluation(
-        mean_reward=_mean(rewards),
+        mean_reward=mean(rewards),
         episodes=len(rewards),
-        partial=not all(samples.is_complete for samples in rounds.values()),
-        seed=setup.seed,
-        scores=tuple(_score(name, setup.files[name], scale, each) for scale, name, each in played),
-        time_scale_p_value=_compare(list(rounds.values())),
+        partial=not is_whole,
+        seed=seed,
+        scores=scores(rounds["scores"]),
+        time_scale_p_value=_compare([each.samples for each in rounds["scores"]]),
+        max_decisions=max_decisions,
+        baseline=scores(rounds["baseline"]),
+        ranking=scores(sorted(rounds["ranking"], key=_mean_reward, reverse=True)),
+        sweep=scores(rounds["sweep"]),
     )
 
 
-def _score(behavior: str, model: Path, time_scale: float | None, sample: Sample) -> Score:
-    teams = sample.rewards_by(lambda episode: episode.team)
-    return Score(
-        behavior=behavior,
-        model=model,
-        time_scale=time_scale,
-        episodes=len(sample.finished),
-        mean_reward=_mean([each.reward for each in sample.finished]),
-        # A sample that was cut short lacks its long episodes, which no interval makes up for.
-        interval=mean_interval(_clusters(sample)) if sample.is_complete else None,
-        mean_length=_mean([each.length for each in sample.finished]),
-        team_rewards={team: fmean(teams[team]) for team in sorted(teams)},
-        unfinished=len(sample.playing),
-        unfinished_reward=_mean([each.reward for each in sample.playing.values()]),
-    )
+def _mean_reward(played: Round) -> float:
+    return -math.inf if (value := mean(played.rewards)) is None else value
 
 
 def _compare(rounds: Sequence[Samples]) -> float | None:
@@ -145,16 +173,8 @@ def _compare(rounds: Sequence[Samples]) -> float | None:
     for samples in rounds:
         for name, sample in samples.items():
             if sample.is_complete:
-                by_behavior.setdefault(name, []).append(_clusters(sample))
+                by_behavior.setdefault(name, []).append(clusters(sample))
     comparable = [each for each in by_behavior.values() if len(each) == len(rounds) > 1]
     if not comparable:
         return None
     return min(1.0, len(comparable) * min(map(chance_of_difference, comparable)))
-
-
-def _clusters(sample: Sample) -> Clusters:
-    return list(sample.rewards_by(lambda episode: episode.cluster).values())
-
-
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None

@@ -1,110 +1,129 @@
-"""Finding exported models: one `.onnx` file, or those of a run."""
+"""What can be played: an `.onnx` file, a checkpoint, chance, or one of those for each behavior."""
 
 import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from tiltyard.config.files.source_lines import did_you_mean
-from tiltyard.errors import ConfigError, RunError
-from tiltyard.runs.folder import BehaviorFolder, RunFolder
-from tiltyard.runs.status import Status
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from tiltyard.acting.export import export
+from tiltyard.acting.frozen import FrozenPolicy, read_model
+from tiltyard.acting.policy import AnyPolicy, Decision
+from tiltyard.acting.runtime import Floats
+from tiltyard.acting.unity_rules import package_objections
+from tiltyard.envs.environment import Environment
+from tiltyard.envs.gymnasium.scaling import random_actions
+from tiltyard.envs.unity.analytics import UnityGame
+from tiltyard.errors import RunError
+from tiltyard.runs.checkpoints import Checkpoint, Saved, read_checkpoint
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.naming import file_name
+from tiltyard.runs.policies import saved_actor
+from tiltyard.specs import ActionSpec, BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
 
-def find_models(given: Path, results: Path, *, best: bool) -> "Path | RunModels":
-    """Find the model file or the run at `given`, in the working folder or in `results`."""
-    candidates = given, results / given
-    for path in candidates:
-        if path.is_file():
-            if path.suffix == ".pt":
-                raise ConfigError(f"{path} is a checkpoint. Make its model with tiltyard export.")
-            if best:
-                raise ConfigError(f"--best chooses among a run's models, but {path} is a file.")
-            return path
-        if _is_run(path):
-            return RunModels(RunFolder(path), best=best)
-    for path in filter(Path.is_dir, candidates):
-        if inside := _runs_in(path):
-            raise RunError(f"{path} holds several runs. Name one, such as {path / inside[0]}.")
-        raise RunError(f"{path} is not a run, and holds none. Name a run or an .onnx file.")
-    beside = [str(given.parent / name) for name in _runs_in(given.parent)]
-    beside += map(str, given.parent.glob("*.onnx"))
-    guess = did_you_mean(str(given), [*_runs_in(results), *beside]) or " Check the path."
-    raise RunError(f"There is no model or run at {given}, nor in {results}.{guess}")
+@dataclass(frozen=True, eq=False)
+class Model:
+    """It is read at once, since a run that is training deletes its older files."""
+
+    path: Path
+    content: onnx.ModelProto | Saved | None  # None acts at random
+
+    @classmethod
+    def read(cls, path: Path) -> "Model":
+        return cls(path, read_checkpoint(path) if path.suffix == ".pt" else read_model(path))
+
+    def policy(
+        self, spec: BehaviorSpec, random: np.random.Generator, deterministic: bool
+    ) -> AnyPolicy:
+        if (model := self.content) is None:
+            return RandomPolicy(spec.actions, random)
+        if not isinstance(model, onnx.ModelProto):
+            own = model.spec if isinstance(model, Checkpoint) else spec  # ML-Agents saves none
+            if isinstance(model, Checkpoint):
+                deterministic |= model.settings.network_settings.deterministic
+            model = export(saved_actor(model, model.behavior, own))
+        return FrozenPolicy(self.path, spec, random, deterministic, model)
 
 
-class RunModels:
-    """A run's model for each behavior. Only reads, so the run may still be training."""
+@dataclass(frozen=True, eq=False)
+class Models:
+    name: str
+    models: Model | Mapping[str, Model]  # one for all, or else by the names of behaviors' folders
+    run: RunFolder | None = None  # whose game they are played in
 
-    def __init__(self, run: RunFolder, *, best: bool) -> None:
-        self.run = run
-        self.status = Status(run, keep=True)
-        self._best = best
-        self._folders = [each for each in run.behaviors() if _has_model(each)]
-        self._played: set[BehaviorFolder] = set()
-        if not self._folders:
-            raise RunError(f"{run.path} has no model yet. One is saved with each checkpoint.")
-        if best and not any(each.best_model.is_file() for each in self._folders):
-            raise RunError(f"{run.path} has no best model. Leave out --best to play its last.")
+    def of(self, behavior: str, *, alone: bool) -> Model:
+        """If the behavior is `alone` in its game, a run's only model will do."""
+        if isinstance(models := self.models, Model):
+            return models
+        if file_name(behavior) in models:
+            return models[file_name(behavior)]
+        if alone and len(models) == 1:
+            return next(iter(models.values()))
+        raise RunError(
+            f"{self.run.path if self.run else self.name} has no model for the behavior "
+            f"{behavior!r}, only for: {', '.join(models)}. Check the game."
+        )
 
-    @property
+
+RANDOM = Models("random", Model(Path("random"), None))
+
+
+class Policies:
+    """Gives the policy for each behavior that a game shows."""
+
+    def __init__(
+        self, models: Models, game: Environment, random: np.random.Generator, deterministic: bool
+    ) -> None:
+        self._models, self._game, self._random = models, game, random
+        self._deterministic = deterministic
+        self.played: dict[str, Model] = {}
+
+    def __call__(self, name: str, spec: BehaviorSpec) -> AnyPolicy:
+        game, alone = self._game, len(self._game.specs) == 1
+        model = self.played.get(name) or self._models.of(name, alone=alone)
+        try:
+            policy = model.policy(spec, self._random, self._deterministic)
+        except RunError as error:
+            is_shared = isinstance(self._models.models, Model) and not alone
+            advice = " To play several behaviors, give their run." if is_shared else ""
+            raise RunError(f"For {name!r}: {error}{advice}") from error
+        if name not in self.played and isinstance(game, UnityGame) and game.package_version:
+            _warn_unless_suited(model, game.package_version)
+        self.played[name] = model
+        return policy
+
     def unplayed(self) -> list[str]:
-        """The behaviors whose models have not been asked for."""
-        return [each.path.name for each in self._folders if each not in self._played]
-
-    def file(self, behavior: str, *, alone: bool) -> Path:
-        """The model for `behavior`. If `alone` in its game, a run's only model will do."""
-        folder = self.run.behavior(behavior)
-        if folder not in self._folders:
-            if not (alone and len(self._folders) == 1 and not self._played):
-                raise RunError(
-                    f"{self.run.path} has no model for the behavior {behavior!r}, only for: "
-                    f"{', '.join(each.path.name for each in self._folders)}. Check the game."
-                )
-            (folder,) = self._folders
-        self._played.add(folder)
-        return self._choose(folder, behavior)
-
-    def _choose(self, folder: BehaviorFolder, behavior: str) -> Path:
-        if self._best:
-            if folder.best_model.is_file():
-                return folder.best_model
-            logger.warning("%s has no best model, so it plays its last.", behavior)
-        numbered = _numbered_models(folder)
-        if numbered and (not folder.final_model.is_file() or self._saved_since_final(behavior)):
-            logger.warning(
-                "%s is still training or was killed, so its newest model is %s.",
-                *(self.run.path, numbered[-1]),
-            )
-            return numbered[-1]
-        if not folder.final_model.is_file():
-            raise RunError(f"{self.run.path} has only a best model for {behavior!r}. Add --best.")
-        return folder.final_model
-
-    def _saved_since_final(self, behavior: str) -> bool:
-        """Whether a checkpoint is newer than the final model, as during a resumed run."""
-        saved = self.status.get(behavior, "checkpoints", [])
-        final = self.status.get(behavior, "final_checkpoint", None)
-        return bool(saved and final and saved[-1]["steps"] != final["steps"])
+        """The run's behaviors that the game has not shown so far."""
+        models = self._models.models
+        by_name = {} if isinstance(models, Model) else models
+        return [name for name, model in by_name.items() if model not in self.played.values()]
 
 
-def _numbered_models(folder: BehaviorFolder) -> list[Path]:
-    return [path for path in map(folder.model, folder.saved_steps()) if path.is_file()]
+class RandomPolicy:
+    memory_size = 0
+
+    def __init__(self, spec: ActionSpec, random: np.random.Generator) -> None:
+        self._spec, self._random = spec, random
+
+    def act(
+        self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_] | None, memory: Floats
+    ) -> Decision:
+        actions = random_actions(self._spec, len(memory), mask, self._random)
+        return Decision(actions, actions.continuous, memory, memory)
 
 
-def _has_model(folder: BehaviorFolder) -> bool:
-    return any(
-        map(Path.is_file, (folder.final_model, folder.best_model, *_numbered_models(folder)))
-    )
-
-
-def _is_run(path: Path) -> bool:
-    run = RunFolder(path)
-    has_models = any(map(_has_model, run.behaviors()))
-    return has_models or (run.configuration.is_file() and not _runs_in(path))
-
-
-def _runs_in(folder: Path) -> list[str]:
-    """List the runs in `folder`, two levels deep, since an experiment's may be in a subfolder."""
-    found = [*folder.glob("*/configuration.yaml"), *folder.glob("*/*/configuration.yaml")]
-    return sorted(file.parent.relative_to(folder).as_posix() for file in found)
+def _warn_unless_suited(model: Model, package: str) -> None:
+    content = model.content
+    if isinstance(content, onnx.ModelProto) and (faults := package_objections(content, package)):
+        logger.warning(
+            "%s plays rightly here, but would not inside this game, which has com.unity.ml-agents "
+            "%s: %s. Export it again with tiltyard export --unity-package %s.",
+            *(model.path, package, "; ".join(faults), package),
+        )

@@ -4,32 +4,67 @@ import logging
 from collections.abc import Callable, Iterator
 from itertools import count
 from numbers import Integral
+from typing import Protocol, runtime_checkable
 
 from tiltyard.acting.policy import AnyPolicy, PolicyRunner
-from tiltyard.envs.environment import Actions, Environment, Tick
+from tiltyard.envs.environment import Actions, Environment, Steps, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
-PolicyFor = Callable[[str, BehaviorSpec], AnyPolicy]
-
 PATIENCE = 10_000  # ticks, for a behavior to turn up or an episode to end
+MAX_DECISIONS = 10_000  # in an episode that is scored
+_ENDLESS = 5  # episodes that reach it
 
 
-def require_episodes(episodes: int) -> None:
-    if not isinstance(episodes, Integral) or episodes < 1:
-        raise ConfigError(f"--episodes must be a whole number, 1 or more, not {episodes!r}.")
+@runtime_checkable
+class Runner(Protocol):
+    """Answers for one behavior, and keeps its agents' memories."""
+
+    def answer(self, steps: Steps) -> Actions | None: ...
+
+    def forget(self, player: int | None) -> None: ...
+
+
+PolicyFor = Callable[[str, BehaviorSpec], AnyPolicy | Runner]
+
+
+class OnePolicy:
+    def __init__(self, policy: AnyPolicy) -> None:
+        self._runner = PolicyRunner(policy)
+
+    def answer(self, steps: Steps) -> Actions | None:
+        return self._runner.answer(steps)[0]
+
+    def forget(self, player: int | None) -> None:
+        self._runner.agents.remove(player)
+
+
+def require_episodes(episodes: int, max_decisions: int = MAX_DECISIONS) -> None:
+    for flag, value in (("--episodes", episodes), ("--max-decisions", max_decisions)):
+        if not isinstance(value, Integral) or value < 1:
+            raise ConfigError(f"{flag} must be a whole number, 1 or more, not {value!r}.")
+
+
+def is_endless(capped: int, episodes: int) -> bool:
+    """Whether so many episodes have reached the cap that more would only take long."""
+    return capped >= _ENDLESS and 2 * capped > episodes
 
 
 def play(
-    environment: Environment, policy_for: PolicyFor, required: str | None = None
+    environment: Environment,
+    policy_for: PolicyFor,
+    required: str | None = None,
+    *,
+    warns: bool = False,
 ) -> Iterator[tuple[Tick, dict[str, Actions]]]:
     """Each tick, and the actions that are about to answer it, for as long as the caller asks.
 
-    Every behavior plays. If the one that is `required` never turns up, that is an error.
+    Every behavior plays. If the one that is `required` never turns up, that is an error. It
+    `warns` of long episodes, for a caller that does not cap them.
     """
-    runners: dict[str, PolicyRunner] = {}
+    runners: dict[str, Runner] = {}
     long_episodes = _LongEpisodes()
     environment.reset()
     for ticks in count():
@@ -39,15 +74,17 @@ def play(
                 f"The game has not shown a behavior {required!r}. "
                 f"Choose one with --behavior: {', '.join(environment.specs)}."
             )
-        long_episodes.see(tick, ticks)
+        if warns:
+            long_episodes.see(tick, ticks)
         for player in tick.lost_players:
             for runner in runners.values():
-                runner.agents.remove(player)
+                runner.forget(player)
         chosen = {}
         for name, steps in tick.steps.items():
             if name not in runners:
-                runners[name] = PolicyRunner(policy_for(name, environment.specs[name]))
-            if actions := runners[name].answer(steps)[0]:
+                own = policy_for(name, environment.specs[name])
+                runners[name] = own if isinstance(own, Runner) else OnePolicy(own)
+            if actions := runners[name].answer(steps):
                 chosen[name] = actions
         yield tick, chosen
         environment.send(chosen)

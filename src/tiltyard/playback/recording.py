@@ -11,6 +11,7 @@ from tiltyard.envs.environment import PLAYER_SHIFT, Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.envs.unity.demos.writer import DemoWriter
 from tiltyard.errors import ConfigError, GameError, RunError
+from tiltyard.playback.lookup import find_models
 from tiltyard.playback.playing import PolicyFor, play, require_episodes
 from tiltyard.playback.setup import PlaySetup
 from tiltyard.runs.files import replacing
@@ -43,9 +44,10 @@ def record(
         raise ConfigError(f"Trainers look for the ending .demo, which {output} lacks. Add it.")
     if output.exists() and not force:
         raise RunError(f"{output} already exists. Choose another name, or add --force.")
-    setup = PlaySetup(model, env, flags, editor=editor, best=best, deterministic=deterministic)
-    with replacing(output) as file, setup.opened() as (game, policy_for):
-        rewards = write_episodes(game, policy_for, file, episodes, behavior)
+    models = find_models(model, flags, best=best)
+    setup = PlaySetup(models.run, env, flags, editor=editor, deterministic=deterministic)
+    with replacing(output) as file, setup.opened() as game:
+        rewards = write_episodes(game, setup.policies(models, game), file, episodes, behavior)
     logger.info(
         "Recorded %d episodes in %s. Their mean reward is %.3f.",
         *(len(rewards), output, statistics.fmean(rewards)),
@@ -63,7 +65,7 @@ def write_episodes(
     """Play every behavior, and record one."""
     writer: DemoWriter | None = None
     with suppress(GameClosed, KeyboardInterrupt):
-        for tick, actions in play(environment, policy_for, behavior):
+        for tick, actions in play(environment, policy_for, behavior, warns=True):
             specs = environment.specs
             if behavior is None and len(specs) > 1:
                 raise ConfigError(f"Choose whom to record with --behavior: {', '.join(specs)}.")

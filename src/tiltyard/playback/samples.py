@@ -3,12 +3,13 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tiltyard.envs.environment import PLAYER_SHIFT, Environment, Steps, Tick
 from tiltyard.errors import GameError
 from tiltyard.playback import playing
+from tiltyard.runs.reporting.statistics import Statistics
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +26,10 @@ class Episode:
 class Sample:
     """One behavior's first episodes to *begin*. Taking the first to end would favour short ones."""
 
-    def __init__(self, behavior: str, size: int) -> None:
-        self.size = size
+    def __init__(self, behavior: str, size: int, cap: int = playing.MAX_DECISIONS) -> None:
+        self.size, self._cap = size, cap
+        self.capped = 0  # of the finished episodes, those that were cut at the cap
+        self.is_stuck = False  # some agents are in such an episode, and only a reset ends it
         self.finished: list[Episode] = []
         self.playing: dict[int, Episode] = {}  # by agent
         self._behavior = behavior
@@ -58,6 +61,8 @@ class Sample:
                 episode.length += 1
                 if row < steps.ended:
                     self.finished.append(self.playing.pop(agent))
+                elif episode.length >= self._cap:
+                    self._cut(agent)
             elif row < steps.ended:
                 self._uncounted.discard(agent)
             elif agent not in self._uncounted:
@@ -71,6 +76,18 @@ class Sample:
             if agent >> PLAYER_SHIFT == player:
                 self.playing.pop(agent, None)
                 self._uncounted.discard(agent)
+
+    def restart(self) -> None:
+        """The game is being reset, with no episode that counts under way."""
+        self._uncounted.clear()
+        self.is_stuck = False
+
+    def _cut(self, agent: int) -> None:
+        self.finished.append(self.playing.pop(agent))
+        self._uncounted.add(agent)
+        self.capped, self.is_stuck = self.capped + 1, True
+        if playing.is_endless(self.capped, len(self.finished)):
+            self.size = len(self.finished) + len(self.playing)
 
     def _begin(self, steps: Steps, rows: list[int]) -> None:
         self._uncounted.update(steps.agent_id[rows].tolist())
@@ -100,9 +117,12 @@ def _teams_in_turn(teams: dict[int, int]) -> list[int]:
 class Samples(dict[str, Sample]):
     """A sample for each behavior that appears, or `only` for one."""
 
-    def __init__(self, size: int, only: str | None = None) -> None:
+    def __init__(
+        self, size: int, only: str | None = None, cap: int = playing.MAX_DECISIONS
+    ) -> None:
         super().__init__()
-        self._size, self._only = size, only
+        self._size, self._only, self._cap = size, only, cap
+        self.stats = Statistics()  # the game's own
         self.is_complete = False
 
     def fill(
@@ -115,7 +135,7 @@ class Samples(dict[str, Sample]):
     ) -> None:
         """Play until all are complete. `unplayed` names behaviors to wait for, if not yet shown."""
         idle = 0  # ticks since any incomplete sample had a step
-        for tick, _ in playing.play(environment, policy_for, self._only):
+        for tick in self._ticks(environment, policy_for):
             if on_tick:
                 on_tick(environment, tick)
             idle = 0 if self._add(tick) else idle + 1
@@ -133,16 +153,28 @@ class Samples(dict[str, Sample]):
                 )
                 return
 
+    def _ticks(self, environment: Environment, policy_for: playing.PolicyFor) -> Iterator[Tick]:
+        """It resets the game when nothing is left but episodes that have reached the cap."""
+        while True:
+            for tick, _ in playing.play(environment, policy_for, self._only):
+                yield tick
+                samples = self.values()
+                if any(x.is_stuck for x in samples) and not any(x.playing for x in samples):
+                    break
+            for sample in self.values():
+                sample.restart()
+
     def _add(self, tick: Tick) -> bool:
         """Give the tick to the incomplete samples. Returns whether any of them had steps in it."""
         for player in tick.lost_players:
             for sample in self.values():
                 sample.drop_player(player)
+        self.stats.add_from_game(stat for stat in tick.stats if math.isfinite(stat.value))
         used = False
         for name, steps in tick.steps.items():
             if self._only in (None, name):
                 if name not in self:
-                    self[name] = Sample(name, self._size)
+                    self[name] = Sample(name, self._size, self._cap)
                 if not self[name].is_complete:
                     self[name].add(steps)
                     used = True

@@ -1,7 +1,7 @@
 """What an evaluation hands back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -20,6 +20,9 @@ class Score:
     team_rewards: Mapping[int, float]  # each team's mean
     unfinished: int  # episodes that a stop cut short, which count in none of the above
     unfinished_reward: float | None  # their mean reward by then
+    capped: int = 0  # of `episodes`, those that were cut at `max_decisions`
+    stats: Mapping[str, float] = field(default_factory=dict)  # that the game reported meanwhile
+    parameters: Mapping[str, float] = field(default_factory=dict)  # that a sweep set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,3 +34,7 @@ class Evaluation:
     scores: tuple[Score, ...]
     # The chance of time scales differing this much through noise alone. None if not compared.
     time_scale_p_value: float | None
+    max_decisions: int = 10_000  # in an episode
+    baseline: tuple[Score, ...] = ()  # of acting at random
+    ranking: tuple[Score, ...] = ()  # of a run's saved models, best first
+    sweep: tuple[Score, ...] = ()

@@ -1,4 +1,4 @@
-"""Exported models and the game to play them in, for `evaluate` and `record`."""
+"""The game that models are played in."""
 
 import logging
 import shlex
@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tiltyard.acting.frozen import FrozenPolicy, read_model
-from tiltyard.acting.unity_rules import package_objections
 from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.config.sections.parameters import Sampler, seeded
 from tiltyard.config.sections.settings import Settings
@@ -26,11 +24,11 @@ from tiltyard.envs.opening import (
     open_environment,
     path_and_source,
 )
-from tiltyard.envs.unity.analytics import UnityGame
-from tiltyard.errors import ConfigError, RunError
-from tiltyard.playback.models import RunModels, find_models
-from tiltyard.playback.playing import PolicyFor
-from tiltyard.specs import BehaviorSpec
+from tiltyard.errors import ConfigError
+from tiltyard.playback.models import Models, Policies
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.live.state import read_state
+from tiltyard.runs.status import Status
 from tiltyard.training.start.filling_in import draw_seed
 
 logger = logging.getLogger(__name__)
@@ -40,56 +38,64 @@ _FROM_THE_RUN = ("env_path", "env_args", "num_envs", "num_areas", "timeout_wait"
 
 
 class PlaySetup:
-    """Models and their game. A run supplies its last lessons, and any settings not in `flags`."""
+    """A run supplies its game, its last lessons, and any settings that are not in `flags`."""
 
     def __init__(
         self,
-        model: str | PathLike[str],
+        run: RunFolder | None,
         env: "str | PathLike[str] | GymSource | None",
         flags: Mapping[str, Any],
         *,
         editor: bool,
-        best: bool,
         deterministic: bool,
     ) -> None:
         path, self._source = path_and_source(env, editor=editor)
+        self._run, self._deterministic = run, deterministic
         flags = {**flags, "env": path}
-        start = load_settings(results_dir=flags.get("results_dir")).checkpoint_settings
-        self._models = find_models(Path(model), Path(start.results_dir), best=best)
-        self._deterministic = deterministic
-        self.files: dict[str, Path] = {}  # the model of each behavior that has appeared
-
-        if isinstance(self._models, RunModels) and self._models.run.configuration.is_file():
-            settings = _settings_from(self._models.run.configuration, flags, editor)
+        if run and run.configuration.is_file():
+            self._read = partial(_settings_from, run.configuration, flags, editor)
         else:
-            settings = load_settings(**flags)
+            self._read = partial(load_settings, **flags)
+        game = (settings := self._read()).env_settings
+        if path is None and game.env_path:
+            words = [game.env_path, *(game.env_args or ())]
+            logger.info("Opening the run's game: %s", shlex.join(words))
         if settings.env_settings.seed == -1:
             settings = settings.replacing("env_settings", seed=draw_seed())
-        self._settings = settings
-        self.seed = settings.env_settings.seed
+        self.settings, self.seed = settings, settings.env_settings.seed
+        self.random = np.random.default_rng(self.seed % 2**32)
 
     @property
     def time_scale(self) -> float | None:
         """The game's time scale, or None unless it is a Unity game."""
-        has_one = is_unity(self._settings.env_settings.env_path)
-        return self._settings.engine_settings.time_scale if has_one else None
-
-    def unplayed(self) -> list[str]:
-        """The run's behaviors that the game has not shown so far."""
-        return self._models.unplayed if isinstance(self._models, RunModels) else []
+        has_one = is_unity(self.settings.env_settings.env_path)
+        return self.settings.engine_settings.time_scale if has_one else None
 
     @contextmanager
     def opened(
         self, *, time_scale: float | None = None, rendering: bool = False
-    ) -> Iterator[tuple[Environment, PolicyFor]]:
-        """The game, and the source of its policies. Each opening starts from the same seed."""
-        settings = self._settings
+    ) -> Iterator[Environment]:
+        """Each opening starts from the same seed."""
+        settings, self.random = self.settings, np.random.default_rng(self.seed % 2**32)
         if time_scale is not None:
             settings = settings.replacing("engine_settings", time_scale=time_scale)
-        random = np.random.default_rng(self.seed % 2**32)
         with closing(self._open(settings, rendering)) as game:
-            game.set_parameters(self._last_lessons())
-            yield game, partial(self._policy, game, random)
+            game.set_parameters(self.last_lessons())
+            yield game
+
+    def policies(self, models: Models, game: Environment) -> Policies:
+        return Policies(models, game, self.random, self._deterministic)
+
+    def last_lessons(self) -> dict[str, Sampler]:
+        """As they are now, for a run that is training."""
+        if self._run is None:
+            return {}
+        status, state = Status(self._run, keep=True), read_state(self._run.logs)
+        live = state.lessons if state and state.state == "running" else {}
+        return {
+            name: each.curriculum[: live.get(name, status.get(name, "lesson_num", 0)) + 1][-1].value
+            for name, each in seeded(self._read().environment_parameters, self.seed).items()
+        }
 
     def _open(self, settings: Settings, rendering: bool) -> Environment:
         env = settings.env_settings
@@ -101,42 +107,6 @@ class PlaySetup:
             if added and "render_mode" in str(error):
                 raise ConfigError(f"{error} --video needs a game with {added[0]}.") from error
             raise
-
-    def _policy(
-        self, game: Environment, random: np.random.Generator, name: str, spec: BehaviorSpec
-    ) -> FrozenPolicy:
-        models, alone = self._models, len(game.specs) == 1
-        if is_new := name not in self.files:
-            self.files[name] = (
-                models if isinstance(models, Path) else models.file(name, alone=alone)
-            )
-        try:
-            policy = FrozenPolicy(self.files[name], spec, random, self._deterministic)
-        except RunError as error:
-            is_shared = isinstance(models, Path) and not alone
-            advice = " To play several behaviors, give their run." if is_shared else ""
-            raise RunError(f"For {name!r}: {error}{advice}") from error
-        if is_new and isinstance(game, UnityGame) and game.package_version:
-            _warn_unless_suited(self.files[name], game.package_version)
-        return policy
-
-    def _last_lessons(self) -> dict[str, Sampler]:
-        if not isinstance(self._models, RunModels):
-            return {}
-        status = self._models.status
-        return {
-            name: each.curriculum[: status.get(name, "lesson_num", 0) + 1][-1].value
-            for name, each in seeded(self._settings.environment_parameters, self.seed).items()
-        }
-
-
-def _warn_unless_suited(model: Path, package: str) -> None:
-    if objections := package_objections(read_model(model), package):
-        logger.warning(
-            "%s plays rightly here, but would not inside this game, which has com.unity.ml-agents "
-            "%s: %s. Export it again with tiltyard export --unity-package %s.",
-            *(model, package, "; ".join(objections), package),
-        )
 
 
 def _settings_from(configuration: Path, flags: Mapping[str, Any], editor: bool) -> Settings:
@@ -160,6 +130,4 @@ def _settings_from(configuration: Path, flags: Mapping[str, Any], editor: bool) 
             f"{configuration.parent} was trained on a Python object. Pass that again as env=..., "
             "or name a game with --env."
         )
-    if given is None and env.env_path:
-        logger.info("Opening the run's game: %s", shlex.join([env.env_path, *(env.env_args or ())]))
     return settings

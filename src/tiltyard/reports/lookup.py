@@ -31,9 +31,17 @@ def is_search(folder: Path) -> bool:
     return (folder / SEARCH_FILE).is_file()
 
 
+def trials_of(search: Path) -> list[Path]:
+    return _numbered(search, search.name.removesuffix("search"), "[0-9]+(-[0-9]+)?")
+
+
+def seeds_of(run: Path) -> list[Path]:
+    return _numbered(run, f"{run.name}-", "[0-9]+")
+
+
 def _named(path: Path) -> list[Path]:
     """The run of this name, or else its seeds, and the search of this name."""
-    runs = list(_within(path)) or _numbered(path, f"{path.name}-", "[0-9]+")
+    runs = list(_within(path)) or seeds_of(path)
     return [*runs, *_within(path.parent / f"{path.name}_search")]
 
 
@@ -45,7 +53,7 @@ def _numbered(beside: Path, prefix: str, number: str) -> list[Path]:
 def _within(folder: Path, levels: int = _MOST_LEVELS) -> Iterator[Path]:
     try:
         if (folder / STUDY_FILE).is_file() and not is_search(folder):  # no ranking until it stops
-            yield from _numbered(folder, folder.name.removesuffix("search"), "[0-9]+(-[0-9]+)?")
+            yield from trials_of(folder)
         elif is_search(folder) or _is_run(folder):
             yield folder
         elif any(folder.glob(EVENT_FILES)):  # one behavior's folder

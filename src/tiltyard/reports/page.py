@@ -5,22 +5,20 @@ from contextlib import suppress
 from datetime import datetime
 from os import PathLike, sep
 from pathlib import Path
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from tiltyard.diagnosis.findings import Finding
 from tiltyard.errors import RunError
+from tiltyard.playback.matches.results import read_tournament
 from tiltyard.reports.behavior import BehaviorSection
 from tiltyard.reports.diagnosis import findings_of
-from tiltyard.reports.effects import effect_charts
 from tiltyard.reports.groups import Group, Run, read_groups
 from tiltyard.reports.lookup import find, is_search
 from tiltyard.reports.search import StoredSearch
+from tiltyard.reports.templating import render
 from tiltyard.reports.time_breakdown import TimeBreakdown, advice
-from tiltyard.reports.wording import compact, counted, duration, ending, number, setting, visible
+from tiltyard.reports.wording import counted
 from tiltyard.runs import files
+from tiltyard.runs.folder import RunFolder
 from tiltyard.version import __version__
 
 _FILE_NAME = "report.html"
@@ -84,21 +82,14 @@ def _render(
     runs = [run for group in groups for run in group.runs]
     behaviors = dict.fromkeys(name for run in runs for name in run.behaviors)
     sections = [BehaviorSection(name, groups) for name in behaviors]
+    tournaments = (read_tournament(RunFolder(run.folder)) for run in runs)
     charted = [each for each in groups if any(each in section.charted for section in sections)]
 
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        finalize=_shown,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = (compact, counted, duration, effect_charts, ending, number, setting)
-    templates.filters |= {each.__name__: each for each in filters}
-    return templates.get_template("page.html").render(
+    return render(
+        "page.html",
         title=" · ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} others",
         findings=list(_findings(runs)),
+        tournaments=list(dict.fromkeys(filter(None, tournaments))),
         trials=trials,
         searches=searches,
         sections=sections,
@@ -107,12 +98,6 @@ def _render(
         version=__version__,
         now=datetime.now(),
     )
-
-
-def _shown(value: Any) -> Any:
-    """Make control characters visible in each template value, before its markup is escaped."""
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return visible(value) if is_text else value
 
 
 def _findings(runs: Sequence[Run]) -> Iterator[tuple[str, Finding]]:

@@ -25,19 +25,26 @@ def read_breakdown(path: Path) -> TimeBreakdown | None:
     try:
         root = json.loads(path.read_text(encoding="utf-8"))
         if "tiltyard_version" in root.get("metadata", {}):
-            waiting, acting = _total(root, "waiting for the game"), _total(root, "acting")
-            learning = in_turn = _total(root, "recording") + _total(root, "learning")
-        else:
-            acting = _total(root, "SubprocessEnvManager._take_step", within="env_step")
-            waiting = _total(root, "env_step") - acting
-            in_turn = _total(root, "trainer_advance", within="TrainerController.advance")
-            # With `threaded: true` it learns beside the other stages, so they add up to more.
-            learning = in_turn + _total(root, "_update_policy", within="trainer_threads")
+            stages = {name: _total(root, name) for name in root["children"]}
+            return of_stages(stages, float(root["total"]))
+        acting = _total(root, "SubprocessEnvManager._take_step", within="env_step")
+        waiting = _total(root, "env_step") - acting
+        in_turn = _total(root, "trainer_advance", within="TrainerController.advance")
+        # With `threaded: true` it learns beside the other stages, so they add up to more.
+        learning = in_turn + _total(root, "_update_policy", within="trainer_threads")
         other = max(float(root["total"]) - waiting - acting - in_turn, 0.0)
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
     in_loop = waiting + acting + learning
     return TimeBreakdown(waiting, acting, learning, other) if in_loop > 0 else None
+
+
+def of_stages(seconds: Mapping[str, float], total: float) -> TimeBreakdown | None:
+    """From the stages of Tiltyard's own loop."""
+    waiting, acting = seconds.get("waiting for the game", 0.0), seconds.get("acting", 0.0)
+    learning = seconds.get("recording", 0.0) + seconds.get("learning", 0.0)
+    in_loop = waiting + acting + learning
+    return TimeBreakdown(waiting, acting, learning, max(total - in_loop, 0.0)) if in_loop else None
 
 
 def _total(node: Mapping[str, Any], name: str, within: str | None = None) -> float:

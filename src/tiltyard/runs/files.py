@@ -14,16 +14,17 @@ PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes `path`'s place once it is whole and on the disk."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes `path`'s place once it is whole and, if `durable`, on the disk."""
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             _replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
@@ -34,8 +35,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         ) from error
 
 
-def write(path: Path, content: bytes | str) -> None:
-    with replacing(path) as file:
+def write(path: Path, content: bytes | str, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as file:
         file.write(content.encode("utf-8", "replace") if isinstance(content, str) else content)
 
 

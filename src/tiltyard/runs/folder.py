@@ -132,6 +132,19 @@ class RunFolder:
     def diagnosis(self) -> Path:
         return self.logs / "diagnosis.json"
 
+    @property
+    def changes(self) -> Path:
+        return self.logs / "changes.json"
+
+    @property
+    def tournament(self) -> Path:
+        return self.logs / "tournament.json"
+
+    @property
+    def seeds(self) -> Path:
+        """In the first run of several seeds, the folder for the state of them all."""
+        return self.logs / "seeds"
+
     def behavior(self, name: str) -> BehaviorFolder:
         return BehaviorFolder(self.path / file_name(name))
 
@@ -147,7 +160,7 @@ class RunFolder:
     def results(self) -> list[Path]:
         """Players' logs are not among them: a start that failed does not use up a run id."""
         own = self.configuration, self.status, self.timers, self.analytics, self.diagnosis
-        files = [file for file in own if file.is_file()]
+        files = [file for file in (*own, self.changes, self.tournament) if file.is_file()]
         return files + [file for behavior in self.behaviors() for file in behavior.results()]
 
     def remove(self, files: Iterable[Path], spared: Container[Path], to: Path | None) -> None:

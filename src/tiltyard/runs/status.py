@@ -30,15 +30,16 @@ class Status:
 
     @property
     def is_all_trained(self) -> bool:
-        return bool(self._saved) and not self.untrained
+        return bool(self.behaviors) and not self.untrained
 
     @property
     def has_trained_weights(self) -> bool:
         """Where the file does not say, as in ML-Agents' runs, they count as trained."""
-        return not self._saved or self._saved != self.untrained
+        return not self.behaviors or self.behaviors != self.untrained
 
     @property
-    def _saved(self) -> list[str]:
+    def behaviors(self) -> list[str]:
+        """Those that have been saved."""
         entries = self._entries.items()
         return [name for name, entry in entries if entry.keys() & {"is_trained", "checkpoints"}]
 

@@ -7,8 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from tiltyard.acting import export as onnx_export
 from tiltyard.acting.entity_order import scrambles
 from tiltyard.config.files.source_lines import did_you_mean
@@ -18,16 +16,12 @@ from tiltyard.envs.environment import GameClosed
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.errors import ConfigError, GameError, RunError
-from tiltyard.learners.learner import build_actor
-from tiltyard.networks.actor import Actor
 from tiltyard.runs import files
-from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
+from tiltyard.runs.checkpoints import Saved, read_newest
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
-from tiltyard.runs.mlagents.conversion import convert
-from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, settings_of
+from tiltyard.runs.live.weights import newest_weights
 from tiltyard.runs.naming import file_name
-from tiltyard.runs.restoring import restore
-from tiltyard.runs.sensors import with_scales_of
+from tiltyard.runs.policies import saved_actor, saved_package, saved_spec
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
@@ -55,31 +49,20 @@ def export(
     and `flags` are as for `train`. `unity_package` is the version of com.unity.ml-agents that will
     run the model. It defaults to that of the game, if one is asked, and else to the checkpoint's.
     """
-    # Strict, since Unity's own version, a release's number or ML-Agents' Python version would
-    # silently give the wrong model.
-    if unity_package is not None and not _PACKAGE.fullmatch(str(unity_package)):
-        raise ConfigError(
-            "--unity-package takes a version of com.unity.ml-agents from 2.0 on, such as 2.0.1 or "
-            f"4.0.0, not {unity_package!r}."
-        )
+    output = require_output(output, unity_package, force=force)
     path, source = path_and_source(env, editor=editor)
     settings = load_settings(env=path, **flags)
-    output = Path(output)
-    if output.suffix != ".onnx":
-        raise ConfigError(f"Unity looks for the ending .onnx, which {output} lacks. Add it.")
-    if output.exists() and not force:
-        raise RunError(f"{output} already exists. Choose another name, or add --force.")
     results = Path(settings.checkpoint_settings.results_dir)
-    saved = read_newest(_checkpoints(Path(checkpoint), results, behavior))
+    saved = find_checkpoint(Path(checkpoint), results, behavior)
 
     if editor or env is not None:
         name, spec, package = _ask_game(
             settings, source, behavior or saved.behavior, bool(behavior)
         )
     else:
-        name, spec, package = saved.behavior, _saved_spec(saved), None
-    package = str(unity_package) if unity_package else package or _saved_package(saved)
-    actor = _actor(saved, name, spec)
+        name, spec, package = saved.behavior, saved_spec(saved), None
+    package = str(unity_package) if unity_package else package or saved_package(saved)
+    actor = saved_actor(saved, name, spec)
     model = onnx_export.export(actor, deterministic, package)
     onnx_export.verify(model, actor, package)
     files.write(output, model.SerializeToString())
@@ -93,21 +76,38 @@ def export(
     return output
 
 
-def _checkpoints(given: Path, results: Path, behavior: str | None) -> list[Path]:
-    """Find one behavior's checkpoints at `given`, newest first."""
+def require_output(output: str | PathLike[str], unity_package: str | None, *, force: bool) -> Path:
+    # Strict, since Unity's own version, a release's number or ML-Agents' Python version would
+    # silently give the wrong model.
+    if unity_package is not None and not _PACKAGE.fullmatch(str(unity_package)):
+        raise ConfigError(
+            "--unity-package takes a version of com.unity.ml-agents from 2.0 on, such as 2.0.1 or "
+            f"4.0.0, not {unity_package!r}."
+        )
+    output = Path(output)
+    if output.suffix != ".onnx":
+        raise ConfigError(f"Unity looks for the ending .onnx, which {output} lacks. Add it.")
+    if output.exists() and not force:
+        raise RunError(f"{output} already exists. Choose another name, or add --force.")
+    return output
+
+
+def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
+    """One behavior's newest weights at `given`, which a running trainer is asked for."""
     path = next((each for each in (given, results / given) if each.exists()), None)
     if path is None:
         raise RunError(
             f"There is no checkpoint or run at {given}, nor in {results}. Check the path."
         )
     if not path.is_dir():
-        return [path]
+        return read_newest([path])
     run = RunFolder(path)
     folders = [each for each in (BehaviorFolder(path), *run.behaviors()) if each.checkpoints()]
-    names = [each.path.name for each in folders]
-    if not folders:
+    live = {file_name(name): each for name, each in newest_weights(run).items()}
+    names = list(live) or [each.path.name for each in folders]
+    if not names:
         raise RunError(f"There is no checkpoint in {path}. Name a run, or a .pt file.")
-    if behavior is None and len(folders) > 1:
+    if behavior is None and len(names) > 1:
         raise ConfigError(f"Choose which to export with --behavior: {', '.join(names)}.")
     name = names[0] if behavior is None else file_name(behavior)
     if name not in names:
@@ -115,36 +115,7 @@ def _checkpoints(given: Path, results: Path, behavior: str | None) -> list[Path]
             f"{path} has no checkpoint for {behavior!r}, only for: {', '.join(names)}."
             f"{did_you_mean(name, names)}"
         )
-    return folders[names.index(name)].checkpoints()
-
-
-def _saved_spec(saved: Saved) -> BehaviorSpec:
-    if isinstance(saved, Checkpoint):
-        return saved.spec
-    if sensors := sensors_of(saved):
-        return BehaviorSpec(sensors, actions_of(saved))
-    raise RunError(
-        f"{saved.path} is from ML-Agents, which does not save the sensors' sizes, and its run has "
-        "no .onnx model to take them from. Add --editor or --env BUILD, to ask the game."
-    )
-
-
-def _saved_package(saved: Saved) -> str | None:
-    if isinstance(saved, Checkpoint):
-        return saved.progress.get("unity_package")
-    return package_of(saved)
-
-
-def _actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
-    settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
-    spec = with_scales_of(saved, spec)
-    with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
-        actor = build_actor(spec, settings)
-    fresh = Checkpoint(name, 0, spec, settings, {"actor": actor.state_dict()}, {})
-    restore({"actor": actor}, convert(saved, fresh), spec, settings)
-    if not all(parameter.isfinite().all() for parameter in actor.parameters()):
-        raise RunError(f"{saved.path} has weights that are not finite. Export an earlier one.")
-    return actor
+    return live[name] if live else read_newest(folders[names.index(name)].checkpoints())
 
 
 def _ask_game(

@@ -51,6 +51,7 @@ def _model(path: Path) -> dict[str, Any]:
     # Imported late, here and below, since a demonstration needs neither onnx nor torch.
 
     from tiltyard.acting import unity_rules as rules
+    from tiltyard.acting.cost import cost_of
     from tiltyard.acting.frozen import read_model
 
     model = read_model(path)
@@ -73,6 +74,7 @@ def _model(path: Path) -> dict[str, Any]:
             "memory_size": view.memory_size,
             "continuous_actions": sum(view.action_sizes("continuous")),
             "branches": view.action_sizes("discrete"),
+            **cost_of(model),
         }
     objections = list(dict.fromkeys(rules.unity_objections(model)))
     return description | {"unity_packages": suited, "unity_objections": objections}

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean, stdev
 from typing import Any
 
+from tiltyard.config.sections.auto import BY_THE_CLOCK
 from tiltyard.config.sections.behavior import BehaviorSettings
 
 _LEAST_EPISODES = 20  # in a window, which also spans a tenth of the steps so far
@@ -47,13 +48,23 @@ class Budget:
     """`time_used` gives the share of the run's time limit that has passed."""
 
     def __init__(self, settings: BehaviorSettings, time_used: Callable[[], float]) -> None:
-        self.is_open = settings.is_open("max_steps")
-        self._max_steps, self._time_used = max(settings.max_steps, 1), time_used
+        self._time_used = time_used
         self._patience = _PATIENCE[settings.hyperparameters.off_policy]
         self._plateau = Plateau()
-        self._refining: tuple[int, int] | None = None  # from which step, and until which
         self._has_episodes = False
         self._earned, self._steps = 0.0, 0  # towards the next stand-in for an episode
+        self.plan_for(settings)
+
+    def plan_for(self, settings: BehaviorSettings) -> None:
+        self.is_open, self._max_steps = settings.is_open("max_steps"), max(settings.max_steps, 1)
+        self._refining: tuple[int, int] | None = None  # from which step, and until which
+
+    @property
+    def last_step(self) -> int | None:
+        """None while it waits for a plateau, or for the clock alone."""
+        if self._refining:
+            return self._refining[1]
+        return None if self.is_open or self._max_steps == BY_THE_CLOCK else self._max_steps
 
     def refinement(self, step: int) -> float:
         """0 while the learner explores, then rising to 1 at the end of its training."""

@@ -25,7 +25,7 @@ def _series(criteria: CompletionCriteria) -> _Series:
 
 class Curriculum:
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
-        self._parameters = parameters
+        self._parameters = dict(parameters)
         self.lessons = dict.fromkeys(parameters, 0)
         self._smoothed: dict[str, float] = {}  # within the current lesson
         self._best: dict[str, float] = {}  # likewise
@@ -63,6 +63,16 @@ class Curriculum:
         self.load_state_dict({"lessons": lessons, "smoothed": {}, "windows": {}})
         if lesson > max(self.lessons.values(), default=0):
             logger.warning("No curriculum has a lesson %d, so each starts at its last.", lesson)
+
+    def move(self, name: str, lesson: int, parameter: Parameter | None = None) -> None:
+        """Put one parameter in that lesson, of a new curriculum if one is given."""
+        self._parameters[name], self.lessons[name] = parameter or self._parameters[name], lesson
+        self._smoothed.pop(name, None)
+        self._best.pop(name, None)
+        self._fresh.clear()
+        for window in self._windows.values():
+            window.clear()
+        self.announce([name])
 
     def see_episodes(self, behavior: str, episodes: Episodes, elo: float | None) -> None:
         if (behavior, "reward", None) in self._windows:

@@ -24,6 +24,8 @@ class Interrupts:
     def __init__(self) -> None:
         self._allowed = False
         self._requested: int | None = None  # the signal
+        self._is_installed = False
+        self.is_from_folder = False  # `tiltyard stop`, which ends the run and not the program
 
     def __enter__(self) -> None:
         self._allowed = True
@@ -39,8 +41,12 @@ class Interrupts:
     def request(self) -> None:
         """From another thread."""
         self._requested = signal.SIGINT
-        if self._allowed:  # the main thread may be waiting for the game
+        if self._allowed and self._is_installed:  # the main thread may be waiting for the game
             _thread.interrupt_main()
+
+    def request_from_folder(self) -> None:
+        self.is_from_folder = self.is_from_folder or not self._requested
+        self.request()
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -50,15 +56,17 @@ class Interrupts:
                 # nohup ignores SIGHUP so that a run outlives its terminal.
                 if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
                     previous[number] = signal.signal(number, self._handle)
+        self._is_installed = bool(previous)
         try:
             yield
         finally:
+            self._is_installed = False
             for number, handler in previous.items():
                 signal.signal(number, handler)
 
     def pass_on(self) -> None:
         """Give any request to its usual handler, so that a loop over runs stops too."""
-        if self._requested:
+        if self._requested and not self.is_from_folder:
             signal.raise_signal(self._requested)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:

@@ -13,11 +13,13 @@ from tiltyard.console import console
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
+from tiltyard.runs.changes import ChangeLog
+from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.reporting.trackers import require_trackers
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, Callback, RunResult
-from tiltyard.training.start.filling_in import fill_in_settings
+from tiltyard.training.start.filling_in import fill_in_settings, run_folder
 from tiltyard.training.start.input_files import require_input_files
 from tiltyard.training.start.starting_point import StartingPoint
 
@@ -97,14 +99,22 @@ def launch(
     require_input_files(settings)
     require_trackers(settings)
     settings = fill_in_settings(settings)
+    changes = ChangeLog(run_folder(settings), settings)
+    settings, loop = changes.settings, None
     start = StartingPoint(settings)
+    logs, was_empty = start.run.logs, not start.run.results()
+    endpoint = Endpoint(logs, interrupts.request_from_folder)
+
+    def has_taken_folder() -> bool:
+        return was_empty or bool(loop and loop.saver and loop.saver.claim.is_held)
+
     with ExitStack() as stack:
-        logs = start.run.logs
+        stack.enter_context(interrupts.installed())
         if settings.checkpoint_settings.inference:
             logs /= "inference"  # a trainer may be at work in the same folder
         else:
             stack.enter_context(start.run.locked())
-        stack.enter_context(interrupts.installed())
+            stack.enter_context(endpoint.serving(leaves_trace=has_taken_folder))
         environment = open_environment(settings, logs, side_channels, source)
         stack.enter_context(closing(environment))
 
@@ -115,7 +125,11 @@ def launch(
             from tiltyard.training.loop import Loop
 
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        return Loop(settings, start, environment, interrupts, on_progress, callback).run()
+        loop = Loop(settings, start, environment, interrupts, on_progress, callback)
+        loop.answer_to(endpoint, changes)
+        result = loop.run()
+        endpoint.update(state="finished" if result.finished else "stopped")
+        return result
 
 
 @contextmanager

@@ -8,18 +8,23 @@ from tiltyard.config.sections.parameters import seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, GameClosed, Tick
 from tiltyard.envs.unity.analytics import UnityGame
+from tiltyard.runs.changes import ChangeLog
+from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.reporting.timers import Timers
+from tiltyard.training.control import Control
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.analytics import Analytics
 from tiltyard.training.monitors.diagnosis import Diagnoser
 from tiltyard.training.monitors.results import ResultReporter
 from tiltyard.training.monitors.saver import Saver
+from tiltyard.training.monitors.state import StateReporter
 from tiltyard.training.monitors.summaries import StoppedByCallback, SummaryWriter
 from tiltyard.training.results import BehaviorResult, Callback, RunResult
 from tiltyard.training.setup import Setup
 from tiltyard.training.shared import SharedState
 from tiltyard.training.start.starting_point import StartingPoint
+from tiltyard.training.time_limit import TimeLimit
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -36,15 +41,14 @@ class Loop:
         callback: Callback | None = None,
     ) -> None:
         self._environment, self._interrupts, self._run = environment, interrupts, start.run
-        self._time_limit = settings.checkpoint_settings.time_limit or math.inf
-        self._deadline = math.inf  # set when the game is up, which the Editor may not be for hours
+        self._timers = Timers()
+        self._time_limit = TimeLimit(settings.checkpoint_settings.time_limit, self._timers)
         parameters = seeded(settings.environment_parameters, settings.env_settings.seed)
-        self.shared = SharedState(Curriculum(parameters), time_used=self._time_used)
+        self.shared = SharedState(Curriculum(parameters), time_used=self._time_limit.share_used)
         self.curriculum, self.league = self.shared.curriculum, self.shared.league
         self.setup = Setup(settings, start, self.shared)
         self.trainers: dict[str, Trainer] = {}
 
-        self._timers = Timers()
         self._summaries = SummaryWriter(
             start.run, settings, self.curriculum, self._timers, callback
         )
@@ -52,16 +56,29 @@ class Loop:
         self._monitors = [self._summaries.write_if_due, self._results.report_if_due]
         self._monitors.append(self.setup.transfers.skill.check_if_due)
         self._diagnoser = Diagnoser(start.run, self.trainers, self.shared)
-        self.saver = None
+        self.saver: Saver | None = None
+        self._state: StateReporter | None = None
+        self._writers: list[Callable[[Trainer], None]] = []
         if not settings.checkpoint_settings.inference:
             analytics = Analytics(settings, start.run, environment, self.setup.device.type)
-            writers = (
+            self._writers += [
                 self._summaries.start_writing,
                 analytics.add_behavior,
                 self._diagnoser.start_writing,
-            )
-            self.saver = Saver(start, settings.checkpoint_settings, self.shared, writers)
+            ]
+            self.saver = Saver(start, settings.checkpoint_settings, self.shared, self._writers)
             self._monitors[1:1] = self.saver.save_if_due, self._diagnoser.look_if_due
+
+    def answer_to(self, endpoint: Endpoint, changes: ChangeLog) -> None:
+        """Let other processes see and steer the run, if it is one that trains."""
+        if self.saver is None:
+            return
+        trainers, curriculum, limit = self.trainers, self.curriculum, self._time_limit
+        game, saver, summaries = self._environment, self.saver, self._summaries
+        control = Control(endpoint, changes, trainers, game, curriculum, limit, saver, summaries)
+        self._state = StateReporter(endpoint, trainers, curriculum, self._timers, limit)
+        self._monitors += control.serve, self._state.report_if_due
+        self._writers.append(lambda _: changes.save())
 
     def run(self) -> RunResult:
         """Train until every behavior has had its steps. However that ends, save what it learned."""
@@ -95,7 +112,7 @@ class Loop:
         if not self.trainers.keys() >= tick.steps.keys() - transfers.held.keys():
             self._add_behaviors(tick)
             lap("setting up")
-            self._deadline = min(self._deadline, self._timers.elapsed + self._time_limit)
+            self._time_limit.start()
         for player in tick.lost_players:
             for trainer in self.trainers.values():
                 trainer.interrupt(player)
@@ -190,13 +207,8 @@ class Loop:
         with self._interrupts:
             self._environment.reset()
 
-    def _time_used(self) -> float:
-        if self._deadline == math.inf:
-            return 0.0
-        return 1 - (self._deadline - self._timers.elapsed) / self._time_limit
-
     def _is_finished(self) -> bool:
-        if self._timers.elapsed >= self._deadline:
+        if self._time_limit.left <= 0:
             logger.info("The time limit is reached.")
             return True
         is_learning = bool(self.saver and self.trainers and not self.setup.transfers.held)
@@ -217,3 +229,5 @@ class Loop:
         self.setup.warn_of_unused(self._environment.specs)
         self.curriculum.warn_of_unreported()
         self._results.sum_up()
+        if self._state:
+            self._state.report()

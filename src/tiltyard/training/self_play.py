@@ -14,6 +14,7 @@ import numpy as np
 from tiltyard.acting.agents import Episodes, Who
 from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
+from tiltyard.acting.teams import by_team
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.experience.columns import Index
@@ -70,24 +71,14 @@ class SelfPlay:
 
     def act(self, steps: Steps, learner: Callable[[Steps], Actions | None]) -> Actions:
         """`learner` acts for the team that is learning."""
-        spec, waiting = self._actor.spec.actions, len(steps) - steps.ended
-        actions = Actions(
-            np.empty((waiting, spec.continuous), np.float32),
-            np.empty((waiting, len(spec.branches)), np.int64),
-        )
-        teams = np.zeros(len(steps), np.int64) if steps.team is None else steps.team
-        for team in dict.fromkeys(teams.tolist()):
+
+        def answer(team: int, part: Steps) -> Actions | None:
             self._league.see(team)
-            rows = np.flatnonzero(teams == team)
-            part = steps.take(rows)
             if part.ended:
                 self._league.count(team, _outcomes(part, np.flatnonzero(part.terminated)))
-            is_learning = team == self._league.teams[0]
-            if answer := learner(part) if is_learning else self._oppose(team, part):
-                rows = rows[part.ended :] - steps.ended
-                actions.continuous[rows] = answer.continuous
-                actions.discrete[rows] = answer.discrete
-        return actions
+            return learner(part) if team == self._league.teams[0] else self._oppose(team, part)
+
+        return by_team(steps, self._actor.spec.actions, answer)
 
     def advance(self, step: int) -> None:
         """Take a snapshot, and change the opponents, when their time has come."""

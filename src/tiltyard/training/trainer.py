@@ -143,6 +143,13 @@ class Trainer:
         self.budget.restart(self.step)
         self.recorder.start_lesson()
 
+    def change_budget(self, settings: BehaviorSettings) -> None:
+        """`settings` differ from its own only in max_steps. Schedules follow, as at a resume."""
+        self.settings = settings
+        self.budget.plan_for(settings)
+        if self.learner:
+            self.learner.settings = settings
+
     def learn_if_due(self) -> None:
         """Make every update that is due or, if threaded, set them going."""
         if self._updater and self.is_training:
@@ -175,6 +182,12 @@ class Trainer:
         if self.self_play:
             progress["self_play"] = self.self_play.state_dict()
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
+
+    def weights(self) -> Checkpoint:
+        """Just enough to play it. Unlike a checkpoint, it waits for no update."""
+        parts, spec = {"actor": self.actor.snapshot()}, self.actor.spec
+        progress = {"unity_package": self._shared.unity_package}
+        return Checkpoint(self.name, self.step, spec, self.settings, parts, progress)
 
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         """Take its weights and optimisers. Returns the names of the parts that did not fit."""

@@ -5,14 +5,13 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 import tiltyard
+from tiltyard.cli.flags import add_results_dir
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run_id", metavar="RUN", help="the id or folder of a run")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument(
-        "--results-dir", default="results", metavar="FOLDER", help="where ids are looked up"
-    )
+    add_results_dir(parser)
 
 
 def run(args: Namespace) -> int:

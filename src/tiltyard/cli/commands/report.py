@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import tiltyard
+from tiltyard.cli.flags import add_results_dir
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,9 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="where the page goes; by default report.html, in the run's folder or beside the runs",
     )
-    parser.add_argument(
-        "--results-dir", default="results", metavar="FOLDER", help="where ids are looked up"
-    )
+    add_results_dir(parser)
 
 
 def run(args: Namespace) -> int:

@@ -26,6 +26,7 @@ from tiltyard.config.sections.hyperparameters import (
 
 AUTO = "auto"  # in place of a value, it leaves the choice to the trainer
 MOST_STEPS = 10_000_000  # for a run that is given no budget
+BY_THE_CLOCK = 1_000 * MOST_STEPS  # for one that only its time limit should end
 
 
 class AutoHyperparameters(Hyperparameters):

@@ -70,6 +70,9 @@ class Statistics:
             if aggregation is Aggregation.HISTOGRAM:
                 figure.values.append(value)
 
+    def values(self) -> dict[str, float]:
+        return {tag: figure.value for tag, figure in self._figures.items()}
+
     def take(self) -> dict[str, StatValue]:
         """All figures since the last call."""
         figures, self._figures = self._figures, {}

@@ -19,7 +19,7 @@ class Timers:
     def __init__(self) -> None:
         self._started_at = time.time()
         self._start = self._last = time.perf_counter()
-        self._seconds: dict[str, float] = defaultdict(float)
+        self.seconds: dict[str, float] = defaultdict(float)
         self._counts: dict[str, int] = defaultdict(int)
         self._gauges: dict[str, dict[str, float]] = {}
 
@@ -31,7 +31,7 @@ class Timers:
     def lap(self, stage: str) -> None:
         """Charge the time since the last lap to `stage`."""
         now = time.perf_counter()
-        self._seconds[stage] += now - self._last
+        self.seconds[stage] += now - self._last
         self._counts[stage] += 1
         self._last = now
 
@@ -51,7 +51,7 @@ class Timers:
     def save(self, path: Path) -> None:
         children = {
             stage: {"total": seconds, "count": self._counts[stage], "self": seconds}
-            for stage, seconds in self._seconds.items()
+            for stage, seconds in self.seconds.items()
         }
         root = {"name": "root", "gauges": self._gauges, "metadata": self._metadata()}
         write_json(

@@ -58,6 +58,12 @@ class Saver:
                 # Those by the clock have no number, so that they do not use up keep_checkpoints.
                 self._save(trainer, numbered=by_steps)
 
+    def save_all(self, *, numbered: bool = True) -> dict[str, Path]:
+        """Returns each behavior's model, which only a numbered save writes."""
+        for trainer in self._trainers:
+            self._save(trainer, numbered=numbered)
+        return {x.name: self._run.behavior(x.name).model(x.step) for x in self._trainers}
+
     def finish(self, *, finished: bool, stopped: bool) -> None:
         """A run that learned nothing is not saved if it failed, or was stopped under --force."""
         has_learned = any(trainer.updates for trainer in self._trainers)

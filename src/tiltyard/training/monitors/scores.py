@@ -66,6 +66,10 @@ class ScoreTracker:
             self._open_window(step)
             self._spans_lessons = len(self._agents) > 0
 
+    def outdate(self, reason: str) -> None:
+        """The game has changed, so the next `enter` starts a new contest."""
+        self._lessons, self.why_best_is_outdated = None, reason
+
     def see_episodes(self, episodes: Episodes, elo: float | None) -> None:
         match self._measure:
             case "auto":

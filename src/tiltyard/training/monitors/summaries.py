@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tiltyard.config.changes import Change
 from tiltyard.config.saved import as_saved
 from tiltyard.config.sections.settings import Settings
 from tiltyard.runs import files
@@ -64,10 +65,16 @@ class SummaryWriter:
         self._settings = self._settings.model_copy(update={"behaviors": behaviors})
         if self._plugins is None:
             keep_if_changed(self._run, self._settings)
-        files.write(self._run.configuration, as_saved(self._settings).to_yaml())
+        self.write_configuration()
         self._plugins = self._plugins or Writers(self._settings, self._run)
         self._logs[trainer.name].events.open()
         self._send(trainer.name)
+
+    def see_change(self, change: Change) -> None:
+        self._settings = change.applied_to(self._settings)
+
+    def write_configuration(self) -> None:
+        files.write(self._run.configuration, as_saved(self._settings).to_yaml())
 
     def write_if_due(self, active: Sequence[Trainer]) -> None:
         for trainer in active:

@@ -1,0 +1,1 @@
+"""Seeing and steering runs from another process, while they train."""

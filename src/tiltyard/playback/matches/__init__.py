@@ -1,0 +1,1 @@
+"""Playing models against each other."""

@@ -1,0 +1,88 @@
+"""One set of models played for a number of episodes, and the scores that this gives."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from tiltyard.console import Terminal, printable
+from tiltyard.envs.environment import Environment, Tick
+from tiltyard.playback.models import Policies
+from tiltyard.playback.samples import Sample, Samples
+from tiltyard.playback.scores import Score
+from tiltyard.playback.uncertainty import Clusters, mean_interval
+from tiltyard.training.monitors.progress import live_display
+
+
+@dataclass
+class Round:
+    policies: Policies
+    samples: Samples
+    time_scale: float | None = None
+    parameters: Mapping[str, float] = field(default_factory=dict)
+
+    def play(
+        self,
+        game: Environment,
+        terminal: Terminal | None,
+        on_tick: Callable[[Environment, Tick], None] | None = None,
+    ) -> None:
+        with _showing_progress(terminal, self.samples):
+            self.samples.fill(game, self.policies, unplayed=self.policies.unplayed, on_tick=on_tick)
+
+    @property
+    def rewards(self) -> list[float]:
+        return [each.reward for sample in self.samples.values() for each in sample.finished]
+
+    def scores(self) -> list[Score]:
+        return [self._score(name, sample) for name, sample in self.samples.items()]
+
+    def _score(self, behavior: str, sample: Sample) -> Score:
+        teams = sample.rewards_by(lambda episode: episode.team)
+        return Score(
+            behavior=behavior,
+            model=self.policies.played[behavior].path,
+            time_scale=self.time_scale,
+            episodes=len(sample.finished),
+            mean_reward=mean([each.reward for each in sample.finished]),
+            # A sample that was cut short lacks its long episodes, which no interval makes up for.
+            interval=mean_interval(clusters(sample)) if sample.is_complete else None,
+            mean_length=mean([each.length for each in sample.finished]),
+            team_rewards={team: fmean(teams[team]) for team in sorted(teams)},
+            unfinished=len(sample.playing),
+            unfinished_reward=mean([each.reward for each in sample.playing.values()]),
+            capped=sample.capped,
+            stats=dict(sorted(self.samples.stats.values().items())),
+            parameters=self.parameters,
+        )
+
+
+def clusters(sample: Sample) -> Clusters:
+    return list(sample.rewards_by(lambda episode: episode.cluster).values())
+
+
+def mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+@contextmanager
+def _showing_progress(terminal: Terminal | None, samples: Samples) -> Iterator[None]:
+    def table() -> Table:
+        grid = Table.grid(padding=(0, 2))
+        for name, sample in list(samples.items()):  # a copy, since another thread draws this
+            done, playing = len(sample.finished), list(sample.playing.values())
+            longest = max((each.length for each in playing), default=0)
+            grid.add_row(
+                Text(printable(name), "bold"),
+                ProgressBar(total=sample.size, completed=done, width=12),
+                f"{done} of {sample.size} episodes",
+                f"{len(playing)} under way, for up to {longest:,} decisions" if playing else "",
+            )
+        return grid
+
+    with live_display(terminal, table):
+        yield

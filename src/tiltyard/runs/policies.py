@@ -1,0 +1,42 @@
+"""The policy in any checkpoint, ours or ML-Agents', without its trainer."""
+
+import torch
+
+from tiltyard.errors import RunError
+from tiltyard.learners.learner import build_actor
+from tiltyard.networks.actor import Actor
+from tiltyard.runs.checkpoints import Checkpoint, Saved
+from tiltyard.runs.mlagents.conversion import convert
+from tiltyard.runs.mlagents.shapes import actions_of, package_of, sensors_of, settings_of
+from tiltyard.runs.restoring import restore
+from tiltyard.runs.sensors import with_scales_of
+from tiltyard.specs import BehaviorSpec
+
+
+def saved_spec(saved: Saved) -> BehaviorSpec:
+    if isinstance(saved, Checkpoint):
+        return saved.spec
+    if sensors := sensors_of(saved):
+        return BehaviorSpec(sensors, actions_of(saved))
+    raise RunError(
+        f"{saved.path} is from ML-Agents, which does not save the sensors' sizes, and its run has "
+        "no .onnx model to take them from. Add --editor or --env BUILD, to ask the game."
+    )
+
+
+def saved_package(saved: Saved) -> str | None:
+    if isinstance(saved, Checkpoint):
+        return saved.progress.get("unity_package")
+    return package_of(saved)
+
+
+def saved_actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
+    settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
+    spec = with_scales_of(saved, spec)
+    with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
+        actor = build_actor(spec, settings)
+    fresh = Checkpoint(name, 0, spec, settings, {"actor": actor.state_dict()}, {})
+    restore({"actor": actor}, convert(saved, fresh), spec, settings)
+    if not all(parameter.isfinite().all() for parameter in actor.parameters()):
+        raise RunError(f"{saved.path} has weights that are not finite. Export an earlier one.")
+    return actor

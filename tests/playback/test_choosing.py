@@ -1,0 +1,140 @@
+"""What helps to decide which model ships: rankings, baselines, sweeps, costs and shrinking."""
+
+import json
+import shutil
+
+import gymnasium
+import numpy as np
+import pytest
+
+import tiltyard
+from tests.networks.shapes import make_actor
+from tests.playback.rival_games import always
+from tiltyard.acting.export import export
+from tiltyard.cli.main import main
+from tiltyard.specs import ActionSpec, SensorSpec
+
+
+class Pay(gymnasium.Env):
+    """Pays the choice itself, less the parameter `toll`."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Discrete(3)
+
+    def __init__(self, ends=True):
+        self._ends, self._toll = ends, 0
+
+    def reset(self, *, seed=None, options=None):
+        self._toll = (options or {}).get("toll", 0)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), action - self._toll, self._ends, False, {"choice": action}
+
+
+gymnasium.register("Pay-v0", Pay)
+PAY = "gym:Pay-v0"
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Its middle model is the best."""
+    (folder := tmp_path / "run" / "Pay-v0").mkdir(parents=True)
+    for step, choice in ((10, 0), (20, 2), (30, 1)):
+        shutil.copy(always(choice, tmp_path), folder / f"Pay-v0-{step}.onnx")
+    shutil.copy(folder / "Pay-v0-30.onnx", folder.with_name("Pay-v0.onnx"))
+    return folder.parent
+
+
+def untrained(folder, env):
+    config = {"default_settings": {"max_steps": 20}}
+    return tiltyard.train(config, env=env, results_dir=folder, seed=1).folder
+
+
+def test_ranking_finds_the_best_and_scores_it_again(run):
+    result = tiltyard.evaluate(run, env=PAY, episodes=10, rank=True)
+    ranked = [(each.model.stem, each.mean_reward) for each in result.ranking]
+    assert ranked == [("Pay-v0-20", 2), ("Pay-v0-30", 1), ("Pay-v0-10", 0)]
+    assert (result.scores[0].model.stem, result.episodes) == ("Pay-v0-20", 10)
+    with pytest.raises(tiltyard.ConfigError, match="Name a run"):
+        tiltyard.evaluate(run / "Pay-v0.onnx", env=PAY, rank=True)
+
+
+def test_the_winner_is_confirmed_on_other_episodes(tmp_path):
+    result = tiltyard.evaluate(untrained(tmp_path, "game:ball"), episodes=20, rank=True, seed=1)
+    assert result.ranking[0].model == result.scores[0].model
+    assert result.ranking[0].mean_reward != result.scores[0].mean_reward
+
+
+def test_baseline_statistics_and_sweep(run, capsys):
+    words = ["evaluate", str(run), "--env", PAY, "--baseline", "--sweep", "toll=0,3", "--seed=1"]
+    assert main([*words, "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["mean_reward"], list(result["scores"][0]["stats"].values())) == (1, [1])
+    low, high = result["baseline"][0]["interval"]
+    assert 0.6 < low < 1 < high < 1.4
+    swept = [(each["parameters"], each["mean_reward"]) for each in result["sweep"]]
+    assert swept == [({"toll": 0}, 1), ({"toll": 3}, -2)]
+    assert main(words) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines if "clearly worse" in line] == ["3"]
+    assert any("At random" in line for line in lines)
+    for values in ([], ["a"], [np.nan], 3):
+        with pytest.raises(tiltyard.ConfigError, match="--sweep takes"):
+            tiltyard.evaluate(run, env=PAY, sweep={"toll": values})
+
+
+@pytest.mark.parametrize(("copies", "played"), [(1, 5), (3, 6), (8, 8)])
+def test_episodes_that_never_end_are_cut_and_counted(run, copies, played):
+    game = {"env": PAY, "env_args": ["ends=false"], "num_envs": copies}
+    result = tiltyard.evaluate(run, max_decisions=7, **game)
+    (score,) = result.scores
+    assert (score.mean_reward, score.mean_length, result.partial) == (7, 7, False)
+    assert score.capped == score.episodes == played
+
+
+def test_cliff_walking_ends_and_states_its_cap(tmp_path, capsys):
+    run = untrained(tmp_path, "gym:CliffWalking-v1")
+    assert main(["evaluate", str(run), "--deterministic", "--max-decisions=200"]) == 0
+    assert "5 were cut at 200 decisions" in capsys.readouterr().out
+
+
+def test_a_checkpoint_plays_as_its_model_does_in_its_runs_game(tmp_path):
+    given = (run := untrained(tmp_path, "game:ball")), run / "3DBall/checkpoint.pt"
+    first, second = (tiltyard.evaluate(each, episodes=20, seed=1).mean_reward for each in given)
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    ("shape", "network", "expected"),
+    [
+        ((7,), {}, 7 * 16 + 16 * 16 + 16 * 3),
+        # An LSTM of 4 has four gates, which read the input and the state.
+        ((7,), {"memory": {"memory_size": 8}}, 7 * 16 + 16 * 16 + 4 * 4 * (16 + 4) + 4 * 3),
+        # The convolutions give 4 by 4 by 16 values, and then 32.
+        ((3, 20, 20), {}, 256 * 3 * 64 + 32 * 16 * 16 + 32 * 16 + 2 * 16 * 16 + 16 * 3),
+    ],
+)
+def test_inspect_counts_bytes_and_multiply_adds(tmp_path, shape, network, expected):
+    actor = make_actor([SensorSpec("x", shape)], ActionSpec(branches=(3,)), **network)
+    (path := tmp_path / "a.onnx").write_bytes(export(actor).SerializeToString())
+    facts = tiltyard.inspect(path)
+    assert (facts["bytes"], facts["multiply_adds"]) == (path.stat().st_size, expected)
+    assert facts["microseconds_per_decision"] > 0
+
+
+def test_a_shrunk_model_is_cheaper_and_plays_as_well(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("tiltyard.tools.shrinking._ROUNDS", 2)
+    monkeypatch.setattr("tiltyard.tools.shrinking._ROWS", 2_000)
+    game = {"env": "game:ball", "env_args": ["agents=32"], "seed": 1}
+    run = tiltyard.train(max_steps=30_000, results_dir=tmp_path, **game).folder
+    found = tiltyard.shrink(run, small := tmp_path / "small.onnx", episodes=32, seed=2)
+    assert 3 * found["shrunk"]["multiply_adds"] < found["original"]["multiply_adds"]
+    assert found["shrunk"]["bytes"] == small.stat().st_size
+    assert found["original"]["mean_reward"] > 70, "acting at random scores under 10"
+    assert tiltyard.evaluate(small, episodes=32, **game).mean_reward > 70
+
+    monkeypatch.setattr("tiltyard.transfer.distillation._STEPS", 1)
+    words = ["export", str(run), "-o", str(small), "--force", "--hidden-units=4", "--episodes=32"]
+    assert main(words) == 1
+    assert main([*words, "--shrink", "--seed=2"]) == 0
+    assert float(capsys.readouterr().out.splitlines()[-1].split()[4]) < 30, "untaught, it fails"
