@@ -1,10 +1,12 @@
-"""How often `tiltyard evaluate`'s interval holds the true mean, and how its time-scale test does.
+"""How often the intervals of `evaluate` and `match` hold, and how the time-scale test does.
 
-Run it with `python benchmarks/evaluation.py`. It prints the tables of docs/evaluation.md.
+Run it with `python benchmarks/evaluation.py`. It prints the tables of docs/evaluation.md and
+docs/matches.md.
 """
 
 import numpy as np
 
+from tiltyard.playback.matches.ratings import score_interval
 from tiltyard.playback.uncertainty import chance_of_difference, mean_interval
 
 INTERVALS, TESTS = 1000, 400  # for each cell of a table
@@ -25,6 +27,23 @@ REWARDS = {
     "Shared by groups of 3": (0, 1, lambda n: random.normal(size=(n // 3, 1)).repeat(3, axis=1)),
 }
 COMPARISONS = ("Normal", 2), ("Normal", 4), ("Log-normal", 2), ("Shared by groups of 3", 2)
+
+
+# The chances of a win, a loss and a draw, on one side and on the other.
+MATCHES = {
+    "Equal players": ((0.5, 0.5, 0), (0.5, 0.5, 0)),
+    "One wins 95%": ((0.95, 0.05, 0), (0.95, 0.05, 0)),
+    "Mostly draws": ((0.15, 0.05, 0.8), (0.15, 0.05, 0.8)),
+    "The first move counts": ((0.8, 0.1, 0.1), (0.3, 0.6, 0.1)),
+}
+
+
+def match_coverage(kind: str, games: int) -> str:
+    truth = np.mean([wins + draws / 2 for wins, _, draws in MATCHES[kind]])
+    results = sum(random.multinomial(games // 2, side, INTERVALS) for side in MATCHES[kind])
+    kinds, counts = np.unique(results, axis=0, return_counts=True)
+    held = [low <= truth <= high for low, high in (score_interval(*each) for each in kinds)]
+    return f"{np.average(held, weights=counts):.1%}"
 
 
 def coverage(kind: str, episodes: int) -> str:
@@ -51,6 +70,9 @@ def main() -> None:
     for kind, scales in COMPARISONS:
         rates = (alarms(kind, scales, shift) for shift in (0, 0.5))
         print("|", " | ".join([kind, str(scales), *rates]), "|", flush=True)
+    print("\n| Players | 10 games | 30 | 100 |\n|---|---|---|---|")
+    for kind in MATCHES:
+        print("|", " | ".join([kind, *(match_coverage(kind, n) for n in (10, 30, 100))]), "|")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +12,11 @@ import onnx
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from tests.live.conftest import eventually, get
+
 ROOT = Path(__file__).resolve().parents[2]
 PLAYER = ROOT / "build" / "interop" / "player.x86_64"
+TILTYARD = Path(sys.executable).with_name("tiltyard")
 
 pytestmark = [
     pytest.mark.interop,
@@ -118,6 +122,38 @@ def test_groups_that_lose_members_under_self_play(train):
     assert run.final_reward("Teams") >= 0.7
     assert run.statistic("Teams", "Self-play/ELO")[-1] > 1200
     assert "Mean Group Reward" in run.output
+
+    words = "match", run.folder, "random", "--episodes=60", "--json"
+    games = json.loads(subprocess.check_output([TILTYARD, *words], timeout=120))
+    assert games["wins"] + games["losses"] + games["draws"] == 60
+    assert games["interval"][0] > 0.5
+    assert games["pairings"][0]["swapped"]
+
+
+def test_a_run_is_watched_in_another_player_and_then_stopped(tmp_path):
+    config, log = ROOT / "interop/configs/visual.yaml", tmp_path / "watched.log"
+    training = "train", config, f"--env={PLAYER}", "--run-id=a", "--max-steps=1000000"
+    watching = "watch", "a", "--env-args", "--scene", "visual", "--agents", "1", "-logFile", log
+    with ExitStack() as running:
+
+        def start(words, output):
+            process = subprocess.Popen([TILTYARD, *words], cwd=tmp_path, stdout=output)
+            running.enter_context(process)
+            running.callback(process.terminate)
+            return process
+
+        trainer = start(training, subprocess.DEVNULL)
+        eventually((tmp_path / "results/a/run_logs/state.json").exists)
+        watcher = start(watching, subprocess.PIPE)
+        address = re.search(r"http://\S+", watcher.stdout.readline().decode())[0]
+        step = eventually(lambda: re.search(r"step [\d,]+", get(address, "/status")[1]))[0]
+        eventually(lambda: step not in get(address, "/status")[1])
+        eventually(lambda: get(address, "/frame")[0] == 200)
+        assert subprocess.run([TILTYARD, "stop", "a"], cwd=tmp_path).returncode == 0
+        assert trainer.wait(60) == 0
+        watcher.terminate()
+        assert watcher.wait(60) == 0
+    assert re.search(r"engine: time_scale=1$", log.read_text("utf-8"), re.MULTILINE)
 
 
 def test_unity_makes_the_same_analytics_events_as_the_trainer(train):

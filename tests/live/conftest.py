@@ -2,8 +2,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -29,6 +31,13 @@ def eventually(condition, seconds=90):
                 return result
         time.sleep(0.05)
     return pytest.fail("it did not happen in time")
+
+
+def get(address, path="/", method="GET", **headers):
+    with closing(HTTPConnection(urlsplit(address).netloc, timeout=60)) as connection:
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode(errors="replace")
 
 
 def status_of(run="a"):

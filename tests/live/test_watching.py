@@ -2,27 +2,18 @@
 
 import re
 import signal
-from contextlib import closing
-from http.client import HTTPConnection
 from urllib.parse import quote, urlsplit
 
 import pytest
 
 import tiltyard
-from tests.live.conftest import eventually, is_training, status_of
+from tests.live.conftest import eventually, get, is_training, status_of
 from tests.reports.browser import browser  # noqa: F401
 from tests.reports.folders import write_run
 from tiltyard.live.pages import Pages
 from tiltyard.live.server import serving
 
 MARKUP = "\"'><img src=x onerror=alert(1)>{{7*7}}&lt;?#%41"
-
-
-def get(address, path="/", method="GET", **headers):
-    with closing(HTTPConnection(urlsplit(address).netloc, timeout=60)) as connection:
-        connection.request(method, path, headers=headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode(errors="replace")
 
 
 def address_of(watcher):
