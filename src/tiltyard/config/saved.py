@@ -69,7 +69,7 @@ def prepare_to_resume(data: dict[str, Any], flags: dict[str, Any]) -> None:
     env.pop("seed", None)  # found again for each run, so that several keep theirs
     old, new = env.get("env_path"), flags.get("env", env.get("env_path"))
     if new != old and (_is_python_game(old) or _is_python_game(new) or is_null(new)):
-        for key in ("env_args", "num_envs"):  # one game's mean nothing to another
+        for key in ("env_args", "num_envs", "env_workers"):  # one game's mean nothing to another
             env.pop(key, None)
 
 

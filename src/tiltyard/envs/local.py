@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.options import parse_options
+from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError
 
 
@@ -12,13 +13,18 @@ def is_local(name: str) -> bool:
     return name.startswith(("game:", "gym:", "pettingzoo:"))
 
 
+def has_copies(name: str | None) -> bool:
+    """Whether its copies are separate objects. A built-in game steps all of its own at once."""
+    return str(name).startswith(("gym:", "pettingzoo:"))
+
+
 def rendering_options(name: str) -> tuple[str, ...]:
     """What an environment must be opened with to give pictures. Built-in games always can."""
-    return ("render_mode=rgb_array",) if name.startswith(("gym:", "pettingzoo:")) else ()
+    return ("render_mode=rgb_array",) if has_copies(name) else ()
 
 
 def open_local(
-    name: str, options: Sequence[str] = (), *, copies: int = 1, seed: int = 0
+    name: str, options: Sequence[str] = (), *, copies: int = 1, seed: int = 0, among: Among = None
 ) -> Environment:
     """Open `copies` of an environment as one. `options` are `key=value` words."""
     kind, _, target = name.partition(":")
@@ -30,11 +36,13 @@ def open_local(
     if kind == "gym":
         from tiltyard.envs.gymnasium.registry import open_registered
 
-        return open_registered(target, parse_options(options), copies=copies, seed=seed)
+        return open_registered(
+            target, parse_options(options), copies=copies, seed=seed, among=among
+        )
     if kind == "pettingzoo":
         from tiltyard.envs.pettingzoo.modules import open_module
 
-        return open_module(target, parse_options(options), copies=copies, seed=seed)
+        return open_module(target, parse_options(options), copies=copies, seed=seed, among=among)
     raise ConfigError(
         f"{name!r} is not an in-process environment. Use pettingzoo:MODULE, game:NAME or gym:ID."
     )

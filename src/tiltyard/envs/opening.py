@@ -5,9 +5,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tiltyard.config.sections.settings import Settings
+from tiltyard.config.sections.settings import EnvSettings, Settings
 from tiltyard.envs.environment import Environment
-from tiltyard.envs.local import is_local, open_local
+from tiltyard.envs.local import has_copies, is_local, open_local
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
 
@@ -36,6 +36,10 @@ def path_and_source(
 def is_unity(env_path: str | None) -> bool:
     """A build or the Editor, and not a game in this process."""
     return not env_path or not (env_path == FROM_PYTHON or is_local(env_path))
+
+
+def in_workers(env: EnvSettings) -> bool:
+    return bool(env.env_workers) and has_copies(env.env_path)
 
 
 def open_environment(
@@ -76,6 +80,10 @@ def open_environment(
         )
     if side_channels:
         raise ConfigError("Only Unity games have side channels. Leave side_channels out.")
+    if source is None and in_workers(env):
+        from tiltyard.envs.workers.environment import WorkerEnvironment
+
+        return WorkerEnvironment(env, env.env_workers or 1, seed)
     if source is None:
         return open_local(str(env.env_path), env.env_args or (), copies=copies, seed=seed)
 

@@ -15,30 +15,43 @@ from tiltyard.config.sections.parameters import (
     Uniform,
 )
 
+# For some of a game's copies: the number of the first, and how many there are in all.
+Among = tuple[int, int] | None
+
+
+def first_seed(seed: int, copies: int, among: Among) -> int:
+    """Each copy is seeded once, with this plus its index, so that no two runs share a seed."""
+    first, total = among or (0, copies)
+    return seed * total + first
+
 
 class ParameterDraws:
-    """Draws values of environment parameters. Each parameter has its own random stream."""
+    """Each parameter has its own random stream in each copy, wherever that copy runs."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-        self._streams: dict[str, tuple[Sampler, np.random.Generator]] = {}
+    def __init__(self, seed: int, among: Among = None) -> None:
+        self._seed, self._first = seed, among[0] if among else 0
+        self._streams: dict[str, tuple[Sampler, dict[int, np.random.Generator]]] = {}
 
     def update(self, samplers: Mapping[str, Sampler]) -> None:
-        """Add or replace samplers. One that has not changed carries on with its stream."""
+        """Add or replace samplers. One that has not changed carries on with its streams."""
         for name, sampler in samplers.items():
-            if name in self._streams and self._streams[name][0] == sampler:
-                continue
-            seed = sampler.seed if sampler.seed >= 0 else self._seed
-            rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-            self._streams[name] = sampler, rng
+            if name not in self._streams or self._streams[name][0] != sampler:
+                self._streams[name] = sampler, {}
 
-    def draw(self, episodes: int) -> dict[str, NDArray[np.float64]]:
+    def draw(self, episodes: int, copy: int = 0) -> dict[str, NDArray[np.float64]]:
         """For each parameter, one value per episode."""
-        return {name: _draw(*stream, episodes) for name, stream in self._streams.items()}
+        values = {}
+        for name, (sampler, streams) in self._streams.items():
+            if copy not in streams:
+                seed = sampler.seed if sampler.seed >= 0 else self._seed
+                key = [seed, zlib.crc32(name.encode()), self._first + copy]
+                streams[copy] = np.random.default_rng(key)
+            values[name] = _draw(sampler, streams[copy], episodes)
+        return values
 
-    def reset_options(self) -> dict[str, Any] | None:
+    def reset_options(self, copy: int = 0) -> dict[str, Any] | None:
         """One episode's values, as the `options` of a game's `reset`. None if there are none."""
-        return {name: float(value[0]) for name, value in self.draw(1).items()} or None
+        return {name: float(value[0]) for name, value in self.draw(1, copy).items()} or None
 
 
 def _draw(sampler: Sampler, rng: np.random.Generator, count: int) -> NDArray[np.float64]:

@@ -11,11 +11,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from queue import Empty, SimpleQueue
 
-import psutil
-
 from tiltyard.config.sections.experiments import ExperimentSettings
 from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
 from tiltyard.experiments.worker import SAVE_SECONDS
+from tiltyard.machine import thread_limits, usable_cores
 
 logger = logging.getLogger(__name__)
 
@@ -132,24 +131,10 @@ class LocalExecutor:
             worker.close()
 
     def _variables(self, slot: int) -> dict[str, str]:
-        variables = thread_limits(_cores() // self.slots)
+        variables = thread_limits(usable_cores() // self.slots)
         if self._gpus:
             variables["CUDA_VISIBLE_DEVICES"] = self._gpus[slot % len(self._gpus)]
         return variables
-
-
-def thread_limits(threads: int) -> dict[str, str]:
-    """Environment variables that keep torch and NumPy to a share of the cores."""
-    names = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
-    return dict.fromkeys(names, str(max(threads, 1)))
-
-
-def _cores() -> int:
-    """The number of cores that a single run would use."""
-    if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return int(chosen)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1)
 
 
 def _visible_gpus() -> list[str]:

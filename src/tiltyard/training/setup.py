@@ -17,7 +17,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device
 from tiltyard.devices.memory_budget import MemoryBudget, keep_freed_memory
-from tiltyard.envs.opening import is_unity
+from tiltyard.envs.opening import in_workers, is_unity
 from tiltyard.errors import GameError, RunError
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update
@@ -128,7 +128,7 @@ class Setup:
             folder=self._start.run.behavior(name).path,
             where=self._settings.where("behaviors", name, "hyperparameters", "buffer_device"),
             agents=agents,
-            game_runs_in_background=is_unity(env.env_path),
+            game_runs_in_background=is_unity(env.env_path) or in_workers(env),
             image_layout=env.image_layout,
         )
         modes = {"learns": self._learns, "stops_on_nan": env.on_nan == "stop"}

@@ -40,7 +40,14 @@ Device = Annotated[
 class EnvSettings(Section):
     """Which game to run, and how to reach it."""
 
-    omitted_at_default = ("base_port", "listen", "image_layout", "on_nan", "send_analytics")
+    omitted_at_default = (
+        "base_port",
+        "env_workers",
+        "listen",
+        "image_layout",
+        "on_nan",
+        "send_analytics",
+    )
 
     env_path: Text | None = None
     """A Unity build, game:NAME, gym:ID or pettingzoo:MODULE. Null waits for the Editor."""
@@ -52,6 +59,8 @@ class EnvSettings(Section):
     """Copies of the game to run at once."""
     num_areas: PositiveCount = 1
     """Training areas in each copy."""
+    env_workers: Annotated[Count, Possible(high=1_024)] | None = None
+    """Processes that share a gym: or pettingzoo: game's copies. Null lets the command choose."""
     timeout_wait: Annotated[Whole, Usual(1)] = 60
     """Seconds to wait for a build."""
     seed: Annotated[Whole, ANY] = -1

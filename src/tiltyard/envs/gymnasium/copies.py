@@ -39,6 +39,7 @@ from tiltyard.envs.gymnasium.stacking import (
 )
 from tiltyard.envs.gymnasium.stepper import Agents, Stepper, View
 from tiltyard.envs.rendering import VideoFrames, render_rgb
+from tiltyard.envs.sampling import Among
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 
@@ -76,8 +77,8 @@ class _Copy:
 
 
 class CopiesStepper(Stepper):
-    def __init__(self, make: Factory, copies: int, seed: int) -> None:
-        super().__init__(copies, seed)
+    def __init__(self, make: Factory, copies: int, seed: int, among: Among = None) -> None:
+        super().__init__(copies, seed, among)
         self._copies: list[_Copy] = []
         with ExitStack() as opened:
             for _ in range(copies):
@@ -160,7 +161,7 @@ class CopiesStepper(Stepper):
         for agent in who.tolist():
             copies.append(each := self._copies[agent])
             seed = None if first_seed is None else first_seed + agent
-            each.reset(seed, self._draws.reset_options())
+            each.reset(seed, self._draws.reset_options(agent))
             self._info_stats.add(agent, each.info)
         return self._view(copies, "reset()")
 

@@ -12,6 +12,7 @@ from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
 from tiltyard.envs.gymnasium.stepper import Stepper
 from tiltyard.envs.gymnasium.vector import VectorStepper
 from tiltyard.envs.rendering import VideoFrames
+from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
 
@@ -29,8 +30,9 @@ class GymnasiumEnvironment:
         behavior: str = "Agent",
         copies: int = 1,
         seed: int = 0,
+        among: Among = None,
     ) -> None:
-        self._stepper = _open(source, copies, seed)
+        self._stepper = _open(source, copies, seed, among)
         self._behavior = behavior
         self._tick = Tick({})
         self._has_started = False
@@ -64,14 +66,16 @@ class GymnasiumEnvironment:
         self._tick = Tick({self._behavior: steps}, self._stepper.take_stats())
 
 
-def _open(source: Factory | VectorEnv[Any, Any, Any], copies: int, seed: int) -> Stepper:
+def _open(
+    source: Factory | VectorEnv[Any, Any, Any], copies: int, seed: int, among: Among
+) -> Stepper:
     if isinstance(source, VectorEnv):
         if copies != 1:
             raise ConfigError("A VectorEnv cannot be copied. Set its own num_envs instead.")
-        return VectorStepper(source, seed)
+        return VectorStepper(source, seed, among)
     if not callable(source):
         raise ConfigError(
             f"{source} is neither a VectorEnv nor a function that makes an environment. "
             "Pass, for example, lambda: gymnasium.make('CartPole-v1')."
         )
-    return CopiesStepper(source, copies, seed)
+    return CopiesStepper(source, copies, seed, among)

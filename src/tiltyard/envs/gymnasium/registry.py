@@ -19,11 +19,12 @@ from tiltyard.envs.gymnasium.returns import (
     summed_up,
 )
 from tiltyard.envs.importing import import_named
+from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError, GameError
 
 
 def open_registered(
-    name: str, options: Mapping[str, Any], *, copies: int, seed: int
+    name: str, options: Mapping[str, Any], *, copies: int, seed: int, among: Among = None
 ) -> GymnasiumEnvironment:
     """`name` is `ID`, or `module:ID` when importing that module registers it."""
     module, _, env_id = name.rpartition(":")
@@ -33,10 +34,10 @@ def open_registered(
     spec = gymnasium.registry.get(env_id)
     if spec and spec.vector_entry_point and not spec.entry_point:
         vector = _make(partial(gymnasium.make_vec, num_envs=copies), env_id, options)
-        return GymnasiumEnvironment(vector, behavior=behavior, seed=seed)
+        return GymnasiumEnvironment(vector, behavior=behavior, seed=seed, among=among)
     # Gymnasium's checker refuses return values that have a clear meaning.
     make = partial(_make, partial(gymnasium.make, disable_env_checker=True), env_id, options)
-    return GymnasiumEnvironment(make, behavior=behavior, copies=copies, seed=seed)
+    return GymnasiumEnvironment(make, behavior=behavior, copies=copies, seed=seed, among=among)
 
 
 def _make(make: Callable[..., Any], env_id: str, options: Mapping[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.envs.gymnasium.info_stats import InfoStats
 from tiltyard.envs.gymnasium.observations import Observations
 from tiltyard.envs.rendering import VideoFrames
-from tiltyard.envs.sampling import ParameterDraws
+from tiltyard.envs.sampling import Among, ParameterDraws, first_seed
 from tiltyard.specs import BehaviorSpec
 
 Agents = NDArray[np.int64]
@@ -24,11 +24,10 @@ class Stepper(ABC):
     spec: BehaviorSpec
     unscaled: Sequence[int]  # the image sensors whose scale only their values can tell
 
-    def __init__(self, agents: int, seed: int) -> None:
+    def __init__(self, agents: int, seed: int, among: Among = None) -> None:
         self._everyone = np.arange(agents, dtype=np.int64)
-        self._draws = ParameterDraws(seed)
-        # Environment i is seeded once, with this plus i, so that no two runs share a seed.
-        self._first_seed = seed * agents
+        self._draws = ParameterDraws(seed, among)
+        self._first_seed = first_seed(seed, agents, among)
         self._info_stats = InfoStats(agents)
         self._stats: list[Stat] = []
 

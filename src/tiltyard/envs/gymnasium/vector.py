@@ -35,13 +35,14 @@ from tiltyard.envs.gymnasium.vector_parts import (
     without,
 )
 from tiltyard.envs.rendering import VideoFrames, render_rgb
+from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError, GameError
 from tiltyard.specs import BehaviorSpec
 
 
 class VectorStepper(Stepper):
-    def __init__(self, env: VectorEnv[Any, Any, Any], seed: int) -> None:
-        super().__init__(env.num_envs, seed)
+    def __init__(self, env: VectorEnv[Any, Any, Any], seed: int, among: Among = None) -> None:
+        super().__init__(env.num_envs, seed, among)
         self._env = env
         self._all = np.ones(env.num_envs, np.bool_)
         core = env.unwrapped

@@ -16,7 +16,7 @@ from tiltyard.envs.pettingzoo.codec import AgentCodec, AgentSlot, Row
 from tiltyard.envs.pettingzoo.matches import AgentStep, Match, ParallelMatch, TurnBasedMatch
 from tiltyard.envs.pettingzoo.roles import Role, Spaces, assign_roles
 from tiltyard.envs.rendering import VideoFrames, render_rgb
-from tiltyard.envs.sampling import ParameterDraws
+from tiltyard.envs.sampling import Among, ParameterDraws, first_seed
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 
@@ -33,6 +33,7 @@ class PettingZooEnvironment:
         *,
         copies: int = 1,
         seed: int = 0,
+        among: Among = None,
     ) -> None:
         self._matches: list[Match] = []
         with ExitStack() as opened:
@@ -51,9 +52,9 @@ class PettingZooEnvironment:
             name: codec.spec for name, codec in self._codecs.items()
         }
         self._slots = [_slots(self._roles, copy) for copy in range(copies)]
-        self._draws = ParameterDraws(seed)
-        # Each copy is seeded once, and so that no two runs share a seed.
-        self._first_seeds = {copy: (seed * copies + copy) % 2**32 for copy in range(copies)}
+        self._draws = ParameterDraws(seed, among)
+        first = first_seed(seed, copies, among)
+        self._first_seeds = {copy: (first + copy) % 2**32 for copy in range(copies)}
         self._seeds = dict(self._first_seeds)
         self._info_stats = InfoStats(copies * len(self._roles))
         self._tick = Tick({})
@@ -103,7 +104,7 @@ class PettingZooEnvironment:
     def _start(self, copy: int) -> list[AgentStep]:
         for _ in range(_MAX_RESETS):
             steps = self._matches[copy].start(
-                self._seeds.pop(copy, None), self._draws.reset_options()
+                self._seeds.pop(copy, None), self._draws.reset_options(copy)
             )
             if waiting := [step for step in steps if not step.ended]:
                 return waiting

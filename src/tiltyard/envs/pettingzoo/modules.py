@@ -17,6 +17,7 @@ from tiltyard.envs.gymnasium.returns import (
     summed_up,
 )
 from tiltyard.envs.importing import import_named
+from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError, GameError
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,9 @@ _ID = re.compile(r"\w[\w.-]*/(?!.*\.py$)[\w.-]+|\w[\w.-]*-v\d+")
 Constructors = dict[str, Callable[..., Any]]  # by name, in the order to try them
 
 
-def open_module(name: str, options: Mapping[str, Any], *, copies: int, seed: int) -> Environment:
+def open_module(
+    name: str, options: Mapping[str, Any], *, copies: int, seed: int, among: Among = None
+) -> Environment:
     """`name` is `MODULE`, `ID`, `MODULE:ID` or `MODULE:CONSTRUCTOR`.
 
     Options with a dot, which no keyword argument has, set roles. The game gets the rest.
@@ -39,7 +42,7 @@ def open_module(name: str, options: Mapping[str, Any], *, copies: int, seed: int
     overrides = {key: value for key, value in options.items() if "." in key}
     arguments = {key: value for key, value in options.items() if "." not in key}
     make = partial(_make, name, _constructors(name), arguments)
-    return PettingZooEnvironment(make, overrides, copies=copies, seed=seed)
+    return PettingZooEnvironment(make, overrides, copies=copies, seed=seed, among=among)
 
 
 def _constructors(name: str) -> Constructors:

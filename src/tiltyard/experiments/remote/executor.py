@@ -12,10 +12,10 @@ from tiltyard.cluster import Cluster, Lost, RemoteObject
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.experiments.jobs import Event, Job, JobResult
-from tiltyard.experiments.local import thread_limits
 from tiltyard.experiments.remote.node_client import NodeClient, QueuedJob
 from tiltyard.experiments.remote.node_worker import NodeWorker
 from tiltyard.experiments.worker import SAVE_SECONDS
+from tiltyard.machine import thread_limits
 
 logger = logging.getLogger(__name__)
 

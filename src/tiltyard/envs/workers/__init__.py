@@ -1,0 +1,1 @@
+"""Copies of a Gymnasium or PettingZoo game, stepped in other processes."""

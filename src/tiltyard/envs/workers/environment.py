@@ -1,0 +1,122 @@
+"""The `Environment` over workers. It gives the steps that the copies would in one process."""
+
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from tiltyard.config.sections.parameters import Sampler
+from tiltyard.config.sections.settings import EnvSettings
+from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Steps, Tick, merge
+from tiltyard.envs.unity.connection.pool import RestartAllowance
+from tiltyard.envs.workers.process import Worker, WorkerLost
+from tiltyard.errors import GameError, TiltyardError
+from tiltyard.specs import BehaviorSpec
+
+logger = logging.getLogger(__name__)
+
+_RESTART_STRIDE = 1_000_003  # between a worker's seeds, or it would meet the same fault again
+
+
+class WorkerEnvironment:
+    def __init__(self, settings: EnvSettings, workers: int, seed: int) -> None:
+        self._settings, self._copies = settings, settings.num_envs * settings.num_areas
+        self._shares = np.array_split(np.arange(self._copies), min(workers, self._copies))
+        self._seeds = [seed] * len(self._shares)
+        self._allowances = [RestartAllowance(settings) for _ in self._shares]
+        self._parameters: dict[str, Sampler] = {}
+        self._unsent: dict[str, Sampler] = {}
+        self._ticks: list[Tick] = []  # the last of each worker
+        self._logged: set[str] = set()
+        self.specs: Mapping[str, BehaviorSpec] = {}
+        self._workers: list[Worker] = []
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._workers.extend(self._start(index) for index in range(len(self._shares)))
+            on_failure.pop_all()
+
+    def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        self._parameters |= parameters
+        self._unsent |= parameters
+
+    def reset(self) -> None:
+        if any(each.owes_reply for each in self._workers):
+            self.receive()
+        for worker in self._workers:
+            worker.request(self._unsent, None)
+        self._unsent = {}
+
+    def receive(self) -> Tick:
+        lost: list[int] = []
+        self._ticks = ticks = [self._tick(index, lost) for index in range(len(self._workers))]
+        parts: dict[str, list[Steps]] = {}
+        for index, tick in enumerate(ticks):
+            for name, steps in tick.steps.items():
+                parts.setdefault(name, []).append(_with_own_ids(steps, index))
+        merged = {name: merge(each) for name, each in parts.items()}
+        return Tick(merged, [stat for tick in ticks for stat in tick.stats], lost)
+
+    def send(self, actions: Mapping[str, Actions]) -> None:
+        sent = dict.fromkeys(actions, 0)
+        for worker, tick in zip(self._workers, self._ticks, strict=True):
+            own = {}
+            for name in actions.keys() & tick.steps.keys():
+                rows = slice(
+                    sent[name], sent[name] + len(tick.steps[name]) - tick.steps[name].ended
+                )
+                own[name] = Actions(actions[name].continuous[rows], actions[name].discrete[rows])
+                sent[name] = rows.stop
+            worker.request(self._unsent, own)
+        self._unsent = {}
+
+    def close(self) -> None:
+        workers, self._workers = self._workers, []
+        with ExitStack() as cleanup:  # runs every step, even after a second Ctrl-C
+            for worker in workers:
+                cleanup.callback(worker.close)
+                worker.ask_to_quit()
+
+    def _start(self, index: int) -> Worker:
+        env, share = self._settings, self._shares[index]
+        game = {"name": env.env_path, "options": env.env_args or (), "seed": self._seeds[index]}
+        part = {"copies": len(share), "among": (int(share[0]), self._copies)}
+        return Worker({**game, **part}, env.timeout_wait)
+
+    def _tick(self, index: int, lost: list[int]) -> Tick:
+        try:
+            tick, specs, log = self._workers[index].reply()
+        except WorkerLost as loss:
+            self._restart(index, loss)
+            lost.append(index)
+            return self._tick(index, lost)
+        for level, text in log:
+            if text not in self._logged:  # every worker has the same to say
+                self._logged.add(text)
+                logger.log(level, "%s", text)
+        if isinstance(tick, TiltyardError):
+            raise tick
+        self.specs = self.specs or specs or {}
+        return tick
+
+    def _restart(self, index: int, loss: WorkerLost) -> None:
+        summary = f"Worker {index} of the game failed: it {loss}."
+        # A game that has never started would only fail the same way again.
+        if not (self._ticks and self._allowances[index].spend(time.monotonic())):
+            raise GameError(
+                f"{summary} Any traceback is above. If steps are just slow, raise --timeout-wait. "
+                "--env-workers 0 runs the game in the trainer's own process."
+            )
+        logger.warning("%s Restarting it.", summary)
+        self._workers[index].close()
+        self._seeds[index] = (self._seeds[index] + _RESTART_STRIDE) % 2**31
+        self._workers[index] = self._start(index)
+        self._workers[index].request(self._parameters, None)
+
+
+def _with_own_ids(steps: Steps, worker: int) -> Steps:
+    base, groups = worker << PLAYER_SHIFT, steps.group_id
+    groups = None if groups is None else np.where(groups, groups + base, 0)
+    return replace(steps, agent_id=steps.agent_id + base, group_id=groups) if worker else steps

@@ -1,0 +1,124 @@
+"""One worker, as the trainer sees it."""
+
+import mmap
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from tiltyard.config.sections.parameters import Sampler
+from tiltyard.envs.environment import Actions
+from tiltyard.envs.unity.connection import watchdog
+from tiltyard.envs.unity.connection.watchdog_client import watchdog_client
+from tiltyard.envs.workers.channel import Channel
+from tiltyard.envs.workers.worker import Reply
+from tiltyard.machine import thread_limits
+
+_SHARED_BYTES = 2**26  # only the pages that are used take memory
+_CHECK_SECONDS, _EXIT_SECONDS = 0.25, 3.0
+
+
+class WorkerLost(Exception):
+    """Its message completes the sentence "It ..."."""
+
+
+class Worker:
+    """`arguments` are those of `open_local`. It is killed if a reply takes `timeout` seconds."""
+
+    def __init__(self, arguments: Mapping[str, Any], timeout: float) -> None:
+        self._timeout, self._mark = timeout, uuid4().hex
+        self._wait: object = None  # a new object for each time that the trainer waits
+        self._has_timed_out = False
+        self._is_closed = threading.Event()
+        self.owes_reply = False
+        with tempfile.NamedTemporaryFile(prefix="tiltyard-", delete=False) as file:
+            file.truncate(_SHARED_BYTES)
+            memory, self._file = mmap.mmap(file.fileno(), 0), Path(file.name)
+        watchdog_client.watch(self._mark)
+        own = {"PYTHONPATH": os.pathsep.join(sys.path), watchdog.MARK: self._mark}
+        # Not multiprocessing, which would run the user's script again in every worker.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {Reply.__module__} import main; main()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | thread_limits(1) | own,
+            start_new_session=True,  # Ctrl-C is for the trainer, which saves first
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        watchdog_client.watch(self._mark, self._process.pid)
+        assert self._process.stdin
+        assert self._process.stdout
+        self._pipes = self._process.stdout, self._process.stdin
+        self._channel = Channel(*self._pipes)
+        self._send((dict(arguments), str(self._file)))
+        self._channel.memory, self._is_new = memory, True
+        threading.Thread(target=self._time_replies, name="worker-timeout", daemon=True).start()
+
+    def request(
+        self, parameters: Mapping[str, Sampler], actions: Mapping[str, Actions] | None
+    ) -> None:
+        """With no actions, it resets."""
+        self.owes_reply = True
+        self._send((parameters, actions))
+
+    def reply(self) -> Reply:
+        self._wait, self.owes_reply = object(), False
+        try:
+            reply: Reply = self._channel.receive()
+        except EOFError:
+            if self._has_timed_out:
+                raise WorkerLost(f"timed out after {self._timeout:g} s") from None
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+            raise WorkerLost(f"exited with code {self._process.returncode}") from None
+        finally:
+            self._wait = None
+        if self._is_new:  # both have it open by now, so a kill need not leave it behind
+            self._is_new = False
+            with suppress(OSError):  # Windows allows that only later
+                self._file.unlink()
+        return reply
+
+    def ask_to_quit(self) -> None:
+        self._is_closed.set()
+        for pipe in self._pipes:
+            with suppress(OSError):
+                pipe.close()
+
+    def close(self) -> None:
+        self.ask_to_quit()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+        finally:
+            self._kill()
+            self._process.wait()
+            watchdog_client.unwatch(self._mark)
+            with suppress(OSError):
+                if self._channel.memory:
+                    self._channel.memory.close()
+                self._file.unlink()
+
+    def _send(self, message: Any) -> None:
+        with suppress(OSError):  # it has died, which the next reply shows
+            self._channel.send(message)
+
+    def _time_replies(self) -> None:
+        """By counting its own waits, so that a suspended machine is no time-out."""
+        seen, waited = None, 0.0
+        while not self._is_closed.wait(_CHECK_SECONDS):
+            is_same = (wait := self._wait) is not None and wait is seen
+            seen, waited = wait, (waited + _CHECK_SECONDS) * is_same
+            if is_same and waited >= self._timeout:
+                self._has_timed_out = True
+                self._kill()
+
+    def _kill(self) -> None:
+        watchdog.end({self._mark: self._process.pid})
+        self._process.kill()

@@ -1,0 +1,66 @@
+"""The process that steps some copies. It ends when its input does, however the trainer ended."""
+
+import logging
+import mmap
+import os
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tiltyard.envs.environment import Tick
+from tiltyard.envs.local import open_local
+from tiltyard.envs.workers.channel import Channel
+from tiltyard.errors import TiltyardError
+from tiltyard.specs import BehaviorSpec
+
+
+class Reply(NamedTuple):
+    tick: Tick | TiltyardError
+    specs: dict[str, BehaviorSpec] | None  # after a reset
+    log: list[tuple[int, str]]
+
+
+class _Log(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[tuple[int, str]] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append((record.levelno, record.getMessage()))
+
+    def take(self) -> list[tuple[int, str]]:
+        lines, self.lines = self.lines, []
+        return lines
+
+
+def serve(channel: Channel) -> None:
+    """After the game's arguments, each message is new parameters, and actions or else None."""
+    log, logger = _Log(), logging.getLogger("tiltyard")
+    logger.handlers, logger.propagate = [log], False
+    logger.setLevel(logging.INFO)
+    arguments, memory = channel.receive()
+    with Path(memory).open("r+b") as file:
+        channel.memory = mmap.mmap(file.fileno(), 0)
+    try:
+        with closing(open_local(**arguments)) as game:
+            while True:
+                parameters, actions = channel.receive()
+                game.set_parameters(parameters)
+                if actions is None:
+                    game.reset()
+                else:
+                    game.send(actions)
+                specs = dict(game.specs) if actions is None else None
+                channel.send(Reply(game.receive(), specs, log.take()))
+    except TiltyardError as error:
+        channel.send(Reply(error, None, log.take()))
+
+
+def main() -> None:
+    # Both pipes are moved out of the way of whatever a game prints or starts.
+    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(sys.stderr.fileno(), 1)
+    with suppress(EOFError, BrokenPipeError):
+        serve(channel)
