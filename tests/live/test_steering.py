@@ -205,7 +205,9 @@ def test_seeds_stop_one_by_one_or_all_together(command):
     eventually(lambda: is_training("a-0"))
     tiltyard.stop("a-0")
     eventually(lambda: is_training("a-1"))
+    eventually(lambda: status_of("a-1")["seconds_left"])
     (experiment,) = tiltyard.status("a")["experiments"]
+    assert experiment["seconds_left"] > 1_000, "two runs of a thousand million steps"
     assert (experiment["state"], experiment["runs_left"]) == ("running", 2)
     assert tiltyard.change("a", {"max_steps": 2e9}) == [
         "a-1: behaviors.3DBall.max_steps=2000000000"
@@ -224,8 +226,9 @@ def test_a_search_is_seen_and_stopped(command):
     for found in (tiltyard.status("s"), tiltyard.status("s_search"), tiltyard.status()):
         assert [(each["id"], each["state"]) for each in found["runs"]] == [("s_00", "running")]
         assert [(x["id"], x["kind"]) for x in found["experiments"]] == [("s_search", "search")]
-    with pytest.raises(tiltyard.ConfigError, match="is a search"):
-        tiltyard.change("s", {"max_steps": 2e9})
+    for name in ("s", "s_00"):
+        with pytest.raises(tiltyard.ConfigError, match="is a search"):
+            tiltyard.change(name, {"max_steps": 2e9})
     tiltyard.stop("s")
     assert parent.wait(60) == 0
     assert [each["state"] for each in tiltyard.status("s")["runs"]] == ["stopped"]

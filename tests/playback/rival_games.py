@@ -37,8 +37,8 @@ class _Spaces:
 class Hands(_Spaces, ParallelEnv):
     """Rock, paper, scissors between the first and the last agent. Teammates share the result."""
 
-    def __init__(self, names="player_0+player_1", rounds=1, toll=0.0, first_wins=False):
-        self.possible_agents = names.split("+")
+    def __init__(self, names="player_0+player_1", rounds=1, toll=0.0, first_wins=False, loss=-1):
+        self.possible_agents, self._loss = names.split("+"), loss
         self._rounds, self._toll, self._first_wins = rounds, toll, first_wins
 
     def reset(self, seed=None, options=None):
@@ -51,7 +51,7 @@ class Hands(_Spaces, ParallelEnv):
         sides = {each: 1 if 2 * i < len(agents) else -1 for i, each in enumerate(agents)}
         is_over = self._round == self._rounds
         self.agents = [] if is_over else agents
-        rewards = {each: side * gain - self._toll for each, side in sides.items()}
+        rewards = {each: max(side * gain, self._loss) - self._toll for each, side in sides.items()}
         seen = {each: self.observe(each) for each in agents}
         return seen, rewards, is_over and self._rounds == 1, is_over and self._rounds > 1, {}
 

@@ -40,6 +40,9 @@ def pairing(player, opponent, wins, losses, draws=0):
         ["names=cat+mouse"],  # a behavior for each side
         ["rounds=3"],  # zero-sum, and ended by the clock
         ["toll=0.1"],  # not zero-sum
+        ["loss=0"],  # 1 against 0
+        ["loss=0", "toll=1"],  # 0 against -1
+        ["loss=0", "toll=-1"],  # 2 against 1
     ],
 )
 def test_the_better_hand_wins_every_game(hands, options):
@@ -50,6 +53,15 @@ def test_the_better_hand_wins_every_game(hands, options):
 def test_draws_and_time_outs(hands):
     assert play(hands[0], hands[0]) == (0, 0, 10)
     assert play(hands[1], hands[0], options=["rounds=3", "toll=0.1"]) == (0, 0, 10)
+
+
+def test_how_a_win_is_paid_changes_no_result():
+    results = [
+        play("random", "random", options=each, episodes=90, num_envs=7, seed=1)
+        for each in ([], ["loss=0"], ["loss=0", "toll=1"])
+    ]
+    assert results[0] == results[1] == results[2]
+    assert min(results[0]) > 15
 
 
 def test_sides_are_swapped(hands):
@@ -77,6 +89,7 @@ def test_models_that_fit_one_side_each_keep_it(hands, tmp_path):
 def test_a_game_that_never_ends_is_cut(hands):
     result = tiltyard.match(hands[0], "random", env=HANDS, env_args=["rounds=0"], max_decisions=7)
     assert result.capped == result.wins + result.losses + result.draws == 10
+    assert play(hands[0], hands[0], options=["rounds=0", "toll=0.1"], max_decisions=7) == (0, 0, 10)
 
 
 def test_mistakes_are_explained(hands):
@@ -96,6 +109,20 @@ def test_the_command_shows_a_cycle(hands, capsys):
     result = json.loads(capsys.readouterr().out)
     assert all(60 < result[key] < 140 for key in ("wins", "losses", "draws"))
     assert result["interval"][0] < result["score"] < result["interval"][1]
+
+
+def test_rewards_cannot_rank_a_model_that_plays_both_sides(tmp_path):
+    config = {"default_settings": {"max_steps": 20}}
+    run = tiltyard.train(config, env=HANDS, results_dir=tmp_path).folder
+    with pytest.raises(tiltyard.ConfigError, match="tiltyard match"):
+        tiltyard.evaluate(run, rank=True)
+
+
+def test_a_checkpoint_plays_beside_its_runs_other_models(tmp_path):
+    game = {"env": HANDS, "env_args": ["names=kicker+keeper"], "results_dir": tmp_path}
+    run = tiltyard.train({"default_settings": {"max_steps": 20}}, **game).folder
+    scores = tiltyard.evaluate(run / "keeper/checkpoint.pt", episodes=3).scores
+    assert {each.model.name for each in scores} == {"checkpoint.pt", "kicker.onnx"}
 
 
 def test_a_runs_tournament_is_in_its_report(tmp_path):

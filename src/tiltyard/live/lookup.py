@@ -55,6 +55,11 @@ def look_up(name: str | os.PathLike[str] | None, results_dir: str | os.PathLike[
     return Found(_by_id(runs, results), list(inside.values()), len(runs) == 1 and name is not None)
 
 
+def is_trial(run: RunFolder) -> bool:
+    searches = (each.parent for each in run.path.parent.glob(f"*/{STUDY_FILE}"))
+    return any(run.path in x.runs for each in searches for x in _experiments_at(each, each.parent))
+
+
 def _experiments_at(path: Path, results: Path) -> Iterator[Experiment]:
     with suppress(OSError, ValueError):  # closed to this user, or not a possible name
         path = path.resolve()

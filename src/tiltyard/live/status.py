@@ -1,7 +1,9 @@
 """How runs are getting on."""
 
+import math
 from contextlib import suppress
 from os import PathLike
+from statistics import fmean
 from typing import Any
 
 from tiltyard.config.files.reader import read_file
@@ -54,9 +56,20 @@ def _describe_experiment(experiment: Experiment) -> dict[str, Any] | None:
         "kind": experiment.kind,
         "state": state.state,
         "runs_left": state.runs_left,
-        "seconds_left": state.seconds_left if state.state == "running" else None,
+        "seconds_left": _seconds_left(experiment, state) if state.state == "running" else None,
         "error": state.error,
     }
+
+
+def _seconds_left(experiment: Experiment, state: State) -> float | None:
+    """Seeds take about as long as one another, so those under way are the best guide."""
+    runs = (describe("", RunFolder(each)) for each in experiment.runs)
+    timed = [x for x in runs if x["seconds_left"] and x["steps_per_second"] and x["max_steps"]]
+    if experiment.kind != "seeds" or not timed:
+        return state.seconds_left
+    whole = fmean(each["max_steps"] / each["steps_per_second"] for each in timed)
+    rounds = math.ceil(max(state.runs_left - len(timed), 0) / len(timed))
+    return float(max(each["seconds_left"] for each in timed) + rounds * whole)
 
 
 def _inferred(run: RunFolder) -> State:

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.live.lookup import Found, look_up
+from tiltyard.live.lookup import Found, is_trial, look_up
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.live.requests import POLL_SECONDS, Ended, Request, asking
 from tiltyard.runs.live.state import is_running, read_state
@@ -63,8 +63,10 @@ def change(
     of them is refused, none is changed.
     """
     found = _one(run, results_dir)
-    if any(each.kind == "search" for each in found.experiments):
-        raise ConfigError(f"{run} is a search, whose trials could not be compared after a change.")
+    if any(each.kind == "search" for each in found.experiments) or any(
+        map(is_trial, found.runs.values())
+    ):
+        raise ConfigError(f"{run} is a search or in one, whose trials must stay comparable.")
     request = Request(command="set", changes={str(k): str(v) for k, v in settings.items()})
     advice = "Resume it with other settings, such as --max-steps, --time-limit or --lesson"
     lines = []

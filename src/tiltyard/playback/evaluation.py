@@ -24,7 +24,6 @@ from tiltyard.playback.setup import PlaySetup
 from tiltyard.playback.uncertainty import Clusters, chance_of_difference
 from tiltyard.playback.video import Video
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.status import Status
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +77,8 @@ def evaluate(
             )
             is_filmed = kind == "scores" and len(rounds[kind]) == 1
             new.play(game, terminal, clip.add_frames if clip and is_filmed else None)
+            if kind == "ranking" and len(rounds[kind]) == 1:
+                _require_one_side(new, model)
             return _mean_reward(new)
 
         chosen, is_whole = None if rank else rivals[0], False
@@ -112,16 +113,22 @@ def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict
 def _saved(model: str | PathLike[str], flags: Mapping[str, Any], best: bool) -> list[Models]:
     if best or not isinstance(run := find(model, flags), RunFolder):
         raise ConfigError("--rank compares all of a run's models. Name a run, without --best.")
-    status = Status(run, keep=True)
-    if any(status.get(name, "elo", None) is not None for name in status.behaviors):
-        raise ConfigError(
-            f"{run.path} plays against itself, so its rewards do not show which model is better. "
-            f"Rank them with: tiltyard match {model}"
-        )
     return saved_models(run, _MOST_RANKED)
 
 
+def _require_one_side(played: Round, run: str | PathLike[str]) -> None:
+    """Behaviors in different teams may yet work together, so those only get a warning."""
+    teams = [set(each.team_rewards) for each in played.scores()]
+    advice = f"rewards do not show which model is better. Rank them with: tiltyard match {run}"
+    if any(len(each) > 1 for each in teams):
+        raise ConfigError(f"This run plays against itself, so its {advice}")
+    if len(set().union(*teams)) > 1:
+        logger.warning("This game has several teams. If they are rivals, their %s", advice)
+
+
 def _swept(given: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
+    if not isinstance(given, Mapping):
+        raise ConfigError(f"sweep is a mapping such as {{'mass': [1, 2]}}, not {given!r}.")
     for name, values in given.items():
         is_list = hasattr(values, "__len__") and len(values) > 0
         if not (is_list and all(isinstance(x, Real) and abs(x) < 3.4e38 for x in values)):

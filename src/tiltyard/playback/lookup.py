@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.loading import load_settings
@@ -35,6 +35,8 @@ def find(name: str | PathLike[str], flags: Mapping[str, Any]) -> Path | RunFolde
         if inside := _runs_in(path):
             raise RunError(f"{path} holds several runs. Name one, such as {path / inside[0]}.")
         raise RunError(f"{path} is not a run, and holds none. Name a run or an .onnx file.")
+    if _is_run(first := Path(results, f"{given}-0")):
+        raise RunError(f"{given} stands for several seeds. Name one, such as {first.name}.")
     beside = [str(given.parent / each) for each in _runs_in(given.parent)]
     beside += map(str, given.parent.glob("*.onnx"))
     guess = did_you_mean(str(given), [*_runs_in(Path(results)), *beside]) or " Check the path."
@@ -51,7 +53,17 @@ def find_models(name: str | PathLike[str], flags: Mapping[str, Any], *, best: bo
         raise ConfigError(f"--best chooses among a run's models, but {kind}.")
     if found is None:
         return RANDOM
-    return Models(str(name), Model.read(found), run_of(found) if found.suffix == ".pt" else None)
+    model, run = Model.read(found), run_of(found) if found.suffix == ".pt" else None
+    others = other_models(run, found.parent.name)
+    return Models(str(name), others | {found.parent.name: model} if others else model, run)
+
+
+def other_models(run: RunFolder | None, folder: str) -> dict[str, Model]:
+    """Those of a run's behaviors, but for the one whose folder has that name."""
+    if run is None or [each.path.name for each in run.behaviors()] in ([], [folder]):
+        return {}
+    models = cast(Mapping[str, Model], run_models(run, quiet=True).models)
+    return {name: model for name, model in models.items() if name != folder and folder in models}
 
 
 def run_of(file: Path) -> RunFolder | None:
@@ -69,13 +81,23 @@ def run_models(run: RunFolder, *, best: bool = False, quiet: bool = False) -> Mo
         return Models(run.path.name, models, run)
     folders = folders_with_models(run)
     if best and not any(each.best_model.is_file() for each in folders):
-        raise RunError(f"{run.path} has no best model. Leave out --best to play its last.")
+        aside = next(run.path.glob("*/earlier-best*/*.onnx"), None)
+        earlier = f" The one from before its game changed is {aside}." * bool(aside)
+        raise RunError(f"{run.path} has no best model. Leave out --best to play its last.{earlier}")
     models = {each.path.name: Model.read(_choose(run, each, best, quiet)) for each in folders}
     return Models(run.path.name, models, run)
 
 
 def saved_models(run: RunFolder, most: int) -> list[Models]:
-    """A run's models from oldest to newest, evenly thinned, and then its best."""
+    """A run's models from oldest to newest, evenly thinned, then its best and any live one."""
+    if is_running(run.logs):
+        newest = Models("newest", run_models(run).models, run)
+        has_saved = any(map(_has_model, run.behaviors()))
+        return [*(_saved_models(run, most - 1) if has_saved else []), newest]
+    return _saved_models(run, most)
+
+
+def _saved_models(run: RunFolder, most: int) -> list[Models]:
     files = {}
     for folder in folders_with_models(run):
         kept = _numbered_models(folder) or [folder.final_model] * folder.final_model.is_file()

@@ -99,6 +99,8 @@ def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
         raise RunError(
             f"There is no checkpoint or run at {given}, nor in {results}. Check the path."
         )
+    if path.suffix == ".onnx":
+        raise ConfigError(f"{path} is already a model. Name its run, or a .pt checkpoint.")
     if not path.is_dir():
         return read_newest([path])
     run = RunFolder(path)

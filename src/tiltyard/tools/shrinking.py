@@ -1,10 +1,9 @@
 """Teaching a small network to play as a large one does, for a game that must run it cheaply."""
 
 import logging
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 
@@ -20,7 +19,7 @@ from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError, GameError
 from tiltyard.learners.learner import build_actor
 from tiltyard.networks.actor import Actor
-from tiltyard.playback.lookup import run_models, run_of
+from tiltyard.playback.lookup import other_models, run_of
 from tiltyard.playback.models import Model, Models, Policies
 from tiltyard.playback.playing import MAX_DECISIONS, Runner, play, require_episodes
 from tiltyard.playback.rounds import Round
@@ -35,7 +34,7 @@ from tiltyard.runs.naming import file_name
 from tiltyard.runs.policies import saved_actor, saved_package
 from tiltyard.specs import BehaviorSpec
 from tiltyard.tools.exporting import find_checkpoint, require_output
-from tiltyard.transfer.distillation import fit
+from tiltyard.transfer.distillation import divergence, fit
 from tiltyard.transfer.examples import Collector, Examples, bytes_per_row
 from tiltyard.transfer.matching import match
 from tiltyard.transfer.teacher import ActorAdvisor, Teacher
@@ -45,6 +44,7 @@ logger = logging.getLogger(__name__)
 _WIDTHS = (32, 64, 128, 256)
 _ROUNDS, _ROWS, _MOST_BYTES = 4, 8_000, 2**27  # the last two in each round
 _MOST_LOSS = 0.03  # of the original's score
+_MOST_DIVERGENCE = 0.02
 
 
 def shrink(
@@ -93,6 +93,8 @@ def shrink(
         verify(models["shrunk"], student, package)
         files.write(path, models["shrunk"].SerializeToString())
         logger.info("Exported %s.", path)
+        if models["shrunk"].ByteSize() >= models["original"].ByteSize():
+            logger.warning("It is no smaller than the original. Give fewer --hidden-units.")
     return {
         name: cost_of(models[name]) | {"mean_reward": each.mean_reward, "interval": each.interval}
         for name, each in scores.items()
@@ -120,9 +122,8 @@ class _Distiller:
         self._setup, self._game, self._terminal = setup, game, terminal
         self._episodes, self._cap, self._random = episodes, cap, setup.random
         own = Model(saved.path or Path(), saved)
-        self._folder, self._others = file_name(saved.behavior), dict[str, Model]()
-        if run and len(run.behaviors()) > 1:
-            self._others |= cast(Mapping[str, Model], run_models(run, quiet=True).models)
+        self._folder = file_name(saved.behavior)
+        self._others = other_models(run, self._folder)
         policies = self._policies(own)
         for tick, _ in play(game, policies, saved.behavior if self._others else None):
             if names := [name for name in tick.steps if policies.played[name] is own]:
@@ -138,15 +139,21 @@ class _Distiller:
         shown = self._examples(None)
         if len(widths) == 1:
             return self._taught(settings, widths[0], shown)
-        wanted, tried = self.score(self.original).mean_reward or 0.0, []
+        original, tried = self.score(self.original), []
+        wanted = original.mean_reward or 0.0
         for width in widths:
             student = self._taught(settings, width, shown)
-            tried.append((score := self.score(student).mean_reward or 0.0, student))
-            logger.info("With %d units it scores %.4g, against %.4g.", width, score, wanted)
-            if score >= wanted - _MOST_LOSS * abs(wanted):
+            if len(original.team_rewards) > 1:  # it plays itself, so its score says nothing
+                gap = divergence(student, self._teacher, self._examples(student)) / _MOST_DIVERGENCE
+            else:
+                score = self.score(student).mean_reward or 0.0
+                logger.info("With %d units it scores %.4g, against %.4g.", width, score, wanted)
+                gap = (wanted - score) / max(_MOST_LOSS * abs(wanted), 1e-9)
+            if gap <= 1:
                 return student
-        logger.warning("No smaller network kept the score, so this is the one that came closest.")
-        return max(tried, key=lambda each: each[0])[1]
+            tried.append((gap, student))
+        logger.warning("No smaller network played as well, so this is the one that came closest.")
+        return min(tried, key=lambda each: each[0])[1]
 
     def score(self, actor: Actor) -> Score:
         policies = self._policies(Model(Path(self._folder), export(actor)))

@@ -70,8 +70,9 @@ class Control:
             self._apply(change)
             self._summaries.see_change(change)
             logger.info("tiltyard set: %s.", change)
-        if self._saver.claim.is_held:
+        if self._saver.claim.is_held or not self._saver.claim.displaces_a_run:
             self._changes.save()
+        if self._saver.claim.is_held:
             self._summaries.write_configuration()
             self._saver.save_all(numbered=False)  # for its lessons
         return list(map(str, changes))

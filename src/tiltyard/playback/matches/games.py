@@ -1,7 +1,8 @@
-"""Telling one team's games apart, and who won each."""
+"""Telling a match's games apart, and who won each."""
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -14,17 +15,24 @@ _Agent = tuple[str, int]  # its behavior and its id
 
 @dataclass(eq=False)
 class Game:
-    """A group's episode, or that of an agent with no group."""
+    """One side of it: a group's episode, or that of an agent with no group."""
 
+    team: int
     group: int
-    members: set[_Agent] = field(default_factory=set)  # that have yet to end
-    total: float = 0.0  # of their rewards
-    last: float = 0.0  # the latest reward that truly ended an episode; 0 after a time-out
+    decisions: dict[_Agent, int] = field(default_factory=dict)  # of members that have yet to end
+    totals: dict[_Agent, float] = field(default_factory=dict)  # of every member's rewards
+    has_moved: bool = False
+    last: float = 0.0  # the reward that ended its last episode; 0 after a time-out
+    lasts_against: float = 0.0  # the same for its opponents, if they ended with it
+
+    @property
+    def total(self) -> float:
+        return fmean(self.totals.values())
 
     def outcome(self, *, is_zero_sum: bool) -> int:
         """1, 0 or -1. Where one side's gain is the other's loss, the total says who is ahead."""
-        decisive = self.total if is_zero_sum else self.last
-        return (decisive > 1e-6) - (decisive < -1e-6)
+        lead = self.total if is_zero_sum else self.last - self.lasts_against
+        return (lead > 1e-6) - (lead < -1e-6)
 
 
 class Games:
@@ -51,83 +59,92 @@ class Games:
         return not self._playing
 
     def restart(self) -> None:
-        self._games: dict[_Agent, Game] = {}
+        self._games: dict[_Agent, Game] = {}  # of every team
         self._groups: dict[int, Game] = {}
-        self._episodes: dict[_Agent, tuple[float, int]] = {}  # everyone's reward and decisions
         self._is_stuck = False
 
     def add(self, tick: Tick) -> None:
         for player in tick.lost_players:
             self._drop(player)
-        totals: dict[int, list[float]] = defaultdict(list)
-        for name, steps in tick.steps.items():
-            for row in range(steps.ended):
-                self._end((name, int(steps.agent_id[row])), steps, row, totals)
-        means = [fmean(each) for each in totals.values()]
-        self.is_zero_sum &= abs(sum(means)) <= 1e-4 * sum(map(abs, means))
-        if totals:  # only now, since a group may span behaviors
-            self.finished += [game for game in self._playing if not game.members]
-            self._playing = [game for game in self._playing if game.members]
-            self._groups = {key: game for key, game in self._groups.items() if game.members}
+        ends = ((k, steps, row) for k, steps in tick.steps.items() for row in range(steps.ended))
+        touched = dict.fromkeys(self._end(*each) for each in ends)
+        if over := [game for game in touched if not game.decisions]:  # a group may span behaviors
+            self._close(over)
         for name, steps in tick.steps.items():
             for row in range(steps.ended, len(steps)):
-                self._go_on((name, int(steps.agent_id[row])), steps, row)
+                agent, game = self._pay(name, steps, row)
+                game.decisions[agent] = game.decisions.get(agent, -1) + 1
+                game.has_moved = True
+        for game in [x for x in self._playing if max(x.decisions.values()) >= self._cap]:
+            self._cut(game)
 
-    def _end(self, agent: _Agent, steps: Steps, row: int, totals: dict[int, list[float]]) -> None:
-        reward = _reward(steps, row)
-        if agent not in self._episodes and not reward:
-            return  # but a game can be won or lost before one's first turn
-        totals[_team(steps, row)].append(self._episodes.pop(agent, (0.0, 0))[0] + reward)
-        if _team(steps, row) == self._team:
-            game = self._game_of(agent, steps, row)
-            del self._games[agent]
-            game.members.remove(agent)
-            if game in self._playing:
-                game.total += reward
-                game.last = reward * bool(steps.terminated[row])
+    def _end(self, name: str, steps: Steps, row: int) -> Game:
+        agent, game = self._pay(name, steps, row)  # even one that lost before its first turn
+        del self._games[agent]
+        game.decisions.pop(agent, None)
+        game.last = _reward(steps, row) * bool(steps.terminated[row])
+        return game
 
-    def _go_on(self, agent: _Agent, steps: Steps, row: int) -> None:
-        reward, (total, decisions) = _reward(steps, row), self._episodes.get(agent, (0.0, -1))
-        self._episodes[agent] = total + reward, decisions + 1
-        if (
-            _team(steps, row) == self._team
-            and (game := self._game_of(agent, steps, row)) in self._playing
-        ):
-            game.total, game.last = game.total + reward, 0.0
-            if decisions + 1 >= self._cap:
-                self._cut(game)
-
-    def _game_of(self, agent: _Agent, steps: Steps, row: int) -> Game:
-        if agent not in self._games:
+    def _pay(self, name: str, steps: Steps, row: int) -> tuple[_Agent, Game]:
+        agent = name, int(steps.agent_id[row])
+        if (game := self._games.get(agent)) is None:
             group = 0 if steps.group_id is None else int(steps.group_id[row])
-            if (game := self._groups.get(group)) is None:
-                game = Game(group)
-                if group:
-                    self._groups[group] = game
-                if len(self.finished) + len(self._playing) < self._size:
-                    self._playing.append(game)
-            game.members.add(agent)
-            self._games[agent] = game
-        return self._games[agent]
+            team = 0 if steps.team is None else int(steps.team[row])
+            game = self._games[agent] = self._groups.get(group) or self._begin(team, group)
+        game.totals[agent] = game.totals.get(agent, 0.0) + _reward(steps, row)
+        return agent, game
+
+    def _begin(self, team: int, group: int) -> Game:
+        game = Game(team, group)
+        if group:
+            self._groups[group] = game
+        if team == self._team and len(self.finished) + len(self._playing) < self._size:
+            self._playing.append(game)
+        return game
+
+    def _close(self, over: list[Game]) -> None:
+        """Nothing says who met whom. The best-paid of one side are taken to have met the worst."""
+        for game in over:
+            self._groups.pop(game.group, None)
+        if not any(game.has_moved or game.total for game in over):  # Unity may end an episode twice
+            self._playing = [game for game in self._playing if game not in over]
+            return
+        self._check_sum(over)
+        teams = _by_team(over)
+        own = teams.pop(self._team, [])
+        rivals = [[game.last for game in each] for each in teams.values() if len(each) == len(own)]
+        against = list(map(fmean, zip(*rivals, strict=True)))
+        in_order = dict(zip(own, against, strict=False))  # the order of the rows breaks ties
+        own.sort(key=lambda game: (game.last, -in_order.get(game, 0.0)))
+        for game, last in zip(own, sorted(against, reverse=True), strict=False):
+            game.lasts_against = last
+        self.finished += [game for game in self._playing if game in over]
+        self._playing = [game for game in self._playing if game not in over]
 
     def _cut(self, game: Game) -> None:
+        self._check_sum(dict.fromkeys(self._games.values()))
         self._playing.remove(game)
-        self.finished.append(game)
+        self.finished.append(Game(game.team, game.group, totals=dict(game.totals)))
         self.capped, self._is_stuck = self.capped + 1, True
         if is_endless(self.capped, len(self.finished)):
             self._size = len(self.finished) + len(self._playing)
 
+    def _check_sum(self, games: Iterable[Game]) -> None:
+        means = [fmean(game.total for game in each) for each in _by_team(games).values()]
+        self.is_zero_sum &= abs(sum(means)) <= 1e-4 * sum(map(abs, means))
+
     def _drop(self, player: int) -> None:
         """Its games are replaced by the next to begin."""
-        for agent in [each for each in self._episodes if each[1] >> PLAYER_SHIFT == player]:
-            del self._episodes[agent]
-            if game := self._games.pop(agent, None):
-                self._groups.pop(game.group, None)
-                self._playing = [each for each in self._playing if each is not game]
+        for agent in [each for each in self._games if each[1] >> PLAYER_SHIFT == player]:
+            self._groups.pop((game := self._games.pop(agent)).group, None)
+            self._playing = [each for each in self._playing if each is not game]
 
 
-def _team(steps: Steps, row: int) -> int:
-    return 0 if steps.team is None else int(steps.team[row])
+def _by_team(games: Iterable[Game]) -> dict[int, list[Game]]:
+    teams = defaultdict(list)
+    for game in games:
+        teams[game.team].append(game)
+    return teams
 
 
 def _reward(steps: Steps, row: int) -> float:

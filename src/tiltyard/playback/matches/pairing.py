@@ -112,11 +112,10 @@ class Contest:
         return seatings
 
     def _seatings(self, teams: Teams) -> Iterator[_Seating]:
-        # With more than two, each player must also be the one against many, or it would be unfair.
-        for team in teams:
+        """Both players have each team that is counted, so what its rewards favour cancels out."""
+        for team in islice(teams, None if len(teams) > 2 else 1):
             yield _Seating(team, self._first, self._second, 1)
-            if len(teams) > 2:
-                yield _Seating(team, self._second, self._first, -1)
+            yield _Seating(team, self._second, self._first, -1)
 
 
 def share_of_points(wins: int, losses: int, draws: int) -> float | None:
