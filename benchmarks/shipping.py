@@ -24,9 +24,8 @@ from tiltyard.training.monitors.state import StateReporter
 
 CHEAPER, KEPT, COST = 10, 0.95, 0.01
 GAMES = {
-    "ball": ({"env": "game:ball", "env_args": ["agents=32"]}, 40_000),
-    "pendulum": ({"env": "gym:Pendulum-v1"}, 70_000),
-    "acrobot": ({"env": "gym:Acrobot-v1"}, 50_000),
+    "ball": ({"env": "game:ball", "env_args": ["agents=32"]}, 30_000),
+    "pendulum": ({"env": "gym:Pendulum-v1"}, 50_000),
 }
 LARGE = {
     "trainer_type": "auto",

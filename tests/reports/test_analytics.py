@@ -19,9 +19,12 @@ VISUAL = BehaviorSpec((SensorSpec(ODD_NAME, (3, 8, 8)),), ActionSpec(0, (2,)))
 
 def session(folder, spec=SPEC, device="cpu", **behavior):
     settings = load_settings({"default_settings": behavior})
-    analytics = Analytics(settings, RunFolder(folder), Synthetic({"A": spec, "B": spec}), device)
+    analytics = Analytics(settings, RunFolder(folder), Synthetic({"A": spec, "B": spec}))
+    actor = SimpleNamespace(device=SimpleNamespace(type=device))
     for name in "AB":
-        analytics.add_behavior(SimpleNamespace(name=name, settings=settings.behavior(name)))
+        analytics.add_behavior(
+            SimpleNamespace(name=name, settings=settings.behavior(name), actor=actor)
+        )
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Choosing where the networks run, and on how many threads."""
+"""Choosing where the networks run."""
 
 import logging
 import shutil
@@ -10,20 +10,17 @@ import torch
 
 from tiltyard.errors import ConfigError
 from tiltyard.experience.columns import CPU
-from tiltyard.networks.actor import Actor
 
 logger = logging.getLogger(__name__)
 
-# Weights times batch size, below which a second thread costs more than it saves.
-_WORK_FOR_THREADS = 10_000_000
-
 
 def choose_device(requested: str | None, where: str) -> torch.device:
-    """The networks' device. `where` is the place of the setting, for errors."""
+    """The device to use or, if none is requested, to try. `where` is the setting's place."""
+    reason: str | None
     if requested is not None:
         device, reason = present_device(requested, where), "as requested"
     elif torch.cuda.is_available():
-        device, reason = present_device("cuda", where), "the first CUDA device"
+        device, reason = present_device("cuda", where), None
     else:
         device, reason = CPU, "since torch sees no CUDA device"
         if torch.version.cuda is None and (card := _nvidia_card()):
@@ -36,15 +33,15 @@ def choose_device(requested: str | None, where: str) -> torch.device:
     # An optimiser keeps an LSTM's weights in its own vector. Following torch's advice to move them
     # would cut them off from it, and the copy that cuDNN makes instead is small.
     warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
-    logger.info("Using the device %s, %s.", device, reason)
+    if reason:
+        logger.info("Using the device %s, %s.", device, reason)
     return device
 
 
-def threads_for(actor: Actor, batch_size: int, most: int) -> int:
-    work = batch_size * sum(parameter.numel() for parameter in actor.parameters())
-    # Convolutions and attention use each weight many times.
-    reuses_weights = any(sensor.kind != "vector" for sensor in actor.spec.sensors)
-    return most if reuses_weights or work >= _WORK_FOR_THREADS else 1
+def select(device: torch.device) -> None:
+    """Each thread has a current device of its own, which some of torch's calls fall back on."""
+    if device.type in ("cuda", "xpu"):
+        getattr(torch, device.type).set_device(device)
 
 
 def present_device(name: str, where: str) -> torch.device:

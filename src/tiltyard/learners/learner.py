@@ -20,7 +20,7 @@ from tiltyard.config.sections.rewards import (
 )
 from tiltyard.config.trainer_types import find_trainer_type
 from tiltyard.console import in_units
-from tiltyard.devices.choice import threads_for
+from tiltyard.devices.threads import threads_for
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.buffer import Buffer
 from tiltyard.experience.columns import Index, Placement

@@ -13,6 +13,7 @@ from tiltyard.console import console
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
+from tiltyard.machine import passive_threads
 from tiltyard.runs.changes import ChangeLog
 from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.reporting.trackers import require_trackers
@@ -119,7 +120,7 @@ def launch(
         stack.enter_context(closing(environment))
 
         # Imported only now, so that torch loads while the game does.
-        with _collector_paused():
+        with passive_threads(), _collector_paused():
             import torch
 
             from tiltyard.training.loop import Loop

@@ -60,7 +60,7 @@ class Loop:
         self._state: StateReporter | None = None
         self._writers: list[Callable[[Trainer], None]] = []
         if not settings.checkpoint_settings.inference:
-            analytics = Analytics(settings, start.run, environment, self.setup.device.type)
+            analytics = Analytics(settings, start.run, environment)
             self._writers += [
                 self._summaries.start_writing,
                 analytics.add_behavior,

@@ -15,12 +15,13 @@ from tiltyard.config.encoders import fitting_encoder, with_encoder
 from tiltyard.config.from_specs import choose_settings, keep_choices
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
-from tiltyard.devices.choice import choose_device
+from tiltyard.devices.choice import choose_device, select
 from tiltyard.devices.memory_budget import MemoryBudget, keep_freed_memory
 from tiltyard.envs.opening import in_workers, is_unity
 from tiltyard.errors import GameError, RunError
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update
+from tiltyard.learners.device_trial import better_device
 from tiltyard.learners.types import Resources
 from tiltyard.networks.ops.arithmetic import has_bfloat16
 from tiltyard.runs.checkpoints import Checkpoint, Misfit, Saved, read_newest
@@ -53,10 +54,10 @@ class Setup:
         self._memory, self._cores = MemoryBudget(), torch.get_num_threads()
         self._warned_of: set[str] = set()
         where = settings.where("torch_settings", "device")
-        self.device = choose_device(settings.torch_settings.device, where)
-        self._bfloat16 = settings.torch_settings.bfloat16 and self.device == CPU and has_bfloat16()
+        self._device = choose_device(settings.torch_settings.device, where)
+        self._bfloat16 = settings.torch_settings.bfloat16 and has_bfloat16()
         keep_freed_memory()
-        self.transfers = Transfers(self.device)
+        self.transfers = Transfers()
 
         checkpoints = [read_newest(paths, read_resumable) for paths in start.resumable()]
         # One in its behavior's own folder comes last, and so wins over a user's backup beside it.
@@ -117,13 +118,17 @@ class Setup:
         settings, spec = _fit_to_images(name, settings, spec, earlier)
         if settings.hyperparameters.chooses_settings:
             settings = self._chosen(name, settings, spec, agents)
-        env = self._settings.env_settings
+        env, device = (
+            self._settings.env_settings,
+            self._device_for(name, spec, settings, agents, saved),
+        )
+        select(device)
         resources = Resources(
             # By name, so that the order in which behaviors appear changes nothing.
             random=np.random.default_rng([env.seed % 2**32, zlib.crc32(name.encode())]),
-            device=self.device,
+            device=device,
             cores=self._cores,
-            bfloat16=self._bfloat16,
+            bfloat16=self._bfloat16 and device == CPU,
             memory=self._memory,
             folder=self._start.run.behavior(name).path,
             where=self._settings.where("behaviors", name, "hyperparameters", "buffer_device"),
@@ -157,10 +162,31 @@ class Setup:
                 *(" or ".join(map(repr, unused)), ", ".join(names)),
             )
 
+    def _device_for(
+        self,
+        name: str,
+        spec: BehaviorSpec,
+        given: BehaviorSettings,
+        agents: int,
+        saved: Saved | None,
+    ) -> torch.device:
+        if self._device == CPU or self._settings.torch_settings.device is not None:
+            return self._device
+        earlier = saved.progress.get("device") if isinstance(saved, Checkpoint) else None
+        if earlier in (str(CPU), str(self._device)):
+            device, reason = torch.device(str(earlier)), "as before"
+        else:
+            device, reason = better_device(self._device, spec, given, agents)
+        logger.info(
+            "%s uses the device %s, %s. --torch-device overrules that.", name, device, reason
+        )
+        return device
+
     def _chosen(
         self, name: str, given: BehaviorSettings, spec: BehaviorSpec, agents: int
     ) -> BehaviorSettings:
-        timer = partial(time_update, spec, device=self.device)
+        is_requested = self._settings.torch_settings.device is not None
+        timer = partial(time_update, spec, device=self._device if is_requested else CPU)
         settings, reasons = choose_settings(given, spec, self.survey.facts(name, agents), timer)
         if self._learns:
             reasons.append(f"All of its settings go in {self._start.run.configuration}.")

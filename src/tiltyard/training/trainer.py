@@ -105,6 +105,8 @@ class Trainer:
 
     def act(self, steps: Steps) -> Actions | None:
         """Does no more than the game is waiting for. `record` does the rest while it simulates."""
+        if self._updater:
+            self._updater.before_acting()
         if self._nan_filter.is_clear(steps):
             return self._act_for_teams(steps)
         rows, cut = self._nan_filter.admit(steps)
@@ -175,6 +177,7 @@ class Trainer:
             "is_trained": self.is_trained,
             "run": self._shared.state_dict(),
             "unity_package": self._shared.unity_package,
+            "device": str(self.actor.device),
             "judge": self.scores.state_dict(),
         }
         if self.budget.is_open:

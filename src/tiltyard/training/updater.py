@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from tiltyard.experience.columns import Index
+from tiltyard.devices.choice import select
+from tiltyard.experience.columns import CPU, Index
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.types import Metrics, UpdateResult
 from tiltyard.training.rollback import Rollback
@@ -41,6 +42,9 @@ class Updater:
         if self._learner.buffer.updates_due:
             self._update_now(step)
 
+    def before_acting(self) -> None:
+        """Its weights are about to be used."""
+
     def finish(self) -> None:
         """Leave the weights whole and finite, even if Ctrl-C has cut an update short."""
         if self._is_midway:
@@ -59,6 +63,7 @@ class Updater:
         """Touches only the learner's networks, and never the store."""
         learner = self._learner
         _use_threads(learner.threads)
+        select(learner.resources.device)
         self._rollback.before_update(learner.gradient_steps)
         for batch in batches:
             yield batch.bootstrap_rows, learner.update(batch.to(learner.resources.device), step)
@@ -88,6 +93,30 @@ class Updater:
                 self._on_weights()
             self._is_midway = False
         return is_kept
+
+
+class QueueingUpdater(Updater):
+    """For an accelerator, which works through an update while this process goes on.
+
+    Checking the result means waiting for it, so that is put off until the weights are needed.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._queued: list[_Result] = []
+
+    def learn_if_due(self, step: int) -> None:
+        if self._learner.buffer.updates_due:
+            self.finish()
+            self._is_midway = True
+            self._queued = list(self._update(self._learner.buffer.due(), step))
+
+    def finish(self) -> None:
+        if self._is_midway:
+            queued, self._queued = self._queued, []
+            self._conclude(queued)
+
+    before_acting = finish
 
 
 class DeferringUpdater(Updater):
@@ -179,8 +208,11 @@ def updater_for(
     on_weights: Callable[[], None],
     on_metrics: Callable[[Metrics], None],
 ) -> Updater:
-    unthreaded = DeferringUpdater if learner.defers else Updater
-    kind = ThreadedUpdater if learner.settings.threaded else unthreaded
+    kind: type[Updater] = DeferringUpdater if learner.defers else Updater
+    if learner.settings.threaded:
+        kind = ThreadedUpdater
+    elif learner.resources.device != CPU:
+        kind = QueueingUpdater
     return kind(behavior, learner, on_weights, on_metrics)
 
 

@@ -42,8 +42,8 @@ def events(folder):
 def start_session(environment, folder, behavior=None, parameters=None, **flags):
     config = {"behaviors": {"B": behavior or {}}, "environment_parameters": parameters}
     settings = load_settings(config, **flags)
-    trainer = SimpleNamespace(name="B", settings=settings.behavior("B"))
-    Analytics(settings, RunFolder(folder), environment, "cpu").add_behavior(trainer)
+    trainer = SimpleNamespace(name="B", settings=settings.behavior("B"), actor=torch.ones(0))
+    Analytics(settings, RunFolder(folder), environment).add_behavior(trainer)
 
 
 def received(link):

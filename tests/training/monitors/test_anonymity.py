@@ -80,8 +80,8 @@ def reported(settings, name, behavior, folder):
     )
     settings = settings.replacing("checkpoint_settings", inference=False)
     settings = settings.replacing("env_settings", send_analytics=True)
-    Analytics(settings, run, game, "cpu").add_behavior(
-        SimpleNamespace(name=name, settings=behavior)
+    Analytics(settings, run, game).add_behavior(
+        SimpleNamespace(name=name, settings=behavior, actor=torch.ones(0))
     )
     assert len(sent) == 2
     return run.analytics.read_text("ascii") + b"".join(sent).decode("latin-1")

@@ -45,18 +45,15 @@ _PROPERTIES = {"vector": (1,), "entities": (4, 1), "image": (1, 2, 2)}
 class Analytics:
     """One session: a run from its start, or from being resumed, until it stops."""
 
-    def __init__(
-        self, settings: Settings, run: RunFolder, environment: Environment, device_type: str
-    ) -> None:
+    def __init__(self, settings: Settings, run: RunFolder, environment: Environment) -> None:
         self._settings, self._run, self._environment = settings, run, environment
-        self._device_type = device_type
         self._unity = environment if isinstance(environment, UnityGame) else None
         self._session = str(uuid4())
         self._has_begun = False
 
     def add_behavior(self, trainer: Trainer) -> None:
         name, settings = trainer.name, trainer.settings
-        opening = [] if self._has_begun else [self._environment_event()]
+        opening = [] if self._has_begun else [self._environment_event(trainer.actor.device.type)]
         self._has_begun = True
         behavior = self._behavior_event(name, settings)
         events: list[Event] = [*opening, self._policy_event(name), behavior]
@@ -68,14 +65,14 @@ class Analytics:
             for message in (*map(_environment_message, opening), _behavior_message(behavior)):
                 self._unity.send_analytics(message)
 
-    def _environment_event(self) -> EnvironmentInitialized:
+    def _environment_event(self, device_type: str) -> EnvironmentInitialized:
         return EnvironmentInitialized(
             training_session_guid=self._session,
             trainer_python_version=platform.python_version(),
             mlagents_version=__version__,
             mlagents_envs_version=__version__,
             torch_version=str(torch.__version__),
-            torch_device_type=self._device_type,
+            torch_device_type=device_type,
             platform=f"{platform.system()} {platform.machine()}",
             num_environments=self._settings.env_settings.num_envs,
             num_environment_parameters=len(self._settings.environment_parameters),

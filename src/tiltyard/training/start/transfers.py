@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-import torch
-
 from tiltyard.config.sections.mapping import InitMapping
 from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.runs.checkpoints import Checkpoint, Misfit
@@ -22,8 +20,7 @@ logger = logging.getLogger(__name__)
 class Transfers:
     """A trainer that is held here has yet to start. The steps that surgery plays do not count."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
+    def __init__(self) -> None:
         self.held: dict[str, tuple[Trainer, Source]] = {}
         self._surgeries: dict[str, Surgery] = {}
         self.skill = CarriedSkill()
@@ -66,7 +63,7 @@ class Transfers:
         if name not in self._surgeries:
             trainer, source = self.held[name]
             critics = trainer.learner.own_parts() if trainer.learner else ()
-            given = trainer.checkpoint(), critics, first, trainer.random, self._device
+            given = trainer.checkpoint(), critics, first, trainer.random, trainer.actor.device
             self._surgeries[name] = Surgery(source, *given)
         return self._surgeries[name]
 

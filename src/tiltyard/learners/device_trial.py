@@ -1,0 +1,93 @@
+"""Trying an accelerator against the CPU before training: small networks gain nothing by it."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tiltyard.acting.inference import inference_for
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.experience.columns import CPU
+from tiltyard.learners.adam import Adam
+from tiltyard.learners.fast.gradient import Examples
+from tiltyard.learners.learner import build_actor
+from tiltyard.learners.policy_gradient import example_batch, policy_gradient
+from tiltyard.specs import BehaviorSpec
+
+_TOLERANCE = 0.05  # of the gradient's norm. A card may round its products to ten bits
+_MOST_VALUES = 20_000_000  # in the minibatch that is timed
+_NETWORKS = {False: 2, True: 5}  # that an update passes through, by whether it is off-policy
+
+
+class Trial(NamedTuple):
+    gradient: Tensor  # of one update, on the CPU
+    seconds: float  # of acting and learning, for each step of an agent
+
+
+def better_device(
+    candidate: torch.device, spec: BehaviorSpec, settings: BehaviorSettings, agents: int
+) -> tuple[torch.device, str]:
+    """The faster of those that are right, and why."""
+    try:
+        theirs = run_trial(candidate, spec, settings, agents)
+    except (RuntimeError, AssertionError) as error:  # as torch does for a missing driver or kernel
+        return CPU, f"since {candidate} failed to make an update: {str(error).splitlines()[0]}"
+    ours = run_trial(CPU, spec, settings, agents)
+    if not (theirs.gradient - ours.gradient).norm() <= _TOLERANCE * ours.gradient.norm():
+        return CPU, f"since an update on {candidate} gives another result than on the CPU"
+    if theirs.seconds < ours.seconds:
+        return candidate, f"which is {ours.seconds / theirs.seconds:.1f} times as fast as the CPU"
+    return CPU, f"which is {theirs.seconds / ours.seconds:.1f} times as fast as {candidate} here"
+
+
+def run_trial(
+    device: torch.device, spec: BehaviorSpec, settings: BehaviorSettings, agents: int
+) -> Trial:
+    """The policy's update stands in for the critics', whose networks are like it."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        actor = build_actor(spec, settings).to(device)
+    optimizer, own = Adam({"actor": actor}), settings.hyperparameters
+    differentiate, example = policy_gradient(actor, optimizer), example_batch(actor)
+    values = sum(each.numel() for each in example.inputs)
+    repeats = max(min(own.batch_size // Examples.rows, _MOST_VALUES // values), 1)
+
+    def tiled(x: Tensor) -> Tensor:
+        return x.repeat_interleave(repeats, dim=0)  # which keeps sequences time-major
+
+    columns: dict[str, Any] = {
+        k: tiled(x) for k, x in example._asdict().items() if isinstance(x, Tensor)
+    }
+    batch = example._replace(inputs=list(map(tiled, example.inputs)), **columns)
+
+    def update() -> None:
+        differentiate(batch)
+        optimizer.step(1e-9)
+
+    update()
+    gradient = optimizer.gradient.to(CPU, copy=True)
+    rows, infer = max(agents, 1), inference_for(actor)
+    seen = [np.ones((rows, *each.shape), each.dtype) for each in spec.sensors]
+    mask = np.ones((rows, sum(spec.actions.branches)), np.bool_)
+    memory = np.zeros((rows, actor.body.memory_size), np.float32)
+    acting = _seconds(lambda: infer(seen, mask, memory), optimizer) / rows
+    per_row = _seconds(update, optimizer) * _NETWORKS[own.off_policy] / len(batch.mask)
+    uses = getattr(own, "num_epoch", 3)  # of each step
+    if own.off_policy:
+        uses = own.batch_size / getattr(own, "steps_per_update", 1)
+    return Trial(gradient, acting + per_row * uses)
+
+
+def _seconds(work: Callable[[], object], optimizer: Adam) -> float:
+    """The quickest of a few rounds, since the first warms the device up."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        for _ in range(2):
+            work()
+        optimizer.is_finite()  # which waits for the device
+        times.append((time.perf_counter() - start) / 2)
+    return min(times)
