@@ -91,7 +91,7 @@ class Actor(Block):
         if continuous and head.state_dependent_std:
             self.log_std = dense(self.body.size, continuous, head.gain)
         elif continuous:
-            self.log_std = nn.Parameter(torch.full((1, continuous), head.initial_log_std))
+            self.log_std = nn.Parameter(torch.full((1, continuous), head.first_log_std(continuous)))
         self.logits = dense(self.body.size, choices, head.gain / 2) if choices else None
 
     @property

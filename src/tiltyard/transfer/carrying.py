@@ -55,7 +55,7 @@ def start_new_actions(actor: Actor, teacher: Teacher) -> None:
     if actor.mean is not None and not (known := torch.from_numpy(teacher.knows_continuous)).all():
         actor.mean.weight[~known] = actor.mean.bias[~known] = 0
         if isinstance(actor.log_std, nn.Parameter):
-            usual = _mean_of(actor.log_std.T, known, actor.head.initial_log_std)
+            usual = _mean_of(actor.log_std.T, known, actor.head.first_log_std(len(known)))
             actor.log_std[:, ~known] = usual + math.log(0.5)
         elif actor.log_std is not None:
             actor.log_std.weight[~known], actor.log_std.bias[~known] = 0, math.log(0.2)

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+import torch
 from pydantic import BaseModel
 
 from tests.training.synthetic import SPEC

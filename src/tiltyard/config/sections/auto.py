@@ -90,7 +90,9 @@ class AutoHyperparameters(Hyperparameters):
     def action_head(self) -> ActionHead:
         if self.off_policy:
             return ActionHead(tanh_actions=True, state_dependent_std=True, gain=0.01)
-        return ActionHead(action_limit=1.0, initial_log_std=math.log(0.6), gain=0.01)
+        # A body with many joints only falls over if they all shake.
+        few, many = math.log(0.6), (7, math.log(0.35))
+        return ActionHead(action_limit=1.0, initial_log_std=few, gain=0.01, many_joints=many)
 
 
 ONLY_FOR = {

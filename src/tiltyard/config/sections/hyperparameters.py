@@ -38,6 +38,11 @@ class ActionHead(NamedTuple):
     action_limit: float = 3.0
     initial_log_std: float = 0.0
     gain: float = 0.2
+    many_joints: tuple[int, float] | None = None  # from so many actions on, this initial log_std
+
+    def first_log_std(self, actions: int) -> float:
+        least, log_std = self.many_joints or (0, self.initial_log_std)
+        return log_std if actions >= least else self.initial_log_std
 
 
 class Hyperparameters(Section):

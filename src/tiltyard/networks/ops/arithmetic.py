@@ -38,7 +38,7 @@ def has_bfloat16() -> bool:
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor, rounds: bool) -> Tensor:
     """`x @ weight.T + bias`, for [rows, inputs] and outside autograd."""
-    if len(x) * weight.numel() >= LARGE and x.is_cpu:
+    if x.shape[0] * weight.numel() >= LARGE and x.is_cpu:
         if rounds and _suits_bfloat16(x, weight):
             return x.bfloat16().mm(weight.bfloat16().t()).float().add_(bias)
         if onednn := _onednn():
@@ -50,7 +50,7 @@ def affine_backward(
     grad: Tensor, x: Tensor, weight: Tensor, rounds: bool, *, to_x: bool, out: Tensor | None
 ) -> Tensor | None:
     """Writes the weight's gradient to `out` if that is given, and returns x's if `to_x`."""
-    is_large = len(x) * weight.numel() >= LARGE and x.is_cpu
+    is_large = x.shape[0] * weight.numel() >= LARGE and x.is_cpu
     if is_large and rounds and _suits_bfloat16(x, weight):
         grad = grad.bfloat16()
         if out is not None:
@@ -69,8 +69,8 @@ def affine_backward(
 
 
 def _suits_bfloat16(x: Tensor, weight: Tensor) -> bool:
-    is_wide = min(len(x), *weight.shape) >= _LEAST_SIDE
-    return is_wide and len(x) * weight.numel() >= _LARGE_FOR_BFLOAT16
+    is_wide = min(x.shape[0], *weight.shape) >= _LEAST_SIDE
+    return is_wide and x.shape[0] * weight.numel() >= _LARGE_FOR_BFLOAT16
 
 
 @cache

@@ -15,7 +15,7 @@ _LEAST_PIXELS = 100_000  # values in a batch of images, for bfloat16 to repay it
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor, arithmetic: Arithmetic) -> Tensor:
-    if x.numel() * len(weight) < LARGE or not x.is_cpu:
+    if x.numel() * weight.shape[0] < LARGE or not x.is_cpu:
         return nn.functional.linear(x, weight, bias)
     rows = _large_linear(x.flatten(0, -2), weight, bias, arithmetic)
     return rows if x.dim() == 2 else rows.view(*x.shape[:-1], -1)
