@@ -1,4 +1,4 @@
-"""Measures Tiltyard against itself: threading, many agents, and how soon a command answers.
+"""Measures Tiltyard against itself: threads, workers, many agents, and how soon a command answers.
 
 The exit status is 1 if a target is missed. docs/benchmarks.md has the method.
 """
@@ -12,7 +12,7 @@ from statistics import median
 
 from harness.command_line import Parser
 from harness.reports import Report, spread, verdict
-from harness.runs import CEILING, SCRIPTS, TILTYARD, speed_ratios, take_turns
+from harness.runs import CEILING, SCRIPTS, TILTYARD, Trainer, speed_ratios, take_turns
 from harness.workload import BENCHMARKS, Workload, load_workloads
 
 CROWDS = 256, 2560
@@ -73,6 +73,25 @@ def time_crowds(workload: Workload, repeats: int, report: Report) -> None:
     report.add({"workload": workload, "runs": runs}, faults, *rows)
 
 
+def time_workers(workload: Workload, repeats: int, report: Report) -> None:
+    def with_workers(count: int) -> tuple[Trainer, Workload]:
+        config = workload.config | {"env_settings": {"env_workers": count}}
+        return TILTYARD, replace(workload, config=config)
+
+    runs = take_turns({"workers": with_workers(2), "one process": with_workers(0)}, repeats)
+    ratios = speed_ratios(*runs.values())
+    faults = ["too slow"] * (median(ratios) < workload.target)
+    row = {"Workload": workload.title}
+    row |= {
+        f"{k.capitalize()}, steps/s": f"{median(x.speed for x in v):,.0f}" for k, v in runs.items()
+    }
+    row |= {
+        "Ratio (range)": spread(ratios, ".2f"),
+        "Target": f"{workload.target:g}, {verdict(faults)}",
+    }
+    report.add({"workload": workload, "runs": runs}, faults, row)
+
+
 def time_command(arguments: list[str], repeats: int, report: Report) -> None:
     # An installed package has its bytecode, which that variable would keep a clone from writing.
     variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
@@ -107,7 +126,7 @@ def main() -> int:
             for arguments in COMMANDS:
                 time_command(arguments, args.repeats, report)
         else:
-            measure = time_crowds if part == "crowds" else time_threading
+            measure = {"crowds": time_crowds, "workers": time_workers}.get(part, time_threading)
             measure(workloads[part].scaled(args.scale), args.repeats, report)
     return report.finish()
 

@@ -136,6 +136,7 @@ def _config(workload: Workload, seed: int, folder: Path) -> dict[str, Any]:
     env = workload.config.get("env_settings", {}) | {"seed": seed, "num_envs": workload.copies}
     env |= game_settings(workload, folder)
     if workload.is_gymnasium:
+        env.setdefault("env_workers", 0)  # or a spare copy would be timed, and leave a clock
         workload = workload.with_settings(max_steps=workload.steps)
     return workload.config | {"env_settings": env, "torch_settings": {"device": "cpu"}}
 

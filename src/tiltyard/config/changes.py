@@ -33,7 +33,9 @@ class Change(BaseModel):
         }[self.kind]
 
     def __str__(self) -> str:
-        return f"{self.key}={'none' if self.value is None else self.value}"
+        if self.kind == "time_limit":
+            return "time_limit=none" if self.value is None else f"time_limit={self.value:g}s"
+        return f"{self.key}={self.value}"
 
     def found_in(self, settings: Settings) -> Any:
         """The setting's value there, as plain data. A lesson is no setting."""

@@ -134,6 +134,7 @@ def _for_either_method(
 ) -> dict[KeyPath, Any]:
     has_own_bonus = given.reward_signals.enabled().keys() - {"extrinsic"}
     interval = min(10_000 if method == "on_policy" else 2_000, max(given.max_steps // 10, 1))
+    budget = 50 * interval if given.is_open("max_steps") else given.max_steps
     save_steps = min(max(given.max_steps // 20, 500), 20_000)
     values: dict[KeyPath, Any] = {
         ("hyperparameters", "exploration"): 0.0 if has_own_bonus else 1.0,
@@ -143,6 +144,8 @@ def _for_either_method(
         ("network_settings", "goal_conditioning_type"): "none",
         ("time_horizon",): 1024,
         ("summary_freq",): max(interval, given.max_steps // 200 * (not given.is_open("max_steps"))),
+        # So that there are several models to rank.
+        ("checkpoint_interval",): min(max(budget // 5, 10_000), given.checkpoint_interval),
         ("self_play",): None,
     }
     if _plays_itself(given, facts):

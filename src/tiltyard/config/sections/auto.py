@@ -106,6 +106,7 @@ CHOOSABLE: tuple[KeyPath, ...] = (
     *(("hyperparameters", key) for keys in (_COMMON, *ONLY_FOR.values()) for key in keys),
     *(("network_settings", key) for key in _NETWORK),
     *((key,) for key in ("max_steps", "time_horizon", "summary_freq", "self_play")),
+    ("checkpoint_interval",),
     GAMMA,
 )
 
