@@ -23,7 +23,7 @@ from tiltyard.networks.ops import arithmetic
 SHAPES = (256, 128, 128), (256, 256, 256), (2048, 512, 512)
 # Each stops while it is still improving, and has layers that are large enough to be rounded.
 LEARNERS = {
-    "PPO, ball, 2×256": example(
+    "PPO, ball, 256 units": example(
         "ball",
         {
             "max_steps": 40_000,
@@ -33,7 +33,7 @@ LEARNERS = {
         },
     ),
     "PPO, pixels": example("grid", {"max_steps": 20_000}),
-    "SAC, Pendulum, 2×256": example(
+    "SAC, Pendulum, 256 units": example(
         "pendulum",
         {
             "max_steps": 4_000,
@@ -64,7 +64,7 @@ def products(shape: tuple[int, int, int], report: Report) -> None:
     }
     rounds = [{name: gigaflops(way, shape) for name, way in ways.items()} for _ in range(5)]
     best = {name: max(each[name] for each in rounds) for name in ways}
-    row = {"Product, in GFLOP/s": "×".join(map(str, shape))}
+    row = {"Product, in GFLOP/s": " by ".join(map(str, shape))}
     report.add({"shape": shape, **best}, [], row | {k: f"{v:.0f}" for k, v in best.items()})
 
 

@@ -33,6 +33,10 @@ from tiltyard.learners.sac import SAC
 from tiltyard.training.monitors.diagnosis import Diagnoser
 
 NAMED, COST = 0.9, 0.03
+# Two scenes observe a radius that never changes, and Unity drops every object from oddgrid's grid.
+TRUE_FINDINGS = dict.fromkeys(("reach", "late"), "constant_observation") | {
+    "oddgrid": "black_camera"
+}
 # All that runs only for the diagnosis. `catch_up` is called by others of them.
 MEASURING = [
     *((Recorder, name) for name in ("add_steps", "add_episodes", "add_kl")),
@@ -103,13 +107,16 @@ HEALTHY = {"examples": examples, "auto-games": auto_games} | {
 
 
 def healthy(part: str, seed: int, folder: Path, report: Report) -> None:
-    alarms, count = [], 0
+    alarms, true, count = [], [], 0
     for name, evidence in HEALTHY[part](seed, folder):
         found = [each for behavior in parse_evidence(evidence) for each in findings(behavior)]
         print(f"{name}: {found}", file=sys.stderr)
-        alarms += [f"{each.kind} in {name}" for each in found]
+        for each in found:
+            is_true = TRUE_FINDINGS.get(name.partition(",")[0]) == each.kind
+            (true if is_true else alarms).append(f"{each.kind} in {name}")
         count += 1
-    row = {"Healthy runs": part, "Runs": str(count), "Findings": ", ".join(alarms) or "none"}
+    row = {"Healthy runs": part, "Runs": str(count), "False alarms": ", ".join(alarms) or "none"}
+    row["True findings"] = ", ".join(true) or "none"
     report.add({"part": part}, alarms, row)
 
 

@@ -100,6 +100,7 @@ def main() -> int:
             print(name, *results, sep="\n  ", file=sys.stderr)
             sooner = median(each.fresh_steps / each.steps for each in results)
             is_lost = change.is_additive and median(each.at_once for each in results) < KEPT
+            is_lost |= median(each.later for each in results) < KEPT
             faults = ["skill lost"] * is_lost + ["too slow"] * (sooner < SOONER)
             row = {
                 "Change": name + " (additive)" * change.is_additive,

@@ -89,3 +89,15 @@ def test_an_effect_is_found_even_if_its_sign_depends_on_the_state():
 
 def test_indices_are_listed_as_ranges():
     assert listed("value", [0, 1, 2, 5, 6]) == "values 0 to 2, 5 and 6"
+
+
+@pytest.mark.parametrize(
+    ("zeros", "scores", "is_found"),
+    [(3, (0, 3, 6), True), (4, (0, 3, 6), False), (4, (0, 0, 0), True)],
+)
+def test_a_block_of_zeros_is_padding_unless_nothing_is_learned(zeros, scores, is_found):
+    values = [1] + [0] * zeros
+    seen = {"low": [0] * len(values), "high": values, "size": values, "fractional": values}
+    sensors = [Sensor(name="x", kind="vector", changes=True, **seen)]
+    found = kinds(sensors=sensors, windows=windows(*scores))
+    assert ("constant_observation" in found) == is_found

@@ -26,7 +26,7 @@ MEMORY = {"memory": {"memory_size": 8, "sequence_length": 4}}
 @pytest.fixture(autouse=True)
 def _short_rounds(monkeypatch):
     monkeypatch.setattr(surgery, "_ROUND", 200)
-    monkeypatch.setattr(surgery, "_STEPS_PER_AGENT", 1)
+    monkeypatch.setattr(surgery, "_STEPS_PER_AGENT", {False: 1, True: 1})
     monkeypatch.setattr(surgery, "_MOST_ROUNDS", 2)
     monkeypatch.setattr(distillation, "_STEPS", 250)
 
@@ -262,6 +262,14 @@ def test_a_new_critic_learns_before_the_policy_moves(tmp_path, kind):
     after_one = next(each for updates, each in weights if updates)
     assert torch.equal(after_one, weights[0][1])
     assert not torch.equal(weights[-1][1], weights[0][1])
+
+
+@pytest.mark.parametrize(("shape", "settles"), [((1, 20, 20), False), ((1, 28, 28), True)])
+def test_a_critic_settles_again_if_the_policy_had_to_be_copied(tmp_path, shape, settles):
+    given = settings(own={"shared_critic": True})
+    trained(tmp_path, game(CAMERA), given)
+    trainer = started(tmp_path, game(replace(CAMERA, shape=shape), A), given)
+    assert trainer.learner.is_settling(0) == settles
 
 
 def test_the_source_is_unchanged_and_the_table_says_what_was_kept(tmp_path, caplog):

@@ -92,7 +92,8 @@ class Surgery:
 
     @property
     def keeps_critics(self) -> bool:
-        return bool(self._parts)
+        """Once the policy has had to be copied, what the old critics read has changed too."""
+        return bool(self._parts) and len(self._divergences) == 1
 
     def answer(self, steps: Steps) -> Actions | None:
         return self._collector.answer(steps)
@@ -156,7 +157,7 @@ class Surgery:
             )
         critic = (
             "The critic is kept."
-            if self._parts
+            if self.keeps_critics
             else "A new critic settles before the policy moves."
         )
         logger.info(

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from tiltyard.diagnosis.evidence import Evidence, Sensor
-from tiltyard.diagnosis.rules.common import listed, number
+from tiltyard.diagnosis.rules.common import has_gained, has_had_time, listed, number
 
 _LEAST_STEPS = 500
 _LARGE_SIZE, _LARGE_PEAK, _SMALL_RANGE = 25, 250, 0.01
 _STEPS_FOR_CONSTANT, _STEPS_FOR_FLAG, _EPISODES_FOR_CONSTANT = 2_000, 10_000, 20
+_BLOCK = 4  # values, which is more than a forgotten position has
 
 
 def black_camera(evidence: Evidence) -> Iterator[str]:
@@ -63,7 +64,7 @@ def constant_observation(evidence: Evidence) -> Iterator[str]:
                     f"The camera {sensor.name!r} showed one picture in all {evidence.steps:,} "
                     "steps. Leave out --no-graphics, and check that it faces the action."
                 )
-        elif stuck := _stuck(sensor, may_be_flags=evidence.steps < _STEPS_FOR_FLAG):
+        elif stuck := _suspects(sensor, evidence):
             levels = ", ".join(dict.fromkeys(number(sensor.low[i]) for i in stuck[:5]))
             yield (
                 f"In sensor {sensor.name!r}, {listed('value', stuck)} stayed at {levels} for all "
@@ -74,6 +75,19 @@ def constant_observation(evidence: Evidence) -> Iterator[str]:
 
 def _is_black(sensor: Sensor) -> bool:
     return sensor.kind == "image" and not sensor.changes and sensor.low == sensor.high == [0]
+
+
+def _suspects(sensor: Sensor, evidence: Evidence) -> list[int]:
+    """A block of zeros is padding or an unused channel, and matters only if learning fails."""
+    stuck = _stuck(sensor, may_be_flags=evidence.steps < _STEPS_FOR_FLAG)
+    if not sensor.changes or (has_had_time(evidence, evidence.steps) and not has_gained(evidence)):
+        return stuck
+    zeros = {
+        i for i, ends in enumerate(zip(sensor.low, sensor.high, strict=True)) if ends == (0, 0)
+    }
+    blocks = (set(range(start, start + _BLOCK)) for start in zeros)
+    unused = set().union(*(block for block in blocks if block <= zeros))
+    return [index for index in stuck if index not in unused]
 
 
 def _stuck(sensor: Sensor, *, may_be_flags: bool) -> list[int]:
