@@ -136,7 +136,9 @@ def test_its_failure_reaches_the_loop_and_the_run_can_still_be_saved():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives each thread a priority")
-def test_only_its_own_thread_gives_way():
+def test_only_its_own_thread_gives_way(monkeypatch):
+    monkeypatch.setattr("tiltyard.devices.threads._WORK_PER_THREAD", 1)
+
     def share():
         return torch.get_num_threads(), os.nice(0)
 

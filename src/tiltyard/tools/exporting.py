@@ -100,7 +100,7 @@ def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
             f"There is no checkpoint or run at {given}, nor in {results}. Check the path."
         )
     if path.suffix == ".onnx":
-        raise ConfigError(f"{path} is already a model. Name its run, or a .pt checkpoint.")
+        raise RunError(f"{path} is already a model, not a checkpoint. Name its run, or a .pt file.")
     if not path.is_dir():
         return read_newest([path])
     run = RunFolder(path)
