@@ -27,6 +27,9 @@ GAMES = {
     "LunarLander": ("gym:LunarLander-v3", "on_policy", 100_000),
     "MountainCar": ("gym:MountainCar-v0", "on_policy", 100_000),
     "Swimmer": ("gym:Swimmer-v5", "on_policy", 100_000),
+    "HalfCheetah": ("gym:HalfCheetah-v5", "on_policy", 150_000),
+    "Ball, long": ("game:ball", "on_policy", 300_000),
+    "HalfCheetah, off-policy": ("gym:HalfCheetah-v5", "off_policy", 15_000),
     "Pendulum, off-policy": ("gym:Pendulum-v1", "off_policy", 6_000),
 }
 USUAL, OFF = ("Ball", "Pendulum", "LunarLander"), ("Pendulum, off-policy",)
@@ -61,6 +64,7 @@ ABLATIONS = {
     ),
     "rate": Ablation(
         "A learning rate that follows the KL",
+        ("HalfCheetah",),
         patches={f"{AUTO}.joint_policy.AdaptiveRate.follow": _nothing},
     ),
     "refining": Ablation(
@@ -69,7 +73,7 @@ ABLATIONS = {
     ),
     "strength": Ablation(
         "Smaller updates once the game is mastered",
-        ("Ball",),
+        ("Ball, long",),
         patches={f"{AUTO}.joint_policy.SignalStrength.follow": lambda *_: 1.0},
     ),
     "inputs": Ablation(
@@ -89,6 +93,11 @@ ABLATIONS = {
     ),
     "returns": Ablation(
         "Three real rewards, for one", OFF, {"hyperparameters": {"return_steps": 1}}
+    ),
+    "actions": Ablation(
+        "Critics that start by weighing actions",
+        ("HalfCheetah, off-policy",),
+        patches={f"{AUTO}.actor_critic._weigh_actions": _nothing},
     ),
     "tau": Ablation("Quick targets, for SAC's 0.005", OFF, {"hyperparameters": {"tau": 0.005}}),
 }

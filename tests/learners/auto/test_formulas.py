@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn, tensor
 
+from tests.learners.harness import make_trainer
 from tiltyard.envs.environment import Steps
 from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.joint_policy import AdaptiveRate, SignalStrength, barrier, kl_estimate
@@ -16,7 +17,7 @@ from tiltyard.learners.auto.off_policy import Temperatures
 from tiltyard.learners.auto.on_policy import rollout_size, trace_decay
 from tiltyard.learners.auto.value_scale import ValueScale
 from tiltyard.networks.normalizer import Normalizers
-from tiltyard.specs import SensorSpec
+from tiltyard.specs import ActionSpec, SensorSpec
 
 
 def report(rewards, ended=0, terminated=False):
@@ -167,3 +168,11 @@ def test_a_temperature_falls_while_entropy_is_too_high_and_rises_while_it_is_too
     temperatures = Temperatures()
     temperatures.follow([30.0, -0.5])
     assert temperatures.values == pytest.approx((0.01 * math.exp(-0.01), 0.01 * math.exp(0.005)))
+
+
+def test_a_few_actions_start_with_as_much_say_as_many_observations():
+    own, game = {"method": "off_policy"}, ([SensorSpec("x", (200,))], ActionSpec(2))
+    learner = make_trainer("auto", *game, hyperparameters=own).learner
+    squares = learner.networks.critics[0].body.layers[0].weight.detach().square().sum(dim=0)
+    # Observations have a variance of 1, and actions of about a quarter.
+    assert float(squares[200:].sum() / 4) == pytest.approx(float(squares[:200].sum()), rel=0.2)

@@ -1,6 +1,7 @@
 """The off-policy learner's networks and gradient steps, for any mix of actions."""
 
 import copy
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
@@ -69,6 +70,7 @@ class ActorCritic:
         self._critics = [QNetwork(actor.spec, network, heads, bins.BINS) for _ in range(2)]
         for critic in self._critics:
             nn.init.zeros_(critic.heads.weight)
+            _weigh_actions(critic, self._actions.continuous)
         self.critics = nn.ModuleList(self._critics).to(actor.device)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.actor_optimizer = Adam({"actor": actor})
@@ -242,6 +244,16 @@ def time_update(spec: BehaviorSpec, settings: BehaviorSettings, device: torch.de
         networks.improve_actor(actor, 0.0)[ENTROPIES].tolist()  # which waits for the device
         times.append((time.perf_counter() - start) / 2)
     return min(times)
+
+
+def _weigh_actions(critic: QNetwork, actions: int) -> None:
+    """Start the actions with as much say as all the observations, which would drown a few out.
+
+    Their values are about half as large as standardised ones.
+    """
+    if actions and critic.body.layers:
+        weight = cast(nn.Linear, critic.body.layers[0]).weight.detach()
+        weight[:, -actions:] *= 2 * math.sqrt(critic.body.senses.size / actions)
 
 
 def _outputs(critic: QNetwork, inputs: Sequence[Tensor], continuous: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Warning of each finding once, as soon as the evidence allows, and keeping that evidence."""
 
 import logging
+import time
 from collections.abc import Mapping, Sequence
 
 from tiltyard.diagnosis.evidence import Evidence, write_evidence
@@ -11,7 +12,8 @@ from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-_LEAST_INTERVAL, _GROWTH = 1_000, 0.1  # steps between looks, and as a share of the steps so far
+_LEAST_INTERVAL, _GROWTH = 1_000, 0.2  # steps between looks, and as a share of the steps so far
+_WRITE_SECONDS = 1.0  # at least, between writes that have no news
 
 
 class Diagnoser:
@@ -23,6 +25,7 @@ class Diagnoser:
         self._run, self._trainers, self._shared = run, trainers, shared
         self._written: dict[str, Evidence] = {}
         self._next_look: dict[str, int] = {}
+        self._next_write = 0.0
         self._warned: set[tuple[str, str]] = set()
 
     def start_writing(self, trainer: Trainer) -> None:
@@ -38,6 +41,7 @@ class Diagnoser:
     def finish(self, *, finished: bool) -> None:
         for trainer in self._trainers.values():
             trainer.recorder.evidence.is_finished = finished
+            self._next_write = 0.0
             self._look(trainer)
 
     def _look(self, trainer: Trainer) -> None:
@@ -54,8 +58,10 @@ class Diagnoser:
         for finding in found:
             if (name, finding.kind) not in self._warned:
                 logger.warning("%s: %s [%s]", name, finding.message, finding.kind)
+                self._next_write = 0.0
         self._warned |= {(name, finding.kind) for finding in found}
-        if name in self._written:
+        if name in self._written and time.monotonic() >= self._next_write:
+            self._next_write = time.monotonic() + _WRITE_SECONDS
             write_evidence(self._run, self._written)
 
     def _follow_lessons(self, evidence: Evidence) -> None:
