@@ -113,5 +113,5 @@ def test_workers_are_chosen_for_a_slow_game_with_several_copies(monkeypatch):
     assert chosen(FAULTY, "delay=0.01", num_envs=1) is None
     assert chosen(FAULTY, "delay=0.01", env_workers=0) == 0
     assert chosen("gym:Nothing-v0") is chosen("game:ball") is None
-    monkeypatch.setattr("tiltyard.envs.workers.choice._SLOW_STEP", 0.005)
+    monkeypatch.setattr("tiltyard.envs.workers.choice._SLOW_TICK", 0)
     assert chosen("gym:CartPole-v1", num_envs=64) is None

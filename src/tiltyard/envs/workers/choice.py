@@ -14,7 +14,7 @@ from tiltyard.machine import usable_cores
 logger = logging.getLogger(__name__)
 
 # Seconds, for a step of one copy and of them all. Below these, the messages cost what is gained.
-_SLOW_STEP, _SLOW_TICK = 80e-6, 1e-3
+_SLOW_STEP, _SLOW_TICK = 0.5e-3, 10e-3
 _STEPS, _SECONDS = 30, 0.2  # to time, at most
 
 

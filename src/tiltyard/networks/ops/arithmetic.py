@@ -1,7 +1,7 @@
 """The quickest way for this processor to multiply matrices of a given shape.
 
 The choice follows from the processor and the shape, and never from a timing, so a seeded run
-repeats. docs/performance.md has the measurements behind it.
+repeats. benchmarks/arithmetic.py measures it.
 """
 
 from collections.abc import Callable, Mapping
