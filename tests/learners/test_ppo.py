@@ -45,13 +45,15 @@ def test_the_fast_gradient_is_autograds_on_real_steps(actions, network):
     assert length == 1 or not everything.valid.all()
     disturb(ppo.optimizer)
     ppo.optimizer.gradient.fill_(99)  # all of it must be overwritten
-    fast = ppo.differentiate(batch, everything, targets, beta=0.3, clip=0.1)
+    fast = ppo.differentiate(*ppo.batches(batch, everything, targets, beta=0.3, clip=0.1))
     gradient = ppo.optimizer.gradient.clone()
-    unclipped = ppo.differentiate(batch, everything, targets, beta=0.3, clip=99)
+    unclipped = ppo.differentiate(*ppo.batches(batch, everything, targets, beta=0.3, clip=99))
 
     assert None not in (ppo.policy_gradient.fast, ppo.critic_gradient.fast)
     ppo.policy_gradient.fast = ppo.critic_gradient.fast = None
-    torch.testing.assert_close(fast, ppo.differentiate(batch, everything, targets, 0.3, 0.1))
+    torch.testing.assert_close(
+        fast, ppo.differentiate(*ppo.batches(batch, everything, targets, 0.3, 0.1))
+    )
     torch.testing.assert_close(gradient, ppo.optimizer.gradient, atol=1e-5, rtol=1e-4)
     assert unclipped["Losses/Policy Loss"] < fast["Losses/Policy Loss"]
 
@@ -90,7 +92,7 @@ def test_before_any_update_ratios_are_one_and_values_are_those_estimated(kind, n
     targets = targets._replace(
         advantage=torch.ones_like(targets.advantage), returns=targets.before.value
     )
-    losses = ppo.differentiate(batch, everything, targets, beta=0, clip=99)
+    losses = ppo.differentiate(*ppo.batches(batch, everything, targets, beta=0, clip=99))
     assert losses["Losses/Policy Loss"].item() == pytest.approx(-1, abs=1e-5)
     assert losses["Losses/Value Loss"].item() == pytest.approx(0, abs=1e-9)
     assert targets.before.value.std() > 1e-4
@@ -119,10 +121,10 @@ def test_each_agents_critic_memory_runs_through_its_episode_and_across_updates()
 def test_padding_has_no_part_in_the_gradient():
     ppo, batch, targets = prepare(make_trainer(network={"memory": MEMORY}))
     (padded,) = shuffled(batch.lengths, 4, 10_000, np.random.default_rng(0), CPU)
-    ppo.differentiate(batch, padded, targets, 0.1, 0.2)
+    ppo.differentiate(*ppo.batches(batch, padded, targets, 0.1, 0.2))
     gradient = ppo.optimizer.gradient.clone()
     other_padding = padded._replace(steps=padded.steps.where(padded.valid > 0, 0))
-    ppo.differentiate(batch, other_padding, targets, 0.1, 0.2)
+    ppo.differentiate(*ppo.batches(batch, other_padding, targets, 0.1, 0.2))
     assert not padded.valid.all()
     torch.testing.assert_close(gradient, ppo.optimizer.gradient)
 

@@ -7,8 +7,10 @@ import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from tiltyard.acting.runtime import Floats, open_session
+from tiltyard.devices.graphs import captured_if
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size
 from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps
@@ -24,9 +26,11 @@ class Inference(Protocol):
         """Take up the actor's weights after an update. Its normalisers are always current."""
 
 
-def inference_for(actor: Actor, updates_often: bool = False) -> Inference:
+def inference_for(
+    actor: Actor, updates_often: bool = False, cuda_graphs: bool = False
+) -> Inference:
     on_cpu = actor.device.type == "cpu"
-    return OnnxInference(actor, updates_often) if on_cpu else TorchInference(actor)
+    return OnnxInference(actor, updates_often) if on_cpu else TorchInference(actor, cuda_graphs)
 
 
 class OnnxInference:
@@ -85,20 +89,23 @@ class OnnxInference:
 class TorchInference:
     """For actors on an accelerator."""
 
-    def __init__(self, actor: Actor) -> None:
-        self._actor = actor
-        self._device = actor.device
+    def __init__(self, actor: Actor, cuda_graphs: bool = False) -> None:
+        self._actor, self._device = actor, actor.device
+        self._size = packed_size(actor.spec.actions)
+        self._run = captured_if(cuda_graphs, self._outputs, actor.device)
 
-    @torch.no_grad()
     def __call__(
         self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_], memory: Floats
     ) -> tuple[Floats, Floats]:
-        *inputs, allowed, state = (
-            torch.tensor(array, device=self._device) for array in (*observations, mask, memory)
-        )
-        actions, state = self._actor(inputs, allowed, state)
-        packed = torch.cat([actions.mean, actions.log_std, *actions.branches], dim=1)
-        return packed.numpy(force=True), state.numpy(force=True)
+        outputs = self._run(*map(torch.tensor, (mask, memory, *observations))).numpy(force=True)
+        return outputs[:, : self._size], outputs[:, self._size :]
 
     def refresh(self) -> None:
         """Nothing to do: the actor itself runs."""
+
+    @torch.no_grad()
+    def _outputs(self, *inputs: Tensor) -> Tensor:
+        """Side by side, since each transfer waits for the device."""
+        mask, memory, *observations = (each.to(self._device) for each in inputs)
+        actions, memory = self._actor(observations, mask, memory)
+        return torch.cat([actions.mean, actions.log_std, *actions.branches, memory], dim=1)

@@ -55,15 +55,27 @@ class Estimates(NamedTuple):
         }
 
 
-class CriticBatch(NamedTuple):
-    """One minibatch, with whatever a critic may need to learn from it."""
+class Members(NamedTuple):
+    """Each row's group, with its own agent first."""
 
-    rollout: Rollout
-    before: Estimates  # for the whole rollout
-    batch: Minibatch
-    inputs: list[Tensor]  # its observations or, for a shared critic, the actor's features
-    returns: Tensor  # [steps, signals]
+    inputs: list[Tensor]  # [rows * members, ...] for each sensor
+    continuous: Tensor  # [rows * members, continuous]
+    discrete: Tensor  # [rows * members, branches]
+    absent: Tensor  # [rows, members] 1.0 for padding
+
+
+class GroupBatch(NamedTuple):
+    members: Members
+    old_baseline: Tensor  # [steps, signals]
     clip: float
+
+
+class CriticBatch(NamedTuple):
+    inputs: list[Tensor]  # its observations or, for a shared critic, the actor's features
+    memory: Tensor  # [sequences, size]
+    returns: Tensor  # [steps, signals]
+    valid: Tensor | None  # [steps] 0.0 for padding
+    group: GroupBatch | None = None
 
 
 class Critic(ABC):
@@ -75,6 +87,19 @@ class Critic(ABC):
 
     @abstractmethod
     def losses(self, batch: CriticBatch) -> Report: ...
+
+    def batch(
+        self,
+        rollout: Rollout,
+        at: Minibatch,
+        inputs: list[Tensor],  # the minibatch's observations
+        before: Estimates,
+        returns: Tensor,
+        clip: float,
+    ) -> CriticBatch:
+        """One minibatch's part of the rollout, of the estimates and of the returns."""
+        memory = before.memory.index_select(0, at.starts)
+        return CriticBatch(inputs, memory, returns.index_select(0, at.steps), at.valid)
 
     def gradient(self, optimizer: Adam) -> Gradient[CriticBatch]:
         return Gradient([optimizer], self._total)
@@ -117,28 +142,22 @@ class SeparateCritic(Critic):
         return Estimates(value, value, memory)
 
     def losses(self, batch: CriticBatch) -> Report:
-        value, _ = self.network(batch.inputs, self._memory(batch))
-        return {VALUE_LOSS: value_loss(value, batch.returns, batch.batch.valid)}
+        value, _ = self.network(batch.inputs, batch.memory)
+        return {VALUE_LOSS: value_loss(value, batch.returns, batch.valid)}
 
     def gradient(self, optimizer: Adam) -> Gradient[CriticBatch]:
         def fast() -> tuple[Callable[[CriticBatch], Report], CriticBatch]:
             network = record_critic(self.network, len(self._spec.sensors))
 
             def differentiate(batch: CriticBatch) -> Report:
-                inputs = [self._memory(batch), *batch.inputs]
-                return {VALUE_LOSS: fit(network, inputs, batch.returns, batch.batch.valid)[0]}
+                inputs = [batch.memory, *batch.inputs]
+                return {VALUE_LOSS: fit(network, inputs, batch.returns, batch.valid)[0]}
 
             made = Examples(self._spec, self.memory_size, optimizer.weights.device)
             returns = made.normal(self.network.heads.out_features)
-            starts = torch.arange(len(made.memory), device=returns.device)
-            known = Estimates(returns, returns, made.memory), Minibatch(starts, starts, made.valid)
-            return differentiate, CriticBatch(cast(Rollout, None), *known, made.inputs, returns, 0)
+            return differentiate, CriticBatch(made.inputs, made.memory, returns, made.valid)
 
         return Gradient([optimizer], self._total, fast)
-
-    def _memory(self, batch: CriticBatch) -> Tensor:
-        memory = batch.before.memory
-        return memory[batch.batch.starts] if self.memory_size else memory
 
 
 class SharedCritic(Critic):
@@ -156,7 +175,7 @@ class SharedCritic(Critic):
 
     def losses(self, batch: CriticBatch) -> Report:
         value = self.network(*batch.inputs)
-        return {VALUE_LOSS: value_loss(value, batch.returns, batch.batch.valid)}
+        return {VALUE_LOSS: value_loss(value, batch.returns, batch.valid)}
 
 
 class GroupCritic(Critic):
@@ -173,32 +192,41 @@ class GroupCritic(Critic):
         self._branches = actions.branches
 
     def estimate(self, rollout: Rollout) -> Estimates:
-        members = _members(rollout.mates)
-        self.network.most_members.clamp_(min=members.max())
-        features = _in_chunks(rollout, lambda at: self._features(rollout, at))
+        present = 1.0 + (rollout.mates >= 0).sum(dim=1)
+        self.network.most_members.clamp_(min=present.max())
+        features = _in_chunks(rollout, lambda at: self._features(_members(rollout, at)))
         features, memory = _carry_memory(self.network.memory, features, rollout)
-        return Estimates(*self.network.values(features, members), memory)
+        return Estimates(*self.network.values(features, present), memory)
+
+    def batch(
+        self,
+        rollout: Rollout,
+        at: Minibatch,
+        inputs: list[Tensor],
+        before: Estimates,
+        returns: Tensor,
+        clip: float,
+    ) -> CriticBatch:
+        group = GroupBatch(_members(rollout, at.steps), before.baseline[at.steps], clip)
+        return super().batch(rollout, at, [], before, returns, clip)._replace(group=group)
 
     def losses(self, batch: CriticBatch) -> Report:
-        rollout, before, (steps, starts, valid), _, returns, clip = batch
-        features = self._features(rollout, steps)
+        _, memory, returns, valid, group = batch
+        members, old_baseline, clip = cast(GroupBatch, group)
+        features = self._features(members)
         if self.network.memory:
-            features, _ = _apply_memory(self.network.memory, features, before.memory[starts])
-        value, baseline = self.network.values(features, _members(rollout.mates[steps]))
-        old_baseline = before.baseline[steps]
+            features, _ = _apply_memory(self.network.memory, features, memory)
+        value, baseline = self.network.values(features, (1 - members.absent).sum(dim=1))
         return {
             VALUE_LOSS: value_loss(value, returns, valid),
             BASELINE_LOSS: clipped_value_loss(baseline, old_baseline, returns, valid, clip=clip),
         }
 
-    def _features(self, rollout: Rollout, at: Tensor) -> Tensor:
-        group = torch.cat([at[:, None], rollout.mates[at]], dim=1)
-        members = group.clamp(min=0).flatten()
-        encodings = self.network.senses(rollout.observed(members))[0].unflatten(0, group.shape)
-        rows = rollout.rows
-        actions = flat_actions(rows.continuous[members], rows.discrete[members], self._branches)
-        mate_actions = actions.view(*group.shape, -1)[:, 1:]
-        return self.network.trunk(encodings, mate_actions, (group < 0).float())
+    def _features(self, members: Members) -> Tensor:
+        shape = members.absent.shape
+        encodings = self.network.senses(members.inputs)[0].unflatten(0, shape)
+        actions = flat_actions(members.continuous, members.discrete, self._branches)
+        return self.network.trunk(encodings, actions.view(*shape, -1)[:, 1:], members.absent)
 
 
 def lambda_returns(
@@ -216,8 +244,11 @@ def weighted(losses: dict[str, Tensor]) -> Tensor:
     return sum(others, first)
 
 
-def _members(mates: Tensor) -> Tensor:
-    return 1.0 + (mates >= 0).sum(dim=1)
+def _members(rollout: Rollout, at: Tensor) -> Members:
+    group = torch.cat([at[:, None], rollout.mates[at]], dim=1)
+    places, rows = group.clamp(min=0).flatten(), rollout.rows
+    actions = rows.continuous[places], rows.discrete[places]
+    return Members(rollout.observed(places), *actions, (group < 0).float())
 
 
 def _in_chunks(rollout: Rollout, function: Callable[[Tensor], Tensor]) -> Tensor:

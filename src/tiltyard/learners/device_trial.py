@@ -1,7 +1,6 @@
 """Trying an accelerator against the CPU before training: small networks gain nothing by it."""
 
-import time
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +9,13 @@ from torch import Tensor
 
 from tiltyard.acting.inference import inference_for
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.graphs import captured_if
+from tiltyard.devices.timing import seconds_for
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.fast.gradient import Examples
 from tiltyard.learners.learner import build_actor
-from tiltyard.learners.policy_gradient import example_batch, policy_gradient
+from tiltyard.learners.policy_gradient import PolicyBatch, example_batch, policy_gradient
 from tiltyard.specs import BehaviorSpec
 
 _TOLERANCE = 0.05  # of the gradient's norm. A card may round its products to ten bits
@@ -28,11 +29,15 @@ class Trial(NamedTuple):
 
 
 def better_device(
-    candidate: torch.device, spec: BehaviorSpec, settings: BehaviorSettings, agents: int
+    candidate: torch.device,
+    spec: BehaviorSpec,
+    settings: BehaviorSettings,
+    agents: int,
+    cuda_graphs: bool = False,
 ) -> tuple[torch.device, str]:
     """The faster of those that are right, and why."""
     try:
-        theirs = run_trial(candidate, spec, settings, agents)
+        theirs = run_trial(candidate, spec, settings, agents, cuda_graphs)
     except (RuntimeError, AssertionError) as error:  # as torch does for a missing driver or kernel
         return CPU, f"since {candidate} failed to make an update: {str(error).splitlines()[0]}"
     ours = run_trial(CPU, spec, settings, agents)
@@ -44,7 +49,11 @@ def better_device(
 
 
 def run_trial(
-    device: torch.device, spec: BehaviorSpec, settings: BehaviorSettings, agents: int
+    device: torch.device,
+    spec: BehaviorSpec,
+    settings: BehaviorSettings,
+    agents: int,
+    cuda_graphs: bool = False,
 ) -> Trial:
     """The policy's update stands in for the critics', whose networks are like it."""
     with torch.random.fork_rng(devices=[]):
@@ -63,31 +72,19 @@ def run_trial(
     }
     batch = example._replace(inputs=list(map(tiled, example.inputs)), **columns)
 
-    def update() -> None:
+    def update(batch: PolicyBatch) -> None:
         differentiate(batch)
         optimizer.step(1e-9)
 
-    update()
+    per_update = seconds_for(partial(captured_if(cuda_graphs, update, device), batch), device)
     gradient = optimizer.gradient.to(CPU, copy=True)
-    rows, infer = max(agents, 1), inference_for(actor)
+    rows, infer = max(agents, 1), inference_for(actor, cuda_graphs=cuda_graphs)
     seen = [np.ones((rows, *each.shape), each.dtype) for each in spec.sensors]
     mask = np.ones((rows, sum(spec.actions.branches)), np.bool_)
     memory = np.zeros((rows, actor.body.memory_size), np.float32)
-    acting = _seconds(lambda: infer(seen, mask, memory), optimizer) / rows
-    per_row = _seconds(update, optimizer) * _NETWORKS[own.off_policy] / len(batch.mask)
+    acting = seconds_for(partial(infer, seen, mask, memory), device) / rows
+    per_row = per_update * _NETWORKS[own.off_policy] / len(batch.mask)
     uses = getattr(own, "num_epoch", 3)  # of each step
     if own.off_policy:
         uses = own.batch_size / getattr(own, "steps_per_update", 1)
     return Trial(gradient, acting + per_row * uses)
-
-
-def _seconds(work: Callable[[], object], optimizer: Adam) -> float:
-    """The quickest of a few rounds, since the first warms the device up."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        for _ in range(2):
-            work()
-        optimizer.is_finite()  # which waits for the device
-        times.append((time.perf_counter() - start) / 2)
-    return min(times)

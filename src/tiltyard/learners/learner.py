@@ -20,6 +20,7 @@ from tiltyard.config.sections.rewards import (
 )
 from tiltyard.config.trainer_types import find_trainer_type
 from tiltyard.console import in_units
+from tiltyard.devices.graphs import Arguments, Result, captured_if
 from tiltyard.devices.threads import threads_for
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.buffer import Buffer
@@ -115,6 +116,10 @@ class Learner(ABC):
 
     def progress(self, step: int) -> float:
         return min(step / max(self.settings.max_steps, 1), 1.0)
+
+    def captured(self, step: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """`step` must keep to the rules in `devices/graphs.py`."""
+        return captured_if(self.resources.cuda_graphs, step, self.resources.device)
 
     def new_rollouts(
         self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0

@@ -62,6 +62,7 @@ class PPO(Learner):
             is_costly = not self.critic_gradient.fast or self.critic.memory_size > 0
             self.defers = is_costly and resources.has_idle_core and not settings.threaded
         self.buffer = self.new_rollouts(Rollouts, self._own.buffer_size, self.critic.memory_size)
+        self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
         return {"critic": self.critic.network, "optimizer": self.optimizer}
@@ -81,13 +82,9 @@ class PPO(Learner):
         ]
 
         def learn(minibatch: Minibatch) -> Metrics:
-            losses = self.differentiate(rollout, minibatch, targets, beta, clip)
-            if self.defers or is_settling:
-                self._actor_optimizer.step(0.0 if is_settling else rate)
-            if not self.defers:
-                (self._critic_optimizer if is_settling else self.optimizer).step(rate)
+            batches = self.batches(rollout, minibatch, targets, beta, clip)
+            metrics: Metrics = {**self._step(*batches, rate, is_settling)}
             self.gradient_steps += 1
-            metrics: Metrics = {**losses, POLICY_LOSS: losses[POLICY_LOSS].abs()}
             if self.rewards.are_learned:
                 now, _, valid = minibatch
                 then = batch.successor[now]
@@ -96,7 +93,8 @@ class PPO(Learner):
 
         def learn_values(minibatch: Minibatch) -> Metrics:
             inputs = rollout.observed(minibatch.steps)
-            losses = self.critic_gradient(_critic_batch(rollout, minibatch, targets, inputs, clip))
+            known = targets.before, targets.returns, clip
+            losses = self.critic_gradient(self.critic.batch(rollout, minibatch, inputs, *known))
             self._critic_optimizer.step(rate)
             return dict(losses)
 
@@ -111,14 +109,20 @@ class PPO(Learner):
         deferred = partial(mean_over, minibatches, learn_values) if self.defers else None
         return UpdateResult(metrics, carried, deferred)
 
-    def differentiate(
-        self, rollout: Rollout, batch: Minibatch, targets: Targets, beta: float, clip: float
-    ) -> Report:
-        """Put one minibatch's gradient into the optimiser, and return its losses."""
-        policy = policy_batch(rollout, batch, targets.old_log_prob, targets.advantage, beta, clip)
+    def batches(
+        self, rollout: Rollout, at: Minibatch, targets: Targets, beta: float, clip: float
+    ) -> tuple[PolicyBatch, CriticBatch | None]:
+        """There is none for a critic whose update is deferred."""
+        policy = policy_batch(rollout, at, targets.old_log_prob, targets.advantage, beta, clip)
         if self.defers:
+            return policy, None
+        known = targets.before, targets.returns, clip
+        return policy, self.critic.batch(rollout, at, policy.inputs, *known)
+
+    def differentiate(self, policy: PolicyBatch, critic: CriticBatch | None) -> Report:
+        """Put one minibatch's gradient into the optimiser, and return its losses."""
+        if critic is None:
             return self.policy_gradient(policy)
-        critic = _critic_batch(rollout, batch, targets, policy.inputs, clip)
         if self._own.shares_critic:
             return self._joint_gradient((policy, critic))
         return self.critic_gradient(critic) | self.policy_gradient(policy)
@@ -140,6 +144,16 @@ class PPO(Learner):
         )
         return Targets(old_log_prob, advantage, returns, before), metrics
 
+    def _gradient_step(
+        self, policy: PolicyBatch, critic: CriticBatch | None, rate: float, is_settling: bool
+    ) -> Report:
+        losses = self.differentiate(policy, critic)
+        if critic is None or is_settling:
+            self._actor_optimizer.step(0.0 if is_settling else rate)
+        if critic is not None:
+            (self._critic_optimizer if is_settling else self.optimizer).step(rate)
+        return losses | {POLICY_LOSS: losses[POLICY_LOSS].abs()}
+
     def _joint_losses(self, batch: tuple[PolicyBatch, CriticBatch]) -> tuple[list[Tensor], Report]:
         total, report, features = policy_loss(self.actor, batch[0])
         losses = self.critic.losses(batch[1]._replace(inputs=[features]))
@@ -152,10 +166,3 @@ class PPO(Learner):
             schedules.beta(own.beta_schedule, own.beta, progress),
             schedules.epsilon(own.epsilon_schedule, own.epsilon, progress),
         )
-
-
-def _critic_batch(
-    rollout: Rollout, batch: Minibatch, targets: Targets, inputs: list[Tensor], clip: float
-) -> CriticBatch:
-    returns = targets.returns.index_select(0, batch.steps)
-    return CriticBatch(rollout, targets.before, batch, inputs, returns, clip)

@@ -70,6 +70,7 @@ class SAC(Learner):
         self._value_weights = self.critic_optimizer.weights[: len(self._target_weights)]
         optimizers = self.actor_optimizer, self.critic_optimizer
         self.gradient = Gradient(optimizers, self.losses, self._fast_losses)
+        self._step = self.captured(self._gradient_step)
 
         self.buffer = replay = self.new_replay(Replay, own, 3 * actor.body.memory_size)
         self._reward_updates = 0
@@ -89,10 +90,7 @@ class SAC(Learner):
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
         own, progress = self._own, self.progress(step)
         rate = schedules.learning_rate(own.learning_rate_schedule, own.learning_rate, progress)
-        report = self.gradient(prepared := self.prepare(batch))
-        self.actor_optimizer.step(0.0 if self.is_settling(step) else rate)
-        self.critic_optimizer.step(rate)
-        self._target_weights.lerp_(self._value_weights, own.tau)
+        report = self._step(prepared := self.prepare(batch), rate, self.is_settling(step))
         self.gradient_steps += 1
 
         memory = report.pop(_CRITIC_MEMORY, None)
@@ -158,6 +156,13 @@ class SAC(Learner):
             if self.actor.body.memory:
                 report[_CRITIC_MEMORY] = torch.cat([after, *carried], dim=1)
         return [policy_loss + temperature_loss, q_losses[0] + q_losses[1] + v_loss], report
+
+    def _gradient_step(self, batch: SACBatch, rate: float, is_settling: bool) -> Report:
+        report = self.gradient(batch)
+        self.actor_optimizer.step(0.0 if is_settling else rate)
+        self.critic_optimizer.step(rate)
+        self._target_weights.lerp_(self._value_weights, self._own.tau)
+        return report
 
     @torch.no_grad()
     def _health(self, batch: SACBatch) -> Metrics:

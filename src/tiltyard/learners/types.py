@@ -31,6 +31,7 @@ class Resources:
     device: torch.device = CPU
     cores: int = 1
     bfloat16: bool = False  # whether large layers may round to it
+    cuda_graphs: bool = False  # whether gradient steps and acting are captured in them
     memory: MemoryBudget = field(default_factory=MemoryBudget)
     folder: Path = Path()  # for a buffer on disk
     where: str = "settings"  # the place of the buffer's settings, for errors

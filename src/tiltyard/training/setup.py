@@ -12,7 +12,7 @@ import torch
 
 from tiltyard.acting.export import export, verify
 from tiltyard.config.encoders import fitting_encoder, with_encoder
-from tiltyard.config.from_specs import choose_settings, keep_choices
+from tiltyard.config.from_specs import Choices, choose_settings, keep_choices
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device, select
@@ -117,11 +117,10 @@ class Setup:
             settings = keep_choices(settings, former, resumes=source is None)
         settings, spec = _fit_to_images(name, settings, spec, earlier)
         if settings.hyperparameters.chooses_settings:
-            settings = self._chosen(name, settings, spec, agents)
-        env, device = (
-            self._settings.env_settings,
-            self._device_for(name, spec, settings, agents, saved),
-        )
+            settings, device = self._chosen(name, settings, spec, agents, saved)
+        else:
+            device = self._device_for(name, spec, settings, agents, saved)
+        env = self._settings.env_settings
         select(device)
         resources = Resources(
             # By name, so that the order in which behaviors appear changes nothing.
@@ -129,6 +128,7 @@ class Setup:
             device=device,
             cores=self._cores,
             bfloat16=self._bfloat16 and device == CPU,
+            cuda_graphs=self._captures_on(device),
             memory=self._memory,
             folder=self._start.run.behavior(name).path,
             where=self._settings.where("behaviors", name, "hyperparameters", "buffer_device"),
@@ -176,22 +176,39 @@ class Setup:
         if earlier in (str(CPU), str(self._device)):
             device, reason = torch.device(str(earlier)), "as before"
         else:
-            device, reason = better_device(self._device, spec, given, agents)
+            device, reason = better_device(
+                self._device, spec, given, agents, self._captures_on(self._device)
+            )
         logger.info(
             "%s uses the device %s, %s. --torch-device overrules that.", name, device, reason
         )
         return device
 
+    def _captures_on(self, device: torch.device) -> bool:
+        return device.type == "cuda" and self._settings.torch_settings.cuda_graphs
+
     def _chosen(
-        self, name: str, given: BehaviorSettings, spec: BehaviorSpec, agents: int
-    ) -> BehaviorSettings:
-        is_requested = self._settings.torch_settings.device is not None
-        timer = partial(time_update, spec, device=self._device if is_requested else CPU)
-        settings, reasons = choose_settings(given, spec, self.survey.facts(name, agents), timer)
+        self,
+        name: str,
+        given: BehaviorSettings,
+        spec: BehaviorSpec,
+        agents: int,
+        saved: Saved | None,
+    ) -> tuple[BehaviorSettings, torch.device]:
+        """The device's trial needs the settings, and how many updates fit depends on the device."""
+
+        def choices_on(device: torch.device) -> Choices:
+            timer = partial(time_update, spec, device=device, cuda_graphs=self._captures_on(device))
+            return choose_settings(given, spec, self.survey.facts(name, agents), timer)
+
+        settings, reasons = choices_on(CPU)
+        if (device := self._device_for(name, spec, settings, agents, saved)) != CPU:
+            select(device)
+            settings, reasons = choices_on(device)
         if self._learns:
             reasons.append(f"All of its settings go in {self._start.run.configuration}.")
             logger.info("%s trains with auto:\n  %s", name, "\n  ".join(reasons))
-        return settings
+        return settings, device
 
     def _resume(self, trainer: Trainer, saved: Saved) -> None:
         try:

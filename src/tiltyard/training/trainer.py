@@ -65,7 +65,9 @@ class Trainer:
             # Weights of its own to act with, so that it never sees half an update.
             shares = {id(self.actor.normalizers): self.actor.normalizers}
             self.actor = copy.deepcopy(self.actor, shares)
-        inference = inference_for(self.actor, settings.hyperparameters.off_policy)
+        inference = inference_for(
+            self.actor, settings.hyperparameters.off_policy, resources.cuda_graphs
+        )
         deterministic = settings.network_settings.deterministic
         self.policy = Policy(self.actor, self.random, deterministic, inference)
         self.agents = AgentTable(self.actor.body.memory_size)

@@ -165,9 +165,11 @@ def test_a_choices_value_is_that_of_the_action_with_only_that_choice_changed():
 
 
 def test_a_temperature_falls_while_entropy_is_too_high_and_rises_while_it_is_too_low():
-    temperatures = Temperatures()
-    temperatures.follow([30.0, -0.5])
-    assert temperatures.values == pytest.approx((0.01 * math.exp(-0.01), 0.01 * math.exp(0.005)))
+    temperatures = Temperatures(torch.device("cpu"))
+    temperatures.follow(torch.tensor([30.0, -0.5]))
+    assert temperatures.values.tolist() == pytest.approx(
+        (0.01 * math.exp(-0.01), 0.01 * math.exp(0.005))
+    )
 
 
 def test_a_few_actions_start_with_as_much_say_as_many_observations():

@@ -195,12 +195,14 @@ class TorchSettings(Section):
     """Where networks are trained."""
 
     tolerates_unknown_keys = True
-    omitted_at_default = ("bfloat16",)
+    omitted_at_default = ("bfloat16", "cuda_graphs")
 
     device: Device | None = None
     """cpu, cuda, cuda:N, mps, xpu or xpu:N. Null chooses one."""
     bfloat16: Switch = True
     """Whether large layers learn with this quicker, rounder arithmetic, if the CPU has it."""
+    cuda_graphs: Switch = True
+    """Whether a CUDA device gets each gradient step as one piece of work, which is quicker."""
 
 
 def _expand_short_form(data: Any) -> Any:

@@ -2,8 +2,8 @@
 
 import copy
 import math
-import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
 import torch
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.graphs import captured_if
+from tiltyard.devices.timing import seconds_for
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.fast.gradient import Examples, Gradient, Report
@@ -47,7 +49,7 @@ class CriticBatch(NamedTuple):
 
 class ActorBatch(NamedTuple):
     states: States
-    temperatures: tuple[float, float]  # for continuous and for discrete actions
+    temperatures: Tensor  # [2] for continuous and for discrete actions
 
 
 class _Draw(NamedTuple):
@@ -154,7 +156,8 @@ class ActorCritic:
         heads = bins.chosen_heads(made.discrete[some], self._actions.branches)
         target = made.normal(bins.BINS, rows=rows).softmax(dim=1)
         states = States(inputs, made.mask[some], continuous, made.normal(heads.shape[1] - 1)[some])
-        return CriticBatch(inputs, continuous.tanh(), heads, target), ActorBatch(states, (0.1, 0.2))
+        actor = ActorBatch(states, torch.tensor([0.1, 0.2], device=self._actor.device))
+        return CriticBatch(inputs, continuous.tanh(), heads, target), actor
 
     def _draw(self, states: States, outputs: Sequence[Tensor] | None = None) -> _Draw:
         """From the actor's mean, log_std and logits, which are computed if not given."""
@@ -230,20 +233,23 @@ class ActorCritic:
         return differentiate, self.example(Examples.rows)[1]
 
 
-def time_update(spec: BehaviorSpec, settings: BehaviorSettings, device: torch.device) -> float:
+def time_update(
+    spec: BehaviorSpec, settings: BehaviorSettings, device: torch.device, cuda_graphs: bool
+) -> float:
     """The seconds that one update takes, measured on networks that are then thrown away."""
     with torch.random.fork_rng(devices=[]):
         networks = ActorCritic(build_actor(spec, settings).to(device), settings)
-    critic, actor = networks.example(settings.hyperparameters.batch_size)
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
+
+    def update_twice(critic: CriticBatch, actor: ActorBatch) -> None:
         for _ in range(2):
             networks.target(actor.states, critic.target[:, 0], critic.target[:, 0])
             networks.improve_critics(critic, 0.0)
-        networks.improve_actor(actor, 0.0)[ENTROPIES].tolist()  # which waits for the device
-        times.append((time.perf_counter() - start) / 2)
-    return min(times)
+        networks.improve_actor(actor, 0.0)
+
+    batches = networks.example(settings.hyperparameters.batch_size)
+    return (
+        seconds_for(partial(captured_if(cuda_graphs, update_twice, device), *batches), device) / 2
+    )
 
 
 def _weigh_actions(critic: QNetwork, actions: int) -> None:

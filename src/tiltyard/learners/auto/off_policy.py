@@ -1,8 +1,7 @@
 """`auto`'s learner for slow games: soft actor-critic, with distributional critics."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -26,7 +25,7 @@ from tiltyard.learners.auto.actor_critic import (
 )
 from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
 from tiltyard.learners.auto.novelty import Novelty
-from tiltyard.learners.auto.state import PlainState
+from tiltyard.learners.fast.gradient import Report
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.rewards.signals import Transitions
 from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
@@ -34,24 +33,48 @@ from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.primitive import torch_ops
 
 _LONGEST_HORIZON = 100  # steps, for the discount
+_LEAST_SCALE = 1e-30  # of rewards, for a game that has paid nothing yet
 _CLONING_INTERVAL = 250  # updates, since cloning makes whole passes over its demonstrations
 
 
-class Temperatures(PlainState):
+class Temperatures:
     """The weights of continuous and of discrete entropy, which hold each near a target."""
 
-    saved = ("values",)
+    def __init__(self, device: torch.device) -> None:
+        self.values = torch.full([2], 0.01, device=device)
 
-    def __init__(self) -> None:
-        self.values = 0.01, 0.01
-
-    def follow(self, excess: Sequence[float]) -> None:
+    def follow(self, excess: Tensor) -> None:
         """`excess` is how far each entropy is above its target."""
-        changes = (math.exp(-0.01 * min(max(each, -1), 1)) for each in excess)
-        first, second = (
-            min(max(x * y, 1e-6), 1.0) for x, y in zip(self.values, changes, strict=True)
-        )
-        self.values = first, second
+        self.values.mul_(excess.clamp(-1, 1).mul_(-0.01).exp_()).clamp_(1e-6, 1.0)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"values": tuple(self.values.tolist())}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.values.copy_(torch.tensor(state["values"]))
+
+
+class _Sample(NamedTuple):
+    """Steps, each with the few that follow it. Observations are as the game sent them."""
+
+    first: States
+    continuous: Tensor  # [rows, continuous] the first step's actions
+    discrete: Tensor  # [rows, branches]
+    reward: Tensor  # [steps, rows] on the critics' scale
+    continues: Tensor  # [steps, rows]
+    valid: Tensor  # [steps, rows]
+    last: States
+
+
+class _Plan(NamedTuple):
+    """What one update does."""
+
+    gamma: float
+    rate: float
+    late: float  # from 0, to 1 at the end of training
+    with_actor: bool
+    is_settling: bool
+    measures: bool
 
 
 class OffPolicy(Learner):
@@ -65,13 +88,15 @@ class OffPolicy(Learner):
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         super().__init__(actor, settings, resources)
         self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
-        self.networks, self.temperatures = ActorCritic(actor, settings), Temperatures()
+        self.networks, self.temperatures = ActorCritic(actor, settings), Temperatures(actor.device)
         self.length, self.returns = EpisodeLength(), ReturnSize()
         self.novelty = Novelty(actor.normalizers, own.exploration)
         self._gamma = next(iter(settings.reward_signals.enabled().values())).gamma
-        self._learned_size = 0.0  # the greatest mean reward that learned signals have paid
+        # The greatest mean reward that learned signals have paid.
+        self._learned_size = torch.zeros((), device=actor.device)
         self.buffer = self.new_replay(NStepReplay, own)
         self.buffer.length = own.return_steps
+        self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
         networks = "critics", "targets", "actor_optimizer", "critic_optimizer"
@@ -103,71 +128,83 @@ class OffPolicy(Learner):
         self.actor.normalizers.start_from(rows.observations)
         if self.settings.is_open(*GAMMA):
             self._gamma = discount(self.length.typical, _LONGEST_HORIZON)
-        transitions = Transitions.of(batch)
-        earned, weight, scale = self._returns(batch, transitions)
-        target = self.networks.target(self._states(rows, slice(-count, None)), earned, weight)
+        reward, continues, scale = self._rewards(batch, transitions := Transitions.of(batch))
+        last, first = (self._states(rows, part) for part in (slice(-count, None), slice(count)))
+        reward, continues, valid = (x.view(-1, count) for x in (reward, continues, batch.valid))
+        acted = rows.continuous[:count], rows.discrete[:count]
+        sample = _Sample(first, *acted, reward, continues, valid, last)
 
-        states = self._states(rows, slice(count))
-        heads = bins.chosen_heads(rows.discrete[:count], self.actor.spec.actions.branches)
-        critic = CriticBatch(states.inputs, rows.continuous[:count], heads, target)
-        metrics: Metrics = {**self.networks.improve_critics(critic, rate)}
         self.gradient_steps += 1
-        if self.gradient_steps % 2 == 0:
-            moves, actor = not self.is_settling(step), ActorBatch(states, self.temperatures.values)
-            report = self.networks.improve_actor(actor, rate * moves)
-            if moves:
-                self.temperatures.follow(self._excess(report[ENTROPIES], states.mask, late))
-            metrics |= self._metrics(report[VALUE] * scale, rate)
-            if self.is_measuring_due():
-                metrics |= self.networks.health(critic)
+        with_actor = self.gradient_steps % 2 == 0
+        measures = with_actor and self.is_measuring_due()
+        plan = _Plan(self._gamma, rate, late, with_actor, self.is_settling(step), measures)
+        metrics: Metrics = {**self._step(sample, plan)}
+        if with_actor:
+            metrics[f"Policy/{self.rewards.labels[0]} Value"] = metrics.pop(VALUE) * scale
+            metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": self._gamma}
         if self.rewards.are_learned:
-            first = transitions.now[:count]
-            metrics |= self.rewards.learn(Transitions(rows, first, first + count))
+            now = transitions.now[:count]
+            metrics |= self.rewards.learn(Transitions(rows, now, now + count))
         return UpdateResult(metrics)
 
+    def _gradient_step(self, sample: _Sample, plan: _Plan) -> Report:
+        networks, actions = self.networks, self.actor.spec.actions
+        first, last = (
+            each._replace(inputs=self.actor.normalizers.compute(torch_ops, each.inputs))
+            for each in (sample.first, sample.last)
+        )
+        paid = bins.n_step_returns(sample.reward, sample.continues, sample.valid, gamma=plan.gamma)
+        heads = bins.chosen_heads(sample.discrete, actions.branches)
+        critic = CriticBatch(first.inputs, sample.continuous, heads, networks.target(last, *paid))
+        report = networks.improve_critics(critic, plan.rate)
+        if not plan.with_actor:
+            return report
+
+        actor = ActorBatch(first, self.temperatures.values)
+        report |= networks.improve_actor(actor, 0.0 if plan.is_settling else plan.rate)
+        entropies = report.pop(ENTROPIES)
+        if not plan.is_settling:
+            self.temperatures.follow(self._excess(entropies, first.mask, plan.late))
+        kinds = {"Continuous": actions.continuous, "Discrete": actions.branches}
+        for (kind, is_used), weight in zip(kinds.items(), self.temperatures.values, strict=True):
+            if is_used:
+                report[f"Policy/{kind} Entropy Coeff"] = weight.clone()
+        return report | networks.health(critic) if plan.measures else report
+
     @torch.no_grad()
-    def _returns(self, batch: Sequences, transitions: Transitions) -> tuple[Tensor, Tensor, float]:
-        """What each sample earned on the critics' scale, its last state's weight, and the scale."""
+    def _rewards(
+        self, batch: Sequences, transitions: Transitions
+    ) -> tuple[Tensor, Tensor, Tensor | float]:
+        """Each step's reward on the critics' scale, whether its episode goes on, and that scale."""
         rewards, continues = self.rewards.evaluate(transitions)
         extrinsic = self.settings.reward_signals.extrinsic
-        scale = self.returns.scale(bins.LIMIT) * (extrinsic.strength if extrinsic else 0)
+        scale: Tensor | float = _LEAST_SCALE
+        scale += self.returns.scale(bins.LIMIT) * (extrinsic.strength if extrinsic else 0)
         if self.rewards.are_learned:
-            learned = float(rewards[:, bool(extrinsic) :].abs().sum(dim=1).mean())
-            self._learned_size = max(self._learned_size, learned)
-            scale += self._learned_size / max(1 - self._gamma, 1e-3) / bins.LIMIT
-        reward = rewards.sum(dim=1) / (scale or 1.0)
+            self._learned_size.clamp_(min=rewards[:, bool(extrinsic) :].abs().sum(dim=1).mean())
+            scale = scale + self._learned_size / max(1 - self._gamma, 1e-3) / bins.LIMIT
+        reward = rewards.sum(dim=1) / scale
         if self.novelty.weight:  # a lasting novelty of one deviation is worth 1 to the critics
             bonus = self.novelty.bonus(batch.rows.observations)[batch.count :]
             reward += self.novelty.weight * (1 - self._gamma) * bonus
-        by_time = (x.view(-1, batch.count) for x in (reward, continues[:, 0], batch.valid))
-        return *bins.n_step_returns(*by_time, gamma=self._gamma), scale
+        return reward, continues[:, 0], scale
 
     def _states(self, rows: Rows, part: slice) -> States:
         random, mask = self.resources.random, rows.mask[part]
         noise = random.standard_normal((len(mask), self.actor.spec.actions.continuous), np.float32)
         gumbel = random.gumbel(size=mask.shape).astype(np.float32)
-        inputs = self.actor.normalizers.compute(torch_ops, [x[part] for x in rows.observations])
-        return States(
-            inputs, mask, *(move(torch.from_numpy(x), mask.device) for x in (noise, gumbel))
-        )
+        noises = (move(torch.from_numpy(each), mask.device) for each in (noise, gumbel))
+        return States([sensor[part] for sensor in rows.observations], mask, *noises)
 
-    def _excess(self, entropies: Tensor, mask: Tensor, late: float) -> list[float]:
+    def _excess(self, entropies: Tensor, mask: Tensor, late: float) -> Tensor:
         """For each continuous value, and as a share of the most that the branches could have."""
-        actions, (continuous, discrete) = self.actor.spec.actions, entropies.tolist()
-        excess = [0.0, 0.0]
+        actions, excess = self.actor.spec.actions, torch.zeros_like(entropies)
         if actions.continuous:
-            excess[0] = continuous / actions.continuous + 0.5 + late
+            excess[0] = entropies[0] / actions.continuous + (0.5 + late)
         if actions.branches:
             allowed = mask.split_with_sizes(actions.branches, dim=1)
-            most = sum(float(each.sum(dim=1).clamp(min=1).log().mean()) for each in allowed)
-            excess[1] = 3 * (discrete / most - 0.4 * (1 - 0.9 * late)) if most else 0.0
+            most = (
+                torch.stack([each.sum(dim=1) for each in allowed]).clamp(min=1).log().sum(0).mean()
+            )
+            excess[1] = (3 * (entropies[1] / most - 0.4 * (1 - 0.9 * late))).where(most > 0, 0.0)
         return excess
-
-    def _metrics(self, value: Tensor, rate: float) -> Metrics:
-        actions, label = self.actor.spec.actions, self.rewards.labels[0]
-        metrics: Metrics = {f"Policy/{label} Value": value, "Policy/Learning Rate": rate}
-        kinds = {"Continuous": actions.continuous, "Discrete": actions.branches}
-        for (kind, is_used), weight in zip(kinds.items(), self.temperatures.values, strict=True):
-            if is_used:
-                metrics[f"Policy/{kind} Entropy Coeff"] = weight
-        return metrics | {"Policy/Discount": self._gamma}

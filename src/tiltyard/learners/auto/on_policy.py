@@ -83,6 +83,7 @@ class OnPolicy(Learner):
         self.novelty = Novelty(actor.normalizers, own.exploration)
         self._agents = resources.agents
         self.buffer = self.new_rollouts(FreshRollouts, self._size(0), self.critic.memory_size)
+        self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
         names = "value_scale", "optimizer", "rate", "signal", "length", "novelty"
@@ -120,9 +121,9 @@ class OnPolicy(Learner):
 
         def learn(minibatch: Minibatch) -> Metrics:
             policy = policy_batch(rollout, minibatch, old_log_prob, advantage, barrier, _CLIP)
-            wanted = returns.index_select(0, minibatch.steps)
-            critic = CriticBatch(rollout, before, minibatch, policy.inputs, wanted, math.inf)
-            metrics = self._step(policy, critic, rate)
+            critic = self.critic.batch(rollout, minibatch, policy.inputs, before, returns, math.inf)
+            metrics: Metrics = {**self._step(policy, critic, rate)}
+            self.gradient_steps += 1
             if self.rewards.are_learned:
                 now, _, valid = minibatch
                 then = batch.successor[now]
@@ -165,7 +166,7 @@ class OnPolicy(Learner):
         carried = before.memory[batch.steps :] if self.critic.memory_size else None
         return UpdateResult(metrics, carried)
 
-    def _step(self, policy: PolicyBatch, critic: CriticBatch, rate: float) -> Metrics:
+    def _gradient_step(self, policy: PolicyBatch, critic: CriticBatch, rate: float) -> Report:
         if self._own.shares_critic:
             report = self._shared_gradient((policy, critic))
         else:
@@ -174,8 +175,7 @@ class OnPolicy(Learner):
         gradient /= (norm := gradient.norm()).clamp(min=1)
         self._actor_optimizer.step(rate)
         self._critic_optimizer.step(self._own.learning_rate)
-        self.gradient_steps += 1
-        return {**report, health.GRADIENT_NORM: norm}
+        return report | {health.GRADIENT_NORM: norm}
 
     def _shared_losses(self, batch: tuple[PolicyBatch, CriticBatch]) -> tuple[list[Tensor], Report]:
         total, report, features = joint_loss(self.actor, batch[0])

@@ -1,0 +1,139 @@
+"""Replaying a function's kernels as one CUDA graph.
+
+A small network's kernels take a few microseconds each, and launching them one by one takes longer.
+"""
+
+import gc
+import logging
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+logger = logging.getLogger(__name__)
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_MOST_GRAPHS = 64  # of one function. Calls with yet other shapes are made as usual
+_ONE_CAPTURE_AT_A_TIME = threading.Lock()
+
+
+class _Graph(NamedTuple):
+    replay: Callable[[], object]
+    inputs: list[Any]  # a tensor in the place of each tensor and float among the arguments
+    result: Any
+
+
+class Captured(Generic[Arguments, Result]):
+    """Stands in for `function`, with a graph for each shape of its arguments that comes twice.
+
+    Arguments and results are tensors, floats and constants, in any tuples, lists and dicts. A graph
+    repeats only the work on the device. So the function must not read from the device, must change
+    its state in place, and must take all that varies as arguments. Floats reach it as 0-d tensors.
+    """
+
+    def __init__(self, function: Callable[Arguments, Result], device: torch.device) -> None:
+        self._function: Callable[..., Result] = function
+        self._device, self._recorder = device, _Recorder(device)
+        self._graphs: dict[Hashable, _Graph] = {}
+        self._seen: set[Hashable] = set()  # a first call sets up what cannot be set up in a capture
+        self._room = _MOST_GRAPHS
+
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        leaves = list(_leaves(given := (arguments, named)))
+        shapes = tuple(map(_shape, leaves))
+        graph = self._graphs.get(shapes)
+        if graph is None and self._room:
+            graph = self._capture(shapes, given) if shapes in self._seen else None
+            self._seen.add(shapes)
+        if graph is None:
+            return self._call(_mapped(self._on_device, given))
+        for place, value in zip(graph.inputs, leaves, strict=True):
+            if isinstance(value, float):
+                place.fill_(value)
+            elif isinstance(value, Tensor) and value.numel():
+                place.copy_(value, non_blocking=True)
+        graph.replay()
+        result: Result = _mapped(_copied, graph.result)  # which the next replay would overwrite
+        return result
+
+    def _capture(self, shapes: Hashable, given: Any) -> _Graph | None:
+        inputs = _mapped(lambda each: _copied(self._on_device(each)), given)
+        try:
+            replay, result = self._recorder.record(lambda: self._call(inputs))
+        except RuntimeError as error:
+            logger.warning(
+                "CUDA could not capture a graph, so training is slower than it could be: %s",
+                str(error).partition("\n")[0],
+            )
+            self._room = 0
+            return None
+        self._room -= 1
+        return self._graphs.setdefault(shapes, _Graph(replay, list(_leaves(inputs)), result))
+
+    def _call(self, given: Any) -> Result:
+        return self._function(*given[0], **given[1])
+
+    def _on_device(self, value: Any) -> Any:
+        if isinstance(value, float):
+            return torch.full((), value, device=self._device)
+        return value.to(self._device, non_blocking=True) if isinstance(value, Tensor) else value
+
+
+class _Recorder:
+    """Its graphs share their memory, so each one's result must be copied before another runs."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._pool = torch.cuda.graph_pool_handle()
+
+    def record(self, work: Callable[[], Result]) -> tuple[Callable[[], object], Result]:
+        """`torch.cuda.graph` would wait for the device, and stay on its stream after an error."""
+        graph = torch.cuda.CUDAGraph()
+        with _ONE_CAPTURE_AT_A_TIME, torch.cuda.stream(self._stream):
+            collects = gc.isenabled()
+            gc.disable()  # freeing an old graph would spoil this one
+            try:
+                graph.capture_begin(self._pool, capture_error_mode="thread_local")
+                try:
+                    return graph.replay, work()
+                finally:
+                    graph.capture_end()
+            finally:
+                if collects:
+                    gc.enable()
+
+
+def _leaves(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, tuple | list | dict):
+        for branch in tree.items() if isinstance(tree, dict) else tree:
+            yield from _leaves(branch)
+    else:
+        yield tree
+
+
+def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {key: _mapped(change, branch) for key, branch in tree.items()}
+    if isinstance(tree, tuple | list):
+        return getattr(tree, "_make", type(tree))(_mapped(change, branch) for branch in tree)
+    return change(tree)
+
+
+def _shape(leaf: Any) -> Hashable:
+    if isinstance(leaf, Tensor):
+        return leaf.shape, leaf.dtype
+    return float if isinstance(leaf, float) else leaf
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.clone() if isinstance(leaf, Tensor) else leaf
+
+
+def captured_if(
+    wanted: bool, function: Callable[Arguments, Result], device: torch.device
+) -> Callable[Arguments, Result]:
+    return Captured(function, device) if wanted else function
