@@ -23,8 +23,8 @@ from tiltyard.acting.policy import Policy
 from tiltyard.networks.actor import Actor
 from tiltyard.playback.evaluation import play
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.runs.policies import actor_of
 from tiltyard.training.loop import Loop
-from tiltyard.transfer.sources import actor_of
 
 KEPT, SOONER, EPISODES = 0.95, 5, 100
 

@@ -100,3 +100,13 @@ def test_the_command_and_the_report_give_the_findings(tmp_path, capsys):
     RunFolder(folder).diagnosis.write_text("{")
     with pytest.raises(RunError, match="damaged"):
         tiltyard.diagnose(folder)
+
+
+def test_a_constant_reward_is_no_mistake_before_any_episode_could_end(tmp_path, caplog):
+    """The ball pays the same for each step until it falls, and 256 agents need only 20 each."""
+    config = {"default_settings": {"trainer_type": "ppo", "max_steps": 20_000}}
+    flags = {"results_dir": str(tmp_path), "seed": 1, "quiet": True}
+    tiltyard.train(config, env="game:ball", env_args=["agents=256"], **flags)
+    assert "[no_reward]" not in caplog.text
+    train(tmp_path / "constant", pay=lambda x: 0.5)
+    assert "only the time limit ever ended an episode" in caplog.text

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.envs.playing import discrete, play
-from tiltyard.envs.local import is_local, open_local
+from tiltyard.config.game_names import is_local
+from tiltyard.envs.local import open_local
 from tiltyard.errors import TiltyardError
 
 NAMES = [

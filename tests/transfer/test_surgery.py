@@ -13,9 +13,9 @@ from tests.training.synthetic import Synthetic, plain, prepare, run, small
 from tiltyard.cli.main import main
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.runs.policies import actor_of
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 from tiltyard.transfer import distillation, surgery
-from tiltyard.transfer.sources import actor_of
 
 A, B = SensorSpec("a", (3,)), SensorSpec("b", (2,))
 CAMERA, THINGS = SensorSpec("camera", (1, 20, 20), "uint8"), SensorSpec("things", (3, 2))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiltyard.config.files.source_lines import KeyPath
+from tiltyard.config.game_names import has_copies
 from tiltyard.config.sections.auto import BY_THE_CLOCK, CHOOSABLE, GAMMA, MOST_STEPS, ONLY_FOR, put
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
@@ -95,8 +96,7 @@ def keep_choices(
 def with_copies_chosen(settings: Settings) -> Settings:
     """Acting for many agents costs hardly more than for one, so `auto` copies a Python game."""
     env, behaviors = settings.env_settings, settings.every_behavior
-    is_copied = str(env.env_path).startswith(("gym:", "pettingzoo:"))
-    if not is_copied or env.model_fields_set & {"num_envs", "num_areas"}:
+    if not has_copies(env.env_path) or env.model_fields_set & {"num_envs", "num_areas"}:
         return settings
     if not (behaviors and all(each.hyperparameters.chooses_settings for each in behaviors)):
         return settings

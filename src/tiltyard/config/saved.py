@@ -8,6 +8,7 @@ from typing import Any
 from tiltyard.config.files.source_lines import SourceLines
 from tiltyard.config.files.values import is_null
 from tiltyard.config.flags import spelling
+from tiltyard.config.game_names import is_unity
 from tiltyard.config.sections.settings import CheckpointSettings, Settings
 
 logger = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ def prepare_to_resume(data: dict[str, Any], flags: dict[str, Any]) -> None:
     data.pop("debug", None)
     env.pop("seed", None)  # found again for each run, so that several keep theirs
     old, new = env.get("env_path"), flags.get("env", env.get("env_path"))
-    if new != old and (_is_python_game(old) or _is_python_game(new) or is_null(new)):
+    if new != old and (is_null(new) or not (is_unity(str(old)) and is_unity(str(new)))):
         for key in ("env_args", "num_envs", "env_workers"):  # one game's mean nothing to another
             env.pop(key, None)
 
@@ -76,7 +77,3 @@ def prepare_to_resume(data: dict[str, Any], flags: dict[str, Any]) -> None:
 def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
     section = data.get(name)
     return section if isinstance(section, dict) else {}
-
-
-def _is_python_game(path: object) -> bool:
-    return str(path).startswith(("game:", "gym:", "pettingzoo:", "python:"))

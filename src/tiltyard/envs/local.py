@@ -2,20 +2,11 @@
 
 from collections.abc import Sequence
 
+from tiltyard.config.game_names import has_copies
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.options import parse_options
 from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError
-
-
-def is_local(name: str) -> bool:
-    """Whether `--env NAME` means one of these, rather than the path of a Unity build."""
-    return name.startswith(("game:", "gym:", "pettingzoo:"))
-
-
-def has_copies(name: str | None) -> bool:
-    """Whether its copies are separate objects. A built-in game steps all of its own at once."""
-    return str(name).startswith(("gym:", "pettingzoo:"))
 
 
 def rendering_options(name: str) -> tuple[str, ...]:

@@ -5,9 +5,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tiltyard.config.game_names import FROM_PYTHON, has_copies, is_unity
 from tiltyard.config.sections.settings import EnvSettings, Settings
 from tiltyard.envs.environment import Environment
-from tiltyard.envs.local import has_copies, is_local, open_local
+from tiltyard.envs.local import open_local
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
 
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from gymnasium.vector import VectorEnv
 
 GymSource: TypeAlias = "Callable[[], Env[Any, Any]] | VectorEnv[Any, Any, Any]"
-
-FROM_PYTHON = "python:"  # the `env_path` of a run whose environment was given as an object
 
 
 def path_and_source(
@@ -31,11 +30,6 @@ def path_and_source(
     if isinstance(env, str | PathLike):
         return fspath(env), None
     return FROM_PYTHON, env
-
-
-def is_unity(env_path: str | None) -> bool:
-    """A build or the Editor, and not a game in this process."""
-    return not env_path or not (env_path == FROM_PYTHON or is_local(env_path))
 
 
 def in_workers(env: EnvSettings) -> bool:

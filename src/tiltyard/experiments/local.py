@@ -4,13 +4,13 @@ import json
 import logging
 import os
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from queue import Empty, SimpleQueue
 
+from tiltyard.children import start_child
 from tiltyard.config.sections.experiments import ExperimentSettings
 from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
 from tiltyard.experiments.worker import SAVE_SECONDS
@@ -34,17 +34,7 @@ class Worker:
         self._job: str | None = None
         self._lock = threading.Lock()
         self.is_alive = True
-        # Not multiprocessing, which would run the user's script again in every worker.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tiltyard.experiments.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=folder,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **variables},
-            # Ctrl-C is for the parent, which then stops its workers.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._process = start_child("tiltyard.experiments.worker", variables, folder)
         self._reader = threading.Thread(target=self._read, name="worker-events", daemon=True)
         self._reader.start()
 

@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -19,6 +18,7 @@ from queue import SimpleQueue
 from statistics import fmean
 from typing import IO
 
+from tiltyard.children import pipes_to_parent
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import RunError, TiltyardError
 from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
@@ -83,13 +83,14 @@ def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> 
     return end if result.finished else replace(end, state="stopped", was_asked=was_asked)
 
 
-def serve(commands: IO[str], events: IO[str]) -> None:
+def serve(commands: IO[bytes], events: IO[bytes]) -> None:
     jobs: SimpleQueue[tuple[Job, Interrupts] | None] = SimpleQueue()
     sending = threading.Lock()
 
     def send(event: Event) -> None:
         with sending, suppress(OSError):  # the parent may be gone
-            print(json.dumps([type(event).__name__, asdict(event)]), file=events, flush=True)
+            events.write(json.dumps([type(event).__name__, asdict(event)]).encode() + b"\n")
+            events.flush()
 
     def listen() -> None:
         interrupts = Interrupts()
@@ -110,14 +111,5 @@ def serve(commands: IO[str], events: IO[str]) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # between runs there is nothing to stop
-    # Both pipes are moved out of the way of whatever an environment prints or starts.
-    commands = os.fdopen(os.dup(0), encoding="utf-8")
-    events = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(sys.stderr.fileno(), 1)
-    serve(commands, events)
+    serve(*pipes_to_parent())
     os._exit(0)  # everything is saved, and unloading torch would keep the parent waiting
-
-
-if __name__ == "__main__":
-    main()

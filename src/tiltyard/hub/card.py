@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiltyard.config.files.writer import yaml_text
-from tiltyard.envs.opening import FROM_PYTHON, is_unity
+from tiltyard.config.game_names import FROM_PYTHON, is_unity
 from tiltyard.playback.scores import Score
 from tiltyard.version import __version__
 

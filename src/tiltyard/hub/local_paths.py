@@ -4,7 +4,7 @@ import re
 from pathlib import PureWindowsPath
 from typing import Any
 
-from tiltyard.envs.opening import is_unity
+from tiltyard.config.game_names import is_unity
 
 # All text under these keys is a path, even if it is a relative one.
 _PATH_KEYS = {

@@ -12,15 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from tiltyard.config.game_names import FROM_PYTHON, is_unity
 from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.config.sections.parameters import Sampler, seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.local import rendering_options
 from tiltyard.envs.opening import (
-    FROM_PYTHON,
     GymSource,
-    is_unity,
     open_environment,
     path_and_source,
 )

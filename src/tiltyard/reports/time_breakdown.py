@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tiltyard.config.files.source_lines import KeyPath
+from tiltyard.config.game_names import is_unity
 from tiltyard.config.trainer_types import HYPERPARAMETERS
 
 _MOST = 0.5  # the share from which one stage is worth working on
@@ -77,7 +78,7 @@ def _faster_game(settings: Mapping[KeyPath, Any]) -> str:
     game = str(settings.get(("env_settings", "env_path"), ""))
     if not game:
         return "train on a build with --env, and run several copies of it with --num-envs"
-    if game.startswith(("game:", "gym:", "pettingzoo:", "python:")):
+    if not is_unity(game):
         return "make its step cheaper, or step more agents at once"
     if not settings.get(("engine_settings", "no_graphics")):
         return "raise --num-envs, and add --no-graphics unless the agents use cameras"

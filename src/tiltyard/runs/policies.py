@@ -1,7 +1,10 @@
 """The policy in any checkpoint, ours or ML-Agents', without its trainer."""
 
+from dataclasses import replace
+
 import torch
 
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
 from tiltyard.learners.learner import build_actor
 from tiltyard.networks.actor import Actor
@@ -32,11 +35,24 @@ def saved_package(saved: Saved) -> str | None:
 
 def saved_actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
     settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
-    spec = with_scales_of(saved, spec)
-    with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
-        actor = build_actor(spec, settings)
+    actor = _unlearned(spec := with_scales_of(saved, spec), settings)
     fresh = Checkpoint(name, 0, spec, settings, {"actor": actor.state_dict()}, {})
-    restore({"actor": actor}, convert(saved, fresh), spec, settings)
+    return _restored(actor, convert(saved, fresh), settings)
+
+
+def actor_of(checkpoint: Checkpoint, spec: BehaviorSpec | None = None) -> Actor:
+    """`spec` is taken to describe the checkpoint's own sensors, under other names or scales."""
+    spec, settings = spec or checkpoint.spec, checkpoint.settings
+    return _restored(_unlearned(spec, settings), replace(checkpoint, spec=spec), settings)
+
+
+def _unlearned(spec: BehaviorSpec, settings: BehaviorSettings) -> Actor:
+    with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
+        return build_actor(spec, settings)
+
+
+def _restored(actor: Actor, checkpoint: Checkpoint, settings: BehaviorSettings) -> Actor:
+    restore({"actor": actor}, checkpoint, actor.spec, settings)
     if not all(parameter.isfinite().all() for parameter in actor.parameters()):
-        raise RunError(f"{saved.path} has weights that are not finite. Export an earlier one.")
+        raise RunError(f"{checkpoint.path} has weights that are not finite. Use an earlier one.")
     return actor

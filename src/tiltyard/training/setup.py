@@ -13,11 +13,12 @@ import torch
 from tiltyard.acting.export import export, verify
 from tiltyard.config.encoders import fitting_encoder, with_encoder
 from tiltyard.config.from_specs import Choices, choose_settings, keep_choices
+from tiltyard.config.game_names import is_unity
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device, select
 from tiltyard.devices.memory_budget import MemoryBudget, keep_freed_memory
-from tiltyard.envs.opening import in_workers, is_unity
+from tiltyard.envs.opening import in_workers
 from tiltyard.errors import GameError, RunError
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update

@@ -1,7 +1,7 @@
 """What a run can start from: a checkpoint of ours, one of ML-Agents', or a model file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -11,11 +11,9 @@ from tiltyard.acting.unity_rules import ModelView, common_objections
 from tiltyard.envs.unity.records import stack_in_name
 from tiltyard.errors import RunError
 from tiltyard.learners.learner import build_actor
-from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
 from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.shapes import actions_of, inputs_of, sensors_of, settings_of
-from tiltyard.runs.restoring import restore
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 
@@ -63,16 +61,6 @@ def as_checkpoint(saved: Saved, game: BehaviorSpec) -> Checkpoint:
     with torch.random.fork_rng(devices=[]):
         parts = {"actor": build_actor(spec, settings).state_dict()}
     return convert(saved, Checkpoint(saved.behavior, 0, spec, settings, parts, {}))
-
-
-def actor_of(checkpoint: Checkpoint, spec: BehaviorSpec | None = None) -> Actor:
-    spec = spec or checkpoint.spec
-    with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
-        actor = build_actor(spec, checkpoint.settings)
-    restore({"actor": actor}, replace(checkpoint, spec=spec), spec, checkpoint.settings)
-    if not all(parameter.isfinite().all() for parameter in actor.parameters()):
-        raise RunError(f"{checkpoint.path} has weights that are not finite. Use an earlier one.")
-    return actor
 
 
 def _stack(name: str, shape: tuple[int, ...], namesake: SensorSpec | None) -> int:

@@ -12,12 +12,13 @@ from tiltyard.envs.environment import Actions, Steps
 from tiltyard.errors import ConfigError
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint
+from tiltyard.runs.policies import actor_of
 from tiltyard.transfer import carrying
 from tiltyard.transfer.distillation import divergence, fit
 from tiltyard.transfer.examples import Collector, Examples, bytes_per_row
 from tiltyard.transfer.matching import match
 from tiltyard.transfer.rewiring import Rewiring
-from tiltyard.transfer.sources import ModelFile, Source, actor_of, as_checkpoint
+from tiltyard.transfer.sources import ModelFile, Source, as_checkpoint
 from tiltyard.transfer.statistics import doubts, fit_normalizers
 from tiltyard.transfer.table import table
 from tiltyard.transfer.teacher import (

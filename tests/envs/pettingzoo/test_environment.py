@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from tests.envs.playing import discrete, play
+from tiltyard.config.game_names import is_local
 from tiltyard.config.sections.parameters import Uniform
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.local import is_local, open_local
+from tiltyard.envs.local import open_local
 from tiltyard.errors import TiltyardError
 
 GAMES = "pettingzoo:tests.envs.pettingzoo.games"

@@ -31,7 +31,7 @@ def train(settings: "Settings") -> int:
 
         return int(bool(train_seeds(settings).errors))
 
-    from tiltyard.envs.local import has_copies
+    from tiltyard.config.game_names import has_copies
     from tiltyard.training.launch import train_one
 
     if has_copies(settings.env_settings.env_path):

@@ -20,13 +20,15 @@ def no_reward(evidence: Evidence) -> Iterator[str]:
     least = _LEAST_STEPS if evidence.is_finished else _STEPS_WITHOUT_REWARD[evidence.explores]
     if rewards.low != rewards.high or evidence.imitates or steps < least:
         return
+    # Many agents take these steps between them before any has had the time to fail.
+    has_only_timed_out = not evidence.terminated and (evidence.episodes or evidence.is_finished)
     if rewards.low == 0:
         yield (
             f"It earned no reward in {steps:,} steps and {evidence.episodes:,} episodes. Check "
             "that the game calls AddReward. If random play cannot reach the reward, pay for "
             "getting nearer to it, or start with an easier lesson."
         )
-    elif not (evidence.terminated or evidence.starts_trained):
+    elif has_only_timed_out and not evidence.starts_trained:
         yield (
             f"Each of its {steps:,} steps paid {number(rewards.low)}, and only the time limit ever "
             "ended an episode, so no action is better than another. Pay for getting nearer to the "

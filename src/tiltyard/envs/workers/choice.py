@@ -6,9 +6,10 @@ import time
 from contextlib import closing
 from itertools import islice
 
+from tiltyard.config.game_names import has_copies
 from tiltyard.config.sections.settings import EnvSettings, Settings
 from tiltyard.envs.gymnasium.scaling import RandomPlay
-from tiltyard.envs.local import has_copies, open_local
+from tiltyard.envs.local import open_local
 from tiltyard.machine import usable_cores
 
 logger = logging.getLogger(__name__)

@@ -1,9 +1,7 @@
 """One worker, as the trainer sees it."""
 
 import mmap
-import os
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Mapping
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from tiltyard.children import start_child
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.unity.connection import watchdog
@@ -41,15 +40,8 @@ class Worker:
             file.truncate(_SHARED_BYTES)
             memory, self._file = mmap.mmap(file.fileno(), 0), Path(file.name)
         watchdog_client.watch(self._mark)
-        own = {"PYTHONPATH": os.pathsep.join(sys.path), watchdog.MARK: self._mark}
-        # Not multiprocessing, which would run the user's script again in every worker.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {Reply.__module__} import main; main()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | thread_limits(1) | own,
-            start_new_session=True,  # Ctrl-C is for the trainer, which saves first
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        self._process = start_child(
+            Reply.__module__, thread_limits(1) | {watchdog.MARK: self._mark}
         )
         watchdog_client.watch(self._mark, self._process.pid)
         assert self._process.stdin

@@ -2,12 +2,11 @@
 
 import logging
 import mmap
-import os
-import sys
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tiltyard.children import pipes_to_parent
 from tiltyard.envs.environment import Tick
 from tiltyard.envs.local import open_local
 from tiltyard.envs.workers.channel import Channel
@@ -58,9 +57,5 @@ def serve(channel: Channel) -> None:
 
 
 def main() -> None:
-    # Both pipes are moved out of the way of whatever a game prints or starts.
-    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(sys.stderr.fileno(), 1)
     with suppress(EOFError, BrokenPipeError):
-        serve(channel)
+        serve(Channel(*pipes_to_parent()))

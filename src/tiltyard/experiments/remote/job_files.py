@@ -16,8 +16,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from tiltyard.config.game_names import is_local
 from tiltyard.config.sections.settings import Settings, is_weights_file
-from tiltyard.envs.local import is_local
 from tiltyard.envs.remote.builds import on_any_node
 from tiltyard.envs.unity.demos.reader import demo_files
 from tiltyard.experiments.jobs import Job

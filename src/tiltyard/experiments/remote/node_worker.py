@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from tiltyard.cluster import PIECE_BYTES
-from tiltyard.envs.local import is_local
+from tiltyard.config.game_names import is_local
 from tiltyard.envs.remote.builds import require_build
 from tiltyard.experiments.jobs import Event, Job
 from tiltyard.experiments.local import Worker

@@ -148,9 +148,7 @@ def _by_team(games: Iterable[Game]) -> dict[int, list[Game]]:
 
 
 def _reward(steps: Steps, row: int) -> float:
-    reward = float(steps.reward[row])
-    reward += 0.0 if steps.group_reward is None else float(steps.group_reward[row])
-    if not math.isfinite(reward):
+    if not math.isfinite(reward := float(steps.total_reward[row])):
         raise GameError(
             f"An agent was given a reward of {reward}. Look for a division by zero in the game."
         )

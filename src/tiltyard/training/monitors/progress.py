@@ -1,7 +1,7 @@
 """The live display of each behavior's reward, speed and time remaining."""
 
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -11,9 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tiltyard.console import Terminal, printable
+from tiltyard.training.monitors.speed import Speed
 from tiltyard.training.results import BehaviorResult
-
-_SPEED_SAMPLES = 240  # about a minute, so that several updates fall within it
 
 
 @contextmanager
@@ -21,17 +20,15 @@ def live_progress(
     terminal: Terminal | None,
 ) -> Iterator[Callable[[Sequence[BehaviorResult]], None]]:
     """Gives a function that redraws the display, if there is one."""
-    history: dict[str, deque[tuple[float, int]]] = {}
+    speeds: dict[str, Speed] = defaultdict(Speed)
 
     def redraw(results: Sequence[BehaviorResult]) -> None:
         if live is None:
             return
         table = Table.grid(padding=(0, 2))
         for result in results:
-            samples = history.setdefault(result.name, deque(maxlen=_SPEED_SAMPLES))
-            samples.append((time.monotonic(), result.steps))
-            (then, before), (now, after) = samples[0], samples[-1]
-            table.add_row(*_cells(result, (after - before) / (now - then) if now > then else 0.0))
+            speed = speeds[result.name].at(time.monotonic(), result.steps)
+            table.add_row(*_cells(result, speed or 0.0))
         live.update(table, refresh=True)
 
     with live_display(terminal) as live:

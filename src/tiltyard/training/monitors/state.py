@@ -1,17 +1,18 @@
 """Telling `tiltyard status` and `tiltyard watch` how far a run has come."""
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.live.state import BehaviorState
 from tiltyard.runs.reporting.timers import Timers
 from tiltyard.training.curriculum import Curriculum
+from tiltyard.training.monitors.speed import Speed
 from tiltyard.training.time_limit import TimeLimit
 from tiltyard.training.trainer import Trainer
 
-_SECONDS, _SAMPLES = 0.5, 120  # so speed is over a minute, which holds several updates
+_SECONDS = 0.5
 
 
 class StateReporter:
@@ -25,9 +26,7 @@ class StateReporter:
     ) -> None:
         self._endpoint, self._trainers, self._curriculum = endpoint, trainers, curriculum
         self._timers, self._time_limit, self._next_time = timers, time_limit, 0.0
-        self._samples: dict[str, deque[tuple[float, int]]] = defaultdict(
-            lambda: deque(maxlen=_SAMPLES)
-        )
+        self._speeds: dict[str, Speed] = defaultdict(Speed)
 
     def report_if_due(self, active: Sequence[Trainer]) -> None:
         if self._timers.elapsed >= self._next_time:
@@ -46,14 +45,11 @@ class StateReporter:
         )
 
     def _state(self, trainer: Trainer) -> BehaviorState:
-        samples = self._samples[trainer.name]
-        samples.append((now := self._timers.elapsed, trainer.step))
-        then, before = samples[0]
         return BehaviorState(
             steps=trainer.step,
             max_steps=trainer.budget.last_step,
             score=trainer.scores.score,
-            steps_per_second=(trainer.step - before) / (now - then) if now > then else None,
+            steps_per_second=self._speeds[trainer.name].at(self._timers.elapsed, trainer.step),
         )
 
 
