@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from tiltyard.diagnosis.effects import CLEAR_EFFECT, Effects
+from tiltyard.diagnosis.effects import Effects
 from tiltyard.diagnosis.evidence import Action, Evidence, Lesson, Rewards, Sensor, Team, Window
 from tiltyard.diagnosis.findings import findings
+from tiltyard.diagnosis.rules.actions import CLEAR_EFFECT
 from tiltyard.diagnosis.rules.common import listed
 
 

@@ -18,6 +18,7 @@ from tiltyard.config.sections.hyperparameters import ActionHead
 from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.learners.adam import Adam
 from tiltyard.networks.actor import Actor
+from tiltyard.networks.attention import SetAttention
 from tiltyard.networks.distribution import FORBIDDEN, ActionDistribution
 from tiltyard.networks.normalizer import Normalizer
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
@@ -157,3 +158,11 @@ def test_a_policy_takes_up_new_filters(squashed):
     after = policy.act([images], None, no_memory).distribution[:, :2]
     np.testing.assert_allclose(after, expected.mean, atol=1e-5)
     assert not np.allclose(before, after, atol=1e-3)
+
+
+def test_attention_over_a_few_members_is_the_same_as_over_many():
+    attention, random = SetAttention(8), torch.Generator().manual_seed(0)
+    members = 10 * torch.randn(6, 5, 8, generator=random)
+    absent = torch.tensor([0.0, 1, 0, 1, 1]).expand(6, 5)
+    few = attention(members[:, :3], absent[:, :3], 3)
+    torch.testing.assert_close(few, attention(members, absent, 5))

@@ -52,9 +52,10 @@ class MemoryBudget:
 def keep_freed_memory() -> None:
     """Otherwise glibc hands an update's tensors back to the system, and pays to get them again.
 
-    It keeps up to twice the largest block that has been freed: see M_MMAP_THRESHOLD in mallopt(3).
+    It keeps up to twice the largest block that has been freed, of those below 32 MiB: see
+    M_MMAP_THRESHOLD in mallopt(3).
     """
-    torch.empty(8 << 20, dtype=torch.uint8)
+    torch.empty(30 << 20, dtype=torch.uint8)
 
 
 def _free_bytes(device: torch.device) -> int:

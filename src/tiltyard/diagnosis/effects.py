@@ -5,12 +5,12 @@ what comes next, the action is the cause.
 """
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
-_BEYOND_DOUBT = 12.0
+_BEYOND_DOUBT = 12.0  # standard errors
 
 
 class Effects:
@@ -30,12 +30,18 @@ class Effects:
         results = _standardized(np.hstack([change, np.abs(change), outcomes]))
         # An effect may change sign with the state, as thrust does with the heading.
         contexts = np.hstack([np.ones_like(noise[:, :1]), _standardized(before)])
+        squared = np.square(results)
         for column in self.doubtful:
             causes = contexts * noise[:, column, None]
-            sums = np.array([causes.T @ results, np.square(causes).T @ np.square(results)], float)
+            sums = np.array([_paired(causes, results), _paired(np.square(causes), squared)], float)
             total, squares = self._sums[column] = self._sums.get(column, 0) + sums
             self.clearest[column] = np.max(np.abs(total) / np.sqrt(squares + 1e-9))
             self.variation[column] += noise[:, column] @ noise[:, column]
+
+
+def _paired(left: Floats, right: Floats) -> Floats:
+    """`left.T @ right`, in torch: NumPy's threads would go on spinning, on the game's cores."""
+    return (torch.from_numpy(left).T @ torch.from_numpy(right)).numpy()
 
 
 def _standardized(columns: Floats) -> Floats:

@@ -20,6 +20,7 @@ ENTITY_WIDTH = 128
 PADDING_BELOW = 0.01  # an entity whose squares sum to less is padding
 _IGNORED = -1e6  # the score of padding: finite, so that an empty set gives no NaN
 _TINY = 1e-7
+_FEW = 3  # members, up to which broadcasting is over twice as quick as many tiny matrix products
 
 
 def small_gain(width: int) -> float:
@@ -30,11 +31,14 @@ def small_gain(width: int) -> float:
 def _attend(
     query: Tensor, key: Tensor, value: Tensor, absent: Tensor, _: int, width: int
 ) -> Tensor:
-    query, key, value = (
-        torch.unflatten(x, 2, (HEADS, -1)).transpose(1, 2) for x in (query, key, value)
-    )
-    # ML-Agents scales by the whole width, where the paper scales by one head's.
-    scores = query @ key.transpose(2, 3) / math.sqrt(width)
+    query, key, value = (torch.unflatten(x, 2, (HEADS, -1)) for x in (query, key, value))
+    scale = math.sqrt(width)  # ML-Agents' choice, where the paper takes one head's width
+    if absent.shape[1] <= _FEW:
+        scores = (query[:, :, None] * key[:, None]).sum(dim=4) / scale
+        weights = (scores + absent[:, None, :, None] * _IGNORED).softmax(dim=2)
+        return (weights[..., None] * value[:, None]).sum(dim=2).flatten(2)
+    query, key, value = (x.transpose(1, 2) for x in (query, key, value))
+    scores = query @ key.transpose(2, 3) / scale
     weights = (scores + absent[:, None, None, :] * _IGNORED).softmax(dim=3)
     return (weights @ value).transpose(1, 2).flatten(2)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from tiltyard.diagnosis.effects import CLEAR_EFFECT
 from tiltyard.diagnosis.evidence import Action, Evidence
 from tiltyard.diagnosis.rules.common import has_gained, has_had_time, listed
 
+CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
 _LEAST_STEPS = 4_000
 _LEAST_VARIATION = 1_500  # enough for a correlation of 0.15 to show
 _MOSTLY, _CERTAIN = 0.9, 0.02
