@@ -7,7 +7,7 @@ from tiltyard.config.loading import load_settings
 from tiltyard.config.minimal import minimal_config
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import ConfigError
-from tiltyard.specs import ActionSpec, BehaviorSpec
+from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 AUTO, SLOW = {"trainer_type": "auto"}, {"steps_per_second": 1000}
 
@@ -42,6 +42,21 @@ def test_the_method_and_its_reason(arguments, method, reason):
 @pytest.mark.parametrize(("speed", "steps"), [(100, 1), (500, 2), (1000, 3), (1900, 4)])
 def test_a_slow_game_gets_the_updates_that_fit_in_its_own_time(speed, steps):
     assert choose(steps_per_second=speed).settings.hyperparameters.steps_per_update == steps
+
+
+@pytest.mark.parametrize(
+    ("arguments", "width"),
+    [
+        ({}, 64),
+        (SLOW, 128),
+        ({"sensors": (SensorSpec("rays", (65,)),)}, 128),
+        ({"sensors": (ENTITIES,)}, 128),
+        ({"actions": ActionSpec(2, (2,))}, 128),
+        ({"actions": ActionSpec(13)}, 256),
+    ],
+)
+def test_the_network_is_as_wide_as_the_game_needs(arguments, width):
+    assert choose(**arguments).settings.network_settings.hidden_units == width
 
 
 def test_groups_get_credit_and_teams_get_self_play_unless_that_is_turned_off():

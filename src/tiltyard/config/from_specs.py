@@ -14,6 +14,7 @@ from tiltyard.specs import BehaviorSpec
 
 SLOW_GAME = 2_000  # steps a second, below which the game costs more than off-policy learning
 _MOST_STEPS_PER_UPDATE = 4
+_FEW_ACTIONS, _FEW_VALUES = 2, 64  # of a small game
 _MOST_CHOICES = 64  # for the off-policy critics, which predict a distribution for each
 _REPLAY_VALUES = 250_000_000  # observed, that a replay buffer holds at most
 _COPIES = {"on_policy": 16, "off_policy": 4}
@@ -140,7 +141,7 @@ def _for_either_method(
         ("hyperparameters", "exploration"): 0.0 if has_own_bonus else 1.0,
         ("network_settings", "normalize"): True,
         ("network_settings", "layer_norm"): True,
-        ("network_settings", "hidden_units"): 256 if spec.actions.continuous > 12 else 128,
+        ("network_settings", "hidden_units"): _width(spec, method),
         ("network_settings", "goal_conditioning_type"): "none",
         ("time_horizon",): 1024,
         ("summary_freq",): max(interval, given.max_steps // 200 * (not given.is_open("max_steps"))),
@@ -168,9 +169,8 @@ def _for_on_policy(spec: BehaviorSpec, facts: GameFacts) -> dict[KeyPath, Any]:
 
 
 def _for_off_policy(spec: BehaviorSpec) -> dict[KeyPath, Any]:
-    actions = spec.actions.continuous + len(spec.actions.branches)
-    observed = sum(math.prod(sensor.shape) for sensor in spec.sensors)
-    is_small = actions <= 2
+    actions, observed = _sizes(spec)
+    is_small = actions <= _FEW_ACTIONS
     values = {
         "batch_size": 128 if is_small else 256,
         "buffer_size": min(1_000_000, max(_REPLAY_VALUES // observed, 10_000)),
@@ -181,6 +181,21 @@ def _for_off_policy(spec: BehaviorSpec) -> dict[KeyPath, Any]:
         "critic_units": 128 if is_small else 256,
     }
     return {("hyperparameters", key): value for key, value in values.items()}
+
+
+def _width(spec: BehaviorSpec, method: str) -> int:
+    """A narrow network learns a small game in as few steps, and each costs a third less."""
+    actions, observed = _sizes(spec)
+    is_small = actions <= _FEW_ACTIONS and observed <= _FEW_VALUES and not _has_encoders(spec)
+    if is_small and method == "on_policy":
+        return 64
+    return 256 if spec.actions.continuous > 12 else 128
+
+
+def _sizes(spec: BehaviorSpec) -> tuple[int, int]:
+    """How many actions it takes at each step, and how many values it observes."""
+    actions = spec.actions.continuous + len(spec.actions.branches)
+    return actions, sum(math.prod(sensor.shape) for sensor in spec.sensors)
 
 
 def _pace(fitting: int) -> str:
