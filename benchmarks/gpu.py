@@ -5,24 +5,15 @@ The exit status is 1 if graphs make a gradient step slower. docs/benchmarks.md h
 
 import logging
 import sys
-import tempfile
-import time
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import median
-from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
-from harness.auto.training import auto_config
 from harness.command_line import Parser
 from harness.reports import Report, spread, verdict
 from harness.runs import turns
-from harness.stand_ins import STAND_INS, open_stand_in
+from harness.updates import Run, train
 from harness.workload import Workload, load_workloads
-
-import tiltyard
-from tiltyard.training.updater import Updater
 
 SIDES = {
     "CPU": {"device": "cpu"},
@@ -37,57 +28,10 @@ def workloads() -> dict[str, Workload]:
         del known[name]
     own = {"on": {"method": "on_policy"}, "off": {"method": "off_policy", "steps_per_update": 4}}
     for name, steps in ("on", 20_000), ("off", 4_000):
-        config, title = auto_config(hyperparameters=own[name]), f"`auto`, {name}-policy"
+        config = {"behaviors": {"StandIn": {"trainer_type": "auto", "hyperparameters": own[name]}}}
+        title = f"`auto`, {name}-policy"
         known[f"auto-{name}"] = replace(known["joints"], title=title, config=config, steps=steps)
     return known
-
-
-class Round(NamedTuple):
-    """The updates that fell due together, with the game's step and the clock after them."""
-
-    step: int
-    end: float
-    seconds: float
-    gradient_steps: int
-
-
-@dataclass(frozen=True)
-class Run:
-    milliseconds: float  # for each gradient step, with its share of the rest of the update
-    steps_per_second: float
-
-
-def train(workload: Workload, torch_settings: dict[str, Any], seed: int) -> Run:
-    rounds: list[Round] = []
-
-    class Timed(Updater):
-        def learn_if_due(self, step: int) -> None:
-            before, start = self._learner.gradient_steps, time.perf_counter()
-            super().learn_if_due(step)  # whose check waits for the device
-            if made := self._learner.gradient_steps - before:
-                rounds.append(Round(step, end := time.perf_counter(), end - start, made))
-
-    game, *options = workload.game
-    with ExitStack() as stack:
-        stack.enter_context(patch("tiltyard.training.trainer.updater_for", Timed))
-        if game in STAND_INS:
-            stand_in, game = open_stand_in(game, 1, seed), "game:ball"
-            opener = "tiltyard.training.launch.open_environment"
-            stack.enter_context(patch(opener, return_value=stand_in))
-        tiltyard.train(
-            workload.config | {"torch_settings": torch_settings},
-            env=game,
-            env_args=options,
-            max_steps=workload.steps,
-            seed=seed,
-            results_dir=stack.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")),
-            quiet=True,
-        )
-    if len(rounds) < 2:
-        sys.exit(f"{workload.title} made fewer than two updates. Raise --scale.")
-    first, *rest = rounds[len(rounds) // 4 :]  # the earlier ones warm up and capture
-    milliseconds = 1e3 * sum(x.seconds for x in rest) / sum(x.gradient_steps for x in rest)
-    return Run(milliseconds, (rest[-1].step - first.step) / (rest[-1].end - first.end))
 
 
 def compare(workload: Workload, repeats: int, report: Report) -> None:

@@ -4,8 +4,10 @@ They take turns on the same game and the same YAML, and the game keeps the time.
 1 if a workload misses its target. docs/benchmarks.md has the method.
 """
 
+import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import median
 
 import sb3
@@ -16,12 +18,18 @@ from harness.runs import CEILING, TILTYARD, Run, Trainer, speed_ratios, take_tur
 from harness.work import disagreement
 from harness.workload import Workload, load_workloads
 
+from tiltyard.networks.ops.arithmetic import has_bfloat16
+
 
 def compare(workload: Workload, peer: Trainer, repeats: int, report: Report) -> None:
     sides = {"tiltyard": TILTYARD, "peer": peer, "ceiling": CEILING}
     runs = take_turns({side: (each, workload) for side, each in sides.items()}, repeats)
     ours, theirs = runs["tiltyard"], runs["peer"]
-    ratios, faults = speed_ratios(ours, theirs), find_faults(workload, ours, theirs)
+    ratios, faults = (
+        speed_ratios(ours, theirs),
+        find_faults(workload, ours, theirs, runs["ceiling"]),
+    )
+    other = f", or {workload.or_of_ceiling:.0%} of the ceiling" if workload.or_of_ceiling else ""
     speeds = {
         "Workload": workload.title,
         "Peer": peer.name,
@@ -29,7 +37,7 @@ def compare(workload: Workload, peer: Trainer, repeats: int, report: Report) -> 
         "Peer, steps/s": f"{median(run.speed for run in theirs):,.0f}",
         "Ceiling, steps/s": f"{median(run.speed for run in runs['ceiling']):,.0f}",
         "Ratio (range)": spread(ratios, ".2f"),
-        "Target": f"{workload.target:g}, {verdict(faults)}",
+        "Target": f"{workload.target:g}{other}, {verdict(faults)}",
     }
     costs = {"Workload: Tiltyard and peer": workload.title, **cost_cells(ours, theirs)}
     figures = {"workload": workload, "peer": peer.name, "runs": runs, "ratios": ratios}
@@ -43,12 +51,15 @@ def time_alone(workload: Workload, repeats: int, report: Report) -> None:
     report.add({"workload": workload, "runs": runs}, [], row)
 
 
-def find_faults(workload: Workload, ours: list[Run], theirs: list[Run]) -> list[str]:
+def find_faults(
+    workload: Workload, ours: list[Run], theirs: list[Run], ceiling: list[Run]
+) -> list[str]:
     faults = {
         disagreement(a.work, b.work, peer_has_value_network=not workload.is_gymnasium)
         for a, b in zip(ours, theirs, strict=True)
     }
-    if median(speed_ratios(ours, theirs)) < workload.target:
+    is_near_ceiling = median(speed_ratios(ours, ceiling)) >= (workload.or_of_ceiling or math.inf)
+    if median(speed_ratios(ours, theirs)) < workload.target and not is_near_ceiling:
         faults.add("too slow")
     if median(run.memory for run in ours) > median(run.memory for run in theirs):
         faults.add("more memory")
@@ -79,6 +90,8 @@ def main() -> int:
     )
     args = parser.parse()
     chosen = [workloads[name].scaled(args.scale) for name in args.parts]
+    if has_bfloat16():
+        chosen = [replace(each, target=each.target_with_bfloat16 or each.target) for each in chosen]
 
     if args.only_tiltyard:
         is_default = args.json == parser.get_default("json")

@@ -21,6 +21,8 @@ class Workload:
     step_delay: float = 0.0
     warm_up: int = 0  # decisions that each player makes first, off the clock
     target: float = 0.0  # the least ratio that passes
+    target_with_bfloat16: float = 0.0  # in its place, on a processor that has that format
+    or_of_ceiling: float | None = None  # a share of the ceiling that passes too
     goal: float | None = None  # a mean return that ends the run sooner
     episodes: int = 0  # how many that mean is over
 

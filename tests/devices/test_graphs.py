@@ -3,33 +3,11 @@
 import pytest
 import torch
 
+from tests.devices.learners import LEARNERS, build, needs_cuda
 from tests.devices.replaying import Recorder
-from tests.learners.harness import make_trainer, play
-from tests.networks.shapes import CAMERA, CONTINUOUS, ENTITIES, GOAL, MEMORY, VECTOR
+from tests.learners.harness import play
 from tiltyard.devices import graphs
 from tiltyard.devices.graphs import Captured
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-EVERYTHING = {"sensors": [VECTOR, CAMERA, ENTITIES, GOAL]}
-REMEMBERS = {"network": {"memory": MEMORY}}
-SCALED = {"network": {"normalize": True, "layer_norm": True}}
-CURIOUS = {"reward_signals": {"extrinsic": {}, "curiosity": {}}}
-ON = {"method": "on_policy", "num_epoch": 2}
-OFF = {"method": "off_policy", "buffer_size": 200, "buffer_init_steps": 40, "critic_units": 8}
-SAC = {"buffer_size": 200, "buffer_init_steps": 40, "steps_per_update": 4}
-LEARNERS = {
-    "ppo": ("ppo", {}, SCALED),
-    "ppo-shared": ("ppo", {"shared_critic": True}, EVERYTHING),
-    "ppo-memory": ("ppo", {}, REMEMBERS),
-    "poca": ("poca", {}, {}),
-    "poca-memory": ("poca", {}, REMEMBERS | EVERYTHING),
-    "sac": ("sac", SAC | {"learning_rate_schedule": "linear"}, SCALED | {"actions": CONTINUOUS}),
-    "sac-memory": ("sac", SAC, REMEMBERS),
-    "on": ("auto", ON, SCALED),
-    "on-groups": ("auto", ON | {"group_credit": True}, SCALED | CURIOUS),
-    "off": ("auto", OFF, SCALED),
-    "off-curious": ("auto", OFF, SCALED | CURIOUS | EVERYTHING),
-}
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_cuda)])
@@ -38,14 +16,6 @@ def device(request, monkeypatch):
         monkeypatch.setattr(graphs, "_Recorder", Recorder)
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     return torch.device(request.param)
-
-
-def build(name, device, cuda_graphs):
-    kind, own, other = LEARNERS[name]
-    machine = {"cuda_graphs": cuda_graphs}
-    return make_trainer(
-        kind, hyperparameters=own, device=device, machine=machine, max_steps=400, **other
-    )
 
 
 def train(trainer, ticks):

@@ -1,6 +1,5 @@
 import math
 
-import numpy as np
 import pytest
 import torch
 from torch.distributions import Normal
@@ -8,12 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.learners.harness import disturb, first_batch, make_trainer, play
 from tests.networks.shapes import CAMERA, CONTINUOUS, DISCRETE, ENTITIES, HYBRID, MEMORY, VECTOR
-from tiltyard.learners.adam import Adam
-from tiltyard.learners.fast.gradient import Gradient
-from tiltyard.learners.learner import build_actor
 from tiltyard.learners.rewards.signals import Rewards
-from tiltyard.learners.sac import SAC
-from tiltyard.learners.types import Resources
 from tiltyard.specs import ActionSpec
 
 NO_MEMORY = torch.zeros(1, 0)
@@ -206,18 +200,3 @@ def test_updates_have_fixed_shapes_and_never_read_from_the_device(shape):
     harmless = {"ones", "select", "gt", "detach"}
     assert len(waits := {name for name, _ in reads.log} - harmless) >= 5
     assert not waits & {*names}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_a_batch_from_ram_feeds_a_model_on_another_device(monkeypatch, shape):
-    """Meta tensors refuse both to mix with the CPU's and to be read."""
-    trainer = make_trainer("sac", *shape)
-    batch, meta = first_batch(trainer).to(torch.device("meta")), torch.device("meta")
-    monkeypatch.setattr(Gradient, "_try", lambda self, fast, example: setattr(self, "fast", fast))
-    monkeypatch.setattr(SAC, "new_replay", lambda *arguments: None)
-    actor = build_actor(trainer.actor.spec, trainer.settings).to(meta)
-    sac = SAC(actor, trainer.settings, Resources(np.random.default_rng(0), meta))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Adam, "step", lambda self, rate: None)  # torch has no fused Adam on meta
-        metrics = sac.update(batch, 0).metrics
-    assert {value.device for value in metrics.values() if torch.is_tensor(value)} == {meta}

@@ -1,6 +1,7 @@
 # A typical Unity scene: twelve agents and the PPO settings of Unity's 3DBall example.
 title: PPO, 12 agents
-target: 4
+target: 6.5
+or_of_ceiling: 0.8
 game: [game:ball, agents=12]
 steps: 40500 # just past the third update, which comes later as episodes lengthen
 config:

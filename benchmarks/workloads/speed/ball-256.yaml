@@ -1,6 +1,6 @@
 # A scene with many training areas, and the larger batches that suit it.
 title: PPO, 256 agents
-target: 8
+target: 20
 game: [game:ball, agents=256]
 steps: 135000 # just past the sixth update
 config:

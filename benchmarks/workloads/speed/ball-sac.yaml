@@ -1,6 +1,6 @@
 # The SAC settings of Unity's 3DBall example, but for the horizon.
 title: SAC, 12 agents
-target: 4
+target: 8
 game: [game:ball, agents=12]
 steps: 10000
 config:

@@ -1,6 +1,7 @@
 # Eight agents that see 64×84 PNG images, with small and frequent updates.
 title: PPO, camera
-target: 2.5
+target: 4
+or_of_ceiling: 0.8
 game: [stand-in:camera]
 warm_up: 400 # just past the first update
 steps: 5260 # twenty more

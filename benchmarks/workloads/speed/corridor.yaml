@@ -1,6 +1,6 @@
 # The sizes of Unity's Hallway example. Episodes of 100 make both full and padded sequences.
 title: PPO with memory
-target: 3
+target: 4
 game: [game:corridor, agents=16, length=100]
 warm_up: 1800 # just past the first update
 steps: 19200 # just past the thirteenth

@@ -1,6 +1,6 @@
 # Stable-Baselines3's default PPO settings, on eight environments.
 title: PPO, CartPole
-target: 2
+target: 6
 game: [gym:CartPole-v1]
 copies: 8
 steps: 50500 # just past the third update

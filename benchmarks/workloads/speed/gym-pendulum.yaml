@@ -1,6 +1,6 @@
 # Stable-Baselines3's default SAC settings.
 title: SAC, Pendulum
-target: 1.3
+target: 3
 game: [gym:Pendulum-v1]
 steps: 1200
 config:

@@ -1,6 +1,7 @@
 # Ten agents with 158 observations and 20 actions, where the arithmetic dominates.
 title: PPO, 3×512 network
-target: 2.5
+target: 4
+target_with_bfloat16: 6
 game: [stand-in:joints]
 steps: 64000 # just past the third update
 config:

@@ -1,6 +1,6 @@
 # Eight matches of two against two, with POCA's default sizes. Steps count both teams.
 title: POCA with self-play
-target: 3
+target: 6
 game: [stand-in:teams]
 warm_up: 22400 # just past the first update
 steps: 62600 # just past the fourth
