@@ -38,6 +38,10 @@ class ActionSpec:
     # (low, high) for each continuous value. None means -1 to 1, which is what Unity expects.
     bounds: tuple[tuple[float, float], ...] | None = None
 
+    @property
+    def count(self) -> int:
+        return self.continuous + len(self.branches)
+
 
 @dataclass(frozen=True)
 class BehaviorSpec:

@@ -7,14 +7,22 @@ from typing import Any, NamedTuple
 
 from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.config.game_names import has_copies
-from tiltyard.config.sections.auto import BY_THE_CLOCK, CHOOSABLE, GAMMA, MOST_STEPS, ONLY_FOR, put
+from tiltyard.config.sections.auto import (
+    BY_THE_CLOCK,
+    CHOOSABLE,
+    FEW_ACTIONS,
+    GAMMA,
+    MOST_STEPS,
+    ONLY_FOR,
+    put,
+)
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.specs import BehaviorSpec
 
 SLOW_GAME = 2_000  # steps a second, below which the game costs more than off-policy learning
 _MOST_STEPS_PER_UPDATE = 4
-_FEW_ACTIONS, _FEW_VALUES = 2, 64  # of a small game
+_FEW_VALUES = 64  # that a small game observes
 _MOST_CHOICES = 64  # for the off-policy critics, which predict a distribution for each
 _REPLAY_VALUES = 250_000_000  # observed, that a replay buffer holds at most
 _COPIES = {"on_policy": 16, "off_policy": 4}
@@ -169,8 +177,8 @@ def _for_on_policy(spec: BehaviorSpec, facts: GameFacts) -> dict[KeyPath, Any]:
 
 
 def _for_off_policy(spec: BehaviorSpec) -> dict[KeyPath, Any]:
-    actions, observed = _sizes(spec)
-    is_small = actions <= _FEW_ACTIONS
+    actions, observed = spec.actions.count, _observed(spec)
+    is_small = actions <= FEW_ACTIONS
     values = {
         "batch_size": 128 if is_small else 256,
         "buffer_size": min(1_000_000, max(_REPLAY_VALUES // observed, 10_000)),
@@ -185,17 +193,14 @@ def _for_off_policy(spec: BehaviorSpec) -> dict[KeyPath, Any]:
 
 def _width(spec: BehaviorSpec, method: str) -> int:
     """A narrow network learns a small game in as few steps, and each costs a third less."""
-    actions, observed = _sizes(spec)
-    is_small = actions <= _FEW_ACTIONS and observed <= _FEW_VALUES and not _has_encoders(spec)
-    if is_small and method == "on_policy":
+    is_small = spec.actions.count <= FEW_ACTIONS and _observed(spec) <= _FEW_VALUES
+    if is_small and method == "on_policy" and not _has_encoders(spec):
         return 64
     return 256 if spec.actions.continuous > 12 else 128
 
 
-def _sizes(spec: BehaviorSpec) -> tuple[int, int]:
-    """How many actions it takes at each step, and how many values it observes."""
-    actions = spec.actions.continuous + len(spec.actions.branches)
-    return actions, sum(math.prod(sensor.shape) for sensor in spec.sensors)
+def _observed(spec: BehaviorSpec) -> int:
+    return sum(math.prod(sensor.shape) for sensor in spec.sensors)
 
 
 def _pace(fitting: int) -> str:

@@ -28,6 +28,8 @@ def report(rewards, ended=0, terminated=False):
 
 def test_the_discount_has_the_horizon_of_an_episode_within_limits():
     assert [discount(x, 1000) for x in (3, 200, 5000)] == pytest.approx([0.95, 0.995, 0.999])
+    nearer = [discount(x, 1000, is_noisy=True) for x in (50, 200, 1000)]
+    assert nearer == pytest.approx([0.98, 0.99, 0.995])
 
 
 def test_lambda_is_high_only_for_long_episodes_with_few_actions():

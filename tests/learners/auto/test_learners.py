@@ -50,6 +50,14 @@ def test_every_gradient_has_a_fast_form_that_agrees_with_autograd(actions, log):
     assert "wrong" not in log.text
 
 
+@pytest.mark.parametrize(("actions", "gamma"), [(CONTINUOUS, 0.999), (HYBRID, 0.995)])
+def test_an_agent_with_many_actions_looks_less_far(actions, gamma):
+    """Episodes are taken to last 1,000 steps until one has ended."""
+    trainer = auto(ON | {"buffer_size": 8}, actions=actions)
+    train(trainer, ticks=4)
+    assert trainer.stats.statistics.values()["Policy/Discount"] == pytest.approx(gamma)
+
+
 def test_the_ratio_is_that_of_the_whole_action():
     trainer = auto(ON)
     disturb(trainer.learner.optimizer)

@@ -61,12 +61,13 @@ class ReturnSize(PlainState):
         self.largest = float(np.abs(returns).max(initial=self.largest))
 
 
-def discount(length: float, longest: float, *, can_end: bool = False) -> float:
+def discount(length: float, longest: float, *, is_noisy: bool = False) -> float:
     """The discount whose horizon is an episode, within limits.
 
-    Where an episode can be won or lost, far-off returns are mostly luck, so it looks less far.
+    It looks less far where far-off returns are mostly noise: because an episode can be won or lost,
+    or because the agent takes many random actions at each step.
     """
-    horizon = max(min(length, 100), length / 5) if can_end else length
+    horizon = max(min(length, 100), length / 5) if is_noisy else length
     return 1 - 1 / min(max(horizon, 20), longest)
 
 

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tiltyard.config.sections.auto import GAMMA, AutoHyperparameters
+from tiltyard.config.sections.auto import FEW_ACTIONS, GAMMA, AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.batches import Rollout
@@ -187,7 +187,8 @@ class OnPolicy(Learner):
         """For each head: the rewards, 1.0 where the next state's value counts, and the discount."""
         length, gamma = self.length.typical, self.rewards.gamma
         if self.settings.is_open(*GAMMA):
-            gamma[0] = discount(length, _LONGEST_HORIZON, can_end=self.length.can_end)
+            is_noisy = self.length.can_end or self.actor.spec.actions.count > FEW_ACTIONS
+            gamma[0] = discount(length, _LONGEST_HORIZON, is_noisy=is_noisy)
         reward, continues = self.rewards.of_rollout(batch)
         bonus = reward.new_zeros(len(reward), 1)
         if self.novelty.weight:
