@@ -18,7 +18,7 @@ from harness.workload import Workload, load_workloads
 SIDES = {
     "CPU": {"device": "cpu"},
     "Eager": {"device": "cuda", "cuda_graphs": False},
-    "Graphs": {"device": "cuda"},
+    "Graphs": {"device": "cuda", "cuda_graphs": True},
 }
 
 
