@@ -23,6 +23,7 @@ import tiltyard
 EPISODES, FIRST_SEED = 30, 11
 GAMES = {
     "Ball": ("game:ball", "on_policy", 60_000),
+    "Entities": ("game:entities", "on_policy", 3_000),
     "Pendulum": ("gym:Pendulum-v1", "on_policy", 50_000),
     "LunarLander": ("gym:LunarLander-v3", "on_policy", 100_000),
     "MountainCar": ("gym:MountainCar-v0", "on_policy", 100_000),
@@ -75,6 +76,11 @@ ABLATIONS = {
         "Smaller updates once the game is mastered",
         ("Ball, long",),
         patches={f"{AUTO}.joint_policy.SignalStrength.follow": lambda *_: 1.0},
+    ),
+    "sharpness": Ablation(
+        "Surer choices at the end",
+        ("Entities", "LunarLander"),
+        patches={f"{AUTO}.joint_policy.Sharpness.follow": _nothing},
     ),
     "inputs": Ablation(
         "Following the observations' statistics",
@@ -130,11 +136,12 @@ def main() -> int:
                 whole[game] = [score(game, Ablation(""), seed, args.scale) for seed in seeds]
             without = [score(game, ablation, seed, args.scale) for seed in seeds]
             print(ablation.title, game, median(whole[game]), median(without), file=sys.stderr)
+            form = ",.0f" if abs(median(whole[game])) > 10 else ".2f"
             row = {
                 "Ingredient": ablation.title,
                 "Game": game,
-                "With it (range)": spread(whole[game], ",.0f"),
-                "Without (range)": spread(without, ",.0f"),
+                "With it (range)": spread(whole[game], form),
+                "Without (range)": spread(without, form),
             }
             report.add({"ingredient": ablation.title, "game": game, "without": without}, [], row)
     return report.finish()

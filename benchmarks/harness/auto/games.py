@@ -24,19 +24,19 @@ INTEROP = EXAMPLES.parent / "interop"
 
 # The --max-steps that `auto` is given.
 MAX_STEPS = {
-    "ball": 200_000,
-    "grid": 60_000,
-    "corridor": 30_000,
-    "entities": 15_000,
-    "rescue": 60_000,
-    "duel": 400_000,
-    "maze": 200_000,
-    "reach": 20_000,
-    "masks": 16_000,
-    "late": 8_000,
-    "teams": 6_000,
-    "visual": 12_000,
-    "oddgrid": 12_000,
+    "ball": 40_000,
+    "grid": 42_000,
+    "corridor": 4_000,
+    "entities": 5_000,
+    "rescue": 15_000,
+    "duel": 100_000,
+    "maze": 45_000,
+    "reach": 6_000,
+    "masks": 10_000,
+    "late": 4_000,
+    "teams": 7_000,
+    "visual": 8_000,
+    "oddgrid": 8_000,
 }
 # All else that it is told, beside the game's arguments.
 HINTS = {"corridor": {"network_settings": {"memory": {}}}}

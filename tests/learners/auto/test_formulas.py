@@ -10,7 +10,13 @@ from torch import nn, tensor
 from tests.learners.harness import make_trainer
 from tiltyard.envs.environment import Steps
 from tiltyard.learners.auto import distributional as bins
-from tiltyard.learners.auto.joint_policy import AdaptiveRate, SignalStrength, barrier, kl_estimate
+from tiltyard.learners.auto.joint_policy import (
+    AdaptiveRate,
+    Sharpness,
+    SignalStrength,
+    barrier,
+    kl_estimate,
+)
 from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.off_policy import Temperatures
@@ -180,3 +186,11 @@ def test_a_few_actions_start_with_as_much_say_as_many_observations():
     squares = learner.networks.critics[0].body.layers[0].weight.detach().square().sum(dim=0)
     # Observations have a variance of 1, and actions of about a quarter.
     assert float(squares[200:].sum() / 4) == pytest.approx(float(squares[:200].sum()), rel=0.2)
+
+
+def test_logits_triple_by_the_end_and_a_longer_budget_takes_that_back():
+    layer, sharpness, x = torch.nn.Linear(2, 3), Sharpness(), torch.ones(2)
+    before = layer(x).detach()
+    for late, factor in (0, 1), (0.5, 1.31607), (1, 3), (1, 3), (0, 1):
+        sharpness.follow(layer, late)
+        torch.testing.assert_close(layer(x), factor * before)

@@ -1,8 +1,10 @@
+import gymnasium
 import numpy as np
 import pytest
 import torch
 from torch.distributions import Categorical, Normal
 
+import tiltyard
 from tests.learners.harness import disturb, make_trainer, play
 from tests.networks.shapes import (
     CAMERA,
@@ -22,6 +24,8 @@ from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.actor_critic import States
 from tiltyard.learners.auto.joint_policy import joint_loss
 from tiltyard.learners.policy_gradient import example_batch
+from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.runs.policies import actor_of
 from tiltyard.specs import BehaviorSpec
 
 ON = {"method": "on_policy", "num_epoch": 2}
@@ -187,3 +191,30 @@ def test_replayed_steps_follow_one_another_and_end_with_their_episode():
         now, then = seen[time, sample].tobytes(), seen[time + 1, sample].tobytes()
         assert then == follows.get(now, now)
         assert valid[time, sample] == (now in follows)
+
+
+class ShortCorridor(gymnasium.Env):
+    """Sutton and Barto's example 13.1. All places look alike, and the second swaps the actions."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 1), gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self._place = 0
+        return np.zeros(1, "f4"), {}
+
+    def step(self, action):
+        self._place = max(self._place + (1 if bool(action) != (self._place == 1) else -1), 0)
+        return np.zeros(1, "f4"), -1.0, self._place == 3, False, {}
+
+
+def test_a_mix_of_choices_survives_where_it_is_best(tmp_path):
+    """The best goes right 59% of the time. Tripling its logits would make that 75%."""
+    config = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"num_epoch": 8}}}
+    flags = {"num_envs": 16, "max_steps": 20_000, "seed": 1, "results_dir": tmp_path, "quiet": True}
+    tiltyard.train(config, env=ShortCorridor, **flags)
+    checkpoint = read_checkpoint(next(tmp_path.glob("*/*/checkpoint.pt")))
+    actions, _ = actor_of(checkpoint)(
+        [torch.zeros(1, 1)], torch.ones(1, 2).bool(), torch.zeros(1, 0)
+    )
+    assert checkpoint.parts["sharpness"]["factor"] > 2.5
+    assert 0.52 < actions.branches[0][0, 1].exp() < 0.68

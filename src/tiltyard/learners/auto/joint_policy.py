@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto.state import PlainState
@@ -19,6 +19,7 @@ _MOST_CHANGE = 1.5  # of the rate, after one update
 _LEAST_RATE = 1e-3  # of the greatest
 _FAINT, _LEAST_STRENGTH = 0.15, 0.03  # of the peak, and of a full update
 _PEAK_DECAY = 0.99  # at each update
+_LAST_SHARPNESS = 3.0
 
 
 class AdaptiveRate(PlainState):
@@ -52,6 +53,24 @@ class SignalStrength(PlainState):
         self.peak = max(_PEAK_DECAY * self.peak, min(*self.recent, spread))
         self.recent = self.recent[1], spread
         return min(max(spread / (_FAINT * self.peak), _LEAST_STRENGTH), 1.0) if self.peak else 1.0
+
+
+class Sharpness(PlainState):
+    """Makes discrete choices less random as training ends, as a smaller spread does for the rest.
+
+    Where a mix of choices is really best, the updates in between push back.
+    """
+
+    saved = ("factor",)
+
+    def __init__(self) -> None:
+        self.factor = 1.0  # by which the logits have been multiplied so far
+
+    def follow(self, logits: nn.Module, late: float) -> None:
+        factor = _LAST_SHARPNESS ** (late * late)  # mostly at the very end, to go on exploring
+        for parameter in logits.parameters():
+            parameter.detach().mul_(factor / self.factor)
+        self.factor = factor
 
 
 def barrier(branches: Sequence[Tensor], mask: Tensor) -> Tensor:

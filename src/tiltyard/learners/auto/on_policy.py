@@ -21,6 +21,7 @@ from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto.input_scale import follow_inputs
 from tiltyard.learners.auto.joint_policy import (
     AdaptiveRate,
+    Sharpness,
     SignalStrength,
     joint_gradient,
     joint_loss,
@@ -80,19 +81,21 @@ class OnPolicy(Learner):
             self.critic_gradient = self.critic.gradient(self._critic_optimizer)
             self._is_critic_cheap = bool(self.critic_gradient.fast) and not self.critic.memory_size
         self.rate, self.signal, self.length = AdaptiveRate(), SignalStrength(), EpisodeLength()
+        self.sharpness = Sharpness()
         self.novelty = Novelty(actor.normalizers, own.exploration)
         self._agents = resources.agents
         self.buffer = self.new_rollouts(FreshRollouts, self._size(0), self.critic.memory_size)
         self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
-        names = "value_scale", "optimizer", "rate", "signal", "length", "novelty"
+        names = "value_scale", "optimizer", "rate", "signal", "sharpness", "length", "novelty"
         return {"critic": self.critic.network} | {name: getattr(self, name) for name in names}
 
     def protect_skill(self, *, has_new_critic: bool) -> None:
         super().protect_skill(has_new_critic=has_new_critic)
         self.novelty.end()
         self.rate.share = min(self.rate.share, _SKILLED_RATE)
+        self.sharpness.factor = 1.0  # so that its choices stay as sure as they are
 
     def observe(self, observations: Sequence[NDArray[Any]]) -> None:
         """The actor's normalisers wait for the update, so that a rollout has one policy."""
@@ -155,8 +158,7 @@ class OnPolicy(Learner):
         target_kl = own.target_kl * (1 - 0.9 * late) * strength**2
         if moves:
             self.rate.follow(float(metrics.get(health.KL, 0.0)), target_kl)
-        if isinstance(self.actor.log_std, nn.Parameter):
-            self.actor.log_std.detach().clamp_(max=late * math.log(_LAST_STD))
+        self._reduce_noise(late)
         if not is_first:
             seen = [x.numpy(force=True) for x in acted.observations]
             follow_inputs(self.actor.normalizers, seen, self.actor, self.critic.network)
@@ -165,6 +167,12 @@ class OnPolicy(Learner):
         metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": gamma[0]}
         carried = before.memory[batch.steps :] if self.critic.memory_size else None
         return UpdateResult(metrics, carried)
+
+    def _reduce_noise(self, late: float) -> None:
+        if isinstance(self.actor.log_std, nn.Parameter):
+            self.actor.log_std.detach().clamp_(max=late * math.log(_LAST_STD))
+        if self.actor.logits and not self.settings.self_play:  # an opponent exploits a sure choice
+            self.sharpness.follow(self.actor.logits, late)
 
     def _gradient_step(self, policy: PolicyBatch, critic: CriticBatch, rate: float) -> Report:
         if self._own.shares_critic:
