@@ -208,7 +208,7 @@ class ShortCorridor(gymnasium.Env):
 
 
 def test_a_mix_of_choices_survives_where_it_is_best(tmp_path):
-    """The best goes right 59% of the time. Tripling its logits would make that 75%."""
+    """The best takes 11.7 steps, by going right 59% of the time. Its logits tripled take 13.3."""
     config = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"num_epoch": 8}}}
     flags = {"num_envs": 16, "max_steps": 20_000, "seed": 1, "results_dir": tmp_path, "quiet": True}
     tiltyard.train(config, env=ShortCorridor, **flags)
@@ -217,4 +217,5 @@ def test_a_mix_of_choices_survives_where_it_is_best(tmp_path):
         [torch.zeros(1, 1)], torch.ones(1, 2).bool(), torch.zeros(1, 0)
     )
     assert checkpoint.parts["sharpness"]["factor"] > 2.5
-    assert 0.52 < actions.branches[0][0, 1].exp() < 0.68
+    right = actions.branches[0][0, 1].exp()
+    assert (4 - 2 * right) / (right * (1 - right)) < 12.8
