@@ -192,7 +192,7 @@ def _for_off_policy(spec: BehaviorSpec) -> dict[KeyPath, Any]:
 
 
 def _width(spec: BehaviorSpec, method: str) -> int:
-    """A narrow network learns a small game in as few steps, and each costs a third less."""
+    """A narrow network learns a small game in as few steps, and each of them costs less."""
     is_small = spec.actions.count <= FEW_ACTIONS and _observed(spec) <= _FEW_VALUES
     if is_small and method == "on_policy" and not _has_encoders(spec):
         return 64

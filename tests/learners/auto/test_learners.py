@@ -24,6 +24,7 @@ from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.actor_critic import States
 from tiltyard.learners.auto.joint_policy import joint_loss
 from tiltyard.learners.policy_gradient import example_batch
+from tiltyard.learners.rewards.rnd import RND
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.policies import actor_of
 from tiltyard.specs import BehaviorSpec
@@ -191,6 +192,20 @@ def test_replayed_steps_follow_one_another_and_end_with_their_episode():
         now, then = seen[time, sample].tobytes(), seen[time + 1, sample].tobytes()
         assert then == follows.get(now, now)
         assert valid[time, sample] == (now in follows)
+
+
+def test_a_learned_reward_that_was_once_nan_does_not_spoil_later_updates(monkeypatch, log):
+    trainer = auto(OFF, reward_signals={"extrinsic": {}, "rnd": {}})
+    train(trainer, 20)
+    with monkeypatch.context() as patch:
+        patch.setattr(RND, "reward", lambda _, steps: torch.full([len(steps.now)], torch.nan))
+        play(trainer, 2, 20)
+        trainer.learn_if_due()
+    before = trainer.updates
+    play(trainer, 2, 22)
+    trainer.learn_if_due()
+    assert log.text.count("was undone") == 1
+    assert trainer.updates > before
 
 
 class ShortCorridor(gymnasium.Env):

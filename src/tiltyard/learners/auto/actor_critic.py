@@ -247,9 +247,8 @@ def time_update(
         networks.improve_actor(actor, 0.0)
 
     batches = networks.example(settings.hyperparameters.batch_size)
-    return (
-        seconds_for(partial(captured_if(cuda_graphs, update_twice, device), *batches), device) / 2
-    )
+    update = captured_if(cuda_graphs, update_twice, device)
+    return seconds_for(partial(update, *batches), device) / 2
 
 
 def _weigh_actions(critic: QNetwork, actions: int) -> None:

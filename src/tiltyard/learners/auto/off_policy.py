@@ -181,7 +181,8 @@ class OffPolicy(Learner):
         scale: Tensor | float = _LEAST_SCALE
         scale += self.returns.scale(bins.LIMIT) * (extrinsic.strength if extrinsic else 0)
         if self.rewards.are_learned:
-            self._learned_size.clamp_(min=rewards[:, bool(extrinsic) :].abs().sum(dim=1).mean())
+            learned = rewards[:, bool(extrinsic) :].abs().sum(dim=1).mean()
+            self._learned_size.clamp_(min=learned.nan_to_num(0, 0))  # a rollback does not reach it
             scale = scale + self._learned_size / max(1 - self._gamma, 1e-3) / bins.LIMIT
         reward = rewards.sum(dim=1) / scale
         if self.novelty.weight:  # a lasting novelty of one deviation is worth 1 to the critics
@@ -202,9 +203,7 @@ class OffPolicy(Learner):
         if actions.continuous:
             excess[0] = entropies[0] / actions.continuous + (0.5 + late)
         if actions.branches:
-            allowed = mask.split_with_sizes(actions.branches, dim=1)
-            most = (
-                torch.stack([each.sum(dim=1) for each in allowed]).clamp(min=1).log().sum(0).mean()
-            )
+            allowed = [each.sum(dim=1) for each in mask.split_with_sizes(actions.branches, dim=1)]
+            most = torch.stack(allowed).clamp(min=1).log().sum(dim=0).mean()
             excess[1] = (3 * (entropies[1] / most - 0.4 * (1 - 0.9 * late))).where(most > 0, 0.0)
         return excess
