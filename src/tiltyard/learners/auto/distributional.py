@@ -17,7 +17,7 @@ def bin_values(device: torch.device) -> Tensor:
 def projected(chances: Tensor, returns: Tensor) -> Tensor:
     """Share each chance between the two bins beside its return. All three are [rows, bins]."""
     place = (returns.clamp(-LIMIT, LIMIT) + LIMIT) / _WIDTH
-    below = place.long().clamp_(max=BINS - 2)
+    below = place.long().clamp_(0, BINS - 2)  # NaN too must get a bin, to be rolled back later
     upper = chances * (place - below)
     result = torch.zeros_like(chances).scatter_add_(1, below, chances - upper)
     return result.scatter_add_(1, below + 1, upper)
