@@ -63,10 +63,11 @@ def gigaflops(multiply: Callable[[], object], shape: tuple[int, int, int]) -> fl
 def products(shape: tuple[int, int, int], report: Report) -> None:
     rows, inputs, outputs = shape
     x, weight, bias = torch.randn(rows, inputs), torch.randn(outputs, inputs), torch.randn(outputs)
+    rounding = arithmetic.Arithmetic(rounds_forward=arithmetic.has_bfloat16())
     ways = {
         "torch": lambda: torch.nn.functional.linear(x, weight, bias),
-        "Tiltyard, float32": lambda: arithmetic.affine(x, weight, bias, rounds=False),
-        "With bfloat16": lambda: arithmetic.affine(x, weight, bias, arithmetic.has_bfloat16()),
+        "Tiltyard, float32": lambda: arithmetic.affine(x, weight, bias),
+        "With bfloat16": lambda: arithmetic.affine(*arithmetic.operands(x, weight, rounding), bias),
     }
     rounds = [{name: gigaflops(way, shape) for name, way in ways.items()} for _ in range(5)]
     best = {name: max(each[name] for each in rounds) for name in ways}
@@ -78,7 +79,7 @@ def peak() -> float:
     """The best of a few large products, in the quickest format that the processor has."""
     form, size = torch.bfloat16 if arithmetic.has_bfloat16() else torch.float32, 1024
     x, weight = (torch.randn(size, size).to(form) for _ in range(2))
-    ways = lambda: x.mm(weight), lambda: arithmetic.affine(x, weight, x[0], rounds=False)
+    ways = lambda: x.mm(weight), lambda: arithmetic.affine(x, weight, x[0])
     return max(gigaflops(way, (size,) * 3) for way in ways for _ in range(5))
 
 

@@ -28,17 +28,17 @@ def train(trainer, ticks):
 def test_a_graph_takes_new_tensors_and_floats_and_keeps_its_results_apart(device):
     calls, total = [], torch.zeros(2, device=device)
 
-    def add(pair, *, doubles):
+    def add(pair, doubles):
         calls.append(doubles)
         total.add_(pair[0].sum() * pair[1] * (1 + doubles))
         return {"total": total * 1}
 
     captured = Captured(add, device)
-    results = [captured((torch.full([3], n), n), doubles=False) for n in (1.0, 2.0, 3.0, 4.0)]
+    results = [captured((torch.full([3], n), n), False) for n in (1.0, 2.0, 3.0, 4.0)]
     assert [each["total"][0].item() for each in results] == [3, 15, 42, 90]
     assert len(calls) == 2  # once as usual, and once for the capture
-    assert captured((torch.ones(3), 1.0), doubles=True)["total"][0] == 96
-    assert captured((torch.ones(4), 1.0), doubles=False)["total"][0] == 100
+    assert captured((torch.ones(3), 1.0), True)["total"][0] == 96
+    assert captured((torch.ones(4), 1.0), False)["total"][0] == 100
 
 
 def test_a_function_that_cannot_be_captured_still_runs(device, log):

@@ -31,7 +31,8 @@ def errors(function, reference, *shapes):
         ((256, 256), 256, EXACT, "exact exact exact"),
         ((256, 256), 256, BACKWARD, "exact rounded rounded"),
         ((16, 16, 256), 256, BOTH, "rounded rounded rounded"),
-        ((256, 128), 128, BOTH, "exact exact exact"),  # too small
+        ((256, 128), 128, BOTH, "exact rounded rounded"),  # which share a conversion
+        ((128, 128), 128, BOTH, "exact exact exact"),  # too small
         ((2048, 512), 8, BOTH, "exact exact exact"),  # a last layer
         ((2048, 8), 512, BOTH, "exact exact exact"),
     ],

@@ -3,18 +3,19 @@
 A small network's kernels take a few microseconds each, and launching them one by one takes longer.
 """
 
-import gc
 import logging
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple
 
 import torch
 from torch import Tensor
 
+from tiltyard.collector import collector_paused
+
 logger = logging.getLogger(__name__)
 
-Arguments = ParamSpec("Arguments")
+Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 _MOST_GRAPHS = 64  # of one function. Calls with yet other shapes are made as usual
@@ -27,7 +28,7 @@ class _Graph(NamedTuple):
     result: Any
 
 
-class Captured(Generic[Arguments, Result]):
+class Captured(Generic[*Arguments, Result]):
     """Stands in for `function`, with a graph for each shape of its arguments that comes twice.
 
     Arguments and results are tensors, floats and constants, in any tuples, lists and dicts. A graph
@@ -35,22 +36,22 @@ class Captured(Generic[Arguments, Result]):
     its state in place, and must take all that varies as arguments. Floats reach it as 0-d tensors.
     """
 
-    def __init__(self, function: Callable[Arguments, Result], device: torch.device) -> None:
-        self._function: Callable[..., Result] = function
+    def __init__(self, function: Callable[[*Arguments], Result], device: torch.device) -> None:
+        self._function = function
         self._device, self._recorder = device, _Recorder(device)
         self._graphs: dict[Hashable, _Graph] = {}
         self._seen: set[Hashable] = set()  # a first call sets up what cannot be set up in a capture
         self._room = _MOST_GRAPHS
 
-    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
-        leaves = list(_leaves(given := (arguments, named)))
+    def __call__(self, *given: *Arguments) -> Result:
+        leaves = list(_leaves(given))
         shapes = tuple(map(_shape, leaves))
         graph = self._graphs.get(shapes)
         if graph is None and self._room:
             graph = self._capture(shapes, given) if shapes in self._seen else None
             self._seen.add(shapes)
         if graph is None:
-            return self._call(_mapped(self._on_device, given))
+            return self._function(*_mapped(self._on_device, given))
         for place, value in zip(graph.inputs, leaves, strict=True):
             if isinstance(value, float):
                 place.fill_(value)
@@ -63,7 +64,7 @@ class Captured(Generic[Arguments, Result]):
     def _capture(self, shapes: Hashable, given: Any) -> _Graph | None:
         inputs = _mapped(lambda each: _copied(self._on_device(each)), given)
         try:
-            replay, result = self._recorder.record(lambda: self._call(inputs))
+            replay, result = self._recorder.record(lambda: self._function(*inputs))
         except RuntimeError as error:
             logger.warning(
                 "CUDA could not capture a graph, so training is slower than it could be: %s",
@@ -73,9 +74,6 @@ class Captured(Generic[Arguments, Result]):
             return None
         self._room -= 1
         return self._graphs.setdefault(shapes, _Graph(replay, list(_leaves(inputs)), result))
-
-    def _call(self, given: Any) -> Result:
-        return self._function(*given[0], **given[1])
 
     def _on_device(self, value: Any) -> Any:
         if isinstance(value, float):
@@ -93,18 +91,13 @@ class _Recorder:
     def record(self, work: Callable[[], Result]) -> tuple[Callable[[], object], Result]:
         """`torch.cuda.graph` would wait for the device, and stay on its stream after an error."""
         graph = torch.cuda.CUDAGraph()
-        with _ONE_CAPTURE_AT_A_TIME, torch.cuda.stream(self._stream):
-            collects = gc.isenabled()
-            gc.disable()  # freeing an old graph would spoil this one
+        # Freeing an old graph would spoil this one.
+        with _ONE_CAPTURE_AT_A_TIME, torch.cuda.stream(self._stream), collector_paused():
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
-                graph.capture_begin(self._pool, capture_error_mode="thread_local")
-                try:
-                    return graph.replay, work()
-                finally:
-                    graph.capture_end()
+                return graph.replay, work()
             finally:
-                if collects:
-                    gc.enable()
+                graph.capture_end()
 
 
 def _leaves(tree: Any) -> Iterator[Any]:
@@ -134,6 +127,6 @@ def _copied(leaf: Any) -> Any:
 
 
 def captured_if(
-    wanted: bool, function: Callable[Arguments, Result], device: torch.device
-) -> Callable[Arguments, Result]:
+    wanted: bool, function: Callable[[*Arguments], Result], device: torch.device
+) -> Callable[[*Arguments], Result]:
     return Captured(function, device) if wanted else function

@@ -117,7 +117,7 @@ class Learner(ABC):
     def progress(self, step: int) -> float:
         return min(step / max(self.settings.max_steps, 1), 1.0)
 
-    def captured(self, step: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def captured(self, step: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
         """`step` must keep to the rules in `devices/graphs.py`."""
         return captured_if(self.resources.cuda_graphs, step, self.resources.device)
 

@@ -1,12 +1,13 @@
 """Starting a run: from settings to a result."""
 
-import gc
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from os import PathLike
 from typing import Any
 
+from tiltyard.collector import collector_paused, old_objects_ignored
 from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
@@ -119,27 +120,19 @@ def launch(
         environment = open_environment(settings, logs, side_channels, source)
         stack.enter_context(closing(environment))
 
-        # Imported only now, so that torch loads while the game does.
-        with passive_threads(), _collector_paused():
+        # Imported only now, so that torch loads while the game does. A quarter of that time would
+        # go on searching its new objects for garbage.
+        is_first = "torch" not in sys.modules
+        with passive_threads(), collector_paused():
             import torch
 
             from tiltyard.training.loop import Loop
 
+            if is_first:  # or the garbage of a program's earlier runs would never be freed
+                stack.enter_context(old_objects_ignored())
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         loop = Loop(settings, start, environment, interrupts, on_progress, callback)
         loop.answer_to(endpoint, changes)
         result = loop.run()
         endpoint.update(state="finished" if result.finished else "stopped")
         return result
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A quarter of torch's import time goes on searching its new objects for garbage."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# Multiply-adds in one product. Below these, the call costs more than its arithmetic saves.
-LARGE, _LARGE_FOR_BFLOAT16 = 4_000_000, 6_000_000
-_LEAST_SIDE = 64  # for bfloat16. It also leaves policies' and values' last layers exact
+# Multiply-adds in one product, from which each way saves more than its call and conversions cost.
+_FOR_ONEDNN, _FOR_ONEDNN_TRANSPOSED = 1_500_000, 3_000_000
+_FOR_BFLOAT16, _FOR_BFLOAT16_BACKWARD = 6_000_000, 3_000_000
+_LEAST_SIDE = 64  # for rounded results. It leaves policies' and values' last layers exact
 _THIN = 32  # columns, below which torch's product is up to five times quicker transposed
 
 
@@ -36,41 +37,50 @@ def has_bfloat16() -> bool:
     return bool(_processor().get("avx512_bf16"))
 
 
-def affine(x: Tensor, weight: Tensor, bias: Tensor, rounds: bool) -> Tensor:
+def operands(x: Tensor, weight: Tensor, own: Arithmetic) -> tuple[Tensor, Tensor]:
+    """For `affine`, and then for `affine_backward`, so that each is rounded only once."""
+    if own.rounds_forward and _is_large(x, weight, _FOR_BFLOAT16, _LEAST_SIDE):
+        return x.bfloat16(), weight.bfloat16()
+    return x, weight
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`x @ weight.T + bias`, for [rows, inputs] and outside autograd."""
-    if x.shape[0] * weight.numel() >= LARGE and x.is_cpu:
-        if rounds and _suits_bfloat16(x, weight):
-            return x.bfloat16().mm(weight.bfloat16().t()).float().add_(bias)
-        if onednn := _onednn():
-            return onednn(x, weight, bias)
+    if x.dtype != bias.dtype:
+        return x.mm(weight.t()).float().add_(bias)
+    if _is_large(x, weight, _FOR_ONEDNN) and (onednn := _onednn()):
+        return onednn(x, weight, bias)
     return nn.functional.linear(x, weight, bias)
 
 
 def affine_backward(
-    grad: Tensor, x: Tensor, weight: Tensor, rounds: bool, *, to_x: bool, out: Tensor | None
+    grad: Tensor, x: Tensor, weight: Tensor, own: Arithmetic, *, to_x: bool, out: Tensor | None
 ) -> Tensor | None:
     """Writes the weight's gradient to `out` if that is given, and returns x's if `to_x`."""
-    is_large = x.shape[0] * weight.numel() >= LARGE and x.is_cpu
-    if is_large and rounds and _suits_bfloat16(x, weight):
+    if own.rounds_backward and _is_large(x, weight, _FOR_BFLOAT16_BACKWARD, _THIN):
         grad = grad.bfloat16()
         if out is not None:
             out.copy_(grad.t().mm(x.bfloat16()))
         return grad.mm(weight.bfloat16()).float() if to_x else None
     is_thin = x.shape[1] < _THIN <= grad.shape[1]
-    if out is not None and is_thin:
-        out.copy_(x.t().mm(grad).t())
-    elif out is not None:
-        torch.mm(grad.t(), x, out=out)
+    onednn = _onednn() if _is_large(x, weight, _FOR_ONEDNN) else None
+    if out is not None:
+        if is_thin:
+            out.copy_(x.t().mm(grad).t())
+        elif onednn and _is_large(x, weight, _FOR_ONEDNN_TRANSPOSED):
+            out.copy_(onednn(grad.t(), x.t(), None))
+        else:
+            torch.mm(grad.t(), x, out=out)
     if not to_x:
         return None
-    if is_large and (onednn := _onednn()):
+    if onednn:
         return onednn(grad, weight.t(), None)
     return weight.t().mm(grad.t()).t() if is_thin else grad.mm(weight)
 
 
-def _suits_bfloat16(x: Tensor, weight: Tensor) -> bool:
-    is_wide = min(x.shape[0], *weight.shape) >= _LEAST_SIDE
-    return is_wide and x.shape[0] * weight.numel() >= _LARGE_FOR_BFLOAT16
+def _is_large(x: Tensor, weight: Tensor, multiply_adds: int, side: int = 0) -> bool:
+    rows = x.shape[0]
+    return rows * weight.numel() >= multiply_adds and min(rows, *weight.shape) >= side and x.is_cpu
 
 
 @cache

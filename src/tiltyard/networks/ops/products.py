@@ -6,16 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tiltyard.networks.ops.arithmetic import LARGE, Arithmetic, affine, affine_backward
+from tiltyard.networks.ops.arithmetic import Arithmetic, affine, affine_backward, operands
 from tiltyard.networks.ops.onnx_ops import OnnxOps
 from tiltyard.networks.ops.primitive import Backward, Primitive
 
 Pair = tuple[int, int]
+_LARGE = 4_000_000  # multiply-adds, for a quicker product to repay autograd's call into Python
 _LEAST_PIXELS = 100_000  # values in a batch of images, for bfloat16 to repay its conversions
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor, arithmetic: Arithmetic) -> Tensor:
-    if x.numel() * weight.shape[0] < LARGE or not x.is_cpu:
+    if x.dim() == 2 and not torch.is_grad_enabled():
+        return affine(*operands(x, weight, arithmetic), bias)
+    if x.numel() * weight.shape[0] < _LARGE or not x.is_cpu:
         return nn.functional.linear(x, weight, bias)
     rows = _large_linear(x.flatten(0, -2), weight, bias, arithmetic)
     return rows if x.dim() == 2 else rows.view(*x.shape[:-1], -1)
@@ -25,8 +28,8 @@ class _LargeLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, own: Arithmetic) -> Tensor:
         ctx.save_for_backward(x, weight)
-        ctx.rounds = own.rounds_backward
-        return affine(x, weight, bias, own.rounds_forward)
+        ctx.arithmetic = own
+        return affine(*operands(x, weight, own), bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -34,7 +37,7 @@ class _LargeLinear(torch.autograd.Function):
         if torch.is_grad_enabled():  # for a second derivative, as in GAIL's penalty
             return grad.mm(weight), grad.t().mm(x), grad.sum(0), None
         out = torch.empty_like(weight) if to_weight else None
-        earlier = affine_backward(grad, x, weight, ctx.rounds, to_x=to_x, out=out)
+        earlier = affine_backward(grad, x, weight, ctx.arithmetic, to_x=to_x, out=out)
         return earlier, out, grad.sum(0), None
 
 
@@ -51,14 +54,16 @@ def _linear_onnx(graph: OnnxOps, x: str, weight: Tensor, bias: Tensor, _: Arithm
 def linear_fast(
     x: Tensor, weight: Tensor, bias: Tensor, arithmetic: Arithmetic
 ) -> tuple[Tensor, Backward]:
+    factors = operands(x, weight, arithmetic)
+
     def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
         if weights:
             torch.sum(grad, 0, out=bias.grad)
-        out, rounds = weight.grad if weights else None, arithmetic.rounds_backward
-        earlier = affine_backward(grad, x, weight, rounds, to_x=inputs, out=out)
+        out = weight.grad if weights else None
+        earlier = affine_backward(grad, *factors, arithmetic, to_x=inputs, out=out)
         return () if earlier is None else [earlier]
 
-    return affine(x, weight, bias, arithmetic.rounds_forward), backward
+    return affine(*factors, bias), backward
 
 
 linear = Primitive(torch=_linear, onnx=_linear_onnx, fast=linear_fast)

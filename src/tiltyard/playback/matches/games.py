@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from statistics import fmean
 
 from tiltyard.envs.environment import PLAYER_SHIFT, Steps, Tick
@@ -61,11 +62,13 @@ class Games:
     def restart(self) -> None:
         self._games: dict[_Agent, Game] = {}  # of every team
         self._groups: dict[int, Game] = {}
+        self._rewards: dict[str, list[float]] = {}  # of the newest tick, by behavior and row
         self._is_stuck = False
 
     def add(self, tick: Tick) -> None:
         for player in tick.lost_players:
             self._drop(player)
+        self._rewards = {name: _finite_rewards(steps) for name, steps in tick.steps.items()}
         ends = ((k, steps, row) for k, steps in tick.steps.items() for row in range(steps.ended))
         touched = dict.fromkeys(self._end(*each) for each in ends)
         if over := [game for game in touched if not game.decisions]:  # a group may span behaviors
@@ -82,7 +85,7 @@ class Games:
         agent, game = self._pay(name, steps, row)  # even one that lost before its first turn
         del self._games[agent]
         game.decisions.pop(agent, None)
-        game.last = _reward(steps, row) * bool(steps.terminated[row])
+        game.last = self._rewards[name][row] * bool(steps.terminated[row])
         return game
 
     def _pay(self, name: str, steps: Steps, row: int) -> tuple[_Agent, Game]:
@@ -91,7 +94,7 @@ class Games:
             group = 0 if steps.group_id is None else int(steps.group_id[row])
             team = 0 if steps.team is None else int(steps.team[row])
             game = self._games[agent] = self._groups.get(group) or self._begin(team, group)
-        game.totals[agent] = game.totals.get(agent, 0.0) + _reward(steps, row)
+        game.totals[agent] = game.totals.get(agent, 0.0) + self._rewards[name][row]
         return agent, game
 
     def _begin(self, team: int, group: int) -> Game:
@@ -147,9 +150,10 @@ def _by_team(games: Iterable[Game]) -> dict[int, list[Game]]:
     return teams
 
 
-def _reward(steps: Steps, row: int) -> float:
-    if not math.isfinite(reward := float(steps.total_reward[row])):
+def _finite_rewards(steps: Steps) -> list[float]:
+    rewards: list[float] = steps.total_reward.tolist()
+    for reward in filterfalse(math.isfinite, rewards):
         raise GameError(
             f"An agent was given a reward of {reward}. Look for a division by zero in the game."
         )
-    return reward
+    return rewards
