@@ -29,7 +29,7 @@ GAMES = {
     "MountainCar": ("gym:MountainCar-v0", "on_policy", 100_000),
     "Swimmer": ("gym:Swimmer-v5", "on_policy", 100_000),
     "HalfCheetah": ("gym:HalfCheetah-v5", "on_policy", 150_000),
-    "Ball, long": ("game:ball", "on_policy", 300_000),
+    "CartPole, long": ("gym:CartPole-v1", "on_policy", 300_000),
     "HalfCheetah, off-policy": ("gym:HalfCheetah-v5", "off_policy", 15_000),
     "Pendulum, off-policy": ("gym:Pendulum-v1", "off_policy", 6_000),
 }
@@ -74,7 +74,7 @@ ABLATIONS = {
     ),
     "strength": Ablation(
         "Smaller updates once the game is mastered",
-        ("Ball, long",),
+        ("CartPole, long",),
         patches={f"{AUTO}.joint_policy.SignalStrength.follow": lambda *_: 1.0},
     ),
     "sharpness": Ablation(

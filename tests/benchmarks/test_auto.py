@@ -111,3 +111,12 @@ def test_a_race_ends_at_the_first_model_that_scores_the_goal(monkeypatch):
     assert (finish.reached_goal, finish.score) == (True, 95)
     assert 0 < finish.steps < 100_000
     assert finish.seconds >= 0.05 * (1 + stopwatch.GROWTH) ** 2
+
+
+def test_a_runner_gives_up_when_its_time_is_spent(monkeypatch):
+    monkeypatch.setattr(judge, "_score", lambda *_: 0)
+    workload = replace(races.RACES["ball-race"].workload, steps=100_000)
+    entrant = judge.Entrant("auto", races.AUTO, workload, FrozenPolicy)
+    finish = judge.run(entrant, 1, first=0.05, most=0)
+    assert not finish.reached_goal
+    assert finish.steps < 100_000

@@ -45,6 +45,15 @@ def test_a_slow_game_gets_the_updates_that_fit_in_its_own_time(speed, steps):
 
 
 @pytest.mark.parametrize(
+    ("method", "actions", "steps"), [("off_policy", 6, 2), ("off_policy", 2, 4), ("auto", 6, 4)]
+)
+def test_asking_for_off_policy_gives_a_larger_game_more_updates(method, actions, steps):
+    given = {"hyperparameters": {"method": method}}
+    settings, _ = choose(given=given, actions=ActionSpec(actions), steps_per_second=1_900)
+    assert settings.hyperparameters.steps_per_update == steps
+
+
+@pytest.mark.parametrize(
     ("arguments", "width"),
     [
         ({}, 64),

@@ -56,6 +56,14 @@ def test_it_needs_an_idle_core_and_a_critic_of_its_own(settings, is_deferred):
     assert ("Losses/Value Loss" in outcome.metrics) != is_deferred
 
 
+@pytest.mark.parametrize(("units", "is_deferred"), [(32, False), (128, True), (512, False)])
+def test_a_dense_critic_is_deferred_between_too_small_and_using_two_cores(units, is_deferred):
+    sizes = {"network": {"hidden_units": units, "num_layers": 2}}
+    own = {"batch_size": 1024, "buffer_size": 1024}
+    trainer = make_trainer(sensors=(VECTOR,), machine=UNITY, hyperparameters=own, **sizes)
+    assert trainer.learner.defers == is_deferred
+
+
 @pytest.mark.parametrize("kind", ["ppo", "poca"])
 @pytest.mark.parametrize("settings", [{}, REMEMBERS, REMEMBERS | {"sensors": (VECTOR,)}])
 def test_weights_moments_and_losses_are_those_of_a_joint_update(kind, settings):

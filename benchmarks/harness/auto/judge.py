@@ -1,6 +1,7 @@
 """One trainer's run in a race, until it exports a model that scores the goal."""
 
 import json
+import math
 import os
 import pickle
 import socket
@@ -63,8 +64,8 @@ class PickledPolicy:
         return Decision(actions, actions.continuous, actions.continuous, memory)
 
 
-def run(entrant: Entrant, seed: int, first: float) -> Finish:
-    """`first` is the seconds until its first model is judged."""
+def run(entrant: Entrant, seed: int, first: float, most: float = math.inf) -> Finish:
+    """Its first model is judged after `first` seconds, and it gives up `most` seconds later."""
     trainer, workload = entrant.trainer, entrant.workload
     with tempfile.TemporaryDirectory(prefix="benchmark-") as name:
         folder = Path(name)
@@ -87,7 +88,7 @@ def run(entrant: Entrant, seed: int, first: float) -> Finish:
                 pass_fds=[theirs.fileno()],
             )
         with process, ours:
-            last = _judge(entrant, ours)
+            last = _judge(entrant, ours, most)
         clocks = load_clocks(folder)
         if process.returncode or not (last and clocks):
             text = log.read_text(encoding="utf-8", errors="replace")
@@ -96,14 +97,17 @@ def run(entrant: Entrant, seed: int, first: float) -> Finish:
     return Finish(score >= workload.goal, score, steps, moment - start, start - launch)
 
 
-def _judge(entrant: Entrant, connection: socket.socket) -> tuple[float, int, float] | None:
+def _judge(
+    entrant: Entrant, connection: socket.socket, most: float
+) -> tuple[float, int, float] | None:
     """The last model's score, its steps, and its time by the trainer's stopwatch."""
-    last = None
+    last, end = None, math.inf
     with connection.makefile("rw", encoding="utf-8") as trainer:
         while line := trainer.readline():
             model, steps, moment = json.loads(line)
             last = (score := _score(entrant, Path(model))), steps, moment
-            if score >= entrant.workload.goal:
+            end = min(end, moment + most)
+            if score >= entrant.workload.goal or moment >= end:
                 break
             print(GO_ON, end="", file=trainer, flush=True)
     return last

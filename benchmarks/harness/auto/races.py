@@ -33,6 +33,7 @@ class Race:
     rivals: dict[str, Workload]  # on one game. The better counts
     target: float  # times sooner
     first: float  # seconds until a side's first model is judged
+    patience: float = math.inf  # times `auto`'s longest run, after which a rival gives up
 
     @property
     def workload(self) -> Workload:
@@ -49,16 +50,16 @@ def _ball(step_delay: float, *kinds: str) -> dict[str, Workload]:
     }
 
 
-def _zoo(name: str) -> Race:
+def _zoo(name: str, patience: float = math.inf) -> Race:
     workload = load_workloads("zoo")[name]
-    return Race(workload.title, {"PPO": workload}, workload.target, first=2)
+    return Race(workload.title, {"PPO": workload}, workload.target, first=2, patience=patience)
 
 
 RACES = {
     "ball-race": Race("Ball", _ball(0, "ppo"), target=20, first=0.1),
     "slow-ball-race": Race("Ball, slowed", _ball(12 / 1_000, "ppo", "sac"), target=5, first=0.5),
     "lunarlander-race": _zoo("lunarlander"),
-    "halfcheetah-race": _zoo("halfcheetah"),
+    "halfcheetah-race": _zoo("halfcheetah", patience=3.5),
 }
 
 
@@ -77,7 +78,8 @@ def check(name: str, rival: Trainer, seeds: int, scale: float, report: Report) -
         if side == "auto":
             finish = judge.run(entrant, seed, race.first)
         else:
-            finish = _run_once(f"{name}-{side.lower()}-{seed}", entrant, seed, race.first)
+            most = race.patience * max(map(CLOCKS["launch"], finishes["auto"]))
+            finish = _run_once(f"{name}-{side.lower()}-{seed}", entrant, seed, race.first, most)
         finishes[entrant.name].append(finish)
         print(
             f"{name}, seed {seed}, {entrant.name}: {finish.score:,.1f} "
@@ -95,12 +97,14 @@ def times_sooner(
     return best / median(clock(each) if each.reached_goal else math.inf for each in ours)
 
 
-def _run_once(name: str, entrant: Entrant, seed: int, first: float) -> Finish:
+def _run_once(name: str, entrant: Entrant, seed: int, first: float, most: float) -> Finish:
     identity = json.dumps([entrant.name, asdict(replace(entrant.workload, title="", target=0))])
     version = hashlib.sha256(identity.encode()).hexdigest()[:16]
     if kept := store.load(name, version):
-        return Finish(**kept)
-    store.save(name, version, asdict(finish := judge.run(entrant, seed, first)))
+        finish = Finish(**kept)
+        if finish.reached_goal or finish.seconds >= most or finish.steps >= entrant.workload.steps:
+            return finish
+    store.save(name, version, asdict(finish := judge.run(entrant, seed, first, most)))
     return finish
 
 

@@ -40,7 +40,7 @@ def add_stopwatch() -> None:
 
 
 @contextmanager
-def _importing_with_stopwatch(importing=launch._collector_paused) -> Iterator[None]:
+def _importing_with_stopwatch(importing=launch.passive_threads) -> Iterator[None]:
     """Tiltyard loads torch while the game starts. Adding the stopwatch sooner would undo that."""
     with importing():
         yield
@@ -48,5 +48,5 @@ def _importing_with_stopwatch(importing=launch._collector_paused) -> Iterator[No
 
 
 if __name__ == "__main__":
-    launch._collector_paused = _importing_with_stopwatch
+    launch.passive_threads = _importing_with_stopwatch
     sys.exit(main())

@@ -21,7 +21,6 @@ from tiltyard.config.sections.settings import Settings
 from tiltyard.specs import BehaviorSpec
 
 SLOW_GAME = 2_000  # steps a second, below which the game costs more than off-policy learning
-_MOST_STEPS_PER_UPDATE = 4
 _FEW_VALUES = 64  # that a small game observes
 _MOST_CHOICES = 64  # for the off-policy critics, which predict a distribution for each
 _REPLAY_VALUES = 250_000_000  # observed, that a replay buffer holds at most
@@ -68,8 +67,9 @@ def choose_settings(
         settings = _filled(settings, _for_off_policy(spec))
         if settings.is_open(*(key := ("hyperparameters", "steps_per_update"))):
             fitting = math.ceil(time_update(settings) * min(facts.steps_per_second, 1e9))
-            settings = _filled(settings, {key: min(fitting, _MOST_STEPS_PER_UPDATE)})
-            reasons.append(_pace(fitting))
+            most = _most_steps_per_update(given, spec)
+            settings = _filled(settings, {key: min(fitting, most)})
+            reasons.append(_pace(fitting, most))
     return Choices(settings, reasons + _other_reasons(given, settings, facts))
 
 
@@ -203,9 +203,14 @@ def _observed(spec: BehaviorSpec) -> int:
     return sum(math.prod(sensor.shape) for sensor in spec.sensors)
 
 
-def _pace(fitting: int) -> str:
-    if fitting > _MOST_STEPS_PER_UPDATE:
-        return f"It makes one update in {_MOST_STEPS_PER_UPDATE} steps, and the game waits for it."
+def _most_steps_per_update(given: BehaviorSettings, spec: BehaviorSpec) -> int:
+    """Whoever asks for off_policy wants more from each step, which a small game has no need of."""
+    return 4 if given.is_open(*_METHOD) or spec.actions.count <= FEW_ACTIONS else 2
+
+
+def _pace(fitting: int, most: int) -> str:
+    if fitting > most:
+        return f"It makes one update in {most} steps, and the game waits for it."
     pace = "at every step" if fitting == 1 else f"every {fitting} steps"
     return f"It makes an update {pace}, which takes no longer than the game does."
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import OnPolicyHyperparameters
+from tiltyard.devices.threads import multiply_adds
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.rollouts import Rollouts
 from tiltyard.learners import health, schedules
@@ -29,6 +30,8 @@ from tiltyard.learners.rewards.signals import Transitions
 from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
+
+_LEAST_DEFERRED_WORK = 10_000_000  # multiply-adds in a minibatch's forward pass
 
 
 class Targets(NamedTuple):
@@ -58,9 +61,7 @@ class PPO(Learner):
         else:
             self.policy_gradient = policy_gradient(actor, self._actor_optimizer)
             self.critic_gradient = self.critic.gradient(self._critic_optimizer)
-            # A small dense critic gains nothing by a thread, and a large one would take 35 MB more.
-            is_costly = not self.critic_gradient.fast or self.critic.memory_size > 0
-            self.defers = is_costly and resources.has_idle_core and not settings.threaded
+            self.defers = resources.has_idle_core and not settings.threaded and self._suits_thread()
         self.buffer = self.new_rollouts(Rollouts, self._own.buffer_size, self.critic.memory_size)
         self._step = self.captured(self._gradient_step)
 
@@ -143,6 +144,13 @@ class PPO(Learner):
             before.value[: raw.steps], returns
         )
         return Targets(old_log_prob, advantage, returns, before), metrics
+
+    def _suits_thread(self) -> bool:
+        """A small dense critic would hold the GIL, and a large one already uses several cores."""
+        if not self.critic_gradient.fast or self.critic.memory_size:
+            return True
+        work = self._own.batch_size * multiply_adds(self.actor)
+        return work >= _LEAST_DEFERRED_WORK and self.threads == 1
 
     def _gradient_step(
         self, policy: PolicyBatch, critic: CriticBatch | None, rate: float, is_settling: bool

@@ -202,8 +202,10 @@ class Setup:
             timer = partial(time_update, spec, device=device, cuda_graphs=self._captures_on(device))
             return choose_settings(given, spec, self.survey.facts(name, agents), timer)
 
-        settings, reasons = choices_on(CPU)
-        if (device := self._device_for(name, spec, settings, agents, saved)) != CPU:
+        first = CPU if self._settings.torch_settings.device is None else self._device
+        select(first)
+        settings, reasons = choices_on(first)
+        if (device := self._device_for(name, spec, settings, agents, saved)) != first:
             select(device)
             settings, reasons = choices_on(device)
         if self._learns:

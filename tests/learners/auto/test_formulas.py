@@ -43,6 +43,10 @@ def test_lambda_is_high_only_for_long_episodes_with_few_actions():
     assert found == pytest.approx([0.9, 0.9, 0.95, 14 / 15])
 
 
+def test_lambda_is_low_in_episodes_of_a_few_steps():
+    assert [trace_decay(length, 1) for length in (1, 10, 16)] == pytest.approx([0.2, 0.75, 0.9])
+
+
 def test_a_rollout_grows_with_episodes_agents_and_training():
     assert rollout_size(step=0, length=10, agents=12) == 512
     assert rollout_size(step=0, length=100, agents=12) == 1600

@@ -92,7 +92,7 @@ class AutoHyperparameters(Hyperparameters):
         if self.off_policy:
             return ActionHead(tanh_actions=True, state_dependent_std=True, gain=0.01)
         # A body with many joints only falls over if they all shake.
-        few, many = math.log(0.6), (7, math.log(0.35))
+        few, many = math.log(0.6), (7, math.log(0.25))
         return ActionHead(action_limit=1.0, initial_log_std=few, gain=0.01, many_joints=many)
 
 

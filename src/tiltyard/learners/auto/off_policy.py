@@ -124,7 +124,7 @@ class OffPolicy(Learner):
 
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
         late, count, rows = self.resources.refinement(step), batch.count, batch.rows
-        rate = self._own.learning_rate * (1 - 0.7 * late)
+        rate = self._own.learning_rate * (1 - 0.95 * late)
         self.actor.normalizers.start_from(rows.observations)
         if self.settings.is_open(*GAMMA):
             self._gamma = discount(self.length.typical, _LONGEST_HORIZON)

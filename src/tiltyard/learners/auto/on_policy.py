@@ -56,8 +56,12 @@ def rollout_size(step: int, length: float, agents: int) -> int:
 
 
 def trace_decay(length: float, dimensions: int) -> float:
-    """Lambda. The more an agent decides at each step, the less a later reward says about it."""
-    return 1 - 1 / min(max(length / (25 * max(dimensions, 1)), 10), 20)
+    """Lambda. The more an agent decides at each step, the less a later reward says about it.
+
+    In an episode of a few steps the critic is soon right, and later rewards only add noise.
+    """
+    horizon = min(max(length / (25 * max(dimensions, 1)), 10), 20)
+    return 1 - 1 / min(horizon, max((length / 5) ** 2, 1.25))
 
 
 class OnPolicy(Learner):
