@@ -30,7 +30,7 @@ def choose(given=(), sensors=(VECTOR,), actions=CONTINUOUS, update=0.0025, **fac
         (SLOW | {"actions": ActionSpec(0, (361,))}, "on_policy", "many discrete choices"),
         (SLOW | {"given": {"network_settings": {"memory": {}}}}, "on_policy", "memory"),
         (SLOW | {"given": {"hyperparameters": {"lambd": 0.9}}}, "on_policy", "lambd is set"),
-        ({"given": {"hyperparameters": {"method": "off_policy"}}}, "off_policy", "settings say"),
+        ({"given": {"hyperparameters": {"method": "off_policy"}}}, "off_policy", "its settings"),
     ],
 )
 def test_the_method_and_its_reason(arguments, method, reason):

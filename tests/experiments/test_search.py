@@ -281,3 +281,11 @@ def test_a_trial_killed_before_its_first_update_is_not_resumed(monkeypatch):
     tiltyard.search(config(), quiet=True)
     start = executor.started[0].checkpoint_settings
     assert (start.force, start.resume_if_exists) == (True, False)
+
+
+@pytest.mark.parametrize("flags", [{}, {"max_steps": 1000}, {"time_limit": "1m"}])
+def test_it_warns_if_auto_has_no_budget(monkeypatch, log, flags):
+    monkeypatch.setattr("tiltyard.experiments.search.open_executor", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        tiltyard.search(env="game:ball", quiet=True, **flags)
+    assert ("add --max-steps" in log.text) == (not flags)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tiltyard
+from tests.training.monitors.test_scores import paying
 from tests.training.synthetic import Synthetic, plain, run
 from tiltyard.cli import mlagents
 from tiltyard.config.loading import AUTO_CONFIG, load_settings
@@ -145,3 +146,31 @@ def test_exploring_does_not_lead_away_from_a_reward_and_a_lost_skill_is_warned_o
     assert "in its first episodes" not in caplog.text
     tiltyard.train(env=lambda: Coin((2, 3, 0, 1)), run_id="swapped", **again)
     assert caplog.text.count("in its first episodes, where the old run scored") == 1
+
+
+def test_a_saved_configuration_whose_method_is_changed_gets_warnings(log):
+    first = tiltyard.train(with_method("off_policy"), **BALL | {"max_steps": 100})
+    path = first.folder / "configuration.yaml"
+    load_settings(path)
+    assert "uses" not in log.text
+    path.write_text(path.read_text().replace("off_policy", "on_policy"))
+    load_settings(path)
+    assert "only off_policy uses steps_per_update" in log.text
+    assert "will learn nothing in 100 steps" in log.text
+
+
+def test_a_resume_with_no_steps_left_says_how_to_go_on(log):
+    tiltyard.train(**BALL | {"max_steps": 100})
+    tiltyard.train(resume=True, time_limit="1h")
+    assert "100 steps or the time limit, whichever comes first" in log.text
+    assert "has had its 100 steps" in log.text
+
+
+@pytest.mark.parametrize(("reward", "is_change"), [(90, False), (60, True)])
+def test_a_small_shift_in_a_refined_policys_score_is_no_change_of_game(
+    tmp_path, log, reward, is_change
+):
+    config = with_method("on_policy", objective={"episodes": 8})
+    run(paying(lambda step: 100), tmp_path, config, max_steps=600)
+    run(paying(lambda step: reward), tmp_path, config, max_steps=1200, resume=True)
+    assert ("as if the game had changed" in log.text) == is_change

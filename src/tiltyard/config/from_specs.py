@@ -115,7 +115,7 @@ def with_copies_chosen(settings: Settings) -> Settings:
 
 def _method(given: BehaviorSettings, spec: BehaviorSpec, facts: GameFacts) -> tuple[str, str]:
     if not given.is_open(*_METHOD):
-        return given.value_at(_METHOD), "as its settings say"
+        return given.value_at(_METHOD), "as its settings or its earlier run say"
     on_policy_only = {
         "it has memory": given.network_settings.memory,
         "its agents play in groups": facts.has_groups,
@@ -231,7 +231,11 @@ def _other_reasons(
             "no --max-steps or --time-limit."
         )
     else:
-        budget = "the time limit" if facts.has_time_limit else f"{chosen.max_steps:,} steps"
+        budget = f"{chosen.max_steps:,} steps"
+        if chosen.max_steps == BY_THE_CLOCK:
+            budget = "the time limit"
+        elif facts.has_time_limit:
+            budget += " or the time limit, whichever comes first"
         reasons.append(f"It plans for {budget}, and refines its play in the second half.")
     return reasons
 

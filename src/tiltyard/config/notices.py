@@ -7,6 +7,7 @@ from typing import Any
 from tiltyard.config.files.source_lines import KeyPath, did_you_mean
 from tiltyard.config.files.values import is_null, is_on
 from tiltyard.config.ranges import Usual, outside
+from tiltyard.config.sections.auto import ONLY_FOR
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.section import Section
 from tiltyard.config.sections.settings import Settings
@@ -83,6 +84,8 @@ def _behavior(behavior: BehaviorSettings, written: Any, at: KeyPath) -> Notices:
             f"batch_size ({batch}) exceeds buffer_size ({buffer}), so no batch can be filled. "
             f"Raise buffer_size to at least {batch}.",
         )
+    if behavior.hyperparameters.chooses_settings:
+        yield from _method(behavior, (*at, "hyperparameters"))
     for name in behavior.reward_signals.enabled():
         if not is_null(_get(written, "reward_signals", name, "encoding_size")):
             yield (
@@ -90,6 +93,26 @@ def _behavior(behavior: BehaviorSettings, written: Any, at: KeyPath) -> Notices:
                 "encoding_size is deprecated, and counts only if network_settings is absent. "
                 "Use network_settings.hidden_units.",
             )
+
+
+def _method(behavior: BehaviorSettings, at: KeyPath) -> Notices:
+    """As when only `method` is changed in a run's saved configuration."""
+    given, own = behavior.hyperparameters.model_fields_set, behavior.hyperparameters
+    if "method" not in given:
+        return
+    other = "on_policy" if own.off_policy else "off_policy"
+    if unused := [key for key in ONLY_FOR[other] if key in given]:
+        yield (
+            (*at, unused[0]),
+            f"only {other} uses {', '.join(unused)}. If these settings were chosen for that "
+            "method, remove all hyperparameters but method, so that they are chosen again.",
+        )
+    if not own.off_policy and "buffer_size" in given and own.buffer_size > behavior.max_steps > 0:
+        yield (
+            (*at, "buffer_size"),
+            f"on_policy collects buffer_size ({own.buffer_size}) steps for each update, so it "
+            f"will learn nothing in {behavior.max_steps} steps. Remove buffer_size.",
+        )
 
 
 def truncations(resolved: object, written: Any, at: KeyPath) -> Notices:

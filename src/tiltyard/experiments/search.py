@@ -11,6 +11,7 @@ from typing import Any
 
 from tiltyard.config.legacy.grimagents import read_search
 from tiltyard.config.loading import Config, RawConfig, or_auto
+from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.display import open_display
@@ -90,6 +91,11 @@ def run_search(
             plan = Trials(space, study, _round(space, study, first_index, extend), folder)
             study.set_note("finished", False)
             logger.info("Searching in %s, with up to %d runs to go.", folder, plan.jobs_left)
+            if _has_no_budget(base):
+                logger.warning(
+                    "Each trial trains until it stops improving, which can take long. To compare "
+                    "them sooner, and to stop poor ones early, add --max-steps."
+                )
             # The Editor's user must be told when to press Play.
             verbose = base.debug or base.env_settings.env_path is None
             with open_display(terminal, verbose=verbose) as display:
@@ -202,3 +208,8 @@ def _round(space: Space, study: Study, first_index: int, extend: bool) -> Round:
         study.set_note("first_index", max(drawn, default=-1) + 1)
     first = study.note("first_index", 0)
     return Round(first, first + space.search.trials)
+
+
+def _has_no_budget(settings: Settings) -> bool:
+    is_open = any(each.is_open("max_steps") for each in settings.every_behavior)
+    return is_open and settings.checkpoint_settings.time_limit is None

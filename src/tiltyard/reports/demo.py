@@ -12,13 +12,16 @@ logger = logging.getLogger(__name__)
 _GAME = "game:ball"
 _EPISODES = 100
 _STEPS = 100_000
+# A good episode lasts 1,000 steps, so the usual 100 would be too many to find the best model by.
+_CONFIG = {"default_settings": {"trainer_type": "auto", "objective": {"episodes": 16}}}
 
 
 def demo(results_dir: str | PathLike[str] = "results") -> RunResult:
     """Teach a plate to balance a ball, then score, film and report. Replaces the last demo."""
     result = train(
+        _CONFIG,
         env=_GAME,
-        env_args=["agents=32"],
+        env_args=["agents=8"],
         max_steps=_STEPS,
         run_id="tiltyard-demo",
         results_dir=str(results_dir),

@@ -224,6 +224,9 @@ class Setup:
             ) from None
         doing = "Resuming training" if self._learns else "Playing the checkpoint"
         logger.info("%s from step %d.", doing, trainer.step)
+        if self._learns and not trainer.is_training:
+            message = "%s has had its %d steps. To train it further, give a higher --max-steps."
+            logger.warning(message, trainer.name, trainer.settings.max_steps)
         before = self._earlier.behaviors.get(trainer.name) if self._earlier else None
         if isinstance(saved, Checkpoint):
             before = saved.settings
@@ -242,7 +245,8 @@ class Setup:
             change = "the sensors or actions have changed"
         elif self._earlier and game_settings(self._earlier) != game_settings(self._settings):
             change = "the game's settings have changed"
-        trainer.scores.resume(saved.progress.get("judge") or {}, best, change)
+        state, was_refining = saved.progress.get("judge") or {}, "is_refining" in saved.progress
+        trainer.scores.resume(state, best, change, was_refining=was_refining)
 
     def _load_replay(self, trainer: Trainer) -> None:
         if replay := trainer.saved_replay:

@@ -182,6 +182,8 @@ class Trainer:
             "device": str(self.actor.device),
             "judge": self.scores.state_dict(),
         }
+        if self.settings.hyperparameters.chooses_settings and self.budget.refinement(self.step):
+            progress["is_refining"] = True
         if self.budget.is_open:
             progress["budget"] = self.budget.state_dict()
         if self.self_play:

@@ -12,6 +12,7 @@ from tiltyard.envs.environment import Stat
 
 _STANDARD_ERRORS = 2.0
 _CHANGE = 3.0  # standard errors, or times the spread, that show a change to the game
+_REFINING_CHANGE = 0.25  # of the mean, which it must also move by if the policy's noise may have
 _MOST_WINDOWS = 100  # in a run, unless summaries are more frequent: longer windows are surer
 # An episode is not waited for while this many times the usual number end. It may never do so.
 _LONGEST_WAIT = 20
@@ -52,6 +53,7 @@ class ScoreTracker:
         self.why_best_is_outdated: str | None = None  # for the saver, which moves its files
         self._suspicion: str | None = None  # the same, for when the best is next beaten
         self._expected: list[float] = []  # the last scores before a resume, until they are compared
+        self._was_refining = False
         self._open_window(0)
 
     @property
@@ -138,17 +140,25 @@ class ScoreTracker:
             "last_gain": self._last_gain and tuple(self._last_gain),
         }
 
-    def resume(self, state: Mapping[str, Any], best: Mapping[str, Any], change: str | None) -> None:
+    def resume(
+        self,
+        state: Mapping[str, Any],
+        best: Mapping[str, Any],
+        change: str | None,
+        *,
+        was_refining: bool,
+    ) -> None:
         """`best` is the state in the best checkpoint, which may be newer than the resumed one.
 
-        `change` says why the game may no longer pay as it did.
+        `change` says why the game may no longer pay as it did. A learner that `was_refining` gets
+        its noise back with a new budget, so its scores may shift in the same game.
         """
         if state.get("scale", self._scale) != self._scale:
             change = "the objective has changed"
         self.why_best_is_outdated = change
         if change or not state:
             return
-        self._lessons = state["lessons"]
+        self._lessons, self._was_refining = state["lessons"], was_refining
         self._recent.extend(state["recent"])
         self._expected = state.get("expected") or state["recent"]
         self.best = state["best"] and WindowScore(*state["best"])
@@ -163,9 +173,11 @@ class ScoreTracker:
             return
         before, spread_before = fmean(expected), stdev(expected)
         noise = math.hypot(error, spread_before / math.sqrt(len(expected)))
-        has_moved = abs(mean - before) > _CHANGE * noise + 1e-6 * abs(before)
-        has_shrunk = 0 < _CHANGE * spread < spread_before
-        if has_moved or has_shrunk or spread > _CHANGE * spread_before > 0:
+        slack = _REFINING_CHANGE if self._was_refining else 1e-6
+        has_moved = abs(mean - before) > _CHANGE * noise + slack * abs(before)
+        has_shrunk = 0 < _CHANGE * spread < spread_before and not self._was_refining
+        has_grown = spread > _CHANGE * spread_before > 0 and not self._was_refining
+        if has_moved or has_shrunk or has_grown:
             self._suspicion = (
                 f"scores went from {before:.3g} (spread {spread_before:.3g}) to {mean:.3g} "
                 f"({spread:.3g}) at the resume, as if the game had changed"

@@ -7,6 +7,7 @@ from typing import Any
 
 from tiltyard.config.files.reader import read_file
 from tiltyard.config.loading import resolve_quietly
+from tiltyard.config.sections.auto import BY_THE_CLOCK
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 from tiltyard.runs import files
@@ -74,4 +75,6 @@ def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
 
 
 def _shown(value: Any) -> str:
+    if value == BY_THE_CLOCK:
+        return "until the time limit"
     return "not set" if value is None else "set" if isinstance(value, Mapping) else str(value)
