@@ -159,11 +159,12 @@ def test_a_saved_configuration_whose_method_is_changed_gets_warnings(log):
     assert "will learn nothing in 100 steps" in log.text
 
 
-def test_a_resume_with_no_steps_left_says_how_to_go_on(log):
+def test_a_resume_with_no_steps_left_says_how_to_go_on(capsys):
     tiltyard.train(**BALL | {"max_steps": 100})
     tiltyard.train(resume=True, time_limit="1h")
-    assert "100 steps or the time limit, whichever comes first" in log.text
-    assert "has had its 100 steps" in log.text
+    text = " ".join(capsys.readouterr().out.split())
+    assert "100 steps or the time limit, whichever comes first" in text
+    assert "has had its 100 steps" in text
 
 
 @pytest.mark.parametrize(("reward", "is_change"), [(90, False), (60, True)])

@@ -155,7 +155,9 @@ def _summarize(settings: Settings, jobs: list[Job], results: Mapping[str, JobRes
 
     rows = [(r["run_id"], str(r["seed"]), r["state"], as_score(r["score"])) for r in runs]
     logger.info(
-        "Results, also in %s:\n%s\n  Mean %s (95%% interval: %s). Interquartile mean %s.",
+        "Results, also in %s:\n%s\n  Mean %s (95%% interval: %s). Interquartile mean %s.\n"
+        "  Each score is that of a run's last episodes of training. After a short run, its model "
+        "may be far better, which tiltyard evaluate will show.",
         path,
         aligned([("Run", "Seed", "State", "Score"), *rows]),
         *(as_score(result.mean), span(result.interval), as_score(result.interquartile_mean)),

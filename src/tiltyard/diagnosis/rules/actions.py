@@ -27,7 +27,8 @@ def actions_without_effect(evidence: Evidence) -> Iterator[str]:
         return
     yield (
         f"Nothing that it observes or earns has depended on {_named(idle)}, over "
-        f"{evidence.steps:,} steps. Check that OnActionReceived applies the action at that index, "
+        f"{evidence.steps:,} steps. Check that OnActionReceived (in Python, step) applies the "
+        "action at that index, "
         "that nothing overrides it, and that the agent observes what it moves."
     )
 

@@ -107,6 +107,7 @@ class WorkerEnvironment:
         if not (self._ticks and self._allowances[index].spend(time.monotonic())):
             raise GameError(
                 f"{summary} Any traceback is above. If steps are just slow, raise --timeout-wait. "
+                "--max-lifetime-restarts and --restarts-rate-limit-n allow more restarts, and "
                 "--env-workers 0 runs the game in the trainer's own process."
             )
         logger.warning("%s Restarting it.", summary)
