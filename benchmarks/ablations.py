@@ -28,9 +28,10 @@ GAMES = {
     "LunarLander": ("gym:LunarLander-v3", "on_policy", 100_000),
     "MountainCar": ("gym:MountainCar-v0", "on_policy", 100_000),
     "Swimmer": ("gym:Swimmer-v5", "on_policy", 100_000),
-    "HalfCheetah": ("gym:HalfCheetah-v5", "on_policy", 150_000),
+    "Hopper": ("gym:Hopper-v5", "on_policy", 200_000),
     "CartPole, long": ("gym:CartPole-v1", "on_policy", 300_000),
     "HalfCheetah, off-policy": ("gym:HalfCheetah-v5", "off_policy", 15_000),
+    "Hopper, off-policy": ("gym:Hopper-v5", "off_policy", 15_000),
     "Pendulum, off-policy": ("gym:Pendulum-v1", "off_policy", 6_000),
 }
 USUAL, OFF = ("Ball", "Pendulum", "LunarLander"), ("Pendulum, off-policy",)
@@ -65,7 +66,7 @@ ABLATIONS = {
     ),
     "rate": Ablation(
         "A learning rate that follows the KL",
-        ("HalfCheetah",),
+        ("Hopper",),
         patches={f"{AUTO}.joint_policy.AdaptiveRate.follow": _nothing},
     ),
     "refining": Ablation(
@@ -98,7 +99,12 @@ ABLATIONS = {
         {"hyperparameters": {"exploration": 0}},
     ),
     "returns": Ablation(
-        "Three real rewards, for one", OFF, {"hyperparameters": {"return_steps": 1}}
+        "Three real rewards where episodes can end, for one",
+        ("Hopper, off-policy",),
+        {"hyperparameters": {"return_steps": 1}},
+    ),
+    "one-return": Ablation(
+        "One real reward elsewhere, for three", OFF, {"hyperparameters": {"return_steps": 3}}
     ),
     "actions": Ablation(
         "Critics that start by weighing actions",

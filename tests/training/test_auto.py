@@ -13,6 +13,7 @@ from tests.training.monitors.test_scores import paying
 from tests.training.synthetic import Synthetic, plain, run
 from tiltyard.cli import mlagents
 from tiltyard.config.loading import AUTO_CONFIG, load_settings
+from tiltyard.experience.n_step import NStepReplay
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.training import budget
 
@@ -175,3 +176,25 @@ def test_a_small_shift_in_a_refined_policys_score_is_no_change_of_game(
     run(paying(lambda step: 100), tmp_path, config, max_steps=600)
     run(paying(lambda step: reward), tmp_path, config, max_steps=1200, resume=True)
     assert ("as if the game had changed" in log.text) == is_change
+
+
+@pytest.mark.parametrize(
+    ("game", "given", "steps"),
+    [
+        ("Pendulum-v1", "auto", 1),
+        ("CartPole-v1", "auto", 3),
+        ("MountainCar-v0", "auto", 3),
+        ("Pendulum-v1", 5, 5),
+    ],
+)
+def test_off_policy_returns_are_longer_where_episodes_end_or_rewards_are_rare(
+    monkeypatch, game, given, steps
+):
+    lengths, sample = set(), NStepReplay.sample
+    monkeypatch.setattr(
+        NStepReplay, "sample", lambda self, count: lengths.add(self.length) or sample(self, count)
+    )
+    config = with_method("off_policy")
+    config["default_settings"]["hyperparameters"]["return_steps"] = given
+    tiltyard.train(config, env=f"gym:{game}", max_steps=300, seed=1, quiet=True)
+    assert lengths == {steps}

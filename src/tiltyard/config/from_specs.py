@@ -56,7 +56,7 @@ def choose_settings(
 ) -> Choices:
     """`time_update` gives the seconds that one off-policy update takes with those settings.
 
-    The settings that follow the length of episodes stay open, for the learner.
+    The settings that follow the episodes stay open, for the learner.
     """
     method, why = _method(given, spec, facts)
     settings = _filled(given, {_METHOD: method} | _for_either_method(given, spec, facts, method))
@@ -185,7 +185,6 @@ def _for_off_policy(spec: BehaviorSpec) -> dict[KeyPath, Any]:
         "learning_rate": 2e-3 if is_small else 1e-3,
         "buffer_init_steps": min(250 * actions, 2_000),
         "tau": 0.1 if is_small else 0.02,
-        "return_steps": 3,
         "critic_units": 128 if is_small else 256,
     }
     return {("hyperparameters", key): value for key, value in values.items()}

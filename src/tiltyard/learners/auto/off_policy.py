@@ -37,6 +37,14 @@ _LEAST_SCALE = 1e-30  # of rewards, for a game that has paid nothing yet
 _CLONING_INTERVAL = 250  # updates, since cloning makes whole passes over its demonstrations
 
 
+def return_steps(can_end: bool, are_rewards_rare: bool) -> int:
+    """Several real rewards bring news of an ending or a rare reward sooner.
+
+    But they follow the actions of older policies, which holds a game with neither back.
+    """
+    return 3 if can_end or are_rewards_rare else 1
+
+
 class Temperatures:
     """The weights of continuous and of discrete entropy, which hold each near a target."""
 
@@ -96,6 +104,7 @@ class OffPolicy(Learner):
         self._learned_size = torch.zeros((), device=actor.device)
         self.buffer = self.new_replay(NStepReplay, own)
         self.buffer.length = own.return_steps
+        self._chooses_return_steps = settings.is_open("hyperparameters", "return_steps")
         self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
@@ -117,6 +126,8 @@ class OffPolicy(Learner):
         self.length.follow(steps, slots, acted)
         self.returns.follow(steps, slots, acted, self._gamma)
         self.novelty.follow(steps, acted)
+        if self._chooses_return_steps:
+            self.buffer.length = return_steps(self.length.can_end, bool(self.novelty.weight))
 
     def update(self, batch: Sequences, step: int) -> UpdateResult:
         is_cloning_due = self.gradient_steps % _CLONING_INTERVAL == 0
