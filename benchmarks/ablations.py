@@ -29,6 +29,7 @@ GAMES = {
     "MountainCar": ("gym:MountainCar-v0", "on_policy", 100_000),
     "Swimmer": ("gym:Swimmer-v5", "on_policy", 100_000),
     "Hopper": ("gym:Hopper-v5", "on_policy", 200_000),
+    "Humanoid": ("gym:Humanoid-v5", "on_policy", 80_000),
     "CartPole, long": ("gym:CartPole-v1", "on_policy", 300_000),
     "HalfCheetah, off-policy": ("gym:HalfCheetah-v5", "off_policy", 15_000),
     "Hopper, off-policy": ("gym:Hopper-v5", "off_policy", 15_000),
@@ -66,7 +67,7 @@ ABLATIONS = {
     ),
     "rate": Ablation(
         "A learning rate that follows the KL",
-        ("Hopper",),
+        ("Hopper", "Humanoid"),
         patches={f"{AUTO}.joint_policy.AdaptiveRate.follow": _nothing},
     ),
     "refining": Ablation(

@@ -25,18 +25,18 @@ INTEROP = EXAMPLES.parent / "interop"
 # The --max-steps that `auto` is given.
 MAX_STEPS = {
     "ball": 40_000,
-    "grid": 42_000,
+    "grid": 50_000,
     "corridor": 4_000,
     "entities": 5_000,
     "rescue": 15_000,
-    "duel": 100_000,
-    "maze": 45_000,
+    "duel": 70_000,
+    "maze": 52_000,
     "reach": 6_000,
-    "masks": 10_000,
+    "masks": 7_000,
     "late": 4_000,
     "teams": 7_000,
-    "visual": 8_000,
-    "oddgrid": 8_000,
+    "visual": 7_000,
+    "oddgrid": 7_000,
 }
 # All else that it is told, beside the game's arguments.
 HINTS = {"corridor": {"network_settings": {"memory": {}}}}
