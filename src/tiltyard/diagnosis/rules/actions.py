@@ -28,8 +28,8 @@ def actions_without_effect(evidence: Evidence) -> Iterator[str]:
     yield (
         f"Nothing that it observes or earns has depended on {_named(idle)}, over "
         f"{evidence.steps:,} steps. Check that OnActionReceived (in Python, step) applies the "
-        "action at that index, "
-        "that nothing overrides it, and that the agent observes what it moves."
+        "action at that index, that nothing overrides it, and that the agent observes what it "
+        "moves."
     )
 
 

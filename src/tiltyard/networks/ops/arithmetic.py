@@ -46,7 +46,7 @@ def operands(x: Tensor, weight: Tensor, own: Arithmetic) -> tuple[Tensor, Tensor
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`x @ weight.T + bias`, for [rows, inputs] and outside autograd."""
-    if x.dtype != bias.dtype:
+    if x.dtype != bias.dtype:  # `operands` has rounded them
         return x.mm(weight.t()).float().add_(bias)
     if _is_large(x, weight, _FOR_ONEDNN) and (onednn := _onednn()):
         return onednn(x, weight, bias)

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import filterfalse
 from statistics import fmean
 
 from tiltyard.envs.environment import PLAYER_SHIFT, Steps, Tick
@@ -152,8 +151,8 @@ def _by_team(games: Iterable[Game]) -> dict[int, list[Game]]:
 
 def _finite_rewards(steps: Steps) -> list[float]:
     rewards: list[float] = steps.total_reward.tolist()
-    for reward in filterfalse(math.isfinite, rewards):
+    if wrong := [each for each in rewards if not math.isfinite(each)]:
         raise GameError(
-            f"An agent was given a reward of {reward}. Look for a division by zero in the game."
+            f"An agent was given a reward of {wrong[0]}. Look for a division by zero in the game."
         )
     return rewards
