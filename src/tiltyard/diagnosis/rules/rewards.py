@@ -26,7 +26,8 @@ def no_reward(evidence: Evidence) -> Iterator[str]:
         yield (
             f"It earned no reward in {steps:,} steps and {evidence.episodes:,} episodes. Check "
             "that the game calls AddReward or, in Python, returns a reward from step. If random "
-            "play cannot reach the reward, pay for getting nearer to it, or start with an easier lesson."
+            "play cannot reach the reward, pay for getting nearer to it, or start with an easier "
+            "lesson."
         )
     elif has_only_timed_out and not evidence.starts_trained:
         yield (
