@@ -226,7 +226,7 @@ class Setup:
         logger.info("%s from step %d.", doing, trainer.step)
         if self._learns and not trainer.is_training:
             message = "%s has had its %d steps. To train it further, give a higher --max-steps."
-            logger.warning(message, trainer.name, trainer.settings.max_steps)
+            logger.info(message, trainer.name, trainer.settings.max_steps)
         before = self._earlier.behaviors.get(trainer.name) if self._earlier else None
         if isinstance(saved, Checkpoint):
             before = saved.settings
