@@ -1,6 +1,7 @@
 """The example plug-ins, found through their own entry points."""
 
 import json
+import re
 import tomllib
 from importlib import import_module
 from pathlib import Path
@@ -82,7 +83,8 @@ def test_it_resumes_whole_and_its_name_stays_out_of_the_analytics(examples, tmp_
     after = loop.setup.build_trainer("Test", game.specs).checkpoint().parts
     assert list(after) == ["actor", "critic_network", "both_optimizer"]
     assert (plain(after), caplog.messages) == (plain(before), [])
-    assert "a2c" not in (tmp_path / "ppo" / "run_logs" / "analytics.jsonl").read_text()
+    record = (tmp_path / "ppo" / "run_logs" / "analytics.jsonl").read_text()
+    assert "a2c" not in re.sub("[0-9a-f]{64}", "", record)  # a hash may hold those digits
 
 
 def test_a_batch_pairs_each_step_with_what_followed(examples, tmp_path, monkeypatch):
