@@ -98,7 +98,7 @@ def test_threads_follow_the_work():
     image = make_actor([SensorSpec("x", (3, 20, 20))])
     assert multiply_adds(image) == 256 * 3 * 64 + 32 * 16 * 16 + 32 * 16 + 2 * 16 * 16
     large = make_actor([SensorSpec("x", (100,))], hidden_units=512, num_layers=3)
-    assert [threads_for(large, rows, 8) for rows in (64, 512, 2048)] == [1, 2, 8]
+    assert [threads_for(rows * multiply_adds(large), 8) for rows in (64, 512, 2048)] == [1, 2, 8]
 
 
 @pytest.mark.parametrize(

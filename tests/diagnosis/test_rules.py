@@ -10,10 +10,10 @@ from tiltyard.diagnosis.rules.actions import CLEAR_EFFECT
 from tiltyard.diagnosis.rules.common import listed
 
 
-def windows(*scores, lengths=None, **more):
+def windows(*scores, lengths=None, every=50_000, **more):
     usual = {"error": 0.1, "terminated": 1, "last_reward": 1, "step_reward": 0} | more
     return [
-        Window(step=1_000 * i, score=score, length=lengths[i] if lengths else 50, **usual)
+        Window(step=every * i, score=score, length=lengths[i] if lengths else 50, **usual)
         for i, score in enumerate(scores)
     ]
 
@@ -62,7 +62,7 @@ CASES = {
     "score_fell": ({"windows": windows(0, 9, 3, 2, 2)}, {"windows": windows(0, 9, 3, 8, 7)}),
     "no_progress": (
         {"windows": windows(1, 1.2, 0.9, 1)},
-        {"windows": windows(1, 1, 1, 1), "steps": 9_000},
+        {"windows": windows(1, 1, 1, 1, every=3_000), "steps": 9_000},
     ),
     "profits_from_ending": (hurrying(-1), hurrying(1)),
     "stuck_lesson": (lesson(50_000), lesson(190_000)),
@@ -76,6 +76,12 @@ def test_a_rule_tells_its_mistake_from_a_healthy_game(kind):
     mistaken, healthy = CASES[kind]
     assert kinds(**mistaken) == [kind]
     assert kinds(**healthy) == []
+
+
+def test_no_progress_waits_for_the_scores_of_episodes_that_have_grown_long():
+    early = {"windows": windows(2.5, 2.6, 2.6, 2.7, every=4_000), "budget": 40_000}
+    assert kinds(**early, steps=22_000) == []
+    assert kinds(**early, steps=40_000, is_finished=True) == ["no_progress"]
 
 
 def test_an_effect_is_found_even_if_its_sign_depends_on_the_state():

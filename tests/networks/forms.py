@@ -2,8 +2,8 @@
 
 import torch
 
-from tiltyard.acting.runtime import open_session
 from tiltyard.acting.unity_rules import OPERATORS
+from tiltyard.devices.runtime import open_session
 from tiltyard.networks.ops.fast_ops import FastOps
 from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps
 

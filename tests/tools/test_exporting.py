@@ -12,9 +12,9 @@ from tests.runs.mlagents import their_files as theirs
 from tests.runs.mlagents.their_files import WIDTH, layer, under
 from tests.training.synthetic import SPEC, Synthetic, in_unity, run
 from tiltyard.acting.export import export
-from tiltyard.acting.runtime import open_session
 from tiltyard.cli.main import main
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.runtime import open_session
 from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.mlagents.shapes import sensors_of

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tiltyard.acting.entity_order import scrambled, scrambles
 from tiltyard.acting.inference import TorchInference
 from tiltyard.acting.policy import Decision, Policy
-from tiltyard.acting.runtime import Floats, open_session
+from tiltyard.devices.runtime import Floats, open_session
 from tiltyard.networks.actor import Actor
 
 TOLERANCE = 2e-4  # small, since an untrained policy's outputs are small too

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from tiltyard.acting.runtime import Floats, open_session
 from tiltyard.acting.unity_rules import ModelView
+from tiltyard.devices.runtime import Floats, open_session
 
 _PRODUCTS = ("Gemm", "MatMul", "Conv", "LSTM")
 _MOST_INPUTS = 50_000_000  # values

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from tiltyard.acting.entity_order import scrambled
 from tiltyard.acting.policy import Decision
-from tiltyard.acting.runtime import Floats, open_session
 from tiltyard.acting.unity_rules import RANDOM_OPERATORS, ModelView, common_objections
+from tiltyard.devices.runtime import Floats, open_session
 from tiltyard.envs.environment import Actions
 from tiltyard.errors import RunError
 from tiltyard.specs import BehaviorSpec

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.inference import Inference, inference_for
-from tiltyard.acting.runtime import Floats
+from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.networks.actor import Actor
 

@@ -5,13 +5,14 @@ A small network's kernels take a few microseconds each, and launching them one b
 
 import logging
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple
 
 import torch
 from torch import Tensor
 
 from tiltyard.collector import collector_paused
+from tiltyard.devices.trees import copied, form, leaves, mapped
 
 logger = logging.getLogger(__name__)
 
@@ -44,25 +45,25 @@ class Captured(Generic[*Arguments, Result]):
         self._room = _MOST_GRAPHS
 
     def __call__(self, *given: *Arguments) -> Result:
-        leaves = list(_leaves(given))
-        shapes = tuple(map(_shape, leaves))
+        values = leaves(given)
+        shapes = tuple(map(form, values))
         graph = self._graphs.get(shapes)
         if graph is None and self._room:
             graph = self._capture(shapes, given) if shapes in self._seen else None
             self._seen.add(shapes)
         if graph is None:
-            return self._function(*_mapped(self._on_device, given))
-        for place, value in zip(graph.inputs, leaves, strict=True):
+            return self._function(*mapped(self._on_device, given))
+        for place, value in zip(graph.inputs, values, strict=True):
             if isinstance(value, float):
                 place.fill_(value)
             elif isinstance(value, Tensor) and value.numel():
                 place.copy_(value, non_blocking=True)
         graph.replay()
-        result: Result = _mapped(_copied, graph.result)  # which the next replay would overwrite
+        result: Result = mapped(copied, graph.result)  # which the next replay would overwrite
         return result
 
     def _capture(self, shapes: Hashable, given: Any) -> _Graph | None:
-        inputs = _mapped(lambda each: _copied(self._on_device(each)), given)
+        inputs = mapped(lambda each: copied(self._on_device(each)), given)
         try:
             replay, result = self._recorder.record(lambda: self._function(*inputs))
         except RuntimeError as error:
@@ -73,7 +74,7 @@ class Captured(Generic[*Arguments, Result]):
             self._room = 0
             return None
         self._room -= 1
-        return self._graphs.setdefault(shapes, _Graph(replay, list(_leaves(inputs)), result))
+        return self._graphs.setdefault(shapes, _Graph(replay, leaves(inputs), result))
 
     def _on_device(self, value: Any) -> Any:
         if isinstance(value, float):
@@ -98,32 +99,6 @@ class _Recorder:
                 return graph.replay, work()
             finally:
                 graph.capture_end()
-
-
-def _leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, tuple | list | dict):
-        for branch in tree.items() if isinstance(tree, dict) else tree:
-            yield from _leaves(branch)
-    else:
-        yield tree
-
-
-def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _mapped(change, branch) for key, branch in tree.items()}
-    if isinstance(tree, tuple | list):
-        return getattr(tree, "_make", type(tree))(_mapped(change, branch) for branch in tree)
-    return change(tree)
-
-
-def _shape(leaf: Any) -> Hashable:
-    if isinstance(leaf, Tensor):
-        return leaf.shape, leaf.dtype
-    return float if isinstance(leaf, float) else leaf
-
-
-def _copied(leaf: Any) -> Any:
-    return leaf.clone() if isinstance(leaf, Tensor) else leaf
 
 
 def captured_if(

@@ -1,12 +1,17 @@
 """Adam over one flat vector."""
 
 import copy
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
+
+_FIXED = {"beta1": 0.9, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+_public_step = partial(adam, fused=True)
 
 
 class Adam:
@@ -64,26 +69,14 @@ class Adam:
 
     def step(self, learning_rate: float) -> None:
         """Step along the gradient that is already in place."""
-        adam(
-            [self.weights],
-            [self.gradient],
-            [self._moments["mean"]],
-            [self._moments["square"]],
-            [],
-            [self._steps],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=self.beta2,
-            lr=learning_rate,
-            weight_decay=0.0,
-            eps=self.epsilon,
-            maximize=False,
-        )
+        vectors = [self.weights], [self.gradient], *([each] for each in self._moments.values())
+        options = {"lr": learning_rate, "beta2": self.beta2, "eps": self.epsilon}
+        step = _quickest_step() if self.weights.is_cpu else _public_step
+        step(*vectors, [], [self._steps], **options, **_FIXED)
 
     def is_finite(self) -> bool:
         """A gradient that is not, or whose square is not, shows in one of these two."""
-        return bool((self.weights.sum() + self._moments["square"].sum()).isfinite())
+        return math.isfinite(self.weights.sum() + self._moments["square"].sum())
 
     def state_dict(self) -> dict[str, Any]:
         """Moments by parameter name, so that checkpoints do not depend on the vector's order."""
@@ -99,3 +92,22 @@ class Adam:
         pieces = vector.split_with_sizes([p.numel() for p in self._parameters.values()])
         named = zip(self._parameters.items(), pieces, strict=True)
         return {name: piece.view(parameter.shape) for (name, parameter), piece in named}
+
+
+@cache
+def _quickest_step() -> Callable[..., None]:
+    """torch's public call costs as much again as a small step. The one inside it is private."""
+
+    def private(*vectors: list[Tensor], **options: Any) -> None:
+        vectors[-1][0].add_(1)
+        torch._fused_adam_(*vectors, **options)
+
+    def result(step: Callable[..., None]) -> Tensor:
+        weights, *others = ([each] for each in torch.arange(1.0, 9.0).view(4, 2))
+        step(weights, *others, [], [torch.ones(())], lr=0.1, beta2=0.99, eps=0.1, **_FIXED)
+        return torch.cat(weights)
+
+    try:
+        return private if result(private).equal(result(_public_step)) else _public_step
+    except (AttributeError, TypeError, RuntimeError):
+        return _public_step

@@ -20,11 +20,12 @@ from tiltyard.config.sections.rewards import (
 )
 from tiltyard.config.trainer_types import find_trainer_type
 from tiltyard.console import in_units
+from tiltyard.devices.compiling.compiled import compiled_for
 from tiltyard.devices.graphs import Arguments, Result, captured_if
-from tiltyard.devices.threads import threads_for
+from tiltyard.devices.threads import multiply_adds, threads_for
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.buffer import Buffer
-from tiltyard.experience.columns import Index, Placement
+from tiltyard.experience.columns import CPU, Index, Placement
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
 from tiltyard.experience.replay import Replay, ReplaySettings, rows_for
 from tiltyard.experience.rollouts import Rollouts
@@ -61,7 +62,10 @@ class Learner(ABC):
         self.gradient_steps = 0  # since it was built
         self._next_measure, self._settling_steps = 1, 0
         cores = max(resources.cores - settings.threaded, 1)
-        self.threads = threads_for(actor, settings.hyperparameters.batch_size, cores)
+        # Multiply-adds in a minibatch's forward pass through the actor.
+        self.work = settings.hyperparameters.batch_size * multiply_adds(actor)
+        self.threads = threads_for(self.work, cores)
+        self.has_spare_core = resources.device == CPU and self.threads == 1 < cores
         # Cached, since GAIL and cloning mostly share their recordings.
         load = cache(partial(load_demonstrations, spec=actor.spec, layout=resources.image_layout))
         signals = {k: self._signal(v, load) for k, v in settings.reward_signals.enabled().items()}
@@ -120,6 +124,10 @@ class Learner(ABC):
     def captured(self, step: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
         """`step` must keep to the rules in `devices/graphs.py`."""
         return captured_if(self.resources.cuda_graphs, step, self.resources.device)
+
+    def compiled(self, work: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
+        """`work` must keep to the rules in `devices/compiling/compiled.py`."""
+        return compiled_for(self.resources.device, work)
 
     def new_rollouts(
         self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0

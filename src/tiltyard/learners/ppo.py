@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import OnPolicyHyperparameters
-from tiltyard.devices.threads import multiply_adds
+from tiltyard.devices.threads import LEAST_WORK_APART
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.rollouts import Rollouts
 from tiltyard.learners import health, schedules
@@ -30,8 +30,6 @@ from tiltyard.learners.rewards.signals import Transitions
 from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
-
-_LEAST_DEFERRED_WORK = 10_000_000  # multiply-adds in a minibatch's forward pass
 
 
 class Targets(NamedTuple):
@@ -63,6 +61,7 @@ class PPO(Learner):
             self.critic_gradient = self.critic.gradient(self._critic_optimizer)
             self.defers = resources.has_idle_core and not settings.threaded and self._suits_thread()
         self.buffer = self.new_rollouts(Rollouts, self._own.buffer_size, self.critic.memory_size)
+        self._differentiate = self.compiled(self.differentiate)
         self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
@@ -149,13 +148,12 @@ class PPO(Learner):
         """A small dense critic would hold the GIL, and a large one already uses several cores."""
         if not self.critic_gradient.fast or self.critic.memory_size:
             return True
-        work = self._own.batch_size * multiply_adds(self.actor)
-        return work >= _LEAST_DEFERRED_WORK and self.threads == 1
+        return self.work >= LEAST_WORK_APART and self.threads == 1
 
     def _gradient_step(
         self, policy: PolicyBatch, critic: CriticBatch | None, rate: float, is_settling: bool
     ) -> Report:
-        losses = self.differentiate(policy, critic)
+        losses = self._differentiate(policy, critic)
         if critic is None or is_settling:
             self._actor_optimizer.step(0.0 if is_settling else rate)
         if critic is not None:

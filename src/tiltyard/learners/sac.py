@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import SACHyperparameters
+from tiltyard.devices.pairs import Both, SideBySide, in_turn
+from tiltyard.devices.threads import LEAST_WORK_APART
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import move
 from tiltyard.experience.replay import Replay
@@ -70,6 +72,7 @@ class SAC(Learner):
         self._value_weights = self.critic_optimizer.weights[: len(self._target_weights)]
         optimizers = self.actor_optimizer, self.critic_optimizer
         self.gradient = Gradient(optimizers, self.losses, self._fast_losses)
+        self._differentiate = self.compiled(self.gradient)
         self._step = self.captured(self._gradient_step)
 
         self.buffer = replay = self.new_replay(Replay, own, 3 * actor.body.memory_size)
@@ -158,7 +161,7 @@ class SAC(Learner):
         return [policy_loss + temperature_loss, q_losses[0] + q_losses[1] + v_loss], report
 
     def _gradient_step(self, batch: SACBatch, rate: float, is_settling: bool) -> Report:
-        report = self.gradient(batch)
+        report = self._differentiate(batch)
         self.actor_optimizer.step(0.0 if is_settling else rate)
         self.critic_optimizer.step(rate)
         self._target_weights.lerp_(self._value_weights, self._own.tau)
@@ -178,7 +181,10 @@ class SAC(Learner):
         }
 
     def _fast_losses(self) -> tuple[Callable[[SACBatch], Report], SACBatch]:
-        fast = FastSAC(self.actor, [self.q1, self.q2], self.value, self.target)
+        both: Both = (
+            SideBySide() if self.has_spare_core and self.work >= LEAST_WORK_APART else in_turn
+        )
+        fast = FastSAC(self.actor, [self.q1, self.q2], self.value, self.target, both)
         temperature = self.temperature["log_alpha"], self._target_entropy
         made = Examples(self.actor.spec, 0, self.resources.device)
         signals, none = len(self.rewards), made.normal(0)

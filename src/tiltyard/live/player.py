@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.acting.policy import AnyPolicy, Decision
-from tiltyard.acting.runtime import Floats
+from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Environment, GameClosed, Tick
 from tiltyard.envs.opening import GymSource
 from tiltyard.envs.rendering import CannotFilm, Frame

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from tiltyard.acting.export import export
 from tiltyard.acting.frozen import FrozenPolicy, read_model
 from tiltyard.acting.policy import AnyPolicy, Decision
-from tiltyard.acting.runtime import Floats
 from tiltyard.acting.unity_rules import package_objections
+from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.gymnasium.scaling import random_actions
 from tiltyard.envs.unity.analytics import UnityGame

@@ -12,8 +12,8 @@ from tiltyard.acting.agents import AgentTable, Episodes, Who
 from tiltyard.acting.inference import inference_for
 from tiltyard.acting.nan_filter import NanFilter
 from tiltyard.acting.policy import Decision, Policy, decide
-from tiltyard.acting.runtime import Floats
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.runtime import Floats
 from tiltyard.diagnosis.recorder import Recorder
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.experience.columns import Index

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tiltyard.acting.runtime import Floats
+from tiltyard.devices.runtime import Floats
 from tiltyard.experience.columns import Index
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.losses import masked_mean

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.acting.agents import AgentTable
-from tiltyard.acting.runtime import Floats
+from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.experience.columns import Index
 from tiltyard.specs import ActionSpec, BehaviorSpec

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from tiltyard.acting.frozen import FrozenPolicy
-from tiltyard.acting.runtime import Floats
+from tiltyard.devices.runtime import Floats
 from tiltyard.networks.actor import Actor
 from tiltyard.specs import BehaviorSpec, SensorSpec
 from tiltyard.transfer.layouts import GONE, Places

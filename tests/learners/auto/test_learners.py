@@ -83,7 +83,7 @@ def test_the_target_leans_to_the_critic_that_expects_less():
     states = States(
         [torch.zeros(1, 5)], torch.ones(1, 0).bool(), torch.ones(1, 2), torch.ones(1, 0)
     )
-    target = networks.target(states, earned=torch.tensor([0.3]), weight=torch.tensor([0.5]))
+    target = networks.target(states, torch.tensor([0.3]), torch.tensor([0.5]))
     assert (target @ bins.bin_values("cpu")).item() == pytest.approx(0.3 + 0.5 * 1.25)
 
 

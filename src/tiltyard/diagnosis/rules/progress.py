@@ -72,7 +72,9 @@ def no_progress(evidence: Evidence) -> Iterator[str]:
     if len(windows) < 4 or evidence.plays_itself or not (has_paid or evidence.terminated):
         return
     is_exploring = evidence.explores and not evidence.is_finished and not windows[0].error
-    if has_had_time(evidence, evidence.steps) and not (is_exploring or has_gained(evidence)):
+    # Episodes that have grown long may have yet to fill a window.
+    scored = evidence.steps if evidence.is_finished else windows[-1].step
+    if has_had_time(evidence, scored) and not (is_exploring or has_gained(evidence)):
         yield (
             f"After {evidence.steps:,} steps it scores {number(windows[-1].score)}, no better than "
             f"the {number(windows[0].score)} of its first, random episodes. Check that you could "

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.compiling.compiled import compiled_for
 from tiltyard.devices.graphs import captured_if
 from tiltyard.devices.timing import seconds_for
 from tiltyard.learners.adam import Adam
@@ -93,9 +94,12 @@ class ActorCritic:
         self.actor_gradient = Gradient([self.actor_optimizer], self.actor_loss, self._fast_actor)
         for critic in self._critics:
             nn.init.zeros_(critic.heads.weight)
+        self.target = compiled_for(actor.device, self._target)
+        self._differentiate_critics = compiled_for(actor.device, self.critic_gradient)
+        self._differentiate_actor = compiled_for(actor.device, self.actor_gradient)
 
     @torch.no_grad()
-    def target(self, states: States, earned: Tensor, weight: Tensor) -> Tensor:
+    def _target(self, states: States, earned: Tensor, weight: Tensor) -> Tensor:
         """[rows, bins]: the distribution of `earned + weight * (the return from states)`."""
         draw = self._draw(states)
         first, second = (
@@ -109,13 +113,13 @@ class ActorCritic:
         return bins.projected(chances, torch.addr(earned[:, None], weight, self._values))
 
     def improve_critics(self, batch: CriticBatch, rate: float) -> Report:
-        report = self.critic_gradient(batch)
+        report = self._differentiate_critics(batch)
         self.critic_optimizer.step(rate)
         self._target_weights.lerp_(self.critic_optimizer.weights, self._own.tau)
         return report
 
     def improve_actor(self, batch: ActorBatch, rate: float) -> Report:
-        report = self.actor_gradient(batch)
+        report = self._differentiate_actor(batch)
         self.actor_optimizer.step(rate)
         return report
 

@@ -28,6 +28,7 @@ from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.fast.gradient import Report
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.rewards.signals import Transitions
+from tiltyard.learners.schedules import refining_rate
 from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.primitive import torch_ops
@@ -135,7 +136,7 @@ class OffPolicy(Learner):
 
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
         late, count, rows = self.resources.refinement(step), batch.count, batch.rows
-        rate = self._own.learning_rate * (1 - 0.95 * late)
+        rate = self._own.learning_rate * refining_rate(late)
         self.actor.normalizers.start_from(rows.observations)
         if self.settings.is_open(*GAMMA):
             self._gamma = discount(self.length.typical, _LONGEST_HORIZON)

@@ -36,6 +36,7 @@ from tiltyard.learners.losses import standardized
 from tiltyard.learners.minibatches import Minibatch, cut_sequences, mean_over, shuffled
 from tiltyard.learners.policy_gradient import PolicyBatch, policy_batch
 from tiltyard.learners.rewards.signals import Transitions
+from tiltyard.learners.schedules import refining_rate
 from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
@@ -124,7 +125,7 @@ class OnPolicy(Learner):
         lambd = self._lambda()
         barrier = _BARRIER * (1 - late) + _EXPLORING_BARRIER * self.novelty.weight
         moves = not self.is_settling(step)
-        rate = own.learning_rate * min(self.rate.share, 1 - 0.95 * late) * moves
+        rate = own.learning_rate * min(self.rate.share, refining_rate(late)) * moves
 
         def learn(minibatch: Minibatch) -> Metrics:
             policy = policy_batch(rollout, minibatch, old_log_prob, advantage, barrier, _CLIP)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from tiltyard.devices.pairs import Both
 from tiltyard.learners.fast.on_policy import fit, record_actor, record_critic
 from tiltyard.learners.sac_losses import Losses, SACBatch
 from tiltyard.networks.actor import Actor
@@ -20,24 +21,44 @@ def record_q(q: QNetwork, sensors: int) -> FastOps:
 
 
 class FastSAC:
+    """Its two halves write to the gradients of different networks, so they can run at once."""
+
     def __init__(
-        self, actor: Actor, qs: list[QNetwork], value: ValueNetwork, target: ValueNetwork
+        self,
+        actor: Actor,
+        qs: list[QNetwork],
+        value: ValueNetwork,
+        target: ValueNetwork,
+        both: Both,
     ) -> None:
         if actor.spec.actions.branches or actor.body.memory:
             raise NoFastForm
+        self._both = both
         sensors = len(actor.spec.sensors)
         self._actor = record_actor(actor)
         self._q1, self._q2 = (record_q(each, sensors) for each in qs)
         self._value, self._target = record_critic(value, sensors), record_critic(target, sensors)
 
     def differentiate(self, batch: SACBatch, log_alpha: Tensor, target_entropy: Tensor) -> Losses:
-        noise, memory, steps = batch.noise, batch.memory, len(batch.noise)
+        steps = len(batch.noise)
         inputs = [sensor[:steps] for sensor in batch.inputs]
-        (future,) = self._target.forward(memory, *(sensor[steps:] for sensor in batch.inputs))[0]
+        losses, q_losses = self._both(
+            lambda: self._for_actor_and_value(batch, inputs, log_alpha, target_entropy),
+            lambda: self._for_qs(batch, inputs),
+        )
+        return losses._replace(q=q_losses)
+
+    def _for_qs(self, batch: SACBatch, inputs: list[Tensor]) -> list[Tensor]:
+        successors = (sensor[len(batch.noise) :] for sensor in batch.inputs)
+        (future,) = self._target.forward(batch.memory, *successors)[0]
         q_target = torch.addcmul(batch.reward, batch.discount, future)
         taken = [batch.continuous, *inputs]
-        q_losses = [0.5 * fit(q, taken, q_target)[0] for q in (self._q1, self._q2)]
+        return [0.5 * fit(q, taken, q_target)[0] for q in (self._q1, self._q2)]
 
+    def _for_actor_and_value(
+        self, batch: SACBatch, inputs: list[Tensor], log_alpha: Tensor, target_entropy: Tensor
+    ) -> Losses:
+        noise, memory, steps = batch.noise, batch.memory, len(batch.noise)
         (mean, log_std, _), tape = self._actor.forward(batch.mask, memory, *inputs)
         sample, log_density = ActionDistribution(mean, log_std, []).squashed_sample(noise)
         alpha = log_alpha.exp()
@@ -52,4 +73,4 @@ class FastSAC:
         to_log_std = (grad * noise).mul_(log_std.exp()).sub_(alpha, alpha=1 / steps)
         self._actor.backward(tape, grad, to_log_std)
         torch.sub(log_density.mean().neg_(), target_entropy, out=log_alpha.grad)
-        return Losses((cost - q1).mean(), 0.5 * v_loss, q_losses, value, alpha)
+        return Losses((cost - q1).mean(), 0.5 * v_loss, [], value, alpha)

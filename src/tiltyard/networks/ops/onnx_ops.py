@@ -25,6 +25,8 @@ Shape = Sequence[int | str]
 
 
 class OnnxOps:
+    opset, ir_version = OPSET, IR_VERSION
+
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -107,8 +109,8 @@ class OnnxOps:
                 stored.append(numpy_helper.from_array(array, name))
         return helper.make_model(
             helper.make_graph(self._nodes, "policy", inputs, self._outputs, stored),
-            ir_version=IR_VERSION,
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=self.ir_version,
+            opset_imports=[helper.make_opsetid("", self.opset)],
             producer_name="tiltyard",
             producer_version=__version__,
         )

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from tiltyard.acting.agents import Episodes
-from tiltyard.acting.runtime import Floats
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Steps
 from tiltyard.learners.rewards.signals import PER_STEP
 from tiltyard.networks.distribution import ActionDistribution

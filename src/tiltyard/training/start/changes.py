@@ -71,10 +71,10 @@ def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
         for key in {**old, **new}:
             yield from _differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     elif old != new:
-        yield f"{path}: {_shown(old)} -> {_shown(new)}"
+        yield f"{path}: {_shown(path, old)} -> {_shown(path, new)}"
 
 
-def _shown(value: Any) -> str:
-    if value == BY_THE_CLOCK:
+def _shown(path: str, value: Any) -> str:
+    if path == "max_steps" and value == BY_THE_CLOCK:
         return "until the time limit"
     return "not set" if value is None else "set" if isinstance(value, Mapping) else str(value)

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 
-def open_session(model: onnx.ModelProto) -> Any:
+def open_session(model: onnx.ModelProto, repeats: bool = False) -> Any:
+    """If it `repeats`, with the same shapes each time, its memory is planned once and kept."""
     options = onnxruntime.SessionOptions()
     # A pool of spinning threads would take cores from the game.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_cpu_mem_arena = False  # it takes more memory, and saves no time at these sizes
+    options.enable_cpu_mem_arena = repeats
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]

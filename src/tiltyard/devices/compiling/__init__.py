@@ -1,0 +1,1 @@
+"""Running small torch functions in onnxruntime, whose operations cost far less to start."""
