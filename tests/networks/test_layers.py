@@ -146,15 +146,13 @@ def test_acting_follows_updates_and_the_normalizer():
 
 
 @pytest.mark.parametrize("squashed", [False, True])
-@pytest.mark.parametrize("layer", ["convolutions", "dense"])
-def test_a_policy_takes_up_new_weights_that_are_part_of_its_session(squashed, layer, monkeypatch):
-    monkeypatch.setattr("tiltyard.acting.inference._LARGE", 100)
+def test_a_policy_takes_up_new_filters(squashed):
     actor = make_actor([CAMERA], squashed=squashed)
     policy = Policy(actor, np.random.default_rng(0), deterministic=True)
     (images,), no_memory = observations(actor.spec, 2), np.empty((2, 0), "f4")
     before = policy.act([images], None, no_memory).distribution[:, :2]
     with torch.no_grad():
-        actor.get_parameter(f"body.senses.images.0.{layer}.0.weight").neg_()
+        actor.get_parameter("body.senses.images.0.convolutions.0.weight").neg_()
         expected, _ = actor([torch.tensor(images)], torch.ones(2, 5) > 0, torch.tensor(no_memory))
     policy.refresh()
     after = policy.act([images], None, no_memory).distribution[:, :2]

@@ -15,8 +15,6 @@ from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size
 from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps
 
-_LARGE = 250_000  # weights in one layer
-
 
 class Inference(Protocol):
     def __call__(
@@ -64,10 +62,9 @@ class OnnxInference:
         if self._recurrent:
             graph.output("next_memory", emitted.memory, [BATCH, 1, memory_size])
             self._outputs.append("next_memory")
-        # Filters and large matrices that are part of the session are applied up to twice as fast,
-        # but each update then costs a new session. That pays, unless they come every few steps.
-        large = [name for name, each in graph.weights().items() if each.size >= _LARGE]
-        self._built_in = [] if updates_often else graph.filters + large
+        # Filters that are part of the session are applied twice as fast, but each update then costs
+        # a new session. That pays, unless there is an update every few steps.
+        self._built_in = [] if updates_often else graph.filters
         self._session: Any = None
         self.refresh()
 
