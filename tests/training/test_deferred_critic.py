@@ -1,8 +1,10 @@
 """While a Unity game plays, the critic learns on another thread. Nothing else may change."""
 
+import operator
 import os
 import sys
 import threading
+import time
 
 import pytest
 import torch
@@ -36,6 +38,10 @@ def on_critics_gradient(trainer, hook):
     return next(trainer.learner.parts()["critic"].parameters()).register_hook(hook)
 
 
+def on_actors_gradient(trainer, hook):
+    return next(trainer.actor.parameters()).register_hook(hook)
+
+
 @pytest.mark.parametrize(
     ("settings", "is_deferred"),
     [
@@ -52,7 +58,8 @@ def on_critics_gradient(trainer, hook):
 def test_it_needs_an_idle_core_and_a_critic_of_its_own(settings, is_deferred):
     trainer = make_trainer(**SIGHTED | settings)
     outcome = trainer.learner.update(first_batch(trainer), 0)
-    assert (outcome.deferred is not None) == is_deferred
+    trainer.stop_learning()
+    assert trainer.learner.defers == is_deferred
     assert ("Losses/Value Loss" in outcome.metrics) != is_deferred
 
 
@@ -82,8 +89,19 @@ def test_a_resumed_run_goes_on_exactly_as_the_first_does():
     second.resume(first.checkpoint())
     batch = first_batch(make_trainer(**SIGHTED))
     for trainer in (first, second):
-        trainer.learner.update(batch, trainer.step).deferred()
+        trainer.learner.defer = operator.call
+        trainer.learner.update(batch, trainer.step)
     assert plain(first.checkpoint().parts) == plain(second.checkpoint().parts)
+
+
+def test_the_critic_starts_before_the_actor_has_finished():
+    trainer, has_started, waits = make_trainer(**SIGHTED), threading.Event(), []
+    on_critics_gradient(trainer, lambda _: has_started.set())
+    on_actors_gradient(trainer, lambda _: waits.append(has_started.wait(5)))
+    play(trainer, 20)
+    trainer.learn_if_due()
+    trainer.stop_learning()
+    assert waits[0]
 
 
 def test_play_goes_on_meanwhile_and_a_save_waits():
@@ -130,6 +148,17 @@ def test_a_critic_that_diverges_undoes_the_whole_update(caplog):
     assert plain(trainer.actor.state_dict()) != before["actor"]
     assert plain(trainer.checkpoint().parts) == before
     assert "was undone" in caplog.text
+
+
+def test_an_actor_that_diverges_is_put_back_only_once_the_critic_has_stopped():
+    trainer = make_trainer(**SIGHTED)
+    play(trainer, 20)
+    before = plain(trainer.checkpoint().parts)
+    on_actors_gradient(trainer, lambda gradient: gradient * torch.nan)
+    on_critics_gradient(trainer, lambda _: time.sleep(0.05))
+    trainer.learn_if_due()
+    assert plain(trainer.actor.state_dict()) == before["actor"]
+    assert plain(trainer.checkpoint().parts) == before
 
 
 def test_its_failure_reaches_the_loop_and_the_run_can_still_be_saved():

@@ -1,6 +1,7 @@
 """What every algorithm has: an actor to improve, reward signals, and a buffer to learn from."""
 
 import logging
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -36,7 +37,7 @@ from tiltyard.learners.rewards.curiosity import Curiosity
 from tiltyard.learners.rewards.gail import GAIL
 from tiltyard.learners.rewards.rnd import RND
 from tiltyard.learners.rewards.signals import Extrinsic, Rewards, RewardSignal
-from tiltyard.learners.types import Resources, Stateful, UpdateResult
+from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size
 from tiltyard.networks.ops.arithmetic import allow_bfloat16
@@ -55,12 +56,14 @@ class Learner(ABC):
     """A subclass builds its critics and optimisers, sets `buffer`, and defines two methods."""
 
     buffer: Buffer[Any]
-    defers = False  # whether its updates leave a part to be done while the game plays
+    defers = False  # whether its updates pass a part to `defer`
 
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         self.actor, self.settings, self.resources = actor, settings, resources
         self.gradient_steps = 0  # since it was built
         self._next_measure, self._settling_steps = 1, 0
+        # Does a part of an update that leaves the actor alone. An updater may give it a thread.
+        self.defer: Callable[[Callable[[], Metrics]], Metrics] = operator.call
         cores = max(resources.cores - settings.threaded, 1)
         # Multiply-adds in a minibatch's forward pass through the actor.
         self.work = settings.hyperparameters.batch_size * multiply_adds(actor)

@@ -42,7 +42,7 @@ class Targets(NamedTuple):
 
 
 class PPO(Learner):
-    """If it `defers`, an update trains the actor at once, and the critic while the game plays.
+    """If it `defers`, the critic learns beside the actor, and goes on while the game plays.
 
     The two share no weights and their targets are fixed, so the order changes no result.
     """
@@ -98,6 +98,8 @@ class PPO(Learner):
             self._critic_optimizer.step(rate)
             return dict(losses)
 
+        if self.defers:
+            metrics |= self.defer(partial(mean_over, minibatches, learn_values))
         metrics |= mean_over(minibatches, learn)
         metrics |= {"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": clip}
         if self.is_measuring_due():
@@ -106,8 +108,7 @@ class PPO(Learner):
             metrics |= health.policy_shift(self.actor, sample, clips_jointly=False)
             metrics[health.GRADIENT_NORM] = self._actor_optimizer.gradient.norm()
         carried = targets.before.memory[batch.steps :] if self.critic.memory_size else None
-        deferred = partial(mean_over, minibatches, learn_values) if self.defers else None
-        return UpdateResult(metrics, carried, deferred)
+        return UpdateResult(metrics, carried)
 
     def batches(
         self, rollout: Rollout, at: Minibatch, targets: Targets, beta: float, clip: float

@@ -49,5 +49,3 @@ class Resources:
 class UpdateResult(NamedTuple):
     metrics: Metrics
     critic_memory: Tensor | None = None  # for the batch's `bootstrap_rows`
-    # The part of the update that acting need not wait for. It must be done before the next.
-    deferred: Callable[[], Metrics] | None = None

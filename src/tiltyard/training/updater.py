@@ -12,7 +12,7 @@ from tiltyard.devices.choice import select
 from tiltyard.experience.columns import CPU, Index
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.types import Metrics, UpdateResult
-from tiltyard.training.rollback import Rollback
+from tiltyard.training.rollback import Rollback, is_finite
 
 _Result = tuple[Index, UpdateResult]  # with its batch's bootstrap rows
 
@@ -54,10 +54,10 @@ class Updater:
         """No more updates will follow."""
         self.finish()
 
-    def _update_now(self, step: int) -> list[UpdateResult]:
+    def _update_now(self, step: int) -> None:
         self.finish()
         self._is_midway = True
-        return self._conclude(self._update(self._learner.buffer.due(), step))
+        self._conclude(self._update(self._learner.buffer.due(), step))
 
     def _update(self, batches: Iterable[Any], step: int) -> Iterator[_Result]:
         """Touches only the learner's networks, and never the store."""
@@ -68,31 +68,25 @@ class Updater:
         for batch in batches:
             yield batch.bootstrap_rows, learner.update(batch.to(learner.resources.device), step)
 
-    def _conclude(self, results: Iterable[_Result]) -> list[UpdateResult]:
-        """Returns the results, or none if they were undone."""
+    def _conclude(self, results: Iterable[_Result]) -> None:
         finished = []
         for bootstrap_rows, result in results:
             finished.append(result)
             if result.critic_memory is not None:
                 memory = result.critic_memory.nan_to_num()  # a rollback does not reach the store
                 self._learner.buffer.experience.set_critic_memory(bootstrap_rows, memory)
-        if not self._check():
-            return []
-        self.updates += len(finished)
-        for result in finished:
-            self._on_metrics(result.metrics)
-        return finished
+        if self._check():
+            self.updates += len(finished)
+            for result in finished:
+                self._on_metrics(result.metrics)
 
-    def _check(self, *, is_actor_new: bool = True) -> bool:
+    def _check(self) -> bool:
         """Whether the weights are finite. If not, they are put back before anyone acts on them."""
-        is_kept = False
         try:
-            is_kept = self._rollback.after_updates()
+            return self._rollback.after_updates()
         finally:
-            if is_actor_new or not is_kept:
-                self._on_weights()
+            self._on_weights()
             self._is_midway = False
-        return is_kept
 
 
 class QueueingUpdater(Updater):
@@ -120,10 +114,10 @@ class QueueingUpdater(Updater):
 
 
 class DeferringUpdater(Updater):
-    """Leaves an update's deferred part to a thread, while the game goes on.
+    """Gives what the learner defers to a thread. The game waits only for the rest of the update.
 
-    Its metrics are reported with the next update, however soon it ends or a save waits for it. So
-    they do not depend on the clock.
+    That part's metrics are reported with the next update, however soon it ends or a save waits for
+    it. So they do not depend on the clock.
     """
 
     def __init__(self, *arguments: Any) -> None:
@@ -131,28 +125,52 @@ class DeferringUpdater(Updater):
         self._thread = _Thread()
         self._under_way: Future[Metrics] | None = None
         self._unreported: Metrics = {}
+        self._is_actor_new = False  # it may have changed, and has yet to be handed on
+        self._learner.defer = self._start
 
     def learn_if_due(self, step: int) -> None:
-        if not self._learner.buffer.updates_due:
-            return
-        self._report()
-        for result in self._update_now(step):  # one at most, since a rollout is one batch
-            if result.deferred:
-                self._is_midway = True
-                self._thread.submit(_give_way, self._learner.threads)
-                self._under_way = self._thread.submit(result.deferred)
+        if self._learner.buffer.updates_due:
+            self._report()
+            self._is_actor_new = True
+            self._update_now(step)
 
     def finish(self) -> None:
         if self._is_midway:
-            self._thread.wait()
-            done, self._under_way = self._under_way, None
-            metrics = done.result() if done else {}
-            if self._check(is_actor_new=done is None):
-                self._unreported = metrics
+            self._conclude_deferred()
 
     def close(self) -> None:
         self._report()
         self._thread.shutdown()
+
+    def _start(self, work: Callable[[], Metrics]) -> Metrics:
+        self._thread.submit(_give_way, self._learner.threads)
+        self._under_way = self._thread.submit(work)
+        return {}
+
+    def _check(self) -> bool:
+        """Only the actor, since the rest is still changing. Undoing it must wait for the thread."""
+        if not is_finite(self._learner.actor.state_dict()):
+            return self._conclude_deferred()
+        self._hand_on()
+        return True
+
+    def _conclude_deferred(self) -> bool:
+        self._thread.wait()
+        done, self._under_way = self._under_way, None
+        metrics = done.result() if done else {}
+        is_kept = False
+        try:
+            is_kept = self._rollback.after_updates()
+        finally:
+            if self._is_actor_new or not is_kept:
+                self._hand_on()
+            self._is_midway = False
+        self._unreported = metrics if is_kept else {}
+        return is_kept
+
+    def _hand_on(self) -> None:
+        self._on_weights()
+        self._is_actor_new = False
 
     def _report(self) -> None:
         self.finish()
