@@ -45,8 +45,8 @@ class Result:
 class Runs:
     """Trains in subprocesses. Experiments that need the same config share its runs."""
 
-    def __init__(self, folder: Path, seeds: int, pool: ThreadPoolExecutor) -> None:
-        self._folder, self._seeds, self._pool = folder, seeds, pool
+    def __init__(self, folder: Path, seeds: int, device: str, pool: ThreadPoolExecutor) -> None:
+        self._folder, self._seeds, self._device, self._pool = folder, seeds, device, pool
         self._started: dict[str, list[Future[Path]]] = {}
 
     def start(self, name: str, changes: Changes) -> list[Future[Path]]:
@@ -56,13 +56,15 @@ class Runs:
             config = self._folder / f"{len(self._started)}-{Path(name).name}.json"
             config.write_text(text, encoding="utf-8")
             seeds = range(1, self._seeds + 1)
-            self._started[text] = [self._pool.submit(train, config, seed) for seed in seeds]
+            self._started[text] = [
+                self._pool.submit(train, config, seed, self._device) for seed in seeds
+            ]
         return self._started[text]
 
 
-def train(config: Path, seed: int) -> Path:
+def train(config: Path, seed: int, device: str) -> Path:
     run = f"{config.stem}-seed-{seed}"
-    flags = [f"--run-id={run}", f"--seed={seed}", "--results-dir=.", "--torch-device=cpu"]
+    flags = [f"--run-id={run}", f"--seed={seed}", "--results-dir=.", f"--torch-device={device}"]
     process = subprocess.run(
         [sys.executable, "-m", "tiltyard", "train", config.name, *flags],
         cwd=config.parent,
@@ -151,6 +153,7 @@ def main() -> int:
     )
     parser.add_argument("--seeds", type=int, default=3, help="runs of each config (default: 3)")
     parser.add_argument("--jobs", type=int, default=2, help="runs at once (default: 2)")
+    parser.add_argument("--device", default="cpu", help="to train on, such as cuda (default: cpu)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the scores here too")
     arguments = parser.parse_args()
     sys.path.append(str(ROOT))
@@ -163,7 +166,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         pool = ThreadPoolExecutor(arguments.jobs)
         try:
-            results = conduct(chosen, Path(folder), Runs(Path(folder), arguments.seeds, pool))
+            runs = Runs(Path(folder), arguments.seeds, arguments.device, pool)
+            results = conduct(chosen, Path(folder), runs)
         finally:
             pool.shutdown(cancel_futures=True)
     print(table(results))

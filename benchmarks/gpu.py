@@ -1,12 +1,14 @@
 """Training on a CUDA device, with graphs and without, against the same machine's processor.
 
-The exit status is 1 if graphs make a gradient step slower. docs/benchmarks.md has the method.
+The exit status is 1 if graphs make a gradient step slower, or if Tiltyard picks the slower device.
+docs/benchmarks.md has the method.
 """
 
 import logging
 import sys
 from dataclasses import replace
 from statistics import median
+from unittest.mock import patch
 
 import torch
 from harness.command_line import Parser
@@ -15,6 +17,9 @@ from harness.runs import turns
 from harness.updates import Run, train
 from harness.workload import Workload, load_workloads
 
+from tiltyard.learners.device_trial import better_device
+
+NEAR_ENOUGH = 0.8  # of the quickest side's speed
 SIDES = {
     "CPU": {"device": "cpu"},
     "Eager": {"device": "cuda", "cuda_graphs": False},
@@ -24,14 +29,30 @@ SIDES = {
 
 def workloads() -> dict[str, Workload]:
     known = load_workloads("speed")
-    for name in ("gym-cartpole", "gym-pendulum"):  # which are here for their peer
-        del known[name]
     own = {"on": {"method": "on_policy"}, "off": {"method": "off_policy", "steps_per_update": 4}}
     for name, steps in ("on", 20_000), ("off", 4_000):
         config = {"behaviors": {"StandIn": {"trainer_type": "auto", "hyperparameters": own[name]}}}
         title = f"`auto`, {name}-policy"
         known[f"auto-{name}"] = replace(known["joints"], title=title, config=config, steps=steps)
+    ball = replace(known["ball-12"], title="`auto`, ball", steps=40_000)
+    known["auto-ball"] = replace(ball, config={"behaviors": {"3DBall": {"trainer_type": "auto"}}})
     return known
+
+
+class Chosen(Exception):
+    """Ends a run as soon as it has a device."""
+
+
+def default_side(workload: Workload) -> str:
+    def choose(*arguments):
+        raise Chosen(better_device(*arguments)[0].type)
+
+    try:
+        with patch("tiltyard.training.setup.better_device", choose):
+            train(workload, {}, seed=1)
+    except Chosen as device:
+        return "CPU" if str(device) == "cpu" else "Graphs"
+    raise AssertionError("no device was tried")
 
 
 def compare(workload: Workload, repeats: int, report: Report) -> None:
@@ -40,15 +61,18 @@ def compare(workload: Workload, repeats: int, report: Report) -> None:
         runs[side].append(train(workload, SIDES[side], seed))
     pairs = zip(runs["Eager"], runs["Graphs"], strict=True)
     ratios = [eager.milliseconds / graphs.milliseconds for eager, graphs in pairs]
-    faults = ["slower"] * (median(ratios) < 1)
+    speeds = {side: median(run.steps_per_second for run in each) for side, each in runs.items()}
+    chosen = default_side(workload)
+    is_slower = speeds[chosen] < NEAR_ENOUGH * max(speeds.values())
+    faults = ["graphs are slower"] * (median(ratios) < 1) + ["the slower device"] * is_slower
     times = (f"{median(run.milliseconds for run in each):.2f}" for each in runs.values())
-    speeds = (f"{median(run.steps_per_second for run in each):,.0f}" for each in runs.values())
     row = {
         "Workload: CPU, eager and graphs": workload.title,
         "Gradient step, ms": " / ".join(times),
         "Eager over graphs (range)": spread(ratios, ".1f"),
-        "Steps/s": " / ".join(speeds),
-        "No slower": verdict(faults),
+        "Steps/s": " / ".join(f"{speed:,.0f}" for speed in speeds.values()),
+        "Chooses": "The CPU" if chosen == "CPU" else "The GPU",
+        "Result": verdict(faults),
     }
     print(*row.values(), sep=" | ", file=sys.stderr)
     figures = {"workload": workload.title, "device": torch.cuda.get_device_name(), "runs": runs}

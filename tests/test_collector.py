@@ -18,6 +18,7 @@ def test_the_collector_is_left_as_it_was_found():
 
 
 def test_old_garbage_waits_for_the_end_of_the_block_and_new_garbage_does_not():
+    gc.freeze()  # as on Python 3.12, which starts with some frozen
     kept = Cycle()
     old = weakref.ref(kept)
     with old_objects_ignored():

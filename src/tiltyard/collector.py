@@ -19,10 +19,8 @@ def collector_paused() -> Iterator[None]:
 @contextmanager
 def old_objects_ignored() -> Iterator[None]:
     """Each search through all that torch has imported holds a game up for a tenth of a second."""
-    was_frozen = gc.get_freeze_count()
     gc.freeze()
     try:
         yield
     finally:
-        if not was_frozen:
-            gc.unfreeze()
+        gc.unfreeze()  # always, since Python 3.12 starts with frozen objects of its own

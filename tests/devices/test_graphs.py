@@ -7,6 +7,7 @@ from tests.devices.learners import LEARNERS, build, needs_cuda
 from tests.devices.replaying import Recorder
 from tests.learners.harness import play
 from tiltyard.devices import graphs
+from tiltyard.devices.choice import choose_device
 from tiltyard.devices.graphs import Captured
 
 
@@ -15,6 +16,8 @@ def device(request, monkeypatch):
     if request.param == "cpu":
         monkeypatch.setattr(graphs, "_Recorder", Recorder)
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    # Its ten-bit rounding would magnify a difference in the last bit of a learning rate.
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     return torch.device(request.param)
 
 
@@ -94,6 +97,14 @@ def test_cuda_learns_what_the_cpu_does(name):
         train(build(name, device, device == "cuda:0"), range(40))[0] for device in ("cpu", "cuda:0")
     ]
     torch.testing.assert_close(*weights, rtol=1e-2, atol=1e-3, check_device=False)
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_seeded_run_repeats_on_cuda(name):
+    device = choose_device("cuda", "device")
+    weights = [train(build(name, device, cuda_graphs=True), range(70))[0] for _ in range(2)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 @needs_cuda

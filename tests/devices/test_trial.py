@@ -1,6 +1,7 @@
 """Choosing between the CPU and an accelerator, and what changes on one, with stand-ins for it."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -27,8 +28,9 @@ SETTINGS = BehaviorSettings(
 @pytest.mark.parametrize(
     ("gradient", "seconds", "device", "reason"),
     [
-        (1.01, 0.5, GPU, "2.0 times as fast as the CPU"),
-        (1.0, 4.0, CPU, "4.0 times as fast as cuda:0"),
+        (1.01, 0.25, GPU, "4.0 times as fast as the CPU"),
+        (1.0, 0.8, CPU, "gains too little"),
+        (1.0, 4.0, CPU, "gains too little"),
         (1.2, 0.5, CPU, "another result"),
         (torch.nan, 0.5, CPU, "another result"),
     ],
@@ -61,7 +63,7 @@ def test_a_trial_repeats_and_leaves_the_runs_random_numbers_alone(kind, network)
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_cuda_agrees_with_the_cpu():
-    assert "times as fast" in better_device(GPU, SPEC, SETTINGS, 4)[1]
+    assert re.search("times as fast|gains too little", better_device(GPU, SPEC, SETTINGS, 4)[1])
 
 
 def test_a_resumed_run_keeps_its_device(tmp_path, monkeypatch, log):

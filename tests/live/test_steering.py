@@ -97,7 +97,8 @@ def test_whether_a_silent_process_counts_as_alive(fields, age, state):
 def test_a_run_can_be_stopped_while_it_waits_for_its_game(command, tmp_path):
     (build := tmp_path / "silent").write_text("#!/bin/sh\nexec sleep 200\n")
     build.chmod(0o755)
-    trainer = command("train", f"--env={build}", "--run-id=a", "--timeout-wait=200")
+    flags = "--run-id=a", "--timeout-wait=200", "--torch-device=cpu"
+    trainer = command("train", f"--env={build}", *flags)
     eventually(lambda: "Using the device" in trainer.log.read_text())
     tiltyard.stop("a")
     assert trainer.wait(30) == 0

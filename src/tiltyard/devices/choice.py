@@ -33,6 +33,8 @@ def choose_device(requested: str | None, where: str) -> torch.device:
     # An optimiser keeps an LSTM's weights in its own vector. Following torch's advice to move them
     # would cut them off from it, and the copy that cuDNN makes instead is small.
     warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+    if device.type == "cuda":
+        torch.backends.cudnn.deterministic = True  # so that a seeded run repeats
     if reason:
         logger.info("Using the device %s, %s.", device, reason)
     return device

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tiltyard.acting.inference import inference_for
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.devices.compiling.compiled import compiled_for
 from tiltyard.devices.graphs import captured_if
 from tiltyard.devices.timing import seconds_for
 from tiltyard.experience.columns import CPU
@@ -20,7 +21,9 @@ from tiltyard.specs import BehaviorSpec
 
 _TOLERANCE = 0.05  # of the gradient's norm. A card may round its products to ten bits
 _MOST_VALUES = 20_000_000  # in the minibatch that is timed
-_NETWORKS = {False: 2, True: 5}  # that an update passes through, by whether it is off-policy
+# A trial leaves out the storing and gathering of steps, each of which costs an accelerator a
+# transfer. That eats up a smaller gain than this.
+_LEAST_GAIN = 2.0
 
 
 class Trial(NamedTuple):
@@ -43,9 +46,9 @@ def better_device(
     ours = run_trial(CPU, spec, settings, agents)
     if not (theirs.gradient - ours.gradient).norm() <= _TOLERANCE * ours.gradient.norm():
         return CPU, f"since an update on {candidate} gives another result than on the CPU"
-    if theirs.seconds < ours.seconds:
-        return candidate, f"which is {ours.seconds / theirs.seconds:.1f} times as fast as the CPU"
-    return CPU, f"which is {theirs.seconds / ours.seconds:.1f} times as fast as {candidate} here"
+    if (gain := ours.seconds / theirs.seconds) >= _LEAST_GAIN:
+        return candidate, f"which was {gain:.1f} times as fast as the CPU in a trial"
+    return CPU, f"since {candidate} gains too little on networks of this size"
 
 
 def run_trial(
@@ -60,7 +63,8 @@ def run_trial(
         torch.default_generator.manual_seed(0)
         actor = build_actor(spec, settings).to(device)
     optimizer, own = Adam({"actor": actor}), settings.hyperparameters
-    differentiate, example = policy_gradient(actor, optimizer), example_batch(actor)
+    differentiate = compiled_for(device, policy_gradient(actor, optimizer), at_once=True)
+    example = example_batch(actor)
     values = sum(each.numel() for each in example.inputs)
     repeats = max(min(own.batch_size // Examples.rows, _MOST_VALUES // values), 1)
 
@@ -83,7 +87,9 @@ def run_trial(
     mask = np.ones((rows, sum(spec.actions.branches)), np.bool_)
     memory = np.zeros((rows, actor.body.memory_size), np.float32)
     acting = seconds_for(partial(infer, seen, mask, memory), device) / rows
-    per_row = per_update * _NETWORKS[own.off_policy] / len(batch.mask)
+    # An update's cost, in passes through the policy. A group's critic attends to every member.
+    passes = 5 if own.off_policy else 10 if own.uses_groups else 2
+    per_row = per_update * passes / len(batch.mask)
     uses = getattr(own, "num_epoch", 3)  # of each step
     if own.off_policy:
         uses = own.batch_size / getattr(own, "steps_per_update", 1)

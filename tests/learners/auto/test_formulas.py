@@ -150,7 +150,9 @@ def test_the_barrier_leaves_forbidden_choices_out():
     assert barrier(branches, mask).item() == pytest.approx(math.log(16 / 3) / 2 + math.log(2))
 
 
-def test_a_projection_shares_chances_between_neighbours_and_clips_at_the_ends():
+@pytest.mark.parametrize("form", [bins.scattered, bins.multiplied])
+def test_a_projection_shares_chances_between_neighbours_and_clips_at_the_ends(form, monkeypatch):
+    monkeypatch.setattr(bins, "scattered", form)
     chances, returns = torch.zeros(1, bins.BINS), torch.zeros(1, bins.BINS)
     chances[0, :3], returns[0, :3] = tensor([0.4, 0.5, 0.1]), tensor([0.05, 7, -9])
     expected = torch.zeros(1, bins.BINS)

@@ -201,8 +201,8 @@ class TorchSettings(Section):
     """cpu, cuda, cuda:N, mps, xpu or xpu:N. Null chooses one."""
     bfloat16: Switch = True
     """Whether large layers learn with this quicker, rounder arithmetic, if the CPU has it."""
-    cuda_graphs: Switch = False
-    """Whether a CUDA device gets each gradient step as one graph. Not yet tried on a GPU."""
+    cuda_graphs: Switch = True
+    """Whether a CUDA device gets each gradient step as one graph, which is quicker."""
 
 
 def _expand_short_form(data: Any) -> Any:

@@ -26,8 +26,8 @@ class Compiled(Generic[*Arguments, Result]):
     too large or has no ONNX form, or if its program gives another result.
     """
 
-    def __init__(self, function: Callable[[*Arguments], Result]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[[*Arguments], Result], at_once: bool = False) -> None:
+        self._function, self._calls_before = function, 1 if at_once else CALLS_BEFORE
         self.programs: dict[Hashable, Program] = {}
         self._unchecked: dict[Hashable, Program] = {}
         self._calls: Counter[Hashable] = Counter()
@@ -49,7 +49,7 @@ class Compiled(Generic[*Arguments, Result]):
     def _prepare(self, key: Hashable, given: Any) -> None:
         """The check waits for other arguments and weights, to show any that were built in."""
         self._calls[key] += 1
-        if self._calls[key] == CALLS_BEFORE:
+        if self._calls[key] == self._calls_before:
             self._unchecked[key] = Program(self._function, given)
         elif program := self._unchecked.pop(key, None):
             program.check(self._function(*given), leaves(given))
@@ -58,6 +58,6 @@ class Compiled(Generic[*Arguments, Result]):
 
 
 def compiled_for(
-    device: torch.device, function: Callable[[*Arguments], Result]
+    device: torch.device, function: Callable[[*Arguments], Result], *, at_once: bool = False
 ) -> Callable[[*Arguments], Result]:
-    return Compiled(function) if device.type == "cpu" else function
+    return Compiled(function, at_once) if device.type == "cpu" else function
