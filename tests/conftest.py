@@ -1,6 +1,7 @@
 import os
 import signal
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -31,3 +32,12 @@ def shared():
 def log(caplog):
     caplog.set_level("INFO", "tiltyard")
     return caplog
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_the_cpu_unless_told():
+    """Where there is a GPU, a trial's timing would otherwise decide what a test sees."""
+    from tiltyard.training import setup  # which loads torch, and so must follow OMP_NUM_THREADS
+
+    with patch.object(setup, "better_device", return_value=(setup.CPU, "in a test")):
+        yield

@@ -35,7 +35,7 @@ def with_method(method, **settings):
 
 
 def score(config, **flags):
-    result = tiltyard.train(config, seed=1, quiet=True, force=True, torch_device="cpu", **flags)
+    result = tiltyard.train(config, seed=1, quiet=True, force=True, **flags)
     return tiltyard.evaluate(result.folder, episodes=48, seed=2, quiet=True).mean_reward
 
 

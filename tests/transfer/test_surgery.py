@@ -1,6 +1,5 @@
 """Whole transfers. What the old policy should see and do is worked out by hand in each case."""
 
-import copy
 import shlex
 from dataclasses import replace
 
@@ -60,7 +59,6 @@ def started(folder, played, given=None, steps=0, source="old"):
 @torch.no_grad()
 def outputs(actor, seen):
     """Continuous means as the game gets them, their spreads, and logits, at the second step."""
-    actor = copy.deepcopy(actor).cpu()
     inputs = actor.normalizers([torch.tensor(x) for x in seen])
     mask = torch.ones(len(seen[0]), sum(actor.spec.actions.branches), dtype=torch.bool)
     memory = torch.zeros(len(mask), actor.body.memory_size)
