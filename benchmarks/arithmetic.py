@@ -4,7 +4,6 @@ The exit status is 1 if bfloat16 learns worse. docs/benchmarks.md has the method
 """
 
 import logging
-import os
 import sys
 import tempfile
 import time
@@ -141,7 +140,6 @@ def main() -> int:
     parser.add_count("--seeds", 5, "runs of each learner")
     args = parser.parse()
     logging.getLogger("tiltyard").setLevel(logging.ERROR)
-    os.environ["OMP_NUM_THREADS"] = "1"  # which also keeps a learner from using a spare core
     torch.set_num_threads(1)
     report = Report(args.json)
     for shape in SHAPES if "products" in args.parts else ():

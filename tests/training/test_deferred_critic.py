@@ -161,6 +161,17 @@ def test_an_actor_that_diverges_is_put_back_only_once_the_critic_has_stopped():
     assert plain(trainer.checkpoint().parts) == before
 
 
+def test_a_reward_signal_that_diverges_is_put_back_before_play_goes_on(caplog):
+    trainer = make_trainer(**SIGHTED, reward_signals={"extrinsic": {}, "curiosity": {}})
+    play(trainer, 20)
+    parts = trainer.learner.rewards.parts().values()
+    network = next(part for part in parts if isinstance(part, torch.nn.Module))
+    next(network.parameters()).register_hook(lambda gradient: gradient * torch.nan)
+    trainer.learn_if_due()
+    assert "was undone" in caplog.text
+    assert trainer.updates == 0
+
+
 def test_its_failure_reaches_the_loop_and_the_run_can_still_be_saved():
     trainer = make_trainer(**SIGHTED)
     on_critics_gradient(trainer, lambda gradient: 1 / 0)

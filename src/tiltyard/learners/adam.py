@@ -40,8 +40,8 @@ class Adam:
     def split(self) -> list["Adam"]:
         """An optimiser for each module, on the same vectors. Each must take as many steps.
 
-        Only the first one's count is saved. After Ctrl-C in mid-update the others are behind it by
-        that update's steps, which shifts their bias correction a little.
+        Only the first one's count is saved. After Ctrl-C in mid-update the others differ from it by
+        up to that update's steps, which shifts their bias correction a little.
         """
         parts, start = [], 0
         for (name, size), count in zip(self._sizes.items(), self._counts, strict=True):

@@ -148,8 +148,9 @@ class DeferringUpdater(Updater):
         return {}
 
     def _check(self) -> bool:
-        """Only the actor, since the rest is still changing. Undoing it must wait for the thread."""
-        if not is_finite(self._learner.actor.state_dict()):
+        """The learner's own parts are still changing. They are left out, and an undoing waits."""
+        changing, parts = self._learner.own_parts(), self._learner.parts()
+        if not all(is_finite(parts[name].state_dict()) for name in parts.keys() - changing.keys()):
             return self._conclude_deferred()
         self._hand_on()
         return True
