@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -25,12 +26,15 @@ BLOCK = {
     "hyperparameters": {"learning_rate": 0.0001},
 }
 DATA = {"behaviors": {"Café": BLOCK}}
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 SPELLINGS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace("  ", "\t").replace(": ", ":\t"),
     "no-break spaces": CLEAN.replace(" ", "\u00a0"),
+    "zero-width spaces": CLEAN.replace("\n", "\u200b\n\ufeff").replace(": ", ": \u2060"),
+    "end-of-file mark": CLEAN + "\x1a",
+    "indented fences": textwrap.indent(f"```yaml\n{CLEAN}```\n", "   "),
     "fences": f"```yaml\n{CLEAN}```\n",
     "document marks": f"---\n{CLEAN}---\n",
     "exponents": CLEAN.replace("50000000", "5e7").replace("0.0001", "1e-4"),
@@ -77,28 +81,47 @@ def test_encodings(load, encoding):
     assert_is_clean(load(CLEAN.encode(encoding)))
 
 
-@pytest.mark.parametrize("comments", [0, 200])
+@pytest.mark.parametrize("line", ["{}: 1", "a: {}", 'a: "{}"', "a: [{}]", "a: '{}'  # b"])
 @pytest.mark.parametrize(
     ("encoding", "name"),
     [
-        *(("cp932", name) for name in ("ボール", "エージェント", "プレイヤー", "サッカー選手")),
-        *(("cp1252", name) for name in ("Jäger", "Größe", "Bär", "Ação", "Élève", "Café €")),
+        *(
+            ("cp932", name) for name in ("敵", "重力", "ボール", "ソ", "表")
+        ),  # bytes such as { and \
+        *(("gbk", "速度"), ("cp949", "중력"), ("cp1251", "Мяч"), ("cp1252", "Größe")),
     ],
 )
-def test_names_in_code_pages(load, caplog, encoding, name, comments):
-    text = CLEAN.replace("Café", name) + "# a remark about the settings\n" * comments
-    assert list(load(text.encode(encoding)).behaviors) == [name]
-    guess = "Shift-JIS" if encoding == "cp932" else "Windows-1252"
-    assert f"c.yaml is read as {guess}." in caplog.text
+def test_a_code_page_in_a_key_or_value_is_refused(refusal, encoding, name, line):
+    text = f"# {name}\nenvironment_parameters:\n  {line.format(name)}\n"
+    assert refusal(text.encode(encoding)) == (
+        "c.yaml:3: this line has text that is not UTF-8. Save the file as UTF-8."
+    )
 
 
-def test_a_name_too_short_to_reveal_its_code_page_gets_a_warning(load, caplog):
-    load(CLEAN.replace("Café", "敵").encode("cp932"))
-    assert "If a name looks wrong, save it as UTF-8" in caplog.text
+def test_utf16_that_is_cut_short_is_refused(refusal):
+    assert "Save it as UTF-8" in refusal(CLEAN.encode("utf-16-le")[:-1])
 
 
-def test_a_code_page_after_a_utf8_mark(load):
-    assert_is_clean(load(b"\xef\xbb\xbf" + CLEAN.encode("cp1252")))
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *((f"{q}a,\tb:\u00a0c-\u3000d\t#{q}", "a,\tb:\u00a0c-\u3000d\t#") for q in "'\""),
+        ("a,\tb-\u00a0c", "a,\tb-\u00a0c"),
+        ('"a\u200bb\ufeff"', "a\u200bb\ufeff"),
+        ("\ufffd", "\ufffd"),
+        ('--log "C:\\new"', '--log "C:\\new"'),
+        ("'log_dir: \"a\\new\"'", 'log_dir: "a\\new"'),
+        ("|\n  ```\n  a:\tb\t\n  // c\n", "```\na:\tb\t\n// c\n"),
+    ],
+)
+def test_no_repair_changes_a_value(tmp_path, written, value):
+    (path := tmp_path / "c.yaml").write_text(f"key:\t{written}", encoding="utf-8")
+    assert read_file(path)[0] == {"key": value}
+
+
+def test_tabs_line_up_with_a_lists_dashes(tmp_path):
+    (path := tmp_path / "c.yaml").write_text("a:\n\t- b: 1\n\t\tc: 2\n\t-\td: 3\n")
+    assert read_file(path)[0] == {"a": [{"b": 1, "c": 2}, {"d": 3}]}
 
 
 @pytest.mark.parametrize("name", ["Player敵", "20°", "±5 €"])
@@ -113,10 +136,19 @@ def test_spellings(load, caplog, name):
     assert not caplog.messages
 
 
-@pytest.mark.parametrize("encoding", ["cp932", "gbk", "cp949", "cp1251"])
-def test_comments_in_any_code_page(load, encoding):
-    comment = "# шаги\n".encode(encoding)
-    assert_is_clean(load(comment + CLEAN.encode("cp1252")))
+@pytest.mark.parametrize(
+    ("encoding", "remark"),
+    [
+        ("cp932", "ボールについて"),  # read as UTF-8, it has a control character
+        ("cp1251", "\u0412… шаги"),  # and this has U+0085, a line break to YAML 1.1
+        *(("gbk", "学习率"), ("cp949", "학습률"), ("cp1252", "Größe")),
+    ],
+)
+def test_comments_in_any_code_page(load, caplog, encoding, remark):
+    comment = remark.encode(encoding)
+    text = CLEAN.replace("ppo", ">-  # the waiter\n      ppo").encode()
+    assert_is_clean(load(b"# " + comment + b"\n" + text.replace(b"the waiter", comment)))
+    assert not caplog.messages
 
 
 def test_a_narrow_locale_changes_nothing_and_errors_have_no_traceback(tmp_path):
@@ -190,6 +222,7 @@ REFUSALS = {
     "python tag": ("a: !!python/object:a.B {}\n", ":1: the tag"),
     "template": ("a: {{steps}}\n", ":1: a key must be plain text"),
     "control character": ("a: 1\nb: \x01\n", ":2: there is a control character"),
+    "null character": ("a: 1\n# \0\nb: 2\n", ":2: there is a null character"),
     "a list": ("- a\n", "Check that it is the right file"),
     "decimal comma": ("engine_settings:\n  time_scale: 0,5\n", ":2: time_scale must be a number"),
     "thousands": ("default_settings:\n  max_steps: 500,000\n", ":2: max_steps must be a number"),

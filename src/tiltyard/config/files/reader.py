@@ -10,9 +10,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.reader import ReaderError
 
 from tiltyard.config.files.limits import MAX_DEPTH, MAX_TEXT, MAX_VALUES, TOO_DEEP, TOO_MANY, weight
+from tiltyard.config.files.scanning import LenientReader, LenientScanner, LineError
 from tiltyard.config.files.source_lines import KeyPath, SourceLines
 from tiltyard.config.files.text import read_text
 from tiltyard.config.files.values import TRUTH
@@ -61,10 +61,6 @@ def copy_data(data: Any, depth: int = 0) -> Any:
     return data
 
 
-class _Oversized(Exception):
-    """The file passed a size limit. The message starts with the line number."""
-
-
 class _BoundedComposer(Composer):
     """Gives up as soon as a limit is passed, since parsing is the slowest part of reading."""
 
@@ -74,7 +70,7 @@ class _BoundedComposer(Composer):
         self._nodes += 1
         if self._nodes > MAX_VALUES or self._levels > MAX_DEPTH:
             line = self.parser.peek_event().start_mark.line + 1
-            raise _Oversized(f"{line}: {TOO_DEEP if self._levels > MAX_DEPTH else TOO_MANY}")
+            raise LineError(f"{line}: {TOO_DEEP if self._levels > MAX_DEPTH else TOO_MANY}")
         self._levels += 1
         node = super().compose_node(parent, index)
         self._levels -= 1
@@ -83,19 +79,13 @@ class _BoundedComposer(Composer):
 
 def _parse(text: str, path: Path) -> list[Node]:
     yaml = YAML(typ="base", pure=True)
-    yaml.Composer = _BoundedComposer
+    yaml.Reader, yaml.Scanner, yaml.Composer = LenientReader, LenientScanner, _BoundedComposer
     yaml.composer.warn_double_anchors = False
     try:
         return list(yaml.compose_all(text))
     except MarkedYAMLError as error:
         raise ConfigError(_describe_syntax(error, path)) from None
-    except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise ConfigError(
-            f"{path}:{line}: there is a control character (U+{error.character:04X}) here. "
-            "Remove it, and save the file as plain UTF-8 text."
-        ) from None
-    except _Oversized as error:
+    except LineError as error:
         raise ConfigError(f"{path}:{error}") from None
     except (ValueError, OverflowError, AssertionError) as error:  # bad escapes and directives
         raise ConfigError(f"{path}:{yaml.reader.line + 1}: invalid YAML: {error}.") from None
