@@ -151,8 +151,8 @@ def test_the_best_model(run):
 
 
 def test_a_killed_run_plays_its_newest_model(run, capsys):
-    newest = (run / "3DBall.onnx").rename(run / "3DBall/3DBall-100.onnx")
-    assert played(run) == newest
+    (run / "3DBall.onnx").rename(run / "3DBall/3DBall-100.onnx")  # which the run did not save
+    assert played(run) == run / "3DBall/3DBall-55.onnx"
     assert "was killed" in capsys.readouterr().out
 
 

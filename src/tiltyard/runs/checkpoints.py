@@ -87,6 +87,8 @@ def read_checkpoint(path: Path) -> Saved:
             return MLAgentsCheckpoint.from_content(path, content)
     except ValueError as error:  # which is how both say that the content is invalid
         raise damaged(path) from error
+    if not content:  # as mlagents-learn saves it when it fails at its start
+        raise DamagedCheckpoint(f"{path} is empty.")
     raise RunError(f"{path} was written by another program, and Tiltyard cannot start from it.")
 
 

@@ -1,7 +1,7 @@
 """Where a run keeps its files, and who may overwrite them."""
 
-import re
 import shutil
+import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from tiltyard.errors import RunError
 from tiltyard.runs.files import PARTIAL_SUFFIX
 from tiltyard.runs.naming import file_name, unused
+from tiltyard.runs.record import CONFIGURATION, EVENTS, LOGS, STATUS, Record, is_numbered
 
 # In a search's folder. The report reads what the search writes.
 STUDY_FILE = "study.log"
@@ -54,10 +55,8 @@ class BehaviorFolder:
         return self.checkpoint(step).with_suffix(".onnx")
 
     def saved_steps(self) -> list[int]:
-        """The steps that have a checkpoint or a model, oldest first."""
-        pattern = re.compile(rf"{re.escape(self.path.name)}-([1-9][0-9]*|0)\.(pt|onnx)")
-        matches = (pattern.fullmatch(file.name) for file in self.path.glob("*"))
-        return sorted({int(match[1]) for match in matches if match})
+        """The steps at which the run saved a checkpoint or model that is there, oldest first."""
+        return Record(self.path.parent).steps(self.path)
 
     def checkpoints(self) -> list[Path]:
         """Newest first."""
@@ -68,7 +67,7 @@ class BehaviorFolder:
         """Leave `keep` steps up to `newest`, or all if `keep` is not positive or this is a link."""
         steps = [step for step in self.saved_steps() if step <= newest]
         old = self._numbered(steps[:-keep] if keep > 0 and not self.path.is_symlink() else [])
-        for file in (*old, self.spare, *self.path.glob(f"*{PARTIAL_SUFFIX}")):
+        for file in (*old, self.spare, *self._partial()):
             with suppress(OSError):  # open in another program, on Windows: next time, then
                 file.unlink(missing_ok=True)
 
@@ -81,14 +80,24 @@ class BehaviorFolder:
         """Likewise for the best model and its checkpoint."""
         return self._move_into("earlier-best", [self.best_model, self.best])
 
+    def has_own_best(self) -> bool:
+        """People give that name to a copy of a model, too."""
+        return self.best.is_file() or Record(self.path.parent).has_best(self.path)
+
+    def names(self) -> set[str]:
+        """Those that it takes up in the run's folder, as Windows and macOS compare them."""
+        paths = self.path, self.final_model, self.best_model
+        return {unicodedata.normalize("NFC", path.name).casefold() for path in paths}
+
     def weights(self) -> list[Path]:
         """Its models and checkpoints."""
-        own = self.final_model, self.best_model, self.latest, self.spare, self.best
+        best = [self.best_model, self.best] if self.has_own_best() else []
+        own = self.final_model, *best, self.latest, self.spare
         return [file for file in (*own, *self._numbered(self.saved_steps())) if file.is_file()]
 
     def results(self) -> list[Path]:
         """The files that training wrote, and none that the user put beside them."""
-        others = [*self.path.glob("events.out.tfevents.*"), *self.path.glob(f"*{PARTIAL_SUFFIX}")]
+        others = [*self.path.glob(f"{EVENTS}*"), *self._partial()]
         return self.weights() + [file for file in (self.replay, *others) if file.is_file()]
 
     def _move_into(self, name: str, files: list[Path]) -> Path | None:
@@ -100,6 +109,12 @@ class BehaviorFolder:
             raise RunError(f"Cannot move {error.filename} aside: {error.strerror}.") from error
         return folder if files else None
 
+    def _partial(self) -> list[Path]:
+        """What a kill in the middle of a save has left."""
+        own = {each.name for each in (self.latest, self.spare, self.best, self.replay)}
+        files = self.path.glob(f"*{PARTIAL_SUFFIX}")
+        return [each for each in files if each.stem in own or is_numbered(each.with_suffix(""))]
+
     def _numbered(self, steps: list[int]) -> list[Path]:
         return [*map(self.checkpoint, steps), *map(self.model, steps)]
 
@@ -110,15 +125,15 @@ class RunFolder:
 
     @property
     def logs(self) -> Path:
-        return self.path / "run_logs"
+        return self.path / LOGS
 
     @property
     def configuration(self) -> Path:
-        return self.path / "configuration.yaml"
+        return self.path / CONFIGURATION
 
     @property
     def status(self) -> Path:
-        return self.logs / "training_status.json"
+        return self.logs / STATUS
 
     @property
     def timers(self) -> Path:
@@ -149,13 +164,8 @@ class RunFolder:
         return BehaviorFolder(self.path / file_name(name))
 
     def behaviors(self) -> list[BehaviorFolder]:
-        # A folder with its own run_logs is another run.
-        folders = [each for each in sorted(self.path.glob("*")) if each.is_dir()]
-        return [
-            BehaviorFolder(each)
-            for each in folders
-            if each != self.logs and not (each / "run_logs").exists()
-        ]
+        """Those that the run trained. Any other subfolder is the user's, or an earlier run's."""
+        return list(map(BehaviorFolder, Record(self.path).behaviors()))
 
     def results(self) -> list[Path]:
         """Players' logs are not among them: a start that failed does not use up a run id."""

@@ -1,13 +1,12 @@
-"""`training_status.json`, in ML-Agents' format. Only checkpoints restore a run, never this."""
+"""`training_status.json`, in ML-Agents' format. It says which files are the run's own."""
 
-import json
 import time
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
 from tiltyard.runs.files import write_json
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.record import Record, is_behavior, listed_checkpoints, read_status
 from tiltyard.version import __version__
 
 MLAGENTS_VERSION = "1.1.0"  # the release whose files these follow
@@ -17,11 +16,7 @@ class Status:
     def __init__(self, run: RunFolder, keep: bool) -> None:
         """With `keep`, carry on from the file that is there, if it can be read."""
         self._run = run
-        self._entries: dict[str, Any] = {}
-        if keep:
-            with suppress(OSError, ValueError, TypeError):
-                entries = dict(json.loads(run.status.read_bytes()))
-                self._entries = {k: v for k, v in entries.items() if isinstance(v, dict)}
+        self._entries = read_status(run.status) if keep else {}
 
     @property
     def untrained(self) -> list[str]:
@@ -39,9 +34,7 @@ class Status:
 
     @property
     def behaviors(self) -> list[str]:
-        """Those that have been saved."""
-        entries = self._entries.items()
-        return [name for name, entry in entries if entry.keys() & {"is_trained", "checkpoints"}]
+        return [name for name, entry in self._entries.items() if is_behavior(entry)]
 
     def get(self, name: str, key: str, default: Any) -> Any:
         return self._entries.get(name, {}).get(key, default)
@@ -50,20 +43,20 @@ class Status:
         """`name` is a behavior or an environment parameter."""
         self._entries.setdefault(name, {})[key] = value
 
+    def adopt(self, behavior: str) -> None:
+        """Enter what a resumed run has written, which after a kill may be more than is listed.
+
+        That is all of its behaviors, and this one, whose folder may have been given its name since.
+        """
+        record = Record(self._run.path)
+        folders = {record.name_of(x.path): x for x in self._run.behaviors()}
+        for name, folder in (folders | {behavior: self._run.behavior(behavior)}).items():
+            self._list(name, folder.saved_steps())
+
     def add_checkpoint(self, behavior: str, step: int, reward: float | None, final: bool) -> None:
-        folder = self._run.behavior(behavior)
-        entry = {
-            "steps": step,
-            "file_path": str(folder.model(step)),
-            "reward": reward,
-            "creation_time": time.time(),
-            "auxillary_file_paths": [str(folder.checkpoint(step))],  # sic
-        }
-        kept = set(folder.saved_steps()) - {step}
-        earlier = []
-        with suppress(LookupError, TypeError):  # edited by hand
-            earlier = [e for e in self.get(behavior, "checkpoints", []) if e["steps"] in kept]
-        self.set(behavior, "checkpoints", [*earlier, entry])
+        folder, entry = self._run.behavior(behavior), self._entry(behavior, step, reward)
+        self._list(behavior, [each for each in folder.saved_steps() if each != step])
+        self._entries[behavior]["checkpoints"].append(entry)
         if final:
             self.set(behavior, "final_checkpoint", entry | {"file_path": str(folder.final_model)})
 
@@ -74,5 +67,24 @@ class Status:
             "mlagents_version": MLAGENTS_VERSION,
             "torch_version": version("torch"),
             "tiltyard_version": __version__,
+            "saved_at": time.time(),
         }
         write_json(self._run.status, self._entries)
+
+    def _list(self, behavior: str, steps: list[int]) -> None:
+        earlier = listed_checkpoints(self._entries.get(behavior, {}))
+        entries = [
+            next((x for x in earlier if x.get("steps") == step), self._entry(behavior, step, None))
+            for step in steps
+        ]
+        self.set(behavior, "checkpoints", entries)
+
+    def _entry(self, behavior: str, step: int, reward: float | None) -> dict[str, Any]:
+        folder = self._run.behavior(behavior)
+        return {
+            "steps": step,
+            "file_path": str(folder.model(step)),
+            "reward": reward,
+            "creation_time": time.time(),
+            "auxillary_file_paths": [str(folder.checkpoint(step))],  # sic
+        }

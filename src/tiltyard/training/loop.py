@@ -155,6 +155,7 @@ class Loop:
             )
         self.setup.survey.see(tick.steps)
         if self.saver:
+            self.saver.claim.require_own_files(game.specs, self.setup.resumed)
             self.saver.claim.check(name for name in names if name not in self.setup.to_resume)
         # All are built before any is added, so that nothing is saved of a start that fails.
         for trainer in [self.setup.build_trainer(n, game.specs, len(tick.steps[n])) for n in names]:

@@ -61,9 +61,10 @@ class Setup:
         self.transfers = Transfers()
 
         checkpoints = [read_newest(paths, read_resumable) for paths in start.resumable()]
-        # One in its behavior's own folder comes last, and so wins over a user's backup beside it.
+        # One in its behavior's own folder comes last, and so wins over a copy beside it.
         checkpoints.sort(key=lambda c: c.path in start.run.behavior(c.behavior).checkpoints())
         self.to_resume = {checkpoint.behavior: checkpoint for checkpoint in checkpoints}
+        self.resumed = set(self.to_resume)
         shared.load_newest(each.progress["run"] for each in self.to_resume.values())
         self._earlier = saved_settings(start.run) if checkpoints else None
         self.survey = Survey(settings.checkpoint_settings.time_limit is not None)

@@ -83,4 +83,5 @@ def test_a_behavior_moved_to_another_disk_resumes_and_nothing_there_is_deleted(t
     run(game := Synthetic(), tmp_path, settings(240, keep_checkpoints=1), resume=True)
     assert game.ticks == 11
     run(Synthetic(), tmp_path, settings(20), force=True)
-    assert folder.saved_steps() == [24, 100, 200, 204, 244]
+    assert all(folder.checkpoint(step).is_file() for step in (100, 200, 204, 244))
+    assert folder.saved_steps() == [24]

@@ -1,6 +1,5 @@
 """A checkpoint of `mlagents-learn`, and the rest of its state, which is in the status file."""
 
-import json
 import logging
 import math
 import re
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.record import read_status
 
 logger = logging.getLogger(__name__)
 
@@ -85,12 +85,9 @@ class MLAgentsCheckpoint:
     @cached_property
     def _status(self) -> dict[str, dict[str, Any]]:
         """By behavior or parameter. It is written only on exit, so a run that crashed has none."""
-        try:
-            entries = dict(json.loads(self.run.status.read_bytes()))
-        except (OSError, TypeError, ValueError):
+        if not (entries := read_status(self.run.status)):
             logger.warning("Cannot read %s, so any lessons and ELO start afresh.", self.run.status)
-            return {}
-        return {name: entry for name, entry in entries.items() if isinstance(entry, dict)}
+        return entries
 
 
 def is_dense(value: Any) -> bool:

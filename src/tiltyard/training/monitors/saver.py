@@ -84,10 +84,13 @@ class Saver:
     def _start_writing(self) -> None:
         self.claim.take()
         for trainer in [each for each in self._trainers if each.name not in self._next_step]:
-            self.claim.make_way(trainer.name)
             self._schedule(trainer)
+            if self._settings.resume:
+                self._status.adopt(trainer.name)
             if not (self._settings.resume and trainer.is_trained):
                 self._status.set(trainer.name, "is_trained", False)  # until a save says otherwise
+            self._status.save()  # first: only what it lists is the run's own
+            self.claim.make_way(trainer.name)
             folder, goes_back = self._run.behavior(trainer.name), self._settings.resume_from
             if goes_back and (aside := folder.set_aside(after=trainer.first_step)):
                 logger.info("Moved the later checkpoints to %s.", aside)
@@ -106,6 +109,9 @@ class Saver:
         self._shared.saves += 1
         checkpoint = trainer.checkpoint()
         _require_finite(checkpoint)
+        if numbered:  # before the files, which a kill would otherwise leave with no owner
+            self._status.add_checkpoint(trainer.name, step, trainer.stats.mean_reward, final=False)
+            self._status.save()
         try:
             self._write_best(trainer)  # before the checkpoint that tells of it
         finally:

@@ -5,11 +5,13 @@ The rule is that trained weights are replaced only by trained weights, and only 
 
 import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from itertools import combinations
 from pathlib import Path
 
 from tiltyard.errors import RunError
-from tiltyard.runs.naming import unused
+from tiltyard.runs.naming import namesakes
+from tiltyard.runs.record import Record
 from tiltyard.runs.status import Status
 from tiltyard.training.start.starting_point import StartingPoint
 
@@ -25,13 +27,28 @@ class FolderClaim:
 
     def __init__(self, start: StartingPoint) -> None:
         self._start, self._run = start, start.run
-        self._replaced = unused(self._run.path / "replaced")
+        self._replaced: Path | None = None  # once it holds the earlier run
+        self._folders: set[Path] = set()  # of the game's behaviors
         self.was_empty = not self._run.results()
         self.is_held = False
 
     @property
     def displaces_a_run(self) -> bool:
         return self._start.replaces_run and not self.was_empty
+
+    def require_own_files(self, behaviors: Iterable[str], resumed: Container[str]) -> None:
+        """Refuse a new behavior whose files would be those of another, on any system."""
+        record, earlier = Record(self._run.path), self._start.replaces_run
+        names = {*behaviors, *map(record.name_of, [] if earlier else record.behaviors())}
+        folders = {name: self._run.behavior(name) for name in sorted(names)}
+        self._folders |= {each.path for each in folders.values()}
+        for (first, one), (second, other) in combinations(folders.items(), 2):
+            is_new = not (first in resumed and second in resumed)
+            if is_new and one.names() & other.names():
+                raise RunError(
+                    f"The behaviors {first!r} and {second!r} would overwrite each other's files. "
+                    "Rename one, so that they differ by more than case or the ending -best."
+                )
 
     def check(self, behaviors: Iterable[str]) -> None:
         """For behaviors that are not resumed: models that they would overwrite need --force."""
@@ -53,15 +70,19 @@ class FolderClaim:
 
     def make_way(self, behavior: str) -> None:
         """Models whose behavior has no folder are known only by the name that the game gives."""
+        folder = self._run.behavior(behavior)
         if self._start.replaces_run:
-            self._move(self._run.behavior(behavior).weights(), keep=True)
+            self._move(folder.results(), keep=True)
+        if not folder.has_own_best() and (aside := folder.set_best_aside()):
+            logger.info("Moved %s, which this run did not write, to %s.", folder.best_model, aside)
 
     def after_save(self) -> None:
-        if self._replaced.is_dir() and Status(self._run, keep=True).is_all_trained:
+        if self._replaced and Status(self._run, keep=True).is_all_trained:
             shutil.rmtree(self._replaced, ignore_errors=True)
+            self._replaced = None
 
     def close(self) -> None:
-        if self._replaced.is_dir():
+        if self._replaced and self._replaced.is_dir():
             logger.warning(
                 "This run has not trained every behavior, so the one that it replaces is kept in "
                 "%s.",
@@ -75,5 +96,8 @@ class FolderClaim:
         self.is_held = False
         logger.info("Nothing was learned, so %s is left as it was.", self._run.path)
 
-    def _move(self, files: Iterable[Path], *, keep: bool) -> None:
+    def _move(self, files: list[Path], *, keep: bool) -> None:
+        if keep and files and not self._replaced:
+            places = namesakes(self._run.path / "replaced")
+            self._replaced = next(x for x in places if not (x.exists() or x in self._folders))
         self._run.remove(files, self._start.needed_files(), self._replaced if keep else None)

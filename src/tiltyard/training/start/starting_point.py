@@ -46,7 +46,9 @@ class StartingPoint:
 
     def resumable(self) -> list[list[Path]]:
         """When resuming, each behavior's checkpoints, newest first."""
-        folders = self.run.behaviors() if self._start.resume else []
+        # The config may name a folder that was renamed together with its behavior.
+        named = map(self.run.behavior, self._settings.behaviors)
+        folders = dict.fromkeys([*self.run.behaviors(), *named] if self._start.resume else [])
         return [paths for folder in folders if (paths := self._candidates(folder))]
 
     def source_checkpoints(
@@ -133,6 +135,7 @@ class StartingPoint:
         behaviors = self.run.behaviors()
         if wanted != "best" and any(each.checkpoint(int(wanted)).is_file() for each in behaviors):
             steps = [step for step in folder.saved_steps() if step <= int(wanted)]
+            steps += [int(wanted)] * folder.checkpoint(int(wanted)).is_file()  # whoever wrote it
             if steps:
                 return [folder.checkpoint(steps[-1])]
         kept = [*map(str, folder.saved_steps()), *["best"] * folder.best.is_file()]
