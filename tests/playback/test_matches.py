@@ -50,15 +50,23 @@ def test_the_better_hand_wins_every_game(hands, options):
     assert play(hands[1], hands[2], options=options) == (0, 10, 0)
 
 
-def test_draws_and_time_outs(hands):
+def test_draws_and_leads_at_the_time_limit(hands):
     assert play(hands[0], hands[0]) == (0, 0, 10)
-    assert play(hands[1], hands[0], options=["rounds=3", "toll=0.1"]) == (0, 0, 10)
+    assert play(hands[1], hands[0], options=["rounds=3", "toll=0.1"]) == (10, 0, 0)
 
 
-def test_how_a_win_is_paid_changes_no_result():
+@pytest.mark.parametrize("options", [[], ["names=cat+mouse"], ["names=red_0+red_1+blue_0+blue_1"]])
+def test_a_game_is_won_on_points(hands, options):
+    options = ["rounds=4", "loss=0", *options]
+    assert play(hands[1], hands[0], options=options, num_envs=3) == (10, 0, 0)
+    assert play(hands[1], hands[1], options=options, num_envs=3) == (0, 0, 10)
+
+
+@pytest.mark.parametrize("rounds", [[], ["rounds=3"]])
+def test_how_a_win_is_paid_changes_no_result(rounds):
     results = [
         play("random", "random", options=each, episodes=90, num_envs=7, seed=1)
-        for each in ([], ["loss=0"], ["loss=0", "toll=1"])
+        for each in ([*rounds, *pay] for pay in ([], ["loss=0"], ["loss=0", "toll=1"]))
     ]
     assert results[0] == results[1] == results[2]
     assert min(results[0]) > 15

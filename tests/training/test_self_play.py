@@ -43,7 +43,8 @@ def test_only_the_learning_team_counts_and_a_winner_takes_points_from_its_oppone
 
 def test_games_against_itself_time_outs_and_early_deaths_move_no_rating(tmp_path):
     def time_out(tick):
-        tick.steps["Test"].terminated[:] = False
+        steps = tick.steps["Test"]
+        steps.terminated[:] = steps.reward[:] = steps.group_reward[:] = 0
 
     def one_death(tick):
         tick.steps["Test"] = tick.steps["Test"].take(np.array([0, 4, 5, 6, 7]))
@@ -54,6 +55,51 @@ def test_games_against_itself_time_outs_and_early_deaths_move_no_rating(tmp_path
         behavior = run(environment, tmp_path, settings, run_id=name).trainers["Test"]
         assert behavior.stats.recent_rewards
         assert behavior.self_play.rating.elo == pytest.approx(1200)
+
+
+def rating_in(folder, pay, **teams):
+    """`pay` gives each team's reward, and whether the game terminates, from the tick's number."""
+
+    def event(number):
+        def change(tick):
+            for steps in tick.steps.values():
+                rewards, terminates = pay(number)
+                steps.reward[:], steps.group_reward[:] = np.float32(rewards)[steps.team], 0
+                steps.reward[steps.ended :] *= number % 5 > 0
+                steps.terminated &= terminates
+
+        return change
+
+    teams = teams or {"Test": [0, 1]}
+    game = Synthetic(dict.fromkeys(teams, SPEC), teams, events={n: event(n) for n in range(999)})
+    settings = config(self_play={"play_against_latest_model_ratio": 0, "save_steps": NEVER})
+    if len(teams) > 1:
+        game.events[202] = fail_with(KeyboardInterrupt())
+    return run(game, folder, settings).trainers["Test"].self_play.rating.elo
+
+
+def after_wins(count):
+    rating = 1200
+    for _ in range(count):
+        rating += elo_change(rating, 2400 - rating, 1)
+    return pytest.approx(rating)
+
+
+@pytest.mark.parametrize("terminates", [False, True])
+@pytest.mark.parametrize("teams", [{}, {"Test": [0], "Other": [1]}])
+def test_the_side_with_more_points_wins_whoever_takes_the_last(tmp_path, terminates, teams):
+    """Of its 40 games, the first 19 only show that the game is won on points."""
+    rating = rating_in(tmp_path, lambda n: ((1, 0) if n % 5 > 1 else (0, 1), terminates), **teams)
+    assert rating == after_wins(21)
+
+
+def test_shaping_decides_nothing_where_the_result_is_paid(tmp_path):
+    """The loser is paid more in all, and the first game and every other one run out of time."""
+
+    def pay(number):
+        return ((1, -1), True) if number % 10 == 0 else ((0, 0.9), False)
+
+    assert rating_in(tmp_path, pay) == after_wins(20)
 
 
 def test_each_agent_gets_its_own_teams_action_and_snapshots_stay_frozen(tmp_path):

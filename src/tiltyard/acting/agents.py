@@ -31,7 +31,8 @@ class Episodes(NamedTuple):
 class AgentTable:
     """Gives each waiting agent a slot: a row in these columns, which it keeps for one episode."""
 
-    def __init__(self, memory_size: int) -> None:
+    def __init__(self, memory_size: int, *, counts_first_reward: bool = False) -> None:
+        self._counts_first_reward = counts_first_reward
         self._table = table = Table(64)
         self._slots: dict[int, int] = {}
         self._last: tuple[bytes, Index] | None = None
@@ -76,7 +77,7 @@ class AgentTable:
         """Credit the rewards and free ended agents' slots. Returns steps taken, and episodes."""
         # A reward pays for the previous action, so an episode's first row has nothing to credit.
         answers = self._answers.array[slots]
-        acted = answers > 0
+        acted = slots != NO_ROW if self._counts_first_reward else answers > 0
         self._answers.array[slots[steps.ended :]] = answers[steps.ended :] + 1
         self._reward.array[slots] += steps.reward * acted
         if steps.group_reward is not None:

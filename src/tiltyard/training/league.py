@@ -3,9 +3,13 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
+from tiltyard.acting.outcomes import Agent, Referee
 from tiltyard.diagnosis.evidence import Team
+from tiltyard.envs.environment import Steps
+from tiltyard.training.sides import Sides
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +53,15 @@ class League:
     def __init__(self) -> None:
         self.teams: list[int] = []  # the first is learning
         self.opponents: dict[tuple[str, int], Rating] = {}  # who plays each behavior's other teams
-        self.results: dict[int, Team] = {}  # since the run was started or resumed
+        self._endings: dict[int, Team] = {}  # since the run was started or resumed
         self._without_learner = 0  # reports from other teams since the learner's last
+        self.sides, self._referee = Sides(), Referee()
+        self._outcomes: dict[Agent, int | None] = {}  # of the games that ended last
+
+    @property
+    def results(self) -> dict[int, Team]:
+        """What each team was paid for its results. A game that is won on points pays for none."""
+        return {} if self._referee.is_on_points else self._endings
 
     def see(self, team: int) -> None:
         """Some agents of `team` have reported."""
@@ -58,12 +69,24 @@ class League:
             self.teams.append(team)
         self._without_learner = 0 if team == self.teams[0] else self._without_learner + 1
 
-    def count(self, team: int, outcomes: list[int]) -> None:
-        """Each is -1, 0 or 1, for an episode of any of that team's agents."""
-        results = self.results.setdefault(team, Team())
-        results.episodes += len(outcomes)
-        results.wins += outcomes.count(1)
-        results.losses += outcomes.count(-1)
+    def see_rewards(self, behavior: str, steps: Steps) -> None:
+        self._referee.see_play(steps.total_reward[steps.ended :])
+        self.sides.add(behavior, steps)
+
+    def judge(self) -> Mapping[Agent, int | None]:
+        """Once every behavior has acted: the outcome for each agent that has seen its game end."""
+        if sides := self.sides.take_ended():
+            referee = self._referee
+            referee.compare(sides)
+            outcomes = () if referee.is_unsure else referee.outcomes(sides)
+            pairs = zip(sides, outcomes, strict=False)
+            self._outcomes = {agent: outcome for side, outcome in pairs for agent in side.lasts}
+        for side in filter(attrgetter("terminated"), sides):
+            team = self._endings.setdefault(side.team, Team())
+            team.episodes += 1
+            team.wins += side.last > 0
+            team.losses += side.last < 0
+        return self._outcomes
 
     def learner_has_left(self) -> bool:
         """Only the learner's steps bring a team change, so without them a run would never end."""

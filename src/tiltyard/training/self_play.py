@@ -17,7 +17,6 @@ from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
 from tiltyard.acting.teams import by_team
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Actions, Steps
-from tiltyard.experience.columns import Index
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.reporting.statistics import ELO, Statistics
 from tiltyard.training.league import League, Rating
@@ -74,15 +73,15 @@ class SelfPlay:
 
         def answer(team: int, part: Steps) -> Actions | None:
             self._league.see(team)
-            if part.ended:
-                self._league.count(team, _outcomes(part, np.flatnonzero(part.terminated)))
             return learner(part) if team == self._league.teams[0] else self._oppose(team, part)
 
+        self._league.see_rewards(self._name, steps)
         return by_team(steps, self._actor.spec.actions, answer)
 
     def advance(self, step: int) -> None:
         """Take a snapshot, and change the opponents, when their time has come."""
         self._step = step
+        self._league.judge()  # also the games that the learner had no part in
         if step - self._last_save > self._settings.save_steps:
             if len(self._league.teams) == 1 and len(self.snapshots) == 1:
                 logger.warning(
@@ -99,6 +98,7 @@ class SelfPlay:
                 self._swap(team)
 
     def remove(self, who: Who) -> None:
+        self._league.sides.remove(self._name, who)
         for runner in self._runners.values():
             runner.agents.remove(who)
 
@@ -164,9 +164,11 @@ class SelfPlay:
         return Snapshot(self._actor.snapshot(), Rating(self.rating.elo))
 
     def rate(self, steps: Steps, episodes: Episodes, statistics: Statistics) -> float:
-        """Returns the ELO. The last reward's sign says who won, and a time-out decides nothing."""
-        rows = episodes.rows[steps.terminated[episodes.rows] & ~episodes.outlived]
-        outcomes = _outcomes(steps, rows)
+        """Returns the ELO. An agent that leaves while its group plays on has no outcome."""
+        judged, rows = self._league.judge(), episodes.rows[~episodes.outlived]
+        found = [judged.get((self._name, agent)) for agent in steps.agent_id[rows].tolist()]
+        rows = rows.compress([outcome is not None for outcome in found])
+        outcomes = [outcome for outcome in found if outcome is not None]
         for outcome in outcomes:
             self._league.rate(self.rating, outcome)
             statistics.add(ELO, self.rating.elo)
@@ -179,8 +181,3 @@ class SelfPlay:
                 opponent.record(outcome)
                 statistics.add(f"Self-play/Win Rate/{opponent.name}", float(outcome > 0))
         return self.rating.elo
-
-
-def _outcomes(steps: Steps, rows: Index) -> list[int]:
-    outcomes: list[int] = np.sign(np.nan_to_num(steps.total_reward[rows])).astype(int).tolist()
-    return outcomes

@@ -49,7 +49,7 @@ def _lines(result: MatchResult, cap: int) -> Iterator[str]:
     if not all(each.swapped for each in result.pairings):
         yield "Sides were not always swapped, since some models fit only one."
     if result.pairings and not any(each.wins or each.losses for each in result.pairings):
-        yield "Nobody won. A game goes to the side that gets the higher reward as it ends."
+        yield "Nobody won. A game goes to the side that is paid for winning, or has more points."
     if result.capped:
         yield f"{result.capped} games were cut at {cap:,} decisions. See --max-decisions."
     if result.partial:

@@ -106,7 +106,7 @@ def not_zero_sum(evidence: Evidence) -> Iterator[str]:
     if abs(wins - losses) > max(0.5 * (wins + losses), 0.05):
         yield (
             f"Over both teams, {wins:.0%} of episodes ended with a positive reward and "
-            f"{losses:.0%} with a negative one. Self-play takes that sign for the result, so one "
-            "side's win must be the other's loss. End a match with 1 for the winner, -1 for the "
-            "loser, and 0 for a draw."
+            f"{losses:.0%} with a negative one. Unless one side's win is the other's loss, the "
+            "sides gain by helping each other, or by putting off the end. End a match with 1 for "
+            "the winner, -1 for the loser, and 0 for a draw."
         )

@@ -1,48 +1,30 @@
-"""Telling a match's games apart, and who won each."""
+"""Telling a match's games apart."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from statistics import fmean
+from dataclasses import dataclass, field, replace
 
+from tiltyard.acting.outcomes import Agent, Referee, Side
 from tiltyard.envs.environment import PLAYER_SHIFT, Steps, Tick
 from tiltyard.errors import GameError
 from tiltyard.playback.playing import is_endless
 
-_Agent = tuple[str, int]  # its behavior and its id
-
 
 @dataclass(eq=False)
-class Game:
-    """One side of it: a group's episode, or that of an agent with no group."""
+class Game(Side):
+    """One side of it."""
 
-    team: int
-    group: int
-    decisions: dict[_Agent, int] = field(default_factory=dict)  # of members that have yet to end
-    totals: dict[_Agent, float] = field(default_factory=dict)  # of every member's rewards
+    group: int = 0
+    decisions: dict[Agent, int] = field(default_factory=dict)  # of members that have yet to end
     has_moved: bool = False
-    last: float = 0.0  # the reward that ended its last episode; 0 after a time-out
-    lasts_against: float = 0.0  # the same for its opponents, if they ended with it
-
-    @property
-    def total(self) -> float:
-        return fmean(self.totals.values())
-
-    def outcome(self, *, is_zero_sum: bool) -> int:
-        """1, 0 or -1. Where one side's gain is the other's loss, the total says who is ahead."""
-        lead = self.total if is_zero_sum else self.last - self.lasts_against
-        return (lead > 1e-6) - (lead < -1e-6)
 
 
 class Games:
     """A team's first games to *begin*. Taking the first to end would favour short ones."""
 
-    def __init__(self, team: int, size: int, cap: int) -> None:
-        self._team, self._size, self._cap = team, size, cap
+    def __init__(self, team: int, size: int, cap: int, referee: Referee) -> None:
+        self._team, self._size, self._cap, self._referee = team, size, cap, referee
         self.finished: list[Game] = []
         self.capped = 0
-        self.is_zero_sum = True  # so far
         self._playing: list[Game] = []  # those that count
         self.restart()
 
@@ -59,45 +41,50 @@ class Games:
         return not self._playing
 
     def restart(self) -> None:
-        self._games: dict[_Agent, Game] = {}  # of every team
+        self._games: dict[Agent, Game] = {}  # of every team
         self._groups: dict[int, Game] = {}
-        self._rewards: dict[str, list[float]] = {}  # of the newest tick, by behavior and row
         self._is_stuck = False
 
     def add(self, tick: Tick) -> None:
         for player in tick.lost_players:
             self._drop(player)
-        self._rewards = {name: _finite_rewards(steps) for name, steps in tick.steps.items()}
-        ends = ((k, steps, row) for k, steps in tick.steps.items() for row in range(steps.ended))
-        touched = dict.fromkeys(self._end(*each) for each in ends)
-        if over := [game for game in touched if not game.decisions]:  # a group may span behaviors
+        for steps in tick.steps.values():
+            _require_finite(steps)
+            self._referee.see_play(steps.total_reward[steps.ended :])
+        ends = [(k, steps, row) for k, steps in tick.steps.items() for row in range(steps.ended)]
+        left = [self._leave(*each) for each in ends]
+        for (agent, game), (_, steps, row) in zip(left, ends, strict=True):
+            if not game.decisions:  # a group may span behaviors
+                last = float(steps.total_reward[row])
+                game.end(agent, last, terminated=bool(steps.terminated[row]))
+        if over := list(dict.fromkeys(game for _, game in left if game.lasts)):
             self._close(over)
         for name, steps in tick.steps.items():
             for row in range(steps.ended, len(steps)):
                 agent, game = self._pay(name, steps, row)
                 game.decisions[agent] = game.decisions.get(agent, -1) + 1
                 game.has_moved = True
-        for game in [x for x in self._playing if max(x.decisions.values()) >= self._cap]:
-            self._cut(game)
+        if long := [x for x in self._playing if max(x.decisions.values()) >= self._cap]:
+            self._cut(long)
 
-    def _end(self, name: str, steps: Steps, row: int) -> Game:
+    def _leave(self, name: str, steps: Steps, row: int) -> tuple[Agent, Game]:
         agent, game = self._pay(name, steps, row)  # even one that lost before its first turn
         del self._games[agent]
         game.decisions.pop(agent, None)
-        game.last = self._rewards[name][row] * bool(steps.terminated[row])
-        return game
+        return agent, game
 
-    def _pay(self, name: str, steps: Steps, row: int) -> tuple[_Agent, Game]:
+    def _pay(self, name: str, steps: Steps, row: int) -> tuple[Agent, Game]:
         agent = name, int(steps.agent_id[row])
         if (game := self._games.get(agent)) is None:
             group = 0 if steps.group_id is None else int(steps.group_id[row])
             team = 0 if steps.team is None else int(steps.team[row])
             game = self._games[agent] = self._groups.get(group) or self._begin(team, group)
-        game.totals[agent] = game.totals.get(agent, 0.0) + self._rewards[name][row]
+        shared = 0.0 if steps.group_reward is None else float(steps.group_reward[row])
+        game.pay(agent, float(steps.reward[row]), shared)
         return agent, game
 
     def _begin(self, team: int, group: int) -> Game:
-        game = Game(team, group)
+        game = Game(team, group=group)
         if group:
             self._groups[group] = game
         if team == self._team and len(self.finished) + len(self._playing) < self._size:
@@ -105,35 +92,25 @@ class Games:
         return game
 
     def _close(self, over: list[Game]) -> None:
-        """Nothing says who met whom. The best-paid of one side are taken to have met the worst."""
         for game in over:
             self._groups.pop(game.group, None)
         if not any(game.has_moved or game.total for game in over):  # Unity may end an episode twice
             self._playing = [game for game in self._playing if game not in over]
             return
-        self._check_sum(over)
-        teams = _by_team(over)
-        own = teams.pop(self._team, [])
-        rivals = [[game.last for game in each] for each in teams.values() if len(each) == len(own)]
-        against = list(map(fmean, zip(*rivals, strict=True)))
-        in_order = dict(zip(own, against, strict=False))  # the order of the rows breaks ties
-        own.sort(key=lambda game: (game.last, -in_order.get(game, 0.0)))
-        for game, last in zip(own, sorted(against, reverse=True), strict=False):
-            game.lasts_against = last
+        self._referee.compare(over)
         self.finished += [game for game in self._playing if game in over]
         self._playing = [game for game in self._playing if game not in over]
 
-    def _cut(self, game: Game) -> None:
-        self._check_sum(dict.fromkeys(self._games.values()))
-        self._playing.remove(game)
-        self.finished.append(Game(game.team, game.group, totals=dict(game.totals)))
-        self.capped, self._is_stuck = self.capped + 1, True
-        if is_endless(self.capped, len(self.finished)):
-            self._size = len(self.finished) + len(self._playing)
-
-    def _check_sum(self, games: Iterable[Game]) -> None:
-        means = [fmean(game.total for game in each) for each in _by_team(games).values()]
-        self.is_zero_sum &= abs(sum(means)) <= 1e-4 * sum(map(abs, means))
+    def _cut(self, games: list[Game]) -> None:
+        """They count as they stand, although they play on until the next reset."""
+        standing = {game: replace(game) for game in self._games.values()}
+        self._referee.compare(list(standing.values()))
+        for game in games:
+            self._playing.remove(game)
+            self.finished.append(standing[game])
+            self.capped, self._is_stuck = self.capped + 1, True
+            if is_endless(self.capped, len(self.finished)):
+                self._size = len(self.finished) + len(self._playing)
 
     def _drop(self, player: int) -> None:
         """Its games are replaced by the next to begin."""
@@ -142,17 +119,8 @@ class Games:
             self._playing = [each for each in self._playing if each is not game]
 
 
-def _by_team(games: Iterable[Game]) -> dict[int, list[Game]]:
-    teams = defaultdict(list)
-    for game in games:
-        teams[game.team].append(game)
-    return teams
-
-
-def _finite_rewards(steps: Steps) -> list[float]:
-    rewards: list[float] = steps.total_reward.tolist()
-    if wrong := [each for each in rewards if not math.isfinite(each)]:
+def _require_finite(steps: Steps) -> None:
+    if wrong := [each for each in steps.total_reward.tolist() if not math.isfinite(each)]:
         raise GameError(
             f"An agent was given a reward of {wrong[0]}. Look for a division by zero in the game."
         )
-    return rewards

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
+from tiltyard.acting.outcomes import Referee
 from tiltyard.acting.policy import AnyPolicy
 from tiltyard.acting.teams import by_team
 from tiltyard.envs.environment import Actions, Environment, Steps
@@ -58,7 +59,10 @@ class _Seating:
 class Contest:
     """Its `result` holds whatever has been played, even after an interruption."""
 
-    def __init__(self, first: Policies, second: Policies, names: tuple[str, str]) -> None:
+    def __init__(
+        self, first: Policies, second: Policies, names: tuple[str, str], referee: Referee
+    ) -> None:
+        self._referee = referee
         self._first, self._second, self._names = first, second, names
         self._played: list[tuple[int, Games]] = []
         self._is_swapped = True
@@ -71,17 +75,17 @@ class Contest:
         seatings = self._fitting(game, teams)
         for index, seating in enumerate(seatings):
             size = episodes // len(seatings) + (index < episodes % len(seatings))
-            self._played.append((seating.sign, games := Games(seating.team, size, cap)))
+            games = Games(seating.team, size, cap, self._referee)
+            self._played.append((seating.sign, games))
             while not games.is_complete:
                 games.restart()
                 _play_until_reset(game, seating, games)
 
     def result(self) -> Pairing:
-        is_zero_sum = all(games.is_zero_sum for _, games in self._played)
         outcomes = Counter(
-            sign * game.outcome(is_zero_sum=is_zero_sum)
+            sign * (outcome or 0)
             for sign, games in self._played
-            for game in games.finished
+            for outcome in self._referee.outcomes(games.finished)
         )
         wins, losses, draws = outcomes[1], outcomes[-1], outcomes[0]
         return Pairing(

@@ -8,6 +8,7 @@ from itertools import combinations
 from os import PathLike
 from typing import Any
 
+from tiltyard.acting.outcomes import Referee
 from tiltyard.console import console
 from tiltyard.envs.environment import GameClosed
 from tiltyard.envs.opening import GymSource
@@ -49,14 +50,15 @@ def match(
         runs = list(dict.fromkeys(each.run for each in entrants if each.run))
         home = runs[0] if runs else None
         setup = PlaySetup(home, env, flags, editor=editor, deterministic=deterministic)
-        contests, is_whole = [], False
+        contests, referee, is_whole = [], Referee(), False
         with suppress(GameClosed, KeyboardInterrupt), setup.opened() as game:
             teams = find_teams(game, setup.policies(RANDOM, game))
             policies = {each.name: setup.policies(each, game) for each in entrants}
             pairs = list(combinations(policies, 2))
             for number, (first, second) in enumerate(pairs, 1):
                 logger.info("Playing %s against %s (%d of %d).", first, second, number, len(pairs))
-                contests.append(Contest(policies[first], policies[second], (first, second)))
+                names = first, second
+                contests.append(Contest(policies[first], policies[second], names, referee))
                 contests[-1].play(game, teams, episodes, max_decisions)
             is_whole = True
         result = _summarize([each.name for each in entrants], contests, is_whole, setup.seed)
