@@ -6,7 +6,7 @@ import pytest
 import torch
 from onnx import helper, numpy_helper
 
-from tests.acting.test_export import run
+from tests.acting.test_export import NETWORKS, run
 from tests.acting.test_unity_rules import REAL, producer
 from tests.networks.shapes import ENTITIES, VECTOR, make_actor, masks, observations
 from tiltyard.acting.export import export, verify
@@ -60,13 +60,25 @@ def test_only_the_model_for_2x_acts_rightly_on_what_2x_gives_it(package):
     assert error(export(actor)) > 0.01
 
 
-def test_nothing_else_depends_on_the_package():
+def test_only_2x_gets_another_graph():
     actor = make_actor(SENSORS)
     for package in ("3.0.0-exp.1", "3.0.0", "20.0.0", PACKAGE_VERSION):
         assert export(actor, package=package) == export(actor)
-    old, new = ([n.op_type for n in export(actor, package=p).graph.node] for p in ("2.0.1", None))
-    assert old == ["Transpose", "Constant", "Reshape"] * 2 + new
     assert export(make_actor(), package="2.0.1") == export(make_actor())
+
+
+@pytest.mark.parametrize("name", ["entities alone", "two entity sensors", "goal", "everything"])
+def test_a_model_for_2x_has_no_matmul_and_acts_alike_in_any_batch(name):
+    actor = make_actor(**NETWORKS[name])
+    usual, model = export(actor), export(actor, package="2.0.1")
+    assert "MatMul" not in {node.op_type for node in model.graph.node}
+    assert any("MatMul" in each for each in unity_objections(usual, package="2.0.1"))
+    for rows in 1, 5:
+        sensors, mask, _ = inputs_for(actor.spec, rows)
+        rest = mask, np.zeros((rows, actor.body.memory_size), "f4")
+        found = run(model, [through_barracuda(each) for each in sensors], *rest)
+        output = "deterministic_continuous_actions"
+        np.testing.assert_allclose(found[output], run(usual, sensors, *rest)[output], atol=1e-5)
 
 
 @pytest.mark.parametrize(("package", "other"), [("2.0.1", "4.0.0"), ("4.0.0", "2.0.1")])

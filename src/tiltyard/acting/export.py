@@ -4,6 +4,7 @@ import onnx
 import torch
 
 from tiltyard.acting.agreement import disagreements
+from tiltyard.acting.barracuda import BarracudaOps
 from tiltyard.acting.entity_order import scrambles
 from tiltyard.acting.unity_rules import unity_objections
 from tiltyard.errors import RunError
@@ -21,7 +22,8 @@ def export(
 
     `package` is the game's version of com.unity.ml-agents. None gives the model for 3.0 and later.
     """
-    graph = OnnxOps()
+    # The packages that scramble entities are those whose engine is Barracuda.
+    graph = BarracudaOps() if scrambles(package) else OnnxOps()
     actions, memory_size = actor.spec.actions, actor.body.memory_size
     observations = [
         _observation(graph, index, sensor, package)

@@ -31,8 +31,10 @@ def unity_objections(
     model: onnx.ModelProto, spec: BehaviorSpec | None = None, package: str | None = None
 ) -> list[str]:
     """Every rule that the model breaks: on its own, for an agent with `spec`, and in `package`."""
-    order = _entity_order(model, package) if package else ()
-    return [*common_objections(model, spec), *_twin_outputs(model), *order]
+    objections = [*common_objections(model, spec), *_twin_outputs(model)]
+    if scrambles(package) and any(node.op_type == "MatMul" for node in model.graph.node):
+        objections.append("it has a MatMul, which Barracuda's legacy CPU device gets wrong")
+    return [*objections, *(_entity_order(model, package) if package else ())]
 
 
 def package_objections(model: onnx.ModelProto, package: str) -> list[str]:
