@@ -81,6 +81,8 @@ def test_options_are_json_or_text(no):
         ("game:corridor", ["length=1"], "length=2 or more"),
         ("game:ball", ["agents=0"], "whole number above 0"),
         ("game:ball", ["agents=many"], "whole number above 0"),
+        ("game:ball", ["agents=100000000"], "at most 100,000 for agents"),
+        ("game:corridor", ["length=1000000000000"], "at most 100,000 for length"),
         ("game:ball", ["--agents"], "key=value"),
         ("gym:Cartpole-v1", [], "Did you mean .?CartPole-v1"),
         ("gym:CartPole-v9", [], "Did you mean .?CartPole-v"),
@@ -94,3 +96,8 @@ def test_options_are_json_or_text(no):
 def test_mistakes_are_explained(name, options, message):
     with pytest.raises(TiltyardError, match=message):
         open_local(name, options)
+
+
+def test_the_agents_of_all_copies_count_towards_the_limit():
+    with pytest.raises(TiltyardError, match=r"120,000,000 agents .* --num-envs"):
+        open_local("game:ball", copies=10**7)

@@ -29,6 +29,7 @@ GAMES: Mapping[str, type[Game]] = {
     "maze": Maze,
 }
 DEFAULT_AGENTS = 12
+LARGEST_SIZE = 100_000  # of any option, and of all copies' agents together
 
 
 def open_game(name: str, options: Mapping[str, Any], *, copies: int, seed: int) -> GameEnvironment:
@@ -40,6 +41,11 @@ def open_game(name: str, options: Mapping[str, Any], *, copies: int, seed: int) 
     _check_options(name, options)
     rules = dict(options)
     agents = rules.pop("agents", DEFAULT_AGENTS) * copies
+    if agents > LARGEST_SIZE:
+        raise ConfigError(
+            f"game:{name} would have {agents:,} agents in its {copies:,} copies, and the limit is "
+            f"{LARGEST_SIZE:,}. Lower agents, --num-envs or --num-areas."
+        )
     game = GAMES[name](agents, np.random.default_rng(seed), **rules)
     return GameEnvironment(game, seed, partial(paint, name))
 
@@ -54,6 +60,8 @@ def _check_options(name: str, options: Mapping[str, Any]) -> None:
             )
         if type(value) is not int or value < 1:
             raise ConfigError(f"game:{name} needs a whole number above 0 for {key}, not {value!r}.")
+        if value > LARGEST_SIZE:
+            raise ConfigError(f"game:{name} takes at most {LARGEST_SIZE:,} for {key}. Lower it.")
     size = len(GAMES[name].teams)
     if spare := options.get("agents", DEFAULT_AGENTS) % size:
         raise ConfigError(
