@@ -23,6 +23,7 @@ from tiltyard.envs.unity.connection.connection import (
 from tiltyard.envs.unity.connection.pool import PlayerPool
 from tiltyard.envs.unity.known_behaviors import KnownBehaviors
 from tiltyard.envs.unity.protocol import channel_messages, schema, wire
+from tiltyard.envs.unity.scaled_images import original_steps
 from tiltyard.envs.unity.session import PlayerQuit, Session
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.specs import BehaviorSpec
@@ -114,7 +115,9 @@ class UnityEnvironment:
         for pending in self._waiting.values():
             for codec, steps in pending:
                 parts.setdefault(codec.name, []).append(steps)
-        merged = {name: merge(each) for name, each in parts.items()}
+        merged = {
+            name: original_steps(merge(each), self.specs[name]) for name, each in parts.items()
+        }
         return Tick(merged, self._router.take_stats(), self._pool.take_lost())
 
     def send(self, actions: Mapping[str, Actions]) -> None:

@@ -5,6 +5,7 @@ import logging
 from tiltyard.envs.unity.analytics import Declaration
 from tiltyard.envs.unity.codec import TeamCodec
 from tiltyard.envs.unity.records import ImageLayout, Sensor
+from tiltyard.envs.unity.scaled_images import original_spec
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 
@@ -23,7 +24,7 @@ class KnownBehaviors:
         self._keys: set[str] = set()
 
     def add(self, codec: TeamCodec, player: int) -> None:
-        name, spec = codec.name, codec.decoder.spec
+        name, spec = codec.name, original_spec(codec.decoder.spec)
         origin = f"{codec.key} in player {player}"
         if codec.key not in self._keys:
             self._keys.add(codec.key)

@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tiltyard.envs.environment import Steps
+from tiltyard.envs.unity.player.team_lists import TeamLists
 from tiltyard.envs.unity.player.wire import ActionReader, PlayerMessage, RecordWriter
 from tiltyard.envs.unity.protocol.schema import MESSAGES, UnityMessage
+from tiltyard.envs.unity.records import RecordDecoder
+from tiltyard.envs.unity.scaled_images import original_spec, original_steps
 from tiltyard.errors import GameError
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -152,3 +155,23 @@ def test_no_actions_means_zeros():
 def test_too_few_actions_is_an_error():
     with pytest.raises(GameError, match=r"2 action values .* 3 waiting agents take 2 each"):
         decode(ActionSpec(2), [([0, 1], [])], waiting=3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "values", "sent"),
+    [("uint8", 255.0, [0, 2, 10], [0, 2, 10]), ("float32", 1 / 3000, [0, 30, 3000], [0, 0.01, 1])],
+)
+def test_any_trainer_gets_an_image_at_its_scale_and_ours_gets_the_original(
+    dtype, scale, values, sent
+):
+    spec = BehaviorSpec((SensorSpec("board", (1, 1, 3), dtype, scale=scale),), ActionSpec(1))
+    image = np.array(values, dtype).reshape(1, 1, 1, 3)
+    steps = Steps(0, np.array([0]), (image,), np.zeros(1, "f4"), np.zeros(1, bool))
+    output = TeamLists().write_output({"Board": steps}, {"Board": spec}, b"")
+    data = output["rl_output"]["agent_infos"][0]["value"]
+    decoder = RecordDecoder(data, spec.actions, (4, 0, 1), "auto")
+    steps.observations = decoder.decode(data).observations
+    np.testing.assert_allclose(steps.observations[0].ravel(), sent, rtol=1e-6)
+    assert original_spec(decoder.spec) == spec
+    (restored,) = original_steps(steps, spec).observations
+    np.testing.assert_allclose(restored, image, rtol=1e-6, strict=True)

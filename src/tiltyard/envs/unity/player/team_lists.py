@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.envs.unity.player.wire import ActionReader, RecordWriter
+from tiltyard.envs.unity.scaled_images import sent_spec, sent_steps
 from tiltyard.specs import BehaviorSpec
 
 
@@ -22,9 +23,12 @@ class _TeamSplitter:
         self._order: NDArray[np.intp] | None = None  # each waiting row's place on the wire
 
     def write_records(self, steps: Steps) -> dict[str, bytes]:
+        steps = sent_steps(steps, self._spec)
         layout = masked, grouped = steps.action_mask is not None, steps.group_id is not None
         if layout not in self._writers:
-            self._writers[layout] = RecordWriter(self._spec, masked=masked, grouped=grouped)
+            self._writers[layout] = RecordWriter(
+                sent_spec(self._spec), masked=masked, grouped=grouped
+            )
         if steps.team is None:
             teams, self._order = {0: steps}, None
         else:
