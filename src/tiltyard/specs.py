@@ -23,6 +23,9 @@ class SensorSpec:
     # Networks multiply an image by this, after any division by 255. It is part of their weights'
     # meaning, so a checkpoint's wins over the game's.
     scale: float = 1.0
+    # Networks normalise this vector whatever their settings say, in place of a wrapper of the game.
+    # Here too, a checkpoint's wins.
+    normalize: bool = False
 
     @property
     def kind(self) -> Literal["vector", "entities", "image"]:

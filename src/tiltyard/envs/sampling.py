@@ -20,9 +20,12 @@ Among = tuple[int, int] | None
 
 
 def first_seed(seed: int, copies: int, among: Among) -> int:
-    """Each copy is seeded once, with this plus its index, so that no two runs share a seed."""
+    """Each copy is seeded once, with this plus its index, so that no two runs share a seed.
+
+    All of them fit in an int32, which ALE needs.
+    """
     first, total = among or (0, copies)
-    return seed * total + first
+    return seed * total % (2**31 - total + 1) + first
 
 
 class ParameterDraws:

@@ -47,15 +47,32 @@ def with_sensors_matched(checkpoint: Checkpoint, spec: BehaviorSpec) -> Checkpoi
 
 
 def with_scales_of(saved: Saved, spec: BehaviorSpec) -> BehaviorSpec:
-    """`spec`, with its images scaled as they were for the saved weights. ML-Agents scales none."""
-    old = saved.spec.sensors if isinstance(saved, Checkpoint) else ()
+    """`spec`, with its sensors read as they were for the saved weights.
 
-    def scale(sensor: SensorSpec) -> float:
-        alike = [each for each in old if each.shape == sensor.shape]
-        namesakes = [each for each in alike if each.name == sensor.name]
-        return next((each.scale for each in namesakes + alike), 1.0)
+    Those from ML-Agents have no scales, and normalise only as their settings say.
+    """
 
-    return replace(spec, sensors=tuple(replace(each, scale=scale(each)) for each in spec.sensors))
+    def as_saved(sensor: SensorSpec) -> SensorSpec:
+        if not isinstance(saved, Checkpoint):
+            return replace(sensor, scale=1.0, normalize=False)
+        alike = [each for each in saved.spec.sensors if each.shape == sensor.shape]
+        namesakes = [
+            x for x in saved.spec.sensors if (x.name, x.kind) == (sensor.name, sensor.kind)
+        ]
+        same = [each for each in namesakes if each in alike]
+        if not (old := next(iter(same + alike + namesakes), None)):
+            return sensor
+        if sensor.normalize and not old.normalize:
+            logger.warning(
+                "The weights in %s do not expect %r to be normalised by the model. If Tiltyard "
+                "0.1.0 trained them behind a normalising wrapper, they play badly: train afresh.",
+                *(saved.path, sensor.name),
+            )
+        # A stack that went unnoticed before must not be taken for frames that were added.
+        stack = 1 if same and old.stack == 1 and old.kind == "image" else sensor.stack
+        return replace(sensor, scale=old.scale, normalize=old.normalize, stack=stack)
+
+    return replace(spec, sensors=tuple(map(as_saved, spec.sensors)))
 
 
 def _shape(sensor: SensorSpec) -> tuple[int, ...]:

@@ -179,3 +179,29 @@ def test_the_robot_needs_both_of_its_sensors():
     names = [sensor.name for sensor in env.specs["Robot-v0"].sensors]
     assert first_returns(env, expert) == pytest.approx(1)
     assert first_returns(env).mean() == pytest.approx(0.43, abs=0.04)
+
+
+class Arcade(SyncVectorEnv):
+    """Like ALE's own VectorEnv, it has int32 seeds and a batch_size."""
+
+    def __init__(self, batch_size=4):
+        super().__init__([lambda: gymnasium.make("CartPole-v1")] * 4)
+        self.batch_size = batch_size
+
+    def reset(self, *, seed=None, options=None):
+        self.seeds = np.array(list(range(seed, seed + self.num_envs)), np.int32)
+        return super().reset(seed=seed, options=options)
+
+
+def test_the_seeds_of_a_vector_env_fit_in_an_int32_and_differ():
+    seeds = set()
+    for seed in 5, 2**29 - 1, 2**29, 2**31 - 1:
+        GymnasiumEnvironment(arcade := Arcade(), seed=seed).reset()
+        seeds.add(tuple(arcade.seeds))
+    assert len(seeds) == 4
+    assert (20, 21, 22, 23) in seeds
+
+
+def test_an_asynchronous_vector_env_is_refused():
+    with pytest.raises(ConfigError, match=r"Arcade is in asynchronous mode.* without batch_size"):
+        GymnasiumEnvironment(Arcade(batch_size=2))

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import FrameStackObservation, TimeLimit
 
 from tests.envs.playing import play
@@ -40,6 +40,16 @@ def sensor_of(source):
 )
 def test_an_environments_own_stacking_is_found(channels, fresh, stack):
     assert sensor_of(lambda: Noise(channels, fresh)).stack == stack
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+@pytest.mark.parametrize(("fresh", "stack"), [(1, 4), (4, 1)])
+def test_a_vector_envs_own_stacking_is_found(mode, fresh, stack):
+    vector = SyncVectorEnv([lambda: TimeLimit(Noise(4, fresh), 5)] * 2, autoreset_mode=mode)
+    game = GymnasiumEnvironment(vector)
+    (first,) = play(game, 1)
+    assert game.specs["Agent"].sensors[0].stack == stack
+    assert not first.observations[0].any()
 
 
 def test_probing_leaves_the_trained_environment_untouched():

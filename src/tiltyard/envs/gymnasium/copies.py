@@ -17,9 +17,9 @@ from tiltyard.envs.gymnasium.actions import ActionCodec
 from tiltyard.envs.gymnasium.layers import (
     mask_methods,
     warn_if_mask_is_hidden,
-    warn_of_running_statistics,
 )
 from tiltyard.envs.gymnasium.masks import MaskReader, Methods
+from tiltyard.envs.gymnasium.normalizers import switch_off_normalizers
 from tiltyard.envs.gymnasium.observations import ObservationCodec
 from tiltyard.envs.gymnasium.returns import (
     RESET,
@@ -87,14 +87,16 @@ class CopiesStepper(Stepper):
             env = self._copies[0].env
             observed: Any = getattr(env, "observation_space", None)
             actions: Any = getattr(env, "action_space", None)
-            self._observations = ObservationCodec(observed, declared_stack(env))
+            raw, *_ = [switch_off_normalizers(x.env, tell=x.env is env) for x in self._copies]
+            self._observations = ObservationCodec(
+                observed if raw is None else raw, declared_stack(env), normalize=raw is not None
+            )
             self._actions = ActionCodec(actions)
             self._masks = MaskReader(observed, actions)
             self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
             self.unscaled = self._observations.unscaled
             if any(map(may_hide_stack, self.spec.sensors)):
                 self._probe(make)
-            warn_of_running_statistics(env)
             self._opened = opened.pop_all()
 
     def step(self, actions: Actions | None) -> Steps:
@@ -138,6 +140,7 @@ class CopiesStepper(Stepper):
         """Play a spare, since stepping one in training would leave a trace in its wrappers."""
         spare, random = self._another(make), np.random.default_rng(0)
         with closing(spare.env):
+            switch_off_normalizers(spare.env, tell=False)
             spare.reset(0, None)
             seen, mask = self._view([spare], "reset()")
             rows, is_over = [seen], False

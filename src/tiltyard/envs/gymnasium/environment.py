@@ -1,6 +1,7 @@
 """The `Environment` over Gymnasium."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gymnasium.vector import VectorEnv
@@ -9,6 +10,7 @@ from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.envs.gymnasium.copies import CopiesStepper, Factory
 from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
+from tiltyard.envs.gymnasium.stacking import first_episode, with_stacks
 from tiltyard.envs.gymnasium.stepper import Stepper
 from tiltyard.envs.gymnasium.vector import VectorStepper
 from tiltyard.envs.rendering import VideoFrames
@@ -44,11 +46,8 @@ class GymnasiumEnvironment:
     def reset(self) -> None:
         is_first, self._has_started = not self._has_started, True
         self._publish(self._stepper.reset(seeded=is_first))
-        if is_first and self._stepper.unscaled:
-            play = RandomPlay(self)
-            self.specs = with_scales(self.specs, {self._behavior: self._stepper.unscaled}, play)
-            if play.has_moved:
-                self._publish(self._stepper.reset(seeded=True))
+        if is_first:
+            self._probe()
 
     def receive(self) -> Tick:
         return self._tick
@@ -61,6 +60,18 @@ class GymnasiumEnvironment:
 
     def close(self) -> None:
         self._stepper.close()
+
+    def _probe(self) -> None:
+        """Add to the spec what only observations show, and start again if that took steps."""
+        play, name = RandomPlay(self), self._behavior
+        if self._stepper.unscaled:
+            self.specs = with_scales(self.specs, {name: self._stepper.unscaled}, play)
+        if self._stepper.may_hide_stacks:
+            rows = first_episode(tick.steps[name] for tick in play)
+            spec = self.specs[name]
+            self.specs = {name: replace(spec, sensors=with_stacks(spec.sensors, rows))}
+        if play.has_moved:
+            self._publish(self._stepper.reset(seeded=True))
 
     def _publish(self, steps: Steps) -> None:
         self._tick = Tick({self._behavior: steps}, self._stepper.take_stats())

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ Convert = Callable[[Any], NDArray[Any]]
 class ObservationCodec:
     """One sensor for each leaf of a space. `stack` is the depth of a frame-stacking wrapper."""
 
-    def __init__(self, space: spaces.Space[Any], stack: int = 1) -> None:
+    def __init__(
+        self, space: spaces.Space[Any], stack: int = 1, *, normalize: bool = False
+    ) -> None:
         found = dict(leaves(space, "observation"))
         texts = ", ".join(repr(name_of(path)) for path in _text_parts(space))
         if not found:
@@ -41,7 +44,9 @@ class ObservationCodec:
         parts = [
             _sensor(name_of(path) or "observation", leaf, stack) for path, leaf in found.items()
         ]
-        self.sensors = tuple(sensor for sensor, _ in parts)
+        self.sensors = tuple(
+            replace(sensor, normalize=normalize and sensor.kind == "vector") for sensor, _ in parts
+        )
         self._converts = [convert for _, convert in parts]
         self._paths = list(found)
         self._space = space

@@ -1,14 +1,15 @@
 """Finding out how many frames an observation stacks, so that a replay buffer can share them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.envs.environment import Steps
 from tiltyard.envs.gymnasium.observations import Observations
 from tiltyard.specs import SensorSpec
 
@@ -22,6 +23,18 @@ def declared_stack(env: gymnasium.Env[Any, Any]) -> int:
             return int(env.stack_size)
         env = env.env
     return 1
+
+
+def first_episode(played: Iterable[Steps]) -> list[Observations]:
+    """Agent 0's consecutive observations, for a few steps or until its episode ends."""
+    rows: list[Observations] = []
+    for steps in islice(played, PROBE_STEPS + 1):
+        own = np.flatnonzero(steps.agent_id == 0)
+        if len(own) and own[0] < steps.ended and rows:
+            break
+        if len(own) and own[-1] >= steps.ended:
+            rows.append(tuple(column[own[-1:]] for column in steps.observations))
+    return rows
 
 
 def with_stacks(

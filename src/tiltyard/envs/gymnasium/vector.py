@@ -16,6 +16,7 @@ from tiltyard.envs.gymnasium.layers import (
 )
 from tiltyard.envs.gymnasium.mask_forms import Flags
 from tiltyard.envs.gymnasium.masks import MaskReader, naming
+from tiltyard.envs.gymnasium.normalizers import switch_off_normalizers
 from tiltyard.envs.gymnasium.observations import ObservationCodec
 from tiltyard.envs.gymnasium.returns import (
     RESET,
@@ -25,13 +26,12 @@ from tiltyard.envs.gymnasium.returns import (
     refuse,
     unpack,
 )
-from tiltyard.envs.gymnasium.stacking import declared_stack
+from tiltyard.envs.gymnasium.stacking import declared_stack, may_hide_stack
 from tiltyard.envs.gymnasium.stepper import Agents, Stepper, View, select
 from tiltyard.envs.gymnasium.vector_parts import (
     Infos,
     MaskMethods,
     entry,
-    warn_of_normalizers_within,
     without,
 )
 from tiltyard.envs.rendering import VideoFrames, render_rgb
@@ -56,13 +56,20 @@ class VectorStepper(Stepper):
                 "single_action_space. Give it both. A PettingZoo game needs no conversion: name it "
                 "as pettingzoo:MODULE."
             )
-        self._observations = ObservationCodec(env.single_observation_space, stack)
+        if getattr(core, "batch_size", None) in range(1, env.num_envs):  # as in ALE and EnvPool
+            raise ConfigError(
+                f"{type(core).__name__} is in asynchronous mode, where a step reaches only some of "
+                f"its {env.num_envs} environments. Build it without batch_size."
+            )
+        raw = switch_off_normalizers(env)
+        observed = env.single_observation_space if raw is None else raw
+        self._observations = ObservationCodec(observed, stack, normalize=raw is not None)
         self._actions = ActionCodec(env.single_action_space)
         self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
         self.unscaled = self._observations.unscaled
+        self.may_hide_stacks = any(map(may_hide_stack, self.spec.sensors))
         self._masks = MaskReader(env.single_observation_space, env.single_action_space)
         self._mask_methods: MaskMethods | None = None  # found after the first reset
-        warn_of_normalizers_within(env)
         self._has_parameters = False
         self._waiting = np.ones(env.num_envs, np.bool_)
         self._latest = Actions(

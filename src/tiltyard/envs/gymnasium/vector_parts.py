@@ -1,4 +1,4 @@
-"""Reaching the separate environments of a `VectorEnv`: their infos, masks and wrappers."""
+"""Reaching the separate environments of a `VectorEnv`: their infos and masks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -7,11 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
-from tiltyard.envs.gymnasium.layers import (
-    mask_methods,
-    warn_of_normalizer,
-    warn_of_running_statistics,
-)
+from tiltyard.envs.gymnasium.layers import mask_methods
 from tiltyard.envs.gymnasium.masks import Methods
 from tiltyard.envs.gymnasium.returns import (
     Info,
@@ -24,7 +20,6 @@ _REMOTE_MASKS = (
     *("valid_action_masks", "valid_action_mask"),
     *("legal_actions", "get_legal_actions", "valid_actions", "get_valid_actions"),
 )
-_REMOTE_NORMALIZERS = {"obs_rms": "NormalizeObservation", "return_rms": "NormalizeReward"}
 
 Infos = Info | list[Info]  # merged, or one for each environment as under `DictInfoToList`
 
@@ -60,17 +55,6 @@ def _ask_remotely(env: AsyncVectorEnv, name: str) -> Any:
 
 def _row(method: Callable[[], Any], agent: int) -> Any:
     return _pick_row(method(), agent)
-
-
-def warn_of_normalizers_within(env: VectorEnv[Any, Any, Any]) -> None:
-    warn_of_running_statistics(env)
-    core = env.unwrapped
-    if isinstance(core, SyncVectorEnv):
-        warn_of_running_statistics(core.envs[0])
-    elif isinstance(core, AsyncVectorEnv):
-        for attribute, name in _REMOTE_NORMALIZERS.items():
-            if any(core.call("has_wrapper_attr", attribute)):
-                warn_of_normalizer(name, of_rewards=attribute == "return_rms")
 
 
 def without(infos: Infos, key: str) -> Infos:

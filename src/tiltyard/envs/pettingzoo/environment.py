@@ -9,7 +9,8 @@ from pettingzoo import AECEnv, ParallelEnv
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Stat, Tick
 from tiltyard.envs.gymnasium.info_stats import InfoStats
-from tiltyard.envs.gymnasium.layers import warn_if_mask_is_hidden, warn_of_running_statistics
+from tiltyard.envs.gymnasium.layers import warn_if_mask_is_hidden
+from tiltyard.envs.gymnasium.normalizers import switch_off_normalizers
 from tiltyard.envs.gymnasium.returns import call
 from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
 from tiltyard.envs.pettingzoo.codec import AgentCodec, AgentSlot, Row
@@ -46,7 +47,7 @@ class PettingZooEnvironment:
             self._roles = assign_roles(spaces, overrides or {}, turn_based=isinstance(game, AECEnv))
             shapes = {role.behavior: spaces[agent] for agent, role in self._roles.items()}
             self._codecs = {name: AgentCodec(*shape) for name, shape in shapes.items()}
-            warn_of_running_statistics(game)
+            switch_off_normalizers(game)  # it refuses any, as only Gymnasium's can be switched off
             self._opened = opened.pop_all()
         self.specs: Mapping[str, BehaviorSpec] = {
             name: codec.spec for name, codec in self._codecs.items()
@@ -54,7 +55,7 @@ class PettingZooEnvironment:
         self._slots = [_slots(self._roles, copy) for copy in range(copies)]
         self._draws = ParameterDraws(seed, among)
         first = first_seed(seed, copies, among)
-        self._first_seeds = {copy: (first + copy) % 2**32 for copy in range(copies)}
+        self._first_seeds = {copy: first + copy for copy in range(copies)}
         self._seeds = dict(self._first_seeds)
         self._info_stats = InfoStats(copies * len(self._roles))
         self._tick = Tick({})
