@@ -1,14 +1,14 @@
-"""A program or config that was written for a release keeps working."""
+"""A program or config that follows a release's manual keeps working."""
 
 from pathlib import Path
 
 import pytest
 
-from tests.released.surface import surface
+from tests.released.surface import read, surface, text
 
 
 @pytest.mark.parametrize("release", ["0.1.0"])
-def test_every_released_name_argument_flag_key_and_default_is_still_there(release):
-    released = Path(__file__).with_name(f"{release}.txt").read_text("utf-8").splitlines()
+def test_every_name_argument_flag_key_and_default_in_the_manual_is_still_there(release):
+    released = read(Path(__file__).with_name(f"{release}.txt"))
     assert len(released) > 500
-    assert sorted({*released} - {*surface()}) == []
+    assert text(released - surface()) == ""
