@@ -8,6 +8,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 import sb3
@@ -19,6 +20,8 @@ from harness.work import disagreement
 from harness.workload import Workload, load_workloads
 
 from tiltyard.networks.ops.arithmetic import has_bfloat16
+
+LEAST_RATIO = 0.9  # of another source's speed
 
 
 def compare(workload: Workload, peer: Trainer, repeats: int, report: Report) -> None:
@@ -49,6 +52,21 @@ def time_alone(workload: Workload, repeats: int, report: Report) -> None:
     speeds = spread((run.speed for run in runs["tiltyard"]), ",.0f")
     row = {"Workload": workload.title, "Steps/s (range)": speeds, **cost_cells(runs["tiltyard"])}
     report.add({"workload": workload, "runs": runs}, [], row)
+
+
+def compare_sources(workload: Workload, source: Path, repeats: int, report: Report) -> None:
+    sides = {"this": TILTYARD, "other": replace(TILTYARD, library=[source])}
+    runs = take_turns({side: (each, workload) for side, each in sides.items()}, repeats)
+    ratios = speed_ratios(runs["this"], runs["other"])
+    faults = ["slower"] if median(ratios) < LEAST_RATIO else []
+    row = {
+        "Workload: this source and the other": workload.title,
+        "Steps/s": " and ".join(f"{median(r.speed for r in each):,.0f}" for each in runs.values()),
+        "Ratio (range)": spread(ratios, ".2f"),
+        "Target": f"{LEAST_RATIO:g}, {verdict(faults)}",
+        **cost_cells(*runs.values()),
+    }
+    report.add({"workload": workload, "runs": runs, "ratios": ratios}, faults, row)
 
 
 def find_faults(
@@ -88,16 +106,27 @@ def main() -> int:
         action="store_true",
         help="time no peer and no ceiling, and by default write build/speed-tiltyard.json",
     )
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="SRC",
+        help="as --only-tiltyard, but taking turns with the Tiltyard in another checkout's src",
+    )
     args = parser.parse()
+    if args.against and not (args.against / "tiltyard" / "__init__.py").is_file():
+        parser.error(f"{args.against} holds no tiltyard package; give a checkout's src folder")
     chosen = [workloads[name].scaled(args.scale) for name in args.parts]
     if has_bfloat16():
         chosen = [replace(each, target=each.target_with_bfloat16 or each.target) for each in chosen]
 
-    if args.only_tiltyard:
+    if args.only_tiltyard or args.against:
         is_default = args.json == parser.get_default("json")
         report = Report(args.json.with_stem("speed-tiltyard") if is_default else args.json)
         for workload in chosen:
-            time_alone(workload, args.repeats, report)
+            if args.against:
+                compare_sources(workload, args.against, args.repeats, report)
+            else:
+                time_alone(workload, args.repeats, report)
         return report.finish()
 
     # All are installed first, so that a failure to install comes at once.
