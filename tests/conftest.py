@@ -6,6 +6,8 @@ from unittest.mock import patch
 import pytest
 from hypothesis import settings
 
+import tiltyard  # noqa: F401 (it turns telemetry off, before a test imports onnxruntime)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

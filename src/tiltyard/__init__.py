@@ -7,7 +7,10 @@ Everything else may change between releases.
 from importlib import import_module
 
 from tiltyard.errors import ConfigError, GameError, RunError, TiltyardError
+from tiltyard.telemetry import disable_telemetry
 from tiltyard.version import __version__
+
+disable_telemetry()  # here, since every command and every worker imports this before any library
 
 TYPE_CHECKING = False  # importing `typing` would lengthen the time in which Ctrl-C is not handled
 if TYPE_CHECKING:
