@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tiltyard.envs.unity.connection.process import GameProcess, find_executable
+from tiltyard.envs.unity.connection.proxy import proxy_in_the_way
 from tiltyard.envs.unity.connection.transport import Server, fastest_transport
 
 logger = logging.getLogger(__name__)
@@ -68,6 +69,12 @@ class LocalConnection(Server):
         try:
             if executable is None:
                 logger.info("Listening on port %d. To start, press Play in Unity.", self.port)
+                if variable := proxy_in_the_way():
+                    logger.warning(
+                        "%s is set, and the Editor cannot connect through a proxy. If Play does "
+                        "not start training, set no_proxy=localhost and restart Unity and its Hub.",
+                        variable,
+                    )
             else:
                 self._process = GameProcess(
                     executable,

@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from tiltyard.envs.unity.connection import watchdog
+from tiltyard.envs.unity.connection.proxy import proxy_exceptions
 from tiltyard.envs.unity.connection.watchdog_client import watchdog_client
 from tiltyard.errors import GameError
 
@@ -74,7 +75,7 @@ class GameProcess:
             # A group of its own keeps Ctrl-C from the game, so that the trainer can save first.
             self._process = subprocess.Popen(
                 [str(executable), *arguments, *extra_arguments],
-                env=os.environ | {watchdog.MARK: self._mark},
+                env=os.environ | proxy_exceptions() | {watchdog.MARK: self._mark},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
