@@ -41,6 +41,16 @@ def test_the_buffer_goes_where_it_is_told_or_fits(
     )
 
 
+@pytest.mark.parametrize(("need", "expected"), [(3, "xpu:0"), (4, "cpu")])
+def test_an_intel_gpu_need_not_say_what_is_free(tmp_path, monkeypatch, need, expected):
+    xpu = Mock(**{"mem_get_info.side_effect": RuntimeError, "memory_reserved.return_value": 2000})
+    xpu.get_device_properties.return_value.total_memory = 9000
+    monkeypatch.setattr(torch, "xpu", xpu)
+    monkeypatch.setattr(room, "present_device", lambda name, where: torch.device(name))
+    placed = room.MemoryBudget().place("auto", need * 1000, torch.device("xpu:0"), tmp_path, "here")
+    assert str(placed) == expected
+
+
 def test_auto_falls_back_to_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(room, "_free_bytes", lambda device: 1000)
     assert room.MemoryBudget().place("auto", 900, CPU, tmp_path, "here").folder == tmp_path

@@ -59,9 +59,12 @@ def keep_freed_memory() -> None:
 
 
 def _free_bytes(device: torch.device) -> int:
-    if device.type in ("cuda", "xpu"):
-        return int(getattr(torch, device.type).mem_get_info(device)[0])
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
     ram = int(psutil.virtual_memory().available)
+    if device.type == "xpu":  # many cannot say what is free, and integrated ones share the RAM
+        total = int(torch.xpu.get_device_properties(device).total_memory)
+        return min(ram, total - torch.xpu.memory_reserved(device))
     if device.type == "mps":  # shares the machine's RAM
         return min(ram, torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())
     with suppress(OSError, ValueError):  # there is no container, or its limit is "max"
