@@ -3,6 +3,8 @@
 import importlib
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
@@ -10,6 +12,17 @@ from gymnasium.error import DependencyNotInstalled
 
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import ConfigError, GameError
+
+
+@contextmanager
+def restoring_import_path() -> Iterator[None]:
+    """Undo `import_named`'s addition to `sys.path`, which a game may need until it is closed."""
+    was_there = (folder := str(Path.cwd())) in sys.path
+    try:
+        yield
+    finally:
+        if not was_there and folder in sys.path:
+            sys.path.remove(folder)
 
 
 def import_named(name: str, usage: str) -> ModuleType:
