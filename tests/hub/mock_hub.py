@@ -17,6 +17,7 @@ class MockHub(ThreadingHTTPServer):
         self.repositories = {}  # each is its files' contents by name
         self.private = set()
         self.messages = []
+        self.refuses_large_files = False
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -34,14 +35,26 @@ class _Handler(BaseHTTPRequestHandler):
                 hub.repositories[name] = {}
                 hub.private |= {name} if asked.get("visibility") == "private" else set()
             return self._answer({"url": f"{hub.address}/{name}"}, 409 if exists else 200)
+        if self.path.endswith("/objects/batch"):
+            upload = {"actions": {"upload": {"href": f"{hub.address}/storage"}}}
+            return self._answer({"objects": [x | upload for x in json.loads(body)["objects"]]})
         name, verb = re.fullmatch("/api/models/(.+)/(preupload|commit)/main", self.path).groups()
         if verb == "preupload":
-            mode = {"uploadMode": "regular", "shouldIgnore": False}
+            kind = "lfs" if hub.refuses_large_files else "regular"
+            mode = {"uploadMode": kind, "shouldIgnore": False}
             return self._answer({"files": [each | mode for each in json.loads(body)["files"]]})
         header, *files = (json.loads(line)["value"] for line in body.splitlines())
         hub.messages.append(header["summary"])
-        hub.repositories[name] |= {f["path"]: base64.b64decode(f["content"]) for f in files}
+        for file in files:
+            if "content" in file:
+                hub.repositories[name][file["path"]] = base64.b64decode(file["content"])
+            else:
+                del hub.repositories[name][file["path"]]
         return self._answer({"commitUrl": f"{hub.address}/{name}/commit/1", "commitOid": "1"})
+
+    def do_PUT(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        return self._answer({"error": "Storage is full"}, 400)
 
     def do_GET(self):
         path = unquote(urlsplit(self.path).path).removeprefix("/api/models")

@@ -9,6 +9,8 @@ import pytest
 import tiltyard
 from tests.training.synthetic import small
 from tiltyard.cli.hub import load, push
+from tiltyard.config.files.reader import read_file
+from tiltyard.config.files.writer import yaml_text
 from tiltyard.hub import pushing
 from tiltyard.hub.card import model_card
 from tiltyard.hub.local_paths import without_folders
@@ -169,6 +171,63 @@ def test_loading_overwrites_nothing_unasked_and_never_feigns_success(hub, tmp_pa
     assert "Cannot reach the Hub" in capsys.readouterr().err
     assert contents(model.parent) == {"A.onnx": b"theirs"}
     assert not list(tmp_path.glob(".download*"))
+
+
+def test_no_secret_and_no_consent_to_send_is_shared(hub, run, capsys):
+    config = read_file(run / "configuration.yaml")[0]
+    config["env_settings"] |= {"env_args": ["size=3", "k=made-up-123"], "send_analytics": True}
+    config["checkpoint_settings"] |= {"wandb": "made-up-project"}
+    (run / "configuration.yaml").write_text(yaml_text(config), "utf-8")
+    assert pushed(run, "--episodes=0") == 0
+    files = hub.repositories[REPO]
+    assert [name for name, content in files.items() if b"made-up" in content] == []
+    shared = json.loads(files["config.json"])["env_settings"]
+    assert (shared["env_args"], "send_analytics" in shared) == (["size=3", "k=REDACTED"], False)
+    assert b"--resume --env-args size=3 k=REDACTED" in files["README.md"]
+    assert "shared as: size=3 k=REDACTED" in capsys.readouterr().err
+
+
+def test_a_users_backups_inside_the_run_are_not_uploaded(hub, run):
+    assert pushed(run, "--episodes=0") == 0
+    own = set(hub.repositories.pop(REPO))
+    for backup in "backup", f"{GAME} - Copy", f"{GAME}/old":
+        shutil.copytree(run / GAME, run / backup)
+    for copy in "backup.onnx", f"{GAME}-v2.onnx", f"{GAME}/{GAME}-99999.onnx":
+        shutil.copy(run / f"{GAME}.onnx", run / copy)
+    assert pushed(run, "--episodes=0") == 0
+    assert hub.repositories[REPO].keys() == own
+
+
+def test_a_push_replaces_the_earlier_run_and_keeps_the_owners_files(hub, run):
+    assert pushed(run, "--episodes=0") == 0
+    fresh = set(hub.repositories[REPO])
+    old = [f"{GAME}-best.onnx", f"{GAME}/{GAME}-best.pt", f"{GAME}/{GAME}-9000.onnx"]
+    old += ["Old.onnx", "Old/checkpoint.pt", "Old/events.out.tfevents.1.pc", "run_logs/timers.json"]
+    owners = {".gitattributes", "LICENSE", "replay.mp4", "small.onnx", f"{GAME}/notes.txt"}
+    hub.repositories[REPO] |= dict.fromkeys([*old, *owners], b"old")
+    assert pushed(run, "--episodes=0") == 0
+    assert {name for name, content in hub.repositories[REPO].items() if content == b"old"} == owners
+    assert (hub.repositories[REPO].keys(), len(hub.messages)) == (fresh | owners, 2)
+
+
+def test_a_forced_download_sets_the_earlier_runs_weights_aside(hub, run, tmp_path):
+    assert pushed(run, "--episodes=0") == 0
+    target = shutil.copytree(run, tmp_path / "ppo-Pole")
+    best = {f"{GAME}-best.onnx", f"{GAME}/{GAME}-best.pt"}
+    for name in best:
+        (target / name).write_bytes(b"old")
+        hub.repositories[REPO].pop(name, None)
+    assert load([f"--repo-id={REPO}", f"--local-dir={tmp_path}", "--force"]) == 0
+    now = contents(target)
+    moved = {name for name, content in now.items() if content == b"old"}
+    assert (len(moved), moved & best, now["notes.txt"]) == (2, set(), b"not for others")
+    assert hub.repositories[REPO].items() <= now.items()
+
+
+def test_a_large_file_that_fails_to_upload_is_explained(hub, run, capsys):
+    hub.refuses_large_files = True
+    assert (pushed(run, "--episodes=0"), hub.repositories) == (1, {REPO: {}})
+    assert f"A file of {REPO} could not be transferred" in capsys.readouterr().err
 
 
 def test_the_missing_extra_is_named(monkeypatch, capsys):

@@ -33,6 +33,18 @@ def test_a_real_run_that_was_resumed(tmp_path):
         assert part in words(page)
 
 
+def test_a_page_shows_no_secret(tmp_path):
+    for name in "a", "b":
+        write_run(tmp_path / name, env_settings={"env_args": ["size=4", f"token=made-up-{name}"]})
+    error = "It failed to start with the options {'token': 'made-up-c'}"
+    write_search(tmp_path, {}, [trial("c", None, {}, state="failed", error=error)])
+    alone, together = (words(tiltyard.report(each)) for each in (tmp_path / "a", tmp_path))
+    assert "made-up" not in alone + together
+    assert alone.count('["size=4", "token=REDACTED"]') == 1
+    assert together.count("token=REDACTED") == 2  # the runs are not taken for seeds
+    assert "{'token': REDACTED}" in together
+
+
 def test_the_command_prints_the_path_and_needs_no_torch(tmp_path):
     write_run(tmp_path / "results/a")
     script = "import sys, tiltyard.cli.main as m; m.main(); sys.exit('torch' in sys.modules)"

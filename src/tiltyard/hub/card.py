@@ -7,6 +7,7 @@ from typing import Any
 
 from tiltyard.config.files.writer import yaml_text
 from tiltyard.config.game_names import FROM_PYTHON, is_unity
+from tiltyard.config.redaction import REDACTED
 from tiltyard.playback.scores import Score
 from tiltyard.version import __version__
 
@@ -22,6 +23,10 @@ def model_card(
     trainer = str(settings.get("trainer_type", "ppo"))
     env_path = str(_section(config, "env_settings").get("env_path") or "")
     build = " --env YOUR_GAME" * bool(env_path and (is_unity(env_path) or env_path == FROM_PYTHON))
+    note = ""
+    if arguments := redacted_arguments(config):
+        build += f" --env-args {shlex.join(arguments)}"
+        note = f"\nPut your own value in the place of each {REDACTED}.\n"
     # The Hub's pages for ML-Agents, such as its in-browser players, find models by these words.
     metadata: dict[str, Any] = {
         "library_name": "ml-agents",
@@ -49,7 +54,14 @@ mlagents-load-from-hf --repo-id {shlex.quote(repo_id)} --local-dir results
 tiltyard evaluate {shlex.quote(run_id)}{build}
 tiltyard train --run-id {shlex.quote(run_id)} --resume{build}
 ```
-"""
+{note}"""
+
+
+def redacted_arguments(config: Mapping[str, Any]) -> list[str]:
+    """The game's arguments in a shared config, if it lacks any of their values."""
+    arguments = _section(config, "env_settings").get("env_args") or ()
+    words = arguments.split() if isinstance(arguments, str) else list(map(str, arguments))
+    return words if any(REDACTED in word for word in words) else []
 
 
 def _section(data: Mapping[str, Any], name: str) -> Mapping[str, Any]:

@@ -1,6 +1,7 @@
 """The one module that imports `huggingface_hub`, whose errors it explains."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +17,8 @@ except ImportError:
         "Sharing needs huggingface_hub, which is an extra. In Tiltyard's folder, run: "
         'pip install ".[hub]"'
     ) from None
+
+logger = logging.getLogger(__name__)
 
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
@@ -41,8 +44,18 @@ def require_token() -> None:
         raise HubError(f"Pushing needs a token that may write. First {_LOG_IN}.")
 
 
-def upload(repo_id: str, paths: Mapping[str, Path], message: str, *, private: bool) -> str:
-    """Make one commit of `paths`, under their keys. Returns the repository's address."""
+def upload(
+    repo_id: str,
+    paths: Mapping[str, Path],
+    message: str,
+    replaces: Callable[[Collection[str]], Iterable[str]],
+    *,
+    private: bool,
+) -> str:
+    """Make one commit of `paths`, under their keys. Returns the repository's address.
+
+    `replaces` picks some of the files that are there. They are deleted unless they are in `paths`.
+    """
     hub = huggingface_hub.HfApi()
     with _explaining(repo_id, f"Check the owner, and {_LOG_IN}. The token must allow writing."):
         address = hub.create_repo(repo_id, private=private or None, exist_ok=True)
@@ -52,7 +65,11 @@ def upload(repo_id: str, paths: Mapping[str, Path], message: str, *, private: bo
                 "settings, or leave out --private."
             )
         additions = [huggingface_hub.CommitOperationAdd(*each) for each in paths.items()]
-        hub.create_commit(repo_id, additions, commit_message=message)
+        old = [name for name in replaces(hub.list_repo_files(repo_id)) if name not in paths]
+        deletions = [huggingface_hub.CommitOperationDelete(name) for name in old]
+        hub.create_commit(repo_id, [*additions, *deletions], commit_message=message)
+    if old:
+        logger.info("Removed from %s, as an earlier push's:\n  %s", repo_id, "\n  ".join(old))
     return str(address)
 
 
@@ -77,3 +94,9 @@ def _explaining(repo_id: str, if_refused: str) -> Iterator[None]:
         ) from error
     except ValueError as error:  # such as a card that the Hub finds invalid
         raise HubError(f"The Hub refused {repo_id}: {error}") from error
+    except (RuntimeError, OSError, errors.XetDownloadError) as error:  # large files go another way
+        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+        raise HubError(
+            f"A file of {repo_id} could not be transferred ({cause}). Nothing was changed. "
+            "Check the network and the disk, and try again."
+        ) from error

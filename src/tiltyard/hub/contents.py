@@ -1,7 +1,9 @@
 """The files that are shared from a run. They are chosen by name, so all else stays private."""
 
 import json
+import re
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 
 from tiltyard.config.files.reader import read_file
 from tiltyard.config.files.writer import yaml_text
+from tiltyard.config.redaction import redacted
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.hub.local_paths import without_folders
 from tiltyard.runs import files
@@ -18,9 +21,11 @@ from tiltyard.runs.folder import RunFolder
 # These describe one person's machines, or act on whichever run is trained next.
 _PRIVATE_SECTIONS = ("experiment_settings", "search")
 _PRIVATE_KEYS = {
-    "env_settings": ("listen",),
-    "checkpoint_settings": ("results_dir", "export_path", "initialize_from"),
+    "env_settings": ("listen", "send_analytics"),
+    "checkpoint_settings": ("results_dir", "export_path", "initialize_from", "wandb", "mlflow"),
 }
+_WEIGHTS = re.compile(r"([^/]+)/(checkpoint\.pt|\1-(\d+|best)\.(pt|onnx))")
+_LOGS = re.compile(r"run_logs/.+|[^/]+/events\.out\.tfevents\..+")  # ML-Agents pushes them all
 
 
 def read_shared_config(path: Path) -> dict[str, Any]:
@@ -33,7 +38,7 @@ def read_shared_config(path: Path) -> dict[str, Any]:
     for name, keys in _PRIVATE_KEYS.items():
         if isinstance(section := data.get(name), dict):
             data[name] = {key: value for key, value in section.items() if key not in keys}
-    return dict(without_folders(data))
+    return dict(_public(data))
 
 
 def copy_shared_files(run: RunFolder, config: Path, target: RunFolder) -> None:
@@ -43,18 +48,29 @@ def copy_shared_files(run: RunFolder, config: Path, target: RunFolder) -> None:
     files.write_json(target.path / "config.json", read_shared_config(config))
     # It says which lessons the model reached. A run opens without it.
     with suppress(OSError, ValueError):
-        files.write_json(target.status, without_folders(json.loads(run.status.read_bytes())))
+        files.write_json(target.status, _public(json.loads(run.status.read_bytes())))
     for behavior in run.behaviors():
         for source in behavior.weights():
             if source != behavior.spare:
                 _copy_weights(source, target.path / source.relative_to(run.path))
 
 
+def files_of_a_run(names: Collection[str]) -> list[str]:
+    """Those among a repository's files that a push put there, and not its owner by hand."""
+    behaviors = {match[1] for name in names if (match := _WEIGHTS.fullmatch(name))}
+    models = {f"{each}{suffix}.onnx" for each in behaviors for suffix in ("", "-best")}
+    return [x for x in names if x in models or _WEIGHTS.fullmatch(x) or _LOGS.fullmatch(x)]
+
+
+def _public(data: Any) -> Any:
+    return without_folders(redacted(data))
+
+
 def _copy_weights(source: Path, target: Path) -> None:
     saved = read_checkpoint(source) if source.suffix == ".pt" else None
     if isinstance(saved, Checkpoint):  # ML-Agents' own hold only tensors
-        settings = saved.settings.model_validate(without_folders(saved.settings.model_dump()))
-        shared = replace(saved, settings=settings, progress=without_folders(saved.progress))
+        settings = saved.settings.model_validate(_public(saved.settings.model_dump()))
+        shared = replace(saved, settings=settings, progress=_public(saved.progress))
         files.write(target, shared.to_bytes())
         return
     try:

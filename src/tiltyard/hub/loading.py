@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 
 from tiltyard.errors import RunError
 from tiltyard.hub import client
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.naming import unused
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +23,13 @@ def load(repo_id: str, parent: Path, *, force: bool) -> None:
             client.download(repo_id, staged := Path(scratch))
             shutil.rmtree(staged / ".cache", ignore_errors=True)  # the client's own notes
             names = sorted(path.relative_to(staged) for path in staged.rglob("*") if path.is_file())
-            if not force:
-                _refuse_to_overwrite(staged, target, names)
+            if changed := [name for name in names if _differs(staged / name, target / name)]:
+                if not force:
+                    raise RunError(
+                        f"{target / changed[0]} differs from the Hub's, so nothing was changed. "
+                        "Choose another --local-dir, or add --force to overwrite such files."
+                    )
+                _set_the_rest_aside(RunFolder(target), {target / name for name in names})
             for name in names:
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(staged / name, target / name)
@@ -33,10 +40,14 @@ def load(repo_id: str, parent: Path, *, force: bool) -> None:
     logger.info("Downloaded %s to %s", repo_id, target)
 
 
-def _refuse_to_overwrite(staged: Path, target: Path, names: list[Path]) -> None:
-    for name in names:
-        if (target / name).exists() and not filecmp.cmp(staged / name, target / name, False):
-            raise RunError(
-                f"{target / name} differs from the Hub's, so nothing was changed. Choose another "
-                "--local-dir, or add --force to overwrite such files."
-            )
+def _differs(new: Path, old: Path) -> bool:
+    return old.exists() and not filecmp.cmp(new, old, shallow=False)
+
+
+def _set_the_rest_aside(run: RunFolder, replaced: set[Path]) -> None:
+    """Or an earlier run's best model and later checkpoints would pass for the download's."""
+    # `remove` would delete event files, and they hold no weights.
+    rest = [x for x in run.results() if x not in replaced and not x.name.startswith("events.")]
+    if rest:
+        run.remove(rest, (), to := unused(run.logs / "earlier"))
+        logger.info("Moved the files that the Hub's run lacks to %s", to)

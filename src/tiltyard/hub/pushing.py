@@ -9,8 +9,8 @@ from typing import Any
 from tiltyard.console import in_units
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.hub import client
-from tiltyard.hub.card import model_card
-from tiltyard.hub.contents import copy_shared_files, read_shared_config
+from tiltyard.hub.card import model_card, redacted_arguments
+from tiltyard.hub.contents import copy_shared_files, files_of_a_run, read_shared_config
 from tiltyard.playback.evaluation import evaluate
 from tiltyard.playback.lookup import folders_with_models
 from tiltyard.playback.scores import Score
@@ -62,10 +62,13 @@ def push(
         files.write(staged.path / "README.md", model_card(repo_id, config, behaviors, scores))
         shared = _files_in(staged.path)
         _list_files(repo_id, shared, [name for name in _files_in(run.path) if name not in shared])
+        if arguments := redacted_arguments(config):
+            logger.info("The game's arguments are shared as: %s", " ".join(arguments))
         if dry_run:
             logger.info("Nothing was uploaded, because of --dry-run.")
         else:
-            logger.info("Uploaded to %s", client.upload(repo_id, shared, message, private=private))
+            address = client.upload(repo_id, shared, message, files_of_a_run, private=private)
+            logger.info("Uploaded to %s", address)
 
 
 def _behaviors(run: RunFolder, config: Mapping[str, Any]) -> list[str]:

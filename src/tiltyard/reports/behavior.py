@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from tiltyard.config.files.source_lines import KeyPath
+from tiltyard.config.redaction import redacted
 from tiltyard.reports import headlines, tags
 from tiltyard.reports.charts import COLOURS, Chart, curves
 from tiltyard.reports.curves import final
@@ -96,7 +97,7 @@ class BehaviorSection:
         for keys in dict.fromkeys(keys for settings in known for keys in settings):
             first = known[0].get(keys)
             if all(settings.get(keys) == first for settings in known):
-                shared.append((self._path(keys), setting(first)))
+                shared.append((self._path(keys), setting(redacted(first, keys[-1]))))
             else:
                 values = [_cell(group, keys) for group in self.charted]
                 differing.append((self._path(keys), values))
@@ -175,4 +176,6 @@ class BehaviorSection:
 def _cell(group: Group, keys: KeyPath) -> str:
     if not group.settings:
         return "unknown"
-    return setting(group.settings[keys]) if keys in group.settings else "not set"
+    if keys not in group.settings:
+        return "not set"
+    return setting(redacted(group.settings[keys], keys[-1]))

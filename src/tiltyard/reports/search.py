@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
+from tiltyard.config.redaction import redacted
 from tiltyard.errors import RunError
 from tiltyard.runs.folder import SEARCH_FILE
 
@@ -71,7 +72,7 @@ class StoredSearch(BaseModel):
     def read(cls, folder: Path) -> Self:
         path = folder / SEARCH_FILE
         try:
-            return cls.model_validate(json.loads(path.read_text(encoding="utf-8")))
+            return cls.model_validate(redacted(json.loads(path.read_text(encoding="utf-8"))))
         except ValidationError as error:
             problem = error.errors()[0]
             cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"

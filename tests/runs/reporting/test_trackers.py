@@ -1,13 +1,21 @@
 import json
 import sys
+import threading
+from unittest.mock import Mock
 
 import pytest
 
 import tiltyard
 from tests.training.synthetic import small
-from tiltyard.runs.reporting.trackers import _mlflow_name
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.reporting import trackers
+from tiltyard.runs.reporting.trackers import MlflowWriter, WandbWriter, _mlflow_name
 
 REWARD = "Environment/Cumulative Reward"
+SETTINGS = {
+    "checkpoint_settings": {"run_id": "a", "resume": False},
+    "env_settings": {"env_args": ["api_key=made-up-123"]},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +52,54 @@ def test_mlflow_gets_one_run_with_settings_and_statistics(caplog):
     assert (run.info.run_name, run.info.status) == ("pole", "FINISHED")
     assert run.data.params["behaviors.CartPole-v1.hyperparameters.batch_size"] == "16"
     assert "failed" not in caplog.text
+
+
+@pytest.fixture
+def mlflow_client(monkeypatch):
+    client = Mock()
+    monkeypatch.setattr(pytest.importorskip("mlflow"), "MlflowClient", lambda: client)
+    return client
+
+
+def steps_sent(client):
+    return [call.args[1][0].step for call in client.log_batch.call_args_list if call.args[1:]]
+
+
+def test_a_silent_mlflow_holds_nothing_up_and_catches_up(
+    mlflow_client, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(trackers, "_SILENCE_SECONDS", 0.01)
+    is_back = threading.Event()
+    mlflow_client.create_experiment.side_effect = lambda name: is_back.wait(10)
+    writer = MlflowWriter("poles", RunFolder(tmp_path), SETTINGS)
+    for step in 1, 2:
+        writer.write("A", step, {"x": 1.0})
+    writer.close()
+    assert (steps_sent(mlflow_client), "MLflow does not answer" in caplog.text) == ([], True)
+    is_back.set()
+    writer._thread.join()
+    assert steps_sent(mlflow_client) == [1, 2]
+
+
+def test_mlflow_is_tried_again_after_a_failure(mlflow_client, tmp_path, caplog):
+    mlflow_client.create_experiment.side_effect = [OSError("down"), OSError("down"), "1"]
+    writer = MlflowWriter("poles", RunFolder(tmp_path), SETTINGS)
+    for step in 1, 2:
+        writer.write("A", step, {"x": 1.0})
+    writer.close()
+    warnings = [each for each in caplog.records if each.levelname == "WARNING"]
+    assert (steps_sent(mlflow_client), len(warnings)) == ([2], 1)
+
+
+def test_no_tracker_gets_a_secret(mlflow_client, tmp_path, monkeypatch):
+    MlflowWriter("poles", RunFolder(tmp_path), SETTINGS).close()
+    sent = {each.key: each.value for each in mlflow_client.log_batch.call_args.kwargs["params"]}
+    assert sent["env_settings.env_args"] == "['api_key=REDACTED']"
+    monkeypatch.setattr(pytest.importorskip("wandb"), "init", init := Mock())
+    init.return_value.id = "1"
+    WandbWriter("poles", RunFolder(tmp_path), SETTINGS)
+    assert init.call_args.kwargs["config"]["env_settings"] == {"env_args": ["api_key=REDACTED"]}
+    assert init.call_args.kwargs["settings"].x_disable_meta  # or it would send the command line
 
 
 @pytest.mark.parametrize("name", ["hits (%)", "/a//b/", "../up", "a/./b", "é" * 999])

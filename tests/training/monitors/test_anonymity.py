@@ -96,7 +96,8 @@ def test_a_marker_in_every_text_valued_setting_is_never_found(tmp_path):
         ((name, behavior),) = settings.behaviors.items()
         everything = reported(settings, name, behavior, tmp_path / str(seed))
         assert MARKER not in everything
-        assert all(digest(text) in everything for text in planter.texts)
+        hashed = set(planter.texts) - set(settings.env_settings.env_args)  # those are redacted
+        assert all(digest(text) in everything for text in hashed)
         reached |= planter.places
     assert reached == set(places_in(Settings))
 
@@ -143,3 +144,9 @@ def test_numbers_and_choices_pass_but_not_a_name_that_is_spelt_like_one():
 def test_the_digest_is_unitys():
     # printf 3DBall | openssl dgst -sha256 -hmac unity.ml-agents
     assert digest("3DBall") == "7fb08c31c9c1eb51cb6e40d0b764d4a18e77d367627c0a6072d9d128fd5e3b6b"
+
+
+def test_a_secret_is_not_even_hashed():
+    settings = load_settings(env_args=["pin=1234", "size=4"])
+    hashed = anonymous(settings)["env_settings"]["env_args"]
+    assert hashed == [digest("pin=REDACTED"), digest("size=4")]

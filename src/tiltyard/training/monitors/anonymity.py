@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from tiltyard.config.redaction import redacted
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.trainer_types import TRAINER_TYPES
 
@@ -57,7 +58,7 @@ def _section(section: BaseModel) -> dict[str, Any]:
         for key, field in base.model_fields.items()
     }
     result = {}
-    for key, value in section:
+    for key, value in redacted(dict(section)).items():  # a short secret's hash can be guessed
         if key in own:
             result[key] = anonymous(value, _OWN_WORDS.get(key) or _choices(own[key]))
         else:
