@@ -88,7 +88,8 @@ def test_seeds_are_merged_and_differences_are_shown(tmp_path):
 def test_each_behavior_is_judged_on_its_own_measure(tmp_path):
     write_run(tmp_path, behavior="Duel", also={ELO: 1300})
     write_run(tmp_path, behavior="Team", also={GROUP_REWARD: 7})
-    write_run(tmp_path, behavior="Solo", also={GROUP_REWARD: 0})
+    behaviors = {name: {"trainer_type": "ppo"} for name in ("Duel", "Team", "Solo")}
+    write_run(tmp_path, behavior="Solo", also={GROUP_REWARD: 0}, behaviors=behaviors)
     text = words(tiltyard.report(tmp_path))
     for headline in ("Duel ELO stayed at 1,300", "Team Group reward stayed", "Solo Reward went"):
         assert headline in text
