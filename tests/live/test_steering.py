@@ -12,6 +12,8 @@ from tests.live.conftest import SMALL, eventually, is_training, status_of
 from tiltyard.cli.main import main
 from tiltyard.config.files.reader import read_file
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.runs.live.endpoint import Endpoint
+from tiltyard.runs.live.requests import REQUEST, Call, NoAnswer, Request, asking
 from tiltyard.runs.live.state import State
 
 RUN = Path("results/a")
@@ -83,6 +85,8 @@ def test_a_killed_run_is_never_running(command, capsys):
     [
         ({"host": "elsewhere"}, 1, "running"),
         ({"host": "elsewhere"}, 100, "failed"),
+        ({"pid_namespace": "a container's", "pid": 2**31 - 1}, 1, "running"),
+        ({"pid_namespace": "a container's"}, 100, "failed"),
         ({}, 100, "running"),
         ({"process_started": 1.0}, 100, "failed"),  # its id now belongs to another process
     ],
@@ -188,6 +192,40 @@ def test_a_bad_change_is_refused_whole_and_training_goes_on(start):
     assert is_training()
     assert seen["wind"] == 0
     assert not (RUN / "run_logs/changes.json").exists()
+
+
+def test_a_change_fails_only_if_it_is_not_made(start):
+    start()
+    eventually(lambda: tiltyard.save("a"))
+    (blocked := RUN / "run_logs/changes.json.partial").mkdir()
+    with pytest.raises(tiltyard.ConfigError, match="Cannot write"):
+        tiltyard.change("a", {"max_steps": 3e9})
+    blocked.rmdir()
+
+    (blocked := RUN / "3DBall/checkpoint.pt.partial").mkdir()
+    assert "is in effect" in tiltyard.change("a", {"time_limit": "9h"})[-1]
+    blocked.rmdir()
+    tiltyard.stop("a")
+    saved = read_file(RUN / "configuration.yaml")[0]
+    assert saved["checkpoint_settings"]["time_limit"] == 9 * 3600
+    assert (saved["behaviors"]["3DBall"]["max_steps"], status_of()["max_steps"]) == (10**9, 10**9)
+
+
+def test_a_change_whose_caller_gave_up_is_not_made(tmp_path):
+    with (endpoint := Endpoint(tmp_path, lambda: None)).serving():
+        with pytest.raises(NoAnswer), asking(tmp_path, Request(command="set"), seconds=0.5):
+            pass
+        assert all(call.is_withdrawn for call, _ in endpoint.calls)
+        Call(tmp_path).path(REQUEST).write_text(Request(command="save").model_dump_json())
+        eventually(lambda: any(not call.is_withdrawn for call, _ in endpoint.calls.copy()))
+
+
+def test_lifting_the_time_limit_leaves_the_end_to_auto(start):
+    auto = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}
+    future = start({"default_settings": auto}, time_limit="9h")
+    tiltyard.change("a", {"time_limit": "none"})
+    tiltyard.stop("a")
+    assert future.result().behaviors["3DBall"].max_steps == 10**7
 
 
 def test_saving_a_forced_run_that_has_not_learned_keeps_the_earlier_one(start):

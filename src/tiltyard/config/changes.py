@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.files.values import Count, Duration, PositiveCount, Real, brief, is_null
+from tiltyard.config.flags import spelling
+from tiltyard.config.sections.auto import AUTO
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.parameters import Constant, Lesson, Parameter
 from tiltyard.config.sections.settings import Settings
@@ -50,6 +52,19 @@ class Change(BaseModel):
                 return (data["environment_parameters"] or {}).get(self.name)
         return None
 
+    def is_typed_in(self, settings: Settings) -> bool:
+        """Whether a flag gave the setting."""
+        match self.kind:
+            case "max_steps" if self.name in settings.behaviors:
+                place = settings.where("behaviors", self.name, "max_steps")
+            case "max_steps":
+                place = settings.where("default_settings", "max_steps")
+            case "time_limit":
+                place = settings.where("checkpoint_settings", "time_limit")
+            case _:
+                return False
+        return place == spelling(self.kind)
+
     def applied_to(self, settings: Settings) -> Settings:
         match self.kind:
             case "max_steps":
@@ -66,8 +81,11 @@ class Change(BaseModel):
         return settings
 
 
-def with_max_steps(settings: BehaviorSettings, steps: int) -> BehaviorSettings:
-    return BehaviorSettings.model_validate(settings.model_dump() | {"max_steps": steps})
+def with_max_steps(settings: BehaviorSettings, steps: int | None) -> BehaviorSettings:
+    """None leaves them to `auto`."""
+    return BehaviorSettings.model_validate(
+        settings.model_dump() | {"max_steps": AUTO if steps is None else steps}
+    )
 
 
 def read_change(

@@ -1,8 +1,8 @@
 """From a config file and flags to `Settings`."""
 
 import logging
+import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from os import PathLike
@@ -20,7 +20,13 @@ from tiltyard.config.legacy.formats import modernize
 from tiltyard.config.merging import over_defaults
 from tiltyard.config.notices import notices
 from tiltyard.config.problems import Problems
-from tiltyard.config.saved import FILE_NAME, drop_one_start_keys, file_to_resume, prepare_to_resume
+from tiltyard.config.saved import (
+    FILE_NAME,
+    drop_one_start_keys,
+    file_to_resume,
+    prepare_to_resume,
+    reopen_budgets,
+)
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import CheckpointSettings, Settings, is_weights_file
 from tiltyard.config.trainer_types import TRAINER_TYPES, hyperparameters_of
@@ -123,18 +129,27 @@ def or_auto(config: Config | None, flags: dict[str, Any]) -> Config | None:
 
 
 def _behaviors_of(run: Path) -> Config | None:
-    """None, and so PPO's defaults as under `mlagents-learn`, if it has no readable settings."""
-    with suppress(ConfigError):
-        data, _ = read_file(run / FILE_NAME)
-        if settings := isinstance(data, dict) and resolve_quietly(data):
-            behaviors = {
-                name: each.model_dump(exclude={"init_path", "init_mapping"})
-                for name, each in settings.behaviors.items()
-            }
-            if len(behaviors) == 1:  # which may have been renamed since
-                return {"default_settings": behaviors.popitem()[1]}
-            return {"behaviors": behaviors}
-    return None
+    """None, and so PPO's defaults, if `mlagents-learn` was killed before it saved its settings."""
+    file = run / FILE_NAME
+    advice = "The new run takes its settings from that file. Restore it, or give a config."
+    if not os.path.exists(file):  # noqa: PTH110 (pathlib's raises if overlong)
+        if os.path.isdir(run) and any(run.glob("*/events.out.tfevents.*.tiltyard.*")):  # noqa: PTH112
+            raise ConfigError(f"{file} is missing. {advice}")
+        return None
+    try:
+        data, _ = read_file(file)
+    except ConfigError as error:
+        raise ConfigError(f"{error}\n{advice}") from error
+    # That section follows the behaviors, so without it they may have been cut short.
+    is_whole = isinstance(data, dict) and "env_settings" in data
+    if is_whole:
+        reopen_budgets(data)
+    if not (is_whole and (settings := resolve_quietly(data)) and settings.every_behavior):
+        raise ConfigError(f"{file} is incomplete, or has settings that are not valid. {advice}")
+    own = {"init_path", "init_mapping"}
+    if len(settings.behaviors) <= 1:  # which may have been renamed since
+        return {"default_settings": settings.every_behavior[-1].model_dump(exclude=own)}
+    return {"behaviors": {k: x.model_dump(exclude=own) for k, x in settings.behaviors.items()}}
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
@@ -164,6 +179,7 @@ def _read(config: Config | None) -> tuple[dict[str, Any], SourceLines]:
             f"{config}:1: a config holds sections such as 'behaviors:', but this file holds "
             f"{brief(data)}. Check that it is the right file."
         )
+    reopen_budgets(data or {})
     return data or {"default_settings": {}}, places
 
 

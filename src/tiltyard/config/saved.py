@@ -9,6 +9,8 @@ from tiltyard.config.files.source_lines import SourceLines
 from tiltyard.config.files.values import is_null
 from tiltyard.config.flags import spelling
 from tiltyard.config.game_names import is_unity
+from tiltyard.config.sections.auto import AUTO, BY_THE_CLOCK
+from tiltyard.config.sections.behavior import chooses_settings
 from tiltyard.config.sections.settings import CheckpointSettings, Settings
 
 logger = logging.getLogger(__name__)
@@ -29,12 +31,17 @@ def as_saved(settings: Settings) -> Settings:
     return settings.replacing("checkpoint_settings", **{k: fields[k].default for k in _ONE_START})
 
 
+def is_saved(data: dict[str, Any]) -> bool:
+    """Whether a trainer wrote this config."""
+    return data.keys() >= _SAVED_SECTIONS
+
+
 def drop_one_start_keys(data: dict[str, Any], sources: SourceLines, flags: dict[str, Any]) -> None:
     """Ignore the `_ONE_START` keys that ML-Agents, or Tiltyard's first release, saved with a run.
 
     A saved `resume` still counts for the file's own run, which it can only continue.
     """
-    if not (sources.file and data.keys() >= _SAVED_SECTIONS):
+    if not (sources.file and is_saved(data)):
         return
     start = _section(data, "checkpoint_settings")
     is_own_run = "run_id" not in flags or str(flags["run_id"]) == str(start.get("run_id"))
@@ -46,6 +53,14 @@ def drop_one_start_keys(data: dict[str, Any], sources: SourceLines, flags: dict[
             where = sources.where(("checkpoint_settings", key))
             message = "%s: %s was saved with an earlier run, so it is ignored. Type %s to use it."
             logger.warning(message, where, key, spelling(key))
+
+
+def reopen_budgets(data: dict[str, Any]) -> None:
+    """The first release saved a time limit's endless budget as if the user had asked for it."""
+    if is_saved(data) and not is_null(_section(data, "checkpoint_settings").get("time_limit")):
+        for behavior in filter(chooses_settings, _section(data, "behaviors").values()):
+            if behavior.get("max_steps") == BY_THE_CLOCK:
+                behavior["max_steps"] = AUTO
 
 
 def file_to_resume(flags: dict[str, Any]) -> Path | None:
@@ -63,7 +78,7 @@ def file_to_resume(flags: dict[str, Any]) -> Path | None:
 def prepare_to_resume(data: dict[str, Any], flags: dict[str, Any]) -> None:
     """Take out of a saved configuration what `flags` must decide anew."""
     start, env = (_section(data, name) for name in ("checkpoint_settings", "env_settings"))
-    # The folder may have been moved or renamed, and its run has weights of its own by now.
+    # The folder may have been moved or renamed, and its source is found again if it is needed.
     for key in (*_ONE_START, "run_id", "results_dir", "initialize_from", "inference"):
         start.pop(key, None)
     data.pop("debug", None)

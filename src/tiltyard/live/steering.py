@@ -7,7 +7,7 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from tiltyard.errors import ConfigError, RunError
+from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.live.lookup import Found, is_trial, look_up
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.live.requests import POLL_SECONDS, Ended, Request, asking
@@ -71,8 +71,16 @@ def change(
     advice = "Resume it with other settings, such as --max-steps, --time-limit or --lesson"
     lines = []
     for folder in _running(run, found, advice):
-        with asking(folder.logs, request) as reply:
-            lines += [f"{folder.path.name}: {line}" for line in reply.lines]
+        try:
+            with asking(folder.logs, request) as reply:
+                lines += [f"{folder.path.name}: {line}" for line in reply.lines]
+        except TiltyardError as error:
+            if not lines:
+                raise
+            done = "\n  ".join(lines)
+            raise type(error)(
+                f"{folder.path.name}: {error} The runs before it have been changed:\n  {done}"
+            ) from error
     states = (read_state(each.folder) for each in found.experiments)
     if any(
         state and state.runs_left > sum(is_running(x.logs) for x in found.runs.values())

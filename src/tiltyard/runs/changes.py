@@ -1,6 +1,7 @@
 """`changes.json`: what `tiltyard set` has changed, so that a resume keeps it."""
 
 import logging
+from collections.abc import Iterable
 
 from pydantic import TypeAdapter
 
@@ -15,7 +16,7 @@ _CHANGES = TypeAdapter(list[Change])
 
 
 class ChangeLog:
-    """A change holds while the config has the value that it replaced. An edit since then wins.
+    """A change holds while the config has the value that it replaced. An edit or a flag wins.
 
     A lesson is only noted here, since checkpoints keep it.
     """
@@ -29,6 +30,8 @@ class ChangeLog:
             found = last.found_in(given)
             if found is None and last.kind == "max_steps":  # the behavior is gone
                 continue
+            if last.is_typed_in(given):
+                continue
             changed = last.applied_to(self.settings)
             if found == last.was and found != last.found_in(changed):
                 logger.info("Keeping %s, from tiltyard set.", last)
@@ -36,15 +39,24 @@ class ChangeLog:
             if found in (last.was, last.found_in(changed)):
                 self._changes += [change for change in earlier if change.key == key]
 
-    def add(self, change: Change, step: int) -> None:
-        before = next((each for each in self._changes if each.key == change.key), None)
-        was = before.was if before else change.found_in(self._given)
-        self._changes.append(change.model_copy(update={"was": was, "step": step}))
-        self.settings = change.applied_to(self.settings)
+    def add(self, changes: Iterable[Change], step: int, *, saves: bool) -> None:
+        """If they cannot be saved, none is added."""
+        log, settings = [*self._changes], self.settings
+        for change in changes:
+            before = next((each for each in log if each.key == change.key), None)
+            was = before.was if before else change.found_in(self._given)
+            log.append(change.model_copy(update={"was": was, "step": step}))
+            settings = change.applied_to(settings)
+        if saves:
+            self._write(log)
+        self._changes, self.settings = log, settings
 
     def save(self) -> None:
         if self._changes or self._run.changes.exists():
-            files.write(self._run.changes, _CHANGES.dump_json(self._changes, indent=2))
+            self._write(self._changes)
+
+    def _write(self, changes: list[Change]) -> None:
+        files.write(self._run.changes, _CHANGES.dump_json(changes, indent=2))
 
     def _read(self) -> list[Change]:
         try:

@@ -193,10 +193,20 @@ class RunFolder:
                     "whatever else has it open, or choose another --run-id."
                 ) from error
 
+    @property
+    def _lock(self) -> Path:
+        return self.logs / "trainer.lock"
+
+    def lock_id(self) -> int | None:
+        """It changes if the folder is moved or replaced while it is locked."""
+        with suppress(OSError):
+            return self._lock.stat().st_ino
+        return None
+
     @contextmanager
     def locked(self, wait: float = 0) -> Iterator[None]:
         """Keep a second trainer out. The system frees the lock however this process ends."""
-        lock = FileLock(self.logs / "trainer.lock", timeout=wait)
+        lock = FileLock(self._lock, timeout=wait)
         try:
             self.logs.mkdir(parents=True, exist_ok=True)
             lock.acquire()

@@ -41,6 +41,8 @@ class Control:
     def serve(self, active: Sequence[Trainer]) -> None:
         while self._calls and self._trainers:
             call, request = self._calls.popleft()
+            if call.is_withdrawn:
+                continue
             try:
                 call.reply(self._answer(call, request))
             except TiltyardError as error:
@@ -65,17 +67,22 @@ class Control:
         changes = [x for key in texts for x in read_change(key, texts[key], settings, training)]
         for change in changes:
             self._check(change)
-        for change in sorted(changes, key=lambda each: each.kind != "lesson"):
-            self._changes.add(change, max(each.step for each in self._trainers.values()))
+        changes.sort(key=lambda each: each.kind != "lesson")
+        claim, step = self._saver.claim, max(each.step for each in self._trainers.values())
+        self._changes.add(changes, step, saves=claim.is_held or not claim.displaces_a_run)
+        for change in changes:
             self._apply(change)
             self._summaries.see_change(change)
             logger.info("tiltyard set: %s.", change)
-        if self._saver.claim.is_held or not self._saver.claim.displaces_a_run:
-            self._changes.save()
-        if self._saver.claim.is_held:
-            self._summaries.write_configuration()
-            self._saver.save_all(numbered=False)  # for its lessons
-        return list(map(str, changes))
+        lines = list(map(str, changes))
+        try:
+            if claim.is_held:
+                self._summaries.write_configuration()
+                self._saver.save_all(numbered=False)  # for its lessons
+        except TiltyardError as error:
+            logger.warning("%s", error)
+            lines.append(f"That is in effect, but the run could not save a checkpoint. {error}")
+        return lines
 
     def _check(self, change: Change) -> None:
         if change.value is None:
@@ -99,6 +106,9 @@ class Control:
                 return
             case "time_limit":
                 self._time_limit.seconds = change.value
+                for name, trainer in self._trainers.items():
+                    if change.value is None and settings.behavior(name).is_open("max_steps"):
+                        trainer.change_budget(with_max_steps(trainer.settings, None))
                 return
             case "lesson":
                 self._curriculum.move(change.name, int(change.value or 0))

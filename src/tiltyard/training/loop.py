@@ -67,6 +67,7 @@ class Loop:
                 self._diagnoser.start_writing,
             ]
             self.saver = Saver(start, settings.checkpoint_settings, self.shared, self._writers)
+            self.saver.on_new_folder.append(self._summaries.write_configuration)
             self._monitors[1:1] = self.saver.save_if_due, self._diagnoser.look_if_due
 
     def answer_to(self, endpoint: Endpoint, changes: ChangeLog) -> None:
@@ -79,6 +80,7 @@ class Loop:
         self._state = StateReporter(endpoint, trainers, curriculum, self._timers, limit)
         self._monitors += control.serve, self._state.report_if_due
         self._writers.append(lambda _: changes.save())
+        saver.on_new_folder.append(changes.save)
 
     def run(self) -> RunResult:
         """Train until every behavior has had its steps. However that ends, save what it learned."""

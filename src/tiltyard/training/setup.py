@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from tiltyard.acting.export import export, verify
+from tiltyard.config.changes import with_max_steps
 from tiltyard.config.encoders import fitting_encoder, with_encoder
 from tiltyard.config.from_specs import Choices, choose_settings, keep_choices
 from tiltyard.config.game_names import is_unity
+from tiltyard.config.sections.auto import BY_THE_CLOCK
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device, select
@@ -107,6 +109,8 @@ class Setup:
                 and not self._earlier
             ):
                 settings = saved.settings  # there is no config at all
+                if settings.hyperparameters.chooses_settings and settings.max_steps == BY_THE_CLOCK:
+                    settings = with_max_steps(settings, None)
         paths = (
             []
             if saved

@@ -10,7 +10,7 @@ from typing import Any
 
 from tiltyard.errors import RunError, TiltyardError
 from tiltyard.runs import files
-from tiltyard.runs.live.requests import POLL_SECONDS, REQUEST, REQUESTS, Call, Reply, Request
+from tiltyard.runs.live.requests import POLL_SECONDS, REQUEST, REQUESTS, TAKEN, Call, Reply, Request
 from tiltyard.runs.live.state import STATE_FILE, State
 
 _WRITE_SECONDS = 1.0
@@ -65,7 +65,7 @@ class Endpoint:
             for file in sorted((self._folder / REQUESTS).glob(f"*{REQUEST}")):
                 with suppress(OSError):  # withdrawn, or else there for the next look
                     content = file.read_bytes()
-                    file.unlink()
+                    file.rename(file.with_suffix(TAKEN))
                     self._take(Call(self._folder, file.stem), content)
             if time.monotonic() >= next_write:
                 next_write = time.monotonic() + _WRITE_SECONDS
@@ -94,5 +94,6 @@ class Endpoint:
     def _sweep(self, age: float) -> None:
         for file in (self._folder / REQUESTS).glob("*"):
             with suppress(OSError):
-                if not age or time.time() - file.stat().st_mtime > age:
+                is_waiting = any(call.stem == file.stem for call, _ in self.calls.copy())
+                if not age or (time.time() - file.stat().st_mtime > age and not is_waiting):
                     file.unlink()

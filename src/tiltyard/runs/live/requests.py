@@ -18,7 +18,7 @@ from tiltyard.runs.live.state import is_running
 
 logger = logging.getLogger(__name__)
 
-REQUESTS, REQUEST, REPLY = "requests", ".request", ".reply"
+REQUESTS, REQUEST, TAKEN, REPLY = "requests", ".request", ".taken", ".reply"
 POLL_SECONDS = 0.1
 _NOTICE_SECONDS, _DEAF_SECONDS = 5, 30
 
@@ -51,6 +51,11 @@ class Call:
 
     def path(self, suffix: str) -> Path:
         return self.folder / REQUESTS / f"{self.stem}{suffix}"
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether its caller has given up since the trainer took it in."""
+        return not self.path(TAKEN).exists()
 
     def reply(self, reply: Reply) -> None:
         with suppress(RunError):  # a full disk must not end the training

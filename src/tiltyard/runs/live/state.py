@@ -11,10 +11,19 @@ import psutil
 from pydantic import BaseModel, Field
 
 STATE_FILE = "state.json"
-_SILENT_SECONDS = 60  # after which a process on another machine is taken to be dead
+_SILENT_SECONDS = (
+    60  # after which a process on another machine, or in a container, is taken to be dead
+)
 _KILLED = "It was killed, or its machine went down."
 
 Phase = Literal["running", "finished", "stopped", "failed"]
+
+
+def _pid_namespace() -> str:
+    """A container on Linux may have its host's name, but has process ids of its own."""
+    with suppress(OSError):
+        return str(Path("/proc/self/ns/pid").readlink())
+    return ""
 
 
 class BehaviorState(BaseModel):
@@ -37,6 +46,7 @@ class State(BaseModel):
     runs_left: int = 0
     # Who wrote this, and when.
     host: str = Field(default_factory=socket.gethostname)
+    pid_namespace: str = Field(default_factory=_pid_namespace)
     pid: int = Field(default_factory=os.getpid, gt=0, lt=2**31)
     process_started: float = Field(default_factory=lambda: psutil.Process().create_time())
     written: float = 0.0
@@ -71,7 +81,7 @@ def _read(folder: Path) -> State | None:
 
 def _is_alive(state: State) -> bool:
     is_recent = time.time() - state.written < _SILENT_SECONDS
-    if state.host != socket.gethostname():
+    if (state.host, state.pid_namespace) != (socket.gethostname(), _pid_namespace()):
         return is_recent
     with suppress(psutil.Error):
         process = psutil.Process(state.pid)

@@ -25,7 +25,10 @@ logger = logging.getLogger(__name__)
 
 
 class Saver:
-    """`writers` are told of each behavior once the run may write to its folder."""
+    """`writers` are told of each behavior once the run may write to its folder.
+
+    `on_new_folder` write the run's settings again, if that folder is moved away.
+    """
 
     def __init__(
         self,
@@ -37,9 +40,12 @@ class Saver:
         self._run, self._settings, self._shared = start.run, settings, shared
         self.claim, self._writers = FolderClaim(start), writers
         self._status = Status(start.run, keep=settings.resume)
+        self.on_new_folder: list[Callable[[], None]] = []
         self._trainers: list[Trainer] = []
+        self._written_best: dict[str, Checkpoint] = {}
         self._next_step: dict[str, int] = {}
         self._next_time: dict[str, float] = {}
+        self._next_look = 0.0  # at whether the folder is still there
 
     def add_behavior(self, trainer: Trainer) -> None:
         self._trainers.append(trainer)
@@ -51,6 +57,9 @@ class Saver:
             if not any(trainer.updates for trainer in active):
                 return
             self._start_writing()
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + 1
+            self._keep_folder()
         for trainer in active:
             by_steps = trainer.step >= self._next_step[trainer.name]
             by_clock = time.monotonic() >= self._next_time[trainer.name]
@@ -99,6 +108,13 @@ class Saver:
             for writer in self._writers:
                 writer(trainer)
 
+    def _keep_folder(self) -> None:
+        if self.claim.regain():
+            for write in self.on_new_folder:
+                write()
+            for trainer in self._trainers:
+                trainer.best = trainer.best or self._written_best.get(trainer.name)
+
     def _schedule(self, trainer: Trainer) -> None:
         interval = trainer.settings.checkpoint_interval
         self._next_step[trainer.name] = next_multiple(trainer.step, interval)
@@ -106,6 +122,7 @@ class Saver:
 
     def _save(self, trainer: Trainer, *, numbered: bool, final: bool = False) -> None:
         folder, step = self._run.behavior(trainer.name), trainer.step
+        self._keep_folder()
         self._shared.saves += 1
         checkpoint = trainer.checkpoint()
         _require_finite(checkpoint)
@@ -146,12 +163,15 @@ class Saver:
                 *(trainer.name, scores.why_best_is_outdated, aside),
             )
             self._status.set(trainer.name, "best", None)
+        if scores.why_best_is_outdated:
+            self._written_best.pop(trainer.name, None)
         scores.why_best_is_outdated = None
         best, trainer.best = trainer.best, None
         if best and is_finite(best.parts):
             model = _exported(trainer.actor, best)
             files.write(folder.best, best.to_bytes())  # first: a model alone cannot be resumed
             files.write(folder.best_model, model)
+            self._written_best[trainer.name] = best
 
     def _write_status(self, checkpoint: Checkpoint, scores: ScoreTracker) -> None:
         name = checkpoint.behavior

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tiltyard.config.changes import Change
+from tiltyard.config.changes import Change, with_max_steps
 from tiltyard.config.saved import as_saved
 from tiltyard.config.sections.settings import Settings
 from tiltyard.runs import files
@@ -61,7 +61,10 @@ class SummaryWriter:
         self._logs[name] = _Log(events, next_multiple(step, settings.summary_freq))
 
     def start_writing(self, trainer: Trainer) -> None:
-        behaviors = self._settings.behaviors | {trainer.name: trainer.settings}
+        own = trainer.settings
+        if self._settings.behavior(trainer.name).is_open("max_steps"):
+            own = with_max_steps(own, None)  # or a time limit's endless budget would outlive it
+        behaviors = self._settings.behaviors | {trainer.name: own}
         self._settings = self._settings.model_copy(update={"behaviors": behaviors})
         if self._plugins is None:
             keep_if_changed(self._run, self._settings)

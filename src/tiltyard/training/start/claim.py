@@ -6,6 +6,7 @@ The rule is that trained weights are replaced only by trained weights, and only 
 import logging
 import shutil
 from collections.abc import Container, Iterable
+from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class FolderClaim:
         self._folders: set[Path] = set()  # of the game's behaviors
         self.was_empty = not self._run.results()
         self.is_held = False
+        self._lock, self._lock_id = ExitStack(), self._run.lock_id()
 
     @property
     def displaces_a_run(self) -> bool:
@@ -68,6 +70,20 @@ class FolderClaim:
             self._move(self._run.results(), keep=is_trained)
         self.is_held = True
 
+    def regain(self) -> bool:
+        """If the folder has been renamed, moved or deleted, take a new one, and say that it has."""
+        if self._run.lock_id() == self._lock_id:
+            return False
+        self._lock.close()
+        self._lock.enter_context(self._run.locked())
+        self._lock_id = self._run.lock_id()
+        logger.warning(
+            "%s was moved or deleted during training. The run carries on in a new folder of that "
+            "name, without its earlier checkpoints and charts.",
+            self._run.path,
+        )
+        return True
+
     def make_way(self, behavior: str) -> None:
         """Models whose behavior has no folder are known only by the name that the game gives."""
         folder = self._run.behavior(behavior)
@@ -82,6 +98,7 @@ class FolderClaim:
             self._replaced = None
 
     def close(self) -> None:
+        self._lock.close()
         if self._replaced and self._replaced.is_dir():
             logger.warning(
                 "This run has not trained every behavior, so the one that it replaces is kept in "
@@ -94,6 +111,7 @@ class FolderClaim:
         if self.is_held and self.was_empty:
             self._move(self._run.results(), keep=False)
         self.is_held = False
+        self._lock.close()
         logger.info("Nothing was learned, so %s is left as it was.", self._run.path)
 
     def _move(self, files: list[Path], *, keep: bool) -> None:

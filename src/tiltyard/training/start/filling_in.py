@@ -4,8 +4,10 @@ import random
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tiltyard.config.files.reader import read_file
+from tiltyard.config.files.values import is_null
 from tiltyard.config.sections.settings import Settings
 from tiltyard.errors import ConfigError
 from tiltyard.runs.folder import RunFolder
@@ -46,17 +48,26 @@ def draw_seed() -> int:
 
 
 def earlier_seed(run: RunFolder) -> int | None:
-    with suppress(ConfigError, LookupError, TypeError, ValueError):
-        return int(read_file(run.configuration)[0]["env_settings"]["seed"])
+    with suppress(TypeError, ValueError):
+        return int(_earlier(run, "env_settings", "seed"))
+    return None
+
+
+def _earlier(run: RunFolder, section: str, key: str) -> Any:
+    with suppress(ConfigError, LookupError, TypeError):
+        return read_file(run.configuration)[0][section][key]
     return None
 
 
 def _with_start(settings: Settings) -> Settings:
-    run = run_folder(settings)
-    if not (settings.checkpoint_settings.resume_if_exists and run.results()):
+    """A resumed run keeps its source, for any behavior that was killed before it saved."""
+    run, start = run_folder(settings), settings.checkpoint_settings
+    if not (start.resume or (start.resume_if_exists and run.results())):
         return settings
-    settings = settings.replacing("checkpoint_settings", resume=True)
-    # Both are for the first start alone. A run that was killed before it saved has yet to have one.
-    if any(folder.checkpoints() for folder in run.behaviors()):
-        return settings.replacing("checkpoint_settings", initialize_from=None, lesson=None)
+    earlier = _earlier(run, "checkpoint_settings", "initialize_from")
+    source = start.initialize_from or (None if is_null(earlier) else str(earlier))
+    settings = settings.replacing("checkpoint_settings", resume=True, initialize_from=source)
+    # There, a lesson is for the first start alone. A run that has not saved has yet to have one.
+    if start.resume_if_exists and any(folder.checkpoints() for folder in run.behaviors()):
+        return settings.replacing("checkpoint_settings", lesson=None)
     return settings

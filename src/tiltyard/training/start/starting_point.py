@@ -29,15 +29,16 @@ class StartingPoint:
             self._source_file = Path(start.initialize_from)
         elif start.initialize_from is not None:
             self._source_run = RunFolder(Path(start.results_dir) / start.initialize_from)
-            self._require(self._source_run, "initialize_from")
         if start.resume:
             self._require(self.run, "resume")
-            self.resumable()
+            self._check_source_of_resume()
         elif not (start.force or start.inference) and self.run.results():
             raise RunError(
                 f"{self.run.path} already holds a run. Choose another --run-id, continue it with "
                 "--resume, or overwrite it with --force."
             )
+        if self._source_run and not start.resume:
+            self._require(self._source_run, "initialize_from")
         has_path = self._source_file or any(each.init_path for each in self._behaviors)
         if start.inference and not (start.resume or self._source_run or has_path):
             raise RunError(
@@ -73,7 +74,8 @@ class StartingPoint:
                 paths = [model]
             elif is_alone and len(others) == 1:
                 paths = others[0]
-        if not paths and (self._source_run or self._start.inference):
+        is_required = self._source_run and not (self._start.resume and self.resumable())
+        if not paths and (is_required or self._start.inference):
             source = source or self.run
             names = [each.path.name for each in source.behaviors() if each.checkpoints()]
             if not names:
@@ -125,6 +127,19 @@ class StartingPoint:
         words += ["--env-args", *env.env_args] if env.env_args else []
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
+    def _check_source_of_resume(self) -> None:
+        """A resumed run needs its source only for the behaviors that it has yet to save."""
+        saved = {paths[0].parent for paths in self.resumable()}
+        is_gone = self._source_run and not _is_source(self._source_run)
+        if is_gone and not (saved and saved >= {each.path for each in self.run.behaviors()}):
+            raise RunError(
+                f"{self.run.path} was stopped before it saved the weights that it takes from "
+                f"{self._start.initialize_from}, which is gone. Put that back, or start again with "
+                "--force and --initialize-from."
+            )
+        if is_gone or (saved and self._start.inference):
+            self._source_run = self._source_file = None
+
     def _candidates(self, folder: BehaviorFolder) -> list[Path]:
         wanted, paths = self._start.resume_from, folder.checkpoints()
         if (wanted == "best" or not paths) and folder.best.is_file():
@@ -154,7 +169,7 @@ class StartingPoint:
         )
 
     def _require(self, run: RunFolder, key: str) -> None:
-        if not (run.results() or (key == "initialize_from" and any(run.path.glob("*.onnx")))):
+        if not (_is_source(run) if key == "initialize_from" else run.results()):
             others = [each.name for each in run.path.parent.glob("*") if each != run.path]
             hint = f"{did_you_mean(run.path.name, others)} Check the id and --results-dir."
             if key == "resume" and f"{run.path.name}-0" in others:
@@ -163,3 +178,7 @@ class StartingPoint:
                 f"{self._settings.where('checkpoint_settings', key)}: there is no run in "
                 f"{run.path}.{hint}"
             )
+
+
+def _is_source(run: RunFolder) -> bool:
+    return bool(run.results()) or any(run.path.glob("*.onnx"))
