@@ -28,7 +28,7 @@ class _Blinded(FrozenPolicy):
         return super().act([*observations[:-1], np.zeros_like(observations[-1])], mask, memory)
 
 
-class _Random:
+class RandomPolicy:
     memory_size = 0
 
     def __init__(self, model: Path, spec: BehaviorSpec, random: np.random.Generator) -> None:
@@ -51,7 +51,7 @@ def mean_return(model: Path, env: str, episodes: int = EPISODES, policy=FrozenPo
 
 
 blinded_return = partial(mean_return, policy=_Blinded)
-random_return = partial(mean_return, policy=_Random)
+random_return = partial(mean_return, policy=RandomPolicy)
 
 
 def wins_against_random(model: Path, env: str) -> float:

@@ -1,8 +1,11 @@
 """Scores that owe nothing to Tiltyard's policy code: onnxruntime, and TensorBoard's reader."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it as it loads
 
 import gymnasium
 import numpy as np
