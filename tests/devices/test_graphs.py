@@ -68,8 +68,8 @@ def test_graphs_change_nothing_that_is_learned(name, device, log):
     results = []
     for cuda_graphs in (False, True):
         trainer = build(name, device, cuda_graphs)
-        trainer.learner.protect_skill(has_new_critic=True)
-        trainer.learner.is_settling = lambda step: step < 100
+        trainer.learner.start_fine_tuning(has_new_critic=True)
+        trainer.learner.in_critic_warmup = lambda step: step < 100
         results.append(train(trainer, range(70)))
     assert trainer.learner._step._graphs
     assert "could not capture" not in log.text

@@ -269,7 +269,7 @@ def test_a_critic_settles_again_if_the_policy_had_to_be_copied(tmp_path, shape, 
     given = settings(own={"shared_critic": True})
     trained(tmp_path, game(CAMERA), given)
     trainer = started(tmp_path, game(replace(CAMERA, shape=shape), A), given)
-    assert trainer.learner.is_settling(0) == settles
+    assert trainer.learner.in_critic_warmup(0) == settles
 
 
 def test_the_source_is_unchanged_and_the_table_says_what_was_kept(tmp_path, caplog):

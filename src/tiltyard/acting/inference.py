@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tiltyard.devices.graphs import captured_if
+from tiltyard.devices.recording.cuda_graph import captured_if
 from tiltyard.devices.runtime import Floats, open_session
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size

@@ -11,8 +11,6 @@ from tiltyard.networks.ops.products import convolve, linear
 # Multiply-adds in a minibatch's forward pass. With less, a thread gains little on an idle machine,
 # and on a busy one the others spend longer waiting for it than working.
 _WORK_PER_THREAD = 100_000_000
-# Likewise, for a network to have a Python thread to itself. With less, it mostly holds the GIL.
-LEAST_WORK_APART = 10_000_000
 
 
 def threads_for(work: int, most: int) -> int:

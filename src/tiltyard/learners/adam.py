@@ -2,16 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
-from functools import cache, partial
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
-_FIXED = {"beta1": 0.9, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
-_public_step = partial(adam, fused=True)
+_FIXED: dict[str, Any] = {"beta1": 0.9, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
 
 class Adam:
@@ -33,9 +30,9 @@ class Adam:
         self._sizes = {k: sum(p.numel() for p in m.parameters()) for k, m in modules.items()}
         self._counts = self.weights.new_zeros(len(modules))  # of steps, for `split`
         self._steps = self._counts[0]
-        weights, self.gradients = self._views(self.weights), self._views(self.gradient)
-        for name, parameter in self._parameters.items():
-            parameter.data, parameter.grad = weights[name], self.gradients[name]
+        self.gradients = self._views(self.gradient)
+        for name, view in self._views(self.weights).items():
+            self._parameters[name].data = view
 
     def split(self) -> list["Adam"]:
         """An optimiser for each module, on the same vectors. Each must take as many steps.
@@ -61,18 +58,19 @@ class Adam:
 
     def differentiate(self, loss: Tensor) -> None:
         """Replace the gradient. Other optimisers' parameters get none, and cost no time."""
-        self.gradient.zero_()
-        for name, parameter in self._parameters.items():
-            if parameter.grad is not self.gradients[name]:  # as after a module's zero_grad()
-                parameter.grad = self.gradients[name]
-        torch.autograd.backward(loss, inputs=list(self._parameters.values()))
+        found = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
+        for place, gradient in zip(self.gradients.values(), found, strict=True):
+            place.copy_(gradient)
 
     def step(self, learning_rate: float) -> None:
         """Step along the gradient that is already in place."""
-        vectors = [self.weights], [self.gradient], *([each] for each in self._moments.values())
-        options = {"lr": learning_rate, "beta2": self.beta2, "eps": self.epsilon}
-        step = _quickest_step() if self.weights.is_cpu else _public_step
-        step(*vectors, [], [self._steps], **options, **_FIXED)
+        mean, square = self._moments.values()
+        options: dict[str, Any] = {"lr": learning_rate, "beta2": self.beta2, "eps": self.epsilon}
+        steps = self._steps.add_(1)
+        # The operator behind torch's own Adam, whose checks cost as much again as a small step.
+        torch._fused_adam_(
+            [self.weights], [self.gradient], [mean], [square], [], [steps], **options, **_FIXED
+        )
 
     def is_finite(self) -> bool:
         """A gradient that is not, or whose square is not, shows in one of these two."""
@@ -92,22 +90,3 @@ class Adam:
         pieces = vector.split_with_sizes([p.numel() for p in self._parameters.values()])
         named = zip(self._parameters.items(), pieces, strict=True)
         return {name: piece.view(parameter.shape) for (name, parameter), piece in named}
-
-
-@cache
-def _quickest_step() -> Callable[..., None]:
-    """torch's public call costs as much again as a small step. The one inside it is private."""
-
-    def private(*vectors: list[Tensor], **options: Any) -> None:
-        vectors[-1][0].add_(1)
-        torch._fused_adam_(*vectors, **options)
-
-    def result(step: Callable[..., None]) -> Tensor:
-        weights, *others = ([each] for each in torch.arange(1.0, 9.0).view(4, 2))
-        step(weights, *others, [], [torch.ones(())], lr=0.1, beta2=0.99, eps=0.1, **_FIXED)
-        return torch.cat(weights)
-
-    try:
-        return private if result(private).equal(result(_public_step)) else _public_step
-    except (AttributeError, TypeError, RuntimeError):
-        return _public_step

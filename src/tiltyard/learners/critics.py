@@ -15,12 +15,10 @@ from torch import Tensor, nn
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import move
-from tiltyard.learners.adam import Adam
-from tiltyard.learners.fast.gradient import Examples, Gradient, Report
-from tiltyard.learners.fast.on_policy import fit, record_critic
+from tiltyard.learners.health import EXPLAINED_VARIANCE, explained_variance
 from tiltyard.learners.losses import clipped_value_loss, generalized_advantages, value_loss
 from tiltyard.learners.minibatches import Minibatch, cut_sequences
-from tiltyard.learners.types import Metrics
+from tiltyard.learners.types import Metrics, Report
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.body import Body
 from tiltyard.networks.critics import GroupNetwork, ValueNetwork
@@ -28,7 +26,7 @@ from tiltyard.networks.distribution import flat_actions
 from tiltyard.networks.layers import value_heads
 from tiltyard.networks.memory import Memory
 from tiltyard.networks.ops.primitive import torch_ops
-from tiltyard.specs import ActionSpec, BehaviorSpec
+from tiltyard.specs import ActionSpec
 
 VALUE_LOSS = "Losses/Value Loss"
 BASELINE_LOSS = "Losses/Baseline Loss"
@@ -44,15 +42,23 @@ class Estimates(NamedTuple):
     baseline: Tensor  # [rows, signals] what advantages are measured from
     memory: Tensor  # [rows, size] before the row, if it starts a sequence or is a bootstrap row
 
-    def metrics(self, labels: list[str], steps: int) -> Metrics:
+    def metrics(self, labels: list[str], returns: Tensor) -> Metrics:
+        """For the reward signals with those `labels`, whose heads come first."""
+        steps, signals = len(returns), len(labels)
         kinds = {"Value": self.value}
         if self.baseline is not self.value:
             kinds["Baseline"] = self.baseline
-        return {
+        metrics: Metrics = {
             f"Policy/{label} {kind} Estimate": values[:steps, column].mean()
             for column, label in enumerate(labels)
             for kind, values in kinds.items()
         }
+        fit = explained_variance(self.value[:steps, :signals], returns[:, :signals])
+        return metrics | {EXPLAINED_VARIANCE: fit}
+
+    def carried_memory(self, steps: int) -> Tensor | None:
+        """That of the bootstrap rows, if the critic has any."""
+        return self.memory[steps:] if self.memory.shape[1] else None
 
 
 class Members(NamedTuple):
@@ -71,7 +77,6 @@ class GroupBatch(NamedTuple):
 
 
 class CriticBatch(NamedTuple):
-    inputs: list[Tensor]  # its observations or, for a shared critic, the actor's features
     memory: Tensor  # [sequences, size]
     returns: Tensor  # [steps, signals]
     valid: Tensor | None  # [steps] 0.0 for padding
@@ -86,27 +91,15 @@ class Critic(ABC):
     def estimate(self, rollout: Rollout) -> Estimates: ...
 
     @abstractmethod
-    def losses(self, batch: CriticBatch) -> Report: ...
+    def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
+        """`inputs` are the minibatch's observations, and `features` what the actor made of them."""
 
     def batch(
-        self,
-        rollout: Rollout,
-        at: Minibatch,
-        inputs: list[Tensor],  # the minibatch's observations
-        before: Estimates,
-        returns: Tensor,
-        clip: float,
+        self, rollout: Rollout, at: Minibatch, before: Estimates, returns: Tensor, clip: float
     ) -> CriticBatch:
         """One minibatch's part of the rollout, of the estimates and of the returns."""
         memory = before.memory.index_select(0, at.starts)
-        return CriticBatch(inputs, memory, returns.index_select(0, at.steps), at.valid)
-
-    def gradient(self, optimizer: Adam) -> Gradient[CriticBatch]:
-        return Gradient([optimizer], self._total)
-
-    def _total(self, batch: CriticBatch) -> tuple[list[Tensor], Report]:
-        losses = self.losses(batch)
-        return [weighted(losses)], losses
+        return CriticBatch(memory, returns.index_select(0, at.steps), at.valid)
 
 
 def build_critic(actor: Actor, settings: BehaviorSettings, signals: int) -> Critic:
@@ -117,7 +110,7 @@ def build_critic(actor: Actor, settings: BehaviorSettings, signals: int) -> Crit
     elif own.shares_critic:
         critic = SharedCritic(actor.body, signals)
     else:
-        critic = SeparateCritic(ValueNetwork(*shape), actor.spec)
+        critic = SeparateCritic(ValueNetwork(*shape))
     critic.network.to(actor.device)
     return critic
 
@@ -125,8 +118,8 @@ def build_critic(actor: Actor, settings: BehaviorSettings, signals: int) -> Crit
 class SeparateCritic(Critic):
     network: ValueNetwork
 
-    def __init__(self, network: ValueNetwork, spec: BehaviorSpec) -> None:
-        self.network, self._spec = network, spec
+    def __init__(self, network: ValueNetwork) -> None:
+        self.network = network
         self.memory_size = network.body.memory_size
 
     def estimate(self, rollout: Rollout) -> Estimates:
@@ -141,23 +134,9 @@ class SeparateCritic(Critic):
         value = self.network.heads(features)
         return Estimates(value, value, memory)
 
-    def losses(self, batch: CriticBatch) -> Report:
-        value, _ = self.network(batch.inputs, batch.memory)
+    def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
+        value, _ = self.network(inputs, batch.memory)
         return {VALUE_LOSS: value_loss(value, batch.returns, batch.valid)}
-
-    def gradient(self, optimizer: Adam) -> Gradient[CriticBatch]:
-        def fast() -> tuple[Callable[[CriticBatch], Report], CriticBatch]:
-            network = record_critic(self.network, len(self._spec.sensors))
-
-            def differentiate(batch: CriticBatch) -> Report:
-                inputs = [batch.memory, *batch.inputs]
-                return {VALUE_LOSS: fit(network, inputs, batch.returns, batch.valid)[0]}
-
-            made = Examples(self._spec, self.memory_size, optimizer.weights.device)
-            returns = made.normal(self.network.heads.out_features)
-            return differentiate, CriticBatch(made.inputs, made.memory, returns, made.valid)
-
-        return Gradient([optimizer], self._total, fast)
 
 
 class SharedCritic(Critic):
@@ -173,9 +152,8 @@ class SharedCritic(Critic):
         value = self.network(features)
         return Estimates(value, value, rollout.rows.critic_memory)
 
-    def losses(self, batch: CriticBatch) -> Report:
-        value = self.network(*batch.inputs)
-        return {VALUE_LOSS: value_loss(value, batch.returns, batch.valid)}
+    def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
+        return {VALUE_LOSS: value_loss(self.network(features), batch.returns, batch.valid)}
 
 
 class GroupCritic(Critic):
@@ -199,19 +177,13 @@ class GroupCritic(Critic):
         return Estimates(*self.network.values(features, present), memory)
 
     def batch(
-        self,
-        rollout: Rollout,
-        at: Minibatch,
-        inputs: list[Tensor],
-        before: Estimates,
-        returns: Tensor,
-        clip: float,
+        self, rollout: Rollout, at: Minibatch, before: Estimates, returns: Tensor, clip: float
     ) -> CriticBatch:
         group = GroupBatch(_members(rollout, at.steps), before.baseline[at.steps], clip)
-        return super().batch(rollout, at, [], before, returns, clip)._replace(group=group)
+        return super().batch(rollout, at, before, returns, clip)._replace(group=group)
 
-    def losses(self, batch: CriticBatch) -> Report:
-        _, memory, returns, valid, group = batch
+    def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
+        memory, returns, valid, group = batch
         members, old_baseline, clip = cast(GroupBatch, group)
         features = self._features(members)
         if self.network.memory:

@@ -1,7 +1,8 @@
 """Trying an accelerator against the CPU before training: small networks gain nothing by it."""
 
+import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,14 +10,14 @@ from torch import Tensor
 
 from tiltyard.acting.inference import inference_for
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.devices.compiling.compiled import compiled_for
-from tiltyard.devices.graphs import captured_if
+from tiltyard.devices.recording.cuda_graph import captured_if
+from tiltyard.devices.recording.recorded import recorded
 from tiltyard.devices.timing import seconds_for
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.fast.gradient import Examples
 from tiltyard.learners.learner import build_actor
-from tiltyard.learners.policy_gradient import PolicyBatch, example_batch, policy_gradient
+from tiltyard.learners.synthetic import SyntheticBatch
+from tiltyard.learners.types import Report
 from tiltyard.specs import BehaviorSpec
 
 _TOLERANCE = 0.05  # of the gradient's norm. A card may round its products to ten bits
@@ -63,24 +64,23 @@ def run_trial(
         torch.default_generator.manual_seed(0)
         actor = build_actor(spec, settings).to(device)
     optimizer, own = Adam({"actor": actor}), settings.hyperparameters
-    differentiate = compiled_for(device, policy_gradient(actor, optimizer), at_once=True)
-    example = example_batch(actor)
-    values = sum(each.numel() for each in example.inputs)
-    repeats = max(min(own.batch_size // Examples.rows, _MOST_VALUES // values), 1)
+    values = sum(math.prod(sensor.shape) for sensor in spec.sensors)
+    length = settings.network_settings.sequence_length
+    sequences = max(min(own.batch_size, _MOST_VALUES // values) // length, 1)
+    made = SyntheticBatch(spec, sequences * length, device)
+    blank = torch.zeros(sequences, actor.body.memory_size, device=device)
 
-    def tiled(x: Tensor) -> Tensor:
-        return x.repeat_interleave(repeats, dim=0)  # which keeps sequences time-major
+    def imitate() -> Report:
+        actions, _ = actor.distribution(made.inputs, made.mask, blank)
+        optimizer.differentiate(actions.log_prob(made.continuous, made.discrete).mean())
+        return {}
 
-    columns: dict[str, Any] = {
-        k: tiled(x) for k, x in example._asdict().items() if isinstance(x, Tensor)
-    }
-    batch = example._replace(inputs=list(map(tiled, example.inputs)), **columns)
-
-    def update(batch: PolicyBatch) -> None:
-        differentiate(batch)
+    def update() -> None:
+        differentiate()
         optimizer.step(1e-9)
 
-    per_update = seconds_for(partial(captured_if(cuda_graphs, update, device), batch), device)
+    differentiate = recorded(imitate, device, at_once=True)
+    per_update = seconds_for(captured_if(cuda_graphs, update, device), device)
     gradient = optimizer.gradient.to(CPU, copy=True)
     rows, infer = max(agents, 1), inference_for(actor, cuda_graphs=cuda_graphs)
     seen = [np.ones((rows, *each.shape), each.dtype) for each in spec.sensors]
@@ -89,7 +89,7 @@ def run_trial(
     acting = seconds_for(partial(infer, seen, mask, memory), device) / rows
     # An update's cost, in passes through the policy. A group's critic attends to every member.
     passes = 5 if own.off_policy else 10 if own.uses_groups else 2
-    per_row = per_update * passes / len(batch.mask)
+    per_row = per_update * passes / len(made.mask)
     uses = getattr(own, "num_epoch", 3)  # of each step
     if own.off_policy:
         uses = own.batch_size / getattr(own, "steps_per_update", 1)

@@ -1,7 +1,6 @@
 """What every algorithm has: an actor to improve, reward signals, and a buffer to learn from."""
 
 import logging
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -21,12 +20,13 @@ from tiltyard.config.sections.rewards import (
 )
 from tiltyard.config.trainer_types import find_trainer_type
 from tiltyard.console import in_units
-from tiltyard.devices.compiling.compiled import compiled_for
-from tiltyard.devices.graphs import Arguments, Result, captured_if
+from tiltyard.devices.recording.cuda_graph import captured_if
+from tiltyard.devices.recording.recorded import recorded
+from tiltyard.devices.recording.trees import Arguments, Result
 from tiltyard.devices.threads import multiply_adds, threads_for
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.buffer import Buffer
-from tiltyard.experience.columns import CPU, Index, Placement
+from tiltyard.experience.columns import Index, Placement
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
 from tiltyard.experience.replay import Replay, ReplaySettings, rows_for
 from tiltyard.experience.rollouts import Rollouts
@@ -37,7 +37,7 @@ from tiltyard.learners.rewards.curiosity import Curiosity
 from tiltyard.learners.rewards.gail import GAIL
 from tiltyard.learners.rewards.rnd import RND
 from tiltyard.learners.rewards.signals import Extrinsic, Rewards, RewardSignal
-from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
+from tiltyard.learners.types import Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size
 from tiltyard.networks.ops.arithmetic import allow_bfloat16
@@ -48,27 +48,23 @@ logger = logging.getLogger(__name__)
 OnPolicy = TypeVar("OnPolicy", bound=Rollouts)
 OffPolicy = TypeVar("OffPolicy", bound=Replay)
 
-_SETTLING_STEPS = {False: 200, True: 1_000}  # gradient steps, by whether it is off-policy
-_SETTLING_SHARE = 0.1  # of max_steps, at most
+_WARMUP_STEPS = {False: 200, True: 1_000}  # gradient steps, by whether it is off-policy
+_WARMUP_SHARE = 0.1  # of max_steps, at most
 
 
 class Learner(ABC):
     """A subclass builds its critics and optimisers, sets `buffer`, and defines two methods."""
 
     buffer: Buffer[Any]
-    defers = False  # whether its updates pass a part to `defer`
 
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         self.actor, self.settings, self.resources = actor, settings, resources
         self.gradient_steps = 0  # since it was built
-        self._next_measure, self._settling_steps = 1, 0
-        # Does a part of an update that leaves the actor alone. An updater may give it a thread.
-        self.defer: Callable[[Callable[[], Metrics]], Metrics] = operator.call
+        self._next_measure, self._warmup_steps = 1, 0
         cores = max(resources.cores - settings.threaded, 1)
-        # Multiply-adds in a minibatch's forward pass through the actor.
-        self.work = settings.hyperparameters.batch_size * multiply_adds(actor)
-        self.threads = threads_for(self.work, cores)
-        self.has_spare_core = resources.device == CPU and self.threads == 1 < cores
+        work = settings.hyperparameters.batch_size * multiply_adds(actor)
+        self.threads = threads_for(work, cores)
+        self.has_spare_core = self.threads == 1 < cores
         # Cached, since GAIL and cloning mostly share their recordings.
         load = cache(partial(load_demonstrations, spec=actor.spec, layout=resources.image_layout))
         signals = {k: self._signal(v, load) for k, v in settings.reward_signals.enabled().items()}
@@ -105,15 +101,15 @@ class Learner(ABC):
     def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:  # noqa: B027
         """See each agent's reports in order. `acted` is False where an episode begins."""
 
-    def protect_skill(self, *, has_new_critic: bool) -> None:
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
         """The actor is already good. An empty replay buffer misleads it as a new critic would."""
         is_off_policy = self.settings.hyperparameters.off_policy
         if has_new_critic or is_off_policy:
-            self._settling_steps = _SETTLING_STEPS[is_off_policy]
+            self._warmup_steps = _WARMUP_STEPS[is_off_policy]
 
-    def is_settling(self, step: int) -> bool:
+    def in_critic_warmup(self, step: int) -> bool:
         """Whether only the critics may learn for now."""
-        return self.gradient_steps < self._settling_steps and self.progress(step) < _SETTLING_SHARE
+        return self.gradient_steps < self._warmup_steps and self.progress(step) < _WARMUP_SHARE
 
     def is_measuring_due(self) -> bool:
         """Whether to take the figures of `learners/health.py` now."""
@@ -124,13 +120,13 @@ class Learner(ABC):
     def progress(self, step: int) -> float:
         return min(step / max(self.settings.max_steps, 1), 1.0)
 
-    def captured(self, step: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
-        """`step` must keep to the rules in `devices/graphs.py`."""
-        return captured_if(self.resources.cuda_graphs, step, self.resources.device)
+    def recorded(self, work: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
+        """For a function that works out a gradient. It must keep to the rules of `Recorded`."""
+        return recorded(work, self.resources.device, self.has_spare_core)
 
-    def compiled(self, work: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
-        """`work` must keep to the rules in `devices/compiling/compiled.py`."""
-        return compiled_for(self.resources.device, work)
+    def captured(self, step: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
+        """For a whole gradient step. It must keep to the rules of `Captured`."""
+        return captured_if(self.resources.cuda_graphs, step, self.resources.device)
 
     def new_rollouts(
         self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0

@@ -6,6 +6,10 @@
 import torch
 from torch import Tensor
 
+from tiltyard.experience.batches import Rows
+from tiltyard.networks.distribution import ActionDistribution
+from tiltyard.specs import ActionSpec
+
 
 def masked_mean(values: Tensor, valid: Tensor | None) -> Tensor:
     """The mean of [steps] or [steps, columns] over the real steps and all columns."""
@@ -41,6 +45,12 @@ def generalized_advantages(
 
 def standardized(values: Tensor) -> Tensor:
     return (values - values.mean()) / (values.std(correction=0) + 1e-10)
+
+
+def acted_log_prob(spec: ActionSpec, rows: Rows) -> Tensor:
+    """[rows, components]: of the stored actions, under the policy that took them."""
+    acting = ActionDistribution.from_packed(spec, rows.distribution)
+    return acting.log_prob(rows.continuous, rows.discrete)
 
 
 def clipped_policy_loss(

@@ -14,10 +14,10 @@ from tiltyard.experience.batches import Rollout
 from tiltyard.experience.rollouts import Rollouts
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.learner import Learner
+from tiltyard.learners.losses import acted_log_prob
 from tiltyard.learners.types import Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import ValueNetwork
-from tiltyard.networks.distribution import ActionDistribution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,14 +110,13 @@ class PluginLearner(Learner):
         count, then, acted = rollout.steps, rollout.successor, rollout.rows[: rollout.steps]
         # A plug-in may call `view` on an image, which fails with its channels last.
         inputs = [each.contiguous() for each in self.actor.normalizers(rollout.rows.observations)]
-        acting = ActionDistribution.from_packed(self.actor.spec.actions, acted.distribution)
         return Batch(
             observations=[sensor[:count] for sensor in inputs],
             next_observations=[sensor[then] for sensor in inputs],
             action_mask=acted.mask,
             continuous=acted.continuous,
             discrete=acted.discrete,
-            acted_log_prob=acting.log_prob(acted.continuous, acted.discrete).sum(dim=1),
+            acted_log_prob=acted_log_prob(self.actor.spec.actions, acted).sum(dim=1),
             reward=self.rewards.of_rollout(rollout)[0][:, 0],
             terminated=rollout.rows.terminated[then],
             is_last=rollout.is_last,

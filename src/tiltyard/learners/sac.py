@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -11,20 +11,15 @@ from torch import Tensor, nn
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import SACHyperparameters
-from tiltyard.devices.pairs import Both, SideBySide, in_turn
-from tiltyard.devices.threads import LEAST_WORK_APART
 from tiltyard.experience.batches import Sequences
 from tiltyard.experience.columns import move
 from tiltyard.experience.replay import Replay
 from tiltyard.learners import health, schedules
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.fast.gradient import Examples, Gradient, Report
-from tiltyard.learners.fast.sac import FastSAC
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.losses import masked_mean, value_loss
 from tiltyard.learners.rewards.signals import Transitions
 from tiltyard.learners.sac_losses import (
-    Losses,
     SACBatch,
     chosen_value,
     entropy_weights,
@@ -32,7 +27,7 @@ from tiltyard.learners.sac_losses import (
     policy_objective,
     target_entropies,
 )
-from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
+from tiltyard.learners.types import Metrics, Report, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import QNetwork, ValueNetwork
 from tiltyard.networks.distribution import ActionDistribution
@@ -70,9 +65,7 @@ class SAC(Learner):
         self._target_weights = nn.utils.parameters_to_vector(self.target.parameters())
         nn.utils.vector_to_parameters(self._target_weights, self.target.parameters())
         self._value_weights = self.critic_optimizer.weights[: len(self._target_weights)]
-        optimizers = self.actor_optimizer, self.critic_optimizer
-        self.gradient = Gradient(optimizers, self.losses, self._fast_losses)
-        self._differentiate = self.compiled(self.gradient)
+        self.differentiate = self.recorded(self._differentiate)
         self._step = self.captured(self._gradient_step)
 
         self.buffer = replay = self.new_replay(Replay, own, 3 * actor.body.memory_size)
@@ -85,15 +78,15 @@ class SAC(Learner):
         names = "value", "q1", "q2", "target", "temperature", "actor_optimizer", "critic_optimizer"
         return {name: getattr(self, name) for name in names}
 
-    def protect_skill(self, *, has_new_critic: bool) -> None:
-        super().protect_skill(has_new_critic=has_new_critic)
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic)
         if has_new_critic:  # init_entcoef is meant for a random policy, and would make one
             self.temperature["log_alpha"].detach().clamp_(max=math.log(_SKILLED_TEMPERATURE))
 
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
         own, progress = self._own, self.progress(step)
         rate = schedules.learning_rate(own.learning_rate_schedule, own.learning_rate, progress)
-        report = self._step(prepared := self.prepare(batch), rate, self.is_settling(step))
+        report = self._step(prepared := self.prepare(batch), rate, self.in_critic_warmup(step))
         self.gradient_steps += 1
 
         memory = report.pop(_CRITIC_MEMORY, None)
@@ -119,8 +112,8 @@ class SAC(Learner):
             *(rows.memory[:count], rows.critic_memory[:count], transitions.valid),
         )
 
-    def losses(self, batch: SACBatch) -> tuple[list[Tensor], Report]:
-        """For the actor with its temperatures, and for the critics."""
+    def _differentiate(self, batch: SACBatch) -> Report:
+        """Put the gradients into both optimisers."""
         valid, count = batch.valid, len(batch.memory)
         inputs = [sensor[:-count] for sensor in batch.inputs]
         v_memory, *q_memories = batch.critic_memory.tensor_split(3, dim=1)
@@ -153,16 +146,24 @@ class SAC(Learner):
         objective = policy_objective(self._actions, q_of_policy[0], entropy, alpha)
         policy_loss = -masked_mean(objective, valid)
         temperature_loss = masked_mean(excess @ log_alpha, valid)
+        self.actor_optimizer.differentiate(policy_loss + temperature_loss)
+        self.critic_optimizer.differentiate(q_losses[0] + q_losses[1] + v_loss)
 
-        with torch.no_grad():
-            report = self._report(Losses(policy_loss, v_loss, q_losses, value, alpha))
-            if self.actor.body.memory:
-                report[_CRITIC_MEMORY] = torch.cat([after, *carried], dim=1)
-        return [policy_loss + temperature_loss, q_losses[0] + q_losses[1] + v_loss], report
+        report = {"Losses/Policy Loss": policy_loss, "Losses/Value Loss": v_loss}
+        report |= {"Losses/Q1 Loss": q_losses[0], "Losses/Q2 Loss": q_losses[1]}
+        for column, label in enumerate(self.rewards.labels):
+            report[f"Policy/{label} Value"] = value[:, column].mean()
+        if branches := len(self._actions.branches):
+            report["Policy/Discrete Entropy Coeff"] = alpha[:branches].mean()
+        if self._actions.continuous:
+            report["Policy/Continuous Entropy Coeff"] = alpha[-1]
+        if self.actor.body.memory:
+            report[_CRITIC_MEMORY] = torch.cat([after, *carried], dim=1)
+        return {tag: value.detach() for tag, value in report.items()}
 
-    def _gradient_step(self, batch: SACBatch, rate: float, is_settling: bool) -> Report:
-        report = self._differentiate(batch)
-        self.actor_optimizer.step(0.0 if is_settling else rate)
+    def _gradient_step(self, batch: SACBatch, rate: float, in_critic_warmup: bool) -> Report:
+        report = self.differentiate(batch)
+        self.actor_optimizer.step(0.0 if in_critic_warmup else rate)
         self.critic_optimizer.step(rate)
         self._target_weights.lerp_(self._value_weights, self._own.tau)
         return report
@@ -180,21 +181,6 @@ class SAC(Learner):
             health.GRADIENT_NORM: self.actor_optimizer.gradient.norm(),
         }
 
-    def _fast_losses(self) -> tuple[Callable[[SACBatch], Report], SACBatch]:
-        both: Both = (
-            SideBySide() if self.has_spare_core and self.work >= LEAST_WORK_APART else in_turn
-        )
-        fast = FastSAC(self.actor, [self.q1, self.q2], self.value, self.target, both)
-        temperature = self.temperature["log_alpha"], self._target_entropy
-        made = Examples(self.actor.spec, 0, self.resources.device)
-        signals, none = len(self.rewards), made.normal(0)
-        inputs = [torch.cat([x, -x]) for x in made.inputs]
-        acted = made.mask, made.continuous.tanh(), made.discrete
-        paid = made.normal(signals), made.normal(signals).clamp(0, 1)
-        noise = made.normal(self._actions.continuous)
-        example = SACBatch(inputs, *acted, *paid, noise, none, none, None)
-        return lambda batch: self._report(fast.differentiate(batch, *temperature)), example
-
     def _sample(self, actions: ActionDistribution, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Fresh continuous actions, and entropies: exact for branches, else from that sample."""
         sample, entropies = actions.mean, actions.branch_entropies()
@@ -208,15 +194,3 @@ class SAC(Learner):
         skipped = 0 if self.actor.body.memory else count  # memory needs the first step too
         value: Tensor = self.target([sensor[skipped:] for sensor in inputs], memory)[0]
         return value[count - skipped :]
-
-    def _report(self, losses: Losses) -> Report:
-        policy, v_loss, (q1, q2), value, alpha = losses
-        metrics = {"Losses/Policy Loss": policy, "Losses/Value Loss": v_loss}
-        metrics |= {"Losses/Q1 Loss": q1, "Losses/Q2 Loss": q2}
-        for label, mean in zip(self.rewards.labels, value.mean(dim=0), strict=True):
-            metrics[f"Policy/{label} Value"] = mean
-        if branches := len(self._actions.branches):
-            metrics["Policy/Discrete Entropy Coeff"] = alpha[:branches].mean()
-        if self._actions.continuous:
-            metrics["Policy/Continuous Entropy Coeff"] = alpha[-1]
-        return metrics

@@ -29,16 +29,6 @@ class SACBatch(NamedTuple):
     valid: Tensor | None  # [steps] 0.0 for padding
 
 
-class Losses(NamedTuple):
-    """Of one update, for reporting."""
-
-    policy: Tensor
-    v: Tensor
-    q: list[Tensor]
-    value: Tensor  # [steps, signals] the estimates themselves
-    alpha: Tensor
-
-
 def target_entropies(spec: ActionSpec) -> list[float]:
     continuous = [-float(spec.continuous)] if spec.continuous else []
     return [0.2 * math.log(size) for size in spec.branches] + continuous

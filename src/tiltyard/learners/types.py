@@ -15,6 +15,7 @@ from tiltyard.experience.columns import CPU
 
 # By TensorBoard tag. Tensors stay tensors, so that an update never waits for its device.
 Metrics = dict[str, Tensor | float]
+Report = dict[str, Tensor]  # the same, from one gradient step
 
 
 class Stateful(Protocol):
@@ -36,14 +37,9 @@ class Resources:
     folder: Path = Path()  # for a buffer on disk
     where: str = "settings"  # the place of the buffer's settings, for errors
     agents: int = 0  # that have reported so far
-    game_runs_in_background: bool = False  # so that the trainer's core is idle while it plays
     image_layout: ImageLayout = "auto"  # of demonstrations
     # From a step, to 0 while there is time to explore, and then up to 1 at the end of training.
     refinement: Callable[[int], float] = lambda step: 0.0
-
-    @property
-    def has_idle_core(self) -> bool:
-        return self.game_runs_in_background and self.device == CPU and self.cores > 1
 
 
 class UpdateResult(NamedTuple):

@@ -13,11 +13,9 @@ from tiltyard.networks.body import Body
 from tiltyard.networks.distribution import FORBIDDEN, ActionDistribution
 from tiltyard.networks.layers import Linear, dense
 from tiltyard.networks.normalizer import Normalizers
-from tiltyard.networks.ops.arithmetic import Arithmetic
 from tiltyard.networks.ops.basic import clamp
 from tiltyard.networks.ops.onnx_ops import OnnxOps
-from tiltyard.networks.ops.primitive import Backward, Block, Ops, Primitive, Value, torch_ops
-from tiltyard.networks.ops.products import linear_fast
+from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value, torch_ops
 from tiltyard.specs import BehaviorSpec
 
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -35,35 +33,17 @@ def _logits_onnx(
     return results
 
 
-def _logits_fast(
-    x: Tensor, mask: Tensor, weight: Tensor, bias: Tensor, _: Sequence[int]
-) -> tuple[Tensor, Backward]:
-    logits, backward = linear_fast(x, weight, bias, Arithmetic())
-    return logits.where(mask, FORBIDDEN), lambda grad, *wanted: backward(grad * mask, *wanted)
-
-
-def _for_each_row_fast(_: Tensor, row: Tensor) -> tuple[Tensor, Backward]:
-    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
-        if weights:
-            torch.sum(grad, 0, keepdim=True, out=row.grad)
-        return ()
-
-    return row, backward  # which broadcasts
-
-
 # All branches side by side. In a graph, whose outputs treat them apart, it is a list of branches.
 masked_logits = Primitive(
     torch=lambda x, mask, weight, bias, _: nn.functional.linear(x, weight, bias).where(
         mask, FORBIDDEN
     ),
     onnx=_logits_onnx,
-    fast=_logits_fast,
 )
 for_each_row = Primitive(
     torch=lambda like, row: row.expand_as(like),
     # Barracuda has no dependable Expand, so zeros bring in the batch dimension.
     onnx=lambda graph, like, row: graph.op("Add", graph.op("Mul", like, 0.0), graph.weight(row)),
-    fast=_for_each_row_fast,
 )
 
 

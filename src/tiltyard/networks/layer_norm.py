@@ -1,16 +1,12 @@
 """Layer normalisation (Ba et al. 2016): each row is scaled to mean 0 and variance 1."""
 
-from collections.abc import Sequence
-from typing import cast
-
 import torch
 from torch import Tensor, nn
 
 from tiltyard.networks.ops.onnx_ops import OnnxOps
-from tiltyard.networks.ops.primitive import Backward, Block, Ops, Primitive, Value
+from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
 
 EPSILON = 1e-5
-_backward = torch.ops.aten.native_layer_norm_backward.default
 
 
 def _torch(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -28,21 +24,7 @@ def _onnx(graph: OnnxOps, x: str, weight: Tensor | None, bias: Tensor | None) ->
     return op("Add", op("Mul", result, graph.weight(weight)), graph.weight(bias))
 
 
-def _fast(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> tuple[Tensor, Backward]:
-    result, mean, scale = torch.native_layer_norm(x, x.shape[-1:], weight, bias, EPSILON)
-
-    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
-        learned = [each for each in (weight, bias) if weights and each is not None]
-        wanted = [True, bool(learned), bool(learned)]
-        to_input, *to_weights = _backward(grad, x, x.shape[-1:], mean, scale, weight, bias, wanted)
-        for parameter, gradient in zip(learned, to_weights, strict=False):
-            cast(Tensor, parameter.grad).copy_(gradient)
-        return [to_input]
-
-    return result, backward
-
-
-layer_norm = Primitive(torch=_torch, onnx=_onnx, fast=_fast)
+layer_norm = Primitive(torch=_torch, onnx=_onnx)
 
 
 class LayerNorm(Block):

@@ -1,14 +1,11 @@
 """The recurrent layer."""
 
-from collections.abc import Sequence
-from typing import cast
-
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from tiltyard.networks.ops.onnx_ops import OnnxOps
-from tiltyard.networks.ops.primitive import Backward, Block, Ops, Primitive, Value
+from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
 
 _FORGET_GATE = 1  # torch orders the gates input, forget, cell, output
 _ONNX_GATE_ORDER = (0, 3, 1, 2)  # input, output, forget, cell
@@ -53,27 +50,7 @@ def _onnx(graph: OnnxOps, x: str, memory: str, lstm: nn.LSTM, _: None) -> tuple[
     return graph.reshape(outputs, width), memory
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
-def _fast(x: Tensor, memory: Tensor, lstm: nn.LSTM, _: None) -> tuple[tuple[Tensor, ...], Backward]:
-    """Left to autograd, which takes a whole LSTM as one operation. It needs ordinary tensors."""
-    x, parameters = x.clone().requires_grad_(), list(lstm.parameters())
-    outputs, after = _torch(x, memory.clone(), lstm, None)
-
-    @torch.inference_mode(False)
-    @torch.enable_grad()
-    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
-        # Given `grad` itself, autograd would import sympy: 30 MB.
-        total = torch.dot(outputs.flatten(), grad.clone().flatten())
-        to_input, *to_weights = torch.autograd.grad(total, [x, *parameters * weights])
-        for parameter, each in zip(parameters, to_weights, strict=False):
-            cast(Tensor, parameter.grad).copy_(each)
-        return [to_input]
-
-    return (outputs.detach(), after.detach()), backward
-
-
-lstm = Primitive(torch=_torch, onnx=_onnx, fast=_fast, results=2)
+lstm = Primitive(torch=_torch, onnx=_onnx)
 
 
 class Memory(Block):

@@ -205,10 +205,10 @@ class Trainer:
             self.self_play.start_at(self.step)
         return afresh
 
-    def protect_skill(self, *, has_new_critic: bool) -> None:
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
         """For weights that were trained on another game, or by another learner."""
         if self.learner and self.starts_trained:
-            self.learner.protect_skill(has_new_critic=has_new_critic)
+            self.learner.start_fine_tuning(has_new_critic=has_new_critic)
 
     def resume(self, checkpoint: Checkpoint) -> None:
         self.step = self.first_step = checkpoint.step

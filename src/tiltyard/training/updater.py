@@ -1,7 +1,5 @@
 """Making a behavior's updates as they fall due: at once, or on a thread while the game goes on."""
 
-import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -12,11 +10,9 @@ from tiltyard.devices.choice import select
 from tiltyard.experience.columns import CPU, Index
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.types import Metrics, UpdateResult
-from tiltyard.training.rollback import Rollback, is_finite
+from tiltyard.training.rollback import Rollback
 
 _Result = tuple[Index, UpdateResult]  # with its batch's bootstrap rows
-
-_NICENESS = 5  # enough to let a waking game in, and too little to starve while holding the GIL
 
 
 class Updater:
@@ -113,72 +109,6 @@ class QueueingUpdater(Updater):
     before_acting = finish
 
 
-class DeferringUpdater(Updater):
-    """Gives what the learner defers to a thread. The game waits only for the rest of the update.
-
-    That part's metrics are reported with the next update, however soon it ends or a save waits for
-    it. So they do not depend on the clock.
-    """
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._thread = _Thread()
-        self._under_way: Future[Metrics] | None = None
-        self._unreported: Metrics = {}
-        self._is_actor_new = False  # it may have changed, and has yet to be handed on
-        self._learner.defer = self._start
-
-    def learn_if_due(self, step: int) -> None:
-        if self._learner.buffer.updates_due:
-            self._report()
-            self._is_actor_new = True
-            self._update_now(step)
-
-    def finish(self) -> None:
-        if self._is_midway:
-            self._conclude_deferred()
-
-    def close(self) -> None:
-        self._report()
-        self._thread.shutdown()
-
-    def _start(self, work: Callable[[], Metrics]) -> Metrics:
-        self._thread.submit(_give_way, self._learner.threads)
-        self._under_way = self._thread.submit(work)
-        return {}
-
-    def _check(self) -> bool:
-        """The learner's own parts are still changing. They are left out, and an undoing waits."""
-        changing, parts = self._learner.own_parts(), self._learner.parts()
-        if not all(is_finite(parts[name].state_dict()) for name in parts.keys() - changing.keys()):
-            return self._conclude_deferred()
-        self._hand_on()
-        return True
-
-    def _conclude_deferred(self) -> bool:
-        self._thread.wait()
-        done, self._under_way = self._under_way, None
-        metrics = done.result() if done else {}
-        is_kept = False
-        try:
-            is_kept = self._rollback.after_updates()
-        finally:
-            if self._is_actor_new or not is_kept:
-                self._hand_on()
-            self._is_midway = False
-        self._unreported = metrics if is_kept else {}
-        return is_kept
-
-    def _hand_on(self) -> None:
-        self._on_weights()
-        self._is_actor_new = False
-
-    def _report(self) -> None:
-        self.finish()
-        metrics, self._unreported = self._unreported, {}
-        self._on_metrics(metrics)
-
-
 class ThreadedUpdater(Updater):
     """Batches are copies, drawn on the caller's thread, so the store needs no lock.
 
@@ -227,7 +157,7 @@ def updater_for(
     on_weights: Callable[[], None],
     on_metrics: Callable[[Metrics], None],
 ) -> Updater:
-    kind: type[Updater] = DeferringUpdater if learner.defers else Updater
+    kind: type[Updater] = Updater
     if learner.settings.threaded:
         kind = ThreadedUpdater
     elif learner.resources.device != CPU:
@@ -248,10 +178,3 @@ def _use_threads(count: int) -> None:
     """For torch's work on the calling thread."""
     if torch.get_num_threads() != count:  # setting it empties caches
         torch.set_num_threads(count)
-
-
-def _give_way(threads: int) -> None:
-    """Make the calling thread leave cores and priority to the game."""
-    _use_threads(max(threads // 2, 1))
-    if sys.platform == "linux":  # elsewhere a priority belongs to the whole process
-        os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, os.getpid()) + _NICENESS)

@@ -4,26 +4,24 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
 from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.devices.compiling.compiled import compiled_for
-from tiltyard.devices.graphs import captured_if
+from tiltyard.devices.recording.cuda_graph import captured_if
+from tiltyard.devices.recording.recorded import recorded
 from tiltyard.devices.timing import seconds_for
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto import distributional as bins
-from tiltyard.learners.fast.gradient import Examples, Gradient, Report
-from tiltyard.learners.fast.on_policy import record_actor
-from tiltyard.learners.fast.sac import record_q
 from tiltyard.learners.health import EXPLAINED_VARIANCE, GRADIENT_NORM, explained_variance
 from tiltyard.learners.learner import build_actor
+from tiltyard.learners.synthetic import SyntheticBatch
+from tiltyard.learners.types import Report
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.critics import QNetwork
-from tiltyard.networks.distribution import ActionDistribution
 from tiltyard.networks.ops.basic import join
 from tiltyard.networks.ops.primitive import torch_ops
 from tiltyard.specs import BehaviorSpec
@@ -63,7 +61,9 @@ class _Draw(NamedTuple):
 class ActorCritic:
     """Two distributional critics with targets that trail them, and an actor that follows both."""
 
-    def __init__(self, actor: Actor, settings: BehaviorSettings) -> None:
+    def __init__(
+        self, actor: Actor, settings: BehaviorSettings, record: Callable[[Any], Any]
+    ) -> None:
         self._actor, self._actions = actor, actor.spec.actions
         self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
         layers = len(settings.network_settings.layer_sizes)
@@ -84,19 +84,9 @@ class ActorCritic:
         nn.utils.vector_to_parameters(self._target_weights, self.targets.parameters())
         self._values = bins.bin_values(actor.device)
         self._none = torch.zeros(0, 0, device=actor.device)  # for memory
-
-        self.critic_gradient = Gradient(
-            [self.critic_optimizer], self.critic_loss, self._fast_critic
-        )
-        # The critics start with no slope, which would leave the actor's check little to see.
-        for critic in self._critics:
-            nn.init.normal_(critic.heads.weight, std=0.1)
-        self.actor_gradient = Gradient([self.actor_optimizer], self.actor_loss, self._fast_actor)
-        for critic in self._critics:
-            nn.init.zeros_(critic.heads.weight)
-        self.target = compiled_for(actor.device, self._target)
-        self._differentiate_critics = compiled_for(actor.device, self.critic_gradient)
-        self._differentiate_actor = compiled_for(actor.device, self.actor_gradient)
+        self.target = record(self._target)
+        self.differentiate_critics = record(self._differentiate_critics)
+        self.differentiate_actor = record(self._differentiate_actor)
 
     @torch.no_grad()
     def _target(self, states: States, earned: Tensor, weight: Tensor) -> Tensor:
@@ -109,21 +99,23 @@ class ActorCritic:
             for each in cast(Sequence[QNetwork], self.targets)
         )
         is_first_lower = ((second - first) @ self._values > 0)[:, None]
-        chances = second.lerp_(first, torch.where(is_first_lower, _PESSIMISM, 1 - _PESSIMISM))
-        return bins.projected(chances, torch.addr(earned[:, None], weight, self._values))
+        chances = second + (first - second) * torch.where(
+            is_first_lower, _PESSIMISM, 1 - _PESSIMISM
+        )
+        return bins.projected(chances, earned[:, None] + weight[:, None] * self._values)
 
     def improve_critics(self, batch: CriticBatch, rate: float) -> Report:
-        report = self._differentiate_critics(batch)
+        report: Report = self.differentiate_critics(batch)
         self.critic_optimizer.step(rate)
         self._target_weights.lerp_(self.critic_optimizer.weights, self._own.tau)
         return report
 
     def improve_actor(self, batch: ActorBatch, rate: float) -> Report:
-        report = self._differentiate_actor(batch)
+        report: Report = self.differentiate_actor(batch)
         self.actor_optimizer.step(rate)
         return report
 
-    def critic_loss(self, batch: CriticBatch) -> tuple[list[Tensor], Report]:
+    def _differentiate_critics(self, batch: CriticBatch) -> Report:
         """The cross-entropy from the target, summed over both critics."""
         first, second = (
             nn.functional.cross_entropy(
@@ -132,9 +124,10 @@ class ActorCritic:
             )
             for each in self._critics
         )
-        return [first + second], {VALUE_LOSS: first}
+        self.critic_optimizer.differentiate(first + second)
+        return {VALUE_LOSS: first.detach()}
 
-    def actor_loss(self, batch: ActorBatch) -> tuple[list[Tensor], Report]:
+    def _differentiate_actor(self, batch: ActorBatch) -> Report:
         """Minus entropy and the critics' mean value. Discrete choices are summed exactly."""
         states, (for_continuous, for_discrete) = batch
         draw = self._draw(states)
@@ -144,7 +137,8 @@ class ActorCritic:
         loss = for_continuous * draw.log_density - value
         for branch, values in zip(draw.branches, self._choice_values(outputs, draw), strict=True):
             loss = loss + (branch.exp() * (for_discrete * branch - values)).sum(dim=1)
-        return [loss.mean()], {VALUE: value.mean(), ENTROPIES: _entropies(draw)}
+        self.actor_optimizer.differentiate(loss.mean())
+        return {VALUE: value.mean().detach(), ENTROPIES: _entropies(draw).detach()}
 
     @torch.no_grad()
     def health(self, batch: CriticBatch) -> Report:
@@ -153,24 +147,9 @@ class ActorCritic:
         fit = explained_variance(chances * self._values, batch.target * self._values)
         return {EXPLAINED_VARIANCE: fit, GRADIENT_NORM: self.actor_optimizer.gradient.norm()}
 
-    def example(self, rows: int) -> tuple[CriticBatch, ActorBatch]:
-        made = Examples(self._actor.spec, 0, self._actor.device)
-        some = torch.arange(rows, device=self._actor.device) % made.rows
-        inputs, continuous = [x[some] for x in made.inputs], made.continuous[some]
-        heads = bins.chosen_heads(made.discrete[some], self._actions.branches)
-        target = made.normal(bins.BINS, rows=rows).softmax(dim=1)
-        states = States(inputs, made.mask[some], continuous, made.normal(heads.shape[1] - 1)[some])
-        actor = ActorBatch(states, torch.tensor([0.1, 0.2], device=self._actor.device))
-        return CriticBatch(inputs, continuous.tanh(), heads, target), actor
-
-    def _draw(self, states: States, outputs: Sequence[Tensor] | None = None) -> _Draw:
-        """From the actor's mean, log_std and logits, which are computed if not given."""
-        if outputs is None:
-            outputs = self._actor.compute(torch_ops, states.inputs, states.mask, self._none)[:3]
-        actions, sizes = (
-            ActionDistribution.from_heads(self._actions, *outputs),
-            self._actions.branches,
-        )
+    def _draw(self, states: States) -> _Draw:
+        actions, _ = self._actor.distribution(states.inputs, states.mask, self._none)
+        sizes = self._actions.branches
         continuous, log_density = actions.squashed_sample(states.noise)
         noises = states.gumbel.split_with_sizes(sizes, dim=1) if sizes else ()
         choices = [
@@ -186,63 +165,14 @@ class ActorCritic:
         both = (bins.choice_values(each, draw.heads, sizes, self._values) for each in outputs)
         return [(first + second) / 2 for first, second in zip(*both, strict=True)]
 
-    def _fast_critic(self) -> tuple[Callable[[CriticBatch], Report], CriticBatch]:
-        critics = [record_q(each, len(self._actor.spec.sensors)) for each in self._critics]
-
-        def differentiate(batch: CriticBatch) -> Report:
-            for critic in reversed(critics):
-                (outputs,), tape = critic.forward(batch.continuous, *batch.inputs)
-                log_chances = bins.action_logits(outputs, batch.heads).log_softmax(dim=1)
-                grad = log_chances.exp().sub_(batch.target).div_(len(outputs))
-                critic.backward(tape, bins.to_outputs(grad, batch.heads))
-            return {VALUE_LOSS: log_chances.mul_(batch.target).sum().div_(-len(outputs))}
-
-        return differentiate, self.example(Examples.rows)[0]
-
-    def _fast_actor(self) -> tuple[Callable[[ActorBatch], Report], ActorBatch]:
-        actor = record_actor(self._actor)
-        critics = [record_q(each, len(self._actor.spec.sensors)) for each in self._critics]
-
-        def differentiate(batch: ActorBatch) -> Report:
-            states, (for_continuous, for_discrete) = batch
-            heads, actor_tape = actor.forward(states.mask, self._none, *states.inputs)
-            draw, rows = self._draw(states, heads), len(states.mask)
-            outputs, means, slope = [], [], torch.zeros_like(draw.continuous)
-            for critic in critics:
-                (output,), tape = critic.forward(draw.continuous, *states.inputs)
-                chances = bins.action_logits(output, draw.heads).softmax(dim=1)
-                mean = (chances @ self._values)[:, None]
-                outputs.append(output)
-                means.append(mean)
-                if self._actions.continuous:  # d(mean)/d(logit) = p (its bin's value - mean)
-                    grad = bins.to_outputs(chances.mul_(self._values - mean), draw.heads)
-                    slope.add_(critic.backward(tape, grad, to_inputs=True)[0], alpha=0.5)
-
-            to_mean = to_log_std = None
-            if self._actions.continuous:  # before the tanh, d(log_density) is 2 * sample
-                sample = draw.continuous
-                to_mean = (slope * sample).add_(2 * for_continuous).mul_(sample).sub_(slope) / rows
-                to_log_std = (to_mean * states.noise).mul_(heads[1].exp()) - for_continuous / rows
-            to_branches = []
-            for branch, values in zip(
-                draw.branches, self._choice_values(outputs, draw), strict=True
-            ):
-                chance = branch.exp()
-                terms = (for_discrete * branch - values).mul_(chance)
-                to_branches.append((terms - chance * terms.sum(dim=1, keepdim=True)) / rows)
-            to_logits = join(*to_branches) if to_branches else None
-            actor.backward(actor_tape, to_mean, to_log_std, to_logits)
-            return {VALUE: torch.cat(means).mean(), ENTROPIES: _entropies(draw)}
-
-        return differentiate, self.example(Examples.rows)[1]
-
 
 def time_update(
     spec: BehaviorSpec, settings: BehaviorSettings, device: torch.device, cuda_graphs: bool
 ) -> float:
     """The seconds that one update takes, measured on networks that are then thrown away."""
+    record = partial(recorded, device=device, at_once=True)
     with torch.random.fork_rng(devices=[]):
-        networks = ActorCritic(build_actor(spec, settings).to(device), settings)
+        networks = ActorCritic(build_actor(spec, settings).to(device), settings, record)
 
     def update_twice(critic: CriticBatch, actor: ActorBatch) -> None:
         for _ in range(2):
@@ -250,9 +180,13 @@ def time_update(
             networks.improve_critics(critic, 0.0)
         networks.improve_actor(actor, 0.0)
 
-    batches = networks.example(settings.hyperparameters.batch_size)
+    made = SyntheticBatch(spec, settings.hyperparameters.batch_size, device)
+    heads = bins.chosen_heads(made.discrete, spec.actions.branches)
+    critic = CriticBatch(made.inputs, made.continuous, heads, made.normal(bins.BINS).softmax(dim=1))
+    states = States(made.inputs, made.mask, made.continuous, made.normal(made.mask.shape[1]))
+    actor = ActorBatch(states, torch.zeros(2, device=device))
     update = captured_if(cuda_graphs, update_twice, device)
-    return seconds_for(partial(update, *batches), device) / 2
+    return seconds_for(partial(update, critic, actor), device) / 2
 
 
 def _weigh_actions(critic: QNetwork, actions: int) -> None:

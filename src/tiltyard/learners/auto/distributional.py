@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from tiltyard.networks.distribution import flat_actions
+
 BINS = 51
 LIMIT = 5.0  # the bins' values run evenly from minus this to this
 _WIDTH = 2 * LIMIT / (BINS - 1)
@@ -47,22 +49,13 @@ def n_step_returns(
 
 def chosen_heads(discrete: Tensor, branches: Sequence[int]) -> Tensor:
     """[rows, heads, 1]: 1.0 for the first head, which all actions share, and for each choice's."""
-    heads = torch.zeros(len(discrete), 1 + sum(branches), device=discrete.device)
-    heads[:, 0], start = 1.0, 1
-    for index, size in enumerate(branches):
-        heads.scatter_(1, start + discrete[:, index : index + 1], 1.0)
-        start += size
-    return heads[:, :, None]
+    shared = torch.ones(len(discrete), 1, device=discrete.device)
+    return flat_actions(shared, discrete, branches)[:, :, None]
 
 
 def action_logits(outputs: Tensor, heads: Tensor) -> Tensor:
     """[rows, bins], from a critic's [rows, heads * bins]: the sum of the chosen heads."""
     return outputs if heads.shape[1] == 1 else (_by_head(outputs) * heads).sum(dim=1)
-
-
-def to_outputs(gradient: Tensor, heads: Tensor) -> Tensor:
-    """The backward form of `action_logits`."""
-    return gradient if heads.shape[1] == 1 else (gradient[:, None] * heads).flatten(1)
 
 
 def choice_values(

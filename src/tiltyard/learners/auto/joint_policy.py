@@ -1,19 +1,16 @@
 """The on-policy actor's loss, with one probability ratio for the whole action, and its rate."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
-from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto.state import PlainState
-from tiltyard.learners.fast.gradient import Gradient, Report
-from tiltyard.learners.fast.on_policy import FastPolicy, clipped_gradient, shares
 from tiltyard.learners.health import KL, kl_estimate
 from tiltyard.learners.losses import clipped_policy_loss, masked_mean
-from tiltyard.learners.policy_gradient import POLICY_LOSS, PolicyBatch, example_batch
-from tiltyard.networks.actor import Actor
+from tiltyard.learners.on_policy import POLICY_LOSS, PolicyBatch
+from tiltyard.learners.types import Report
+from tiltyard.networks.distribution import ActionDistribution
 
 _MOST_CHANGE = 1.5  # of the rate, after one update
 _LEAST_RATE = 1e-3  # of the greatest
@@ -86,34 +83,10 @@ def barrier(branches: Sequence[Tensor], mask: Tensor) -> Tensor:
     return -sum(terms[1:], terms[0])
 
 
-def joint_loss(actor: Actor, batch: PolicyBatch) -> tuple[Tensor, Report, Tensor]:
-    """The loss, the report, and the body's features. `beta` weighs the barrier."""
-    actions, heads = actor.distribution(batch.inputs, batch.mask, batch.memory)
-    log_prob = actions.log_prob(batch.continuous, batch.discrete)
-    log_ratio = (log_prob - batch.old_log_prob).sum(dim=1, keepdim=True)
+def joint_loss(actions: ActionDistribution, batch: PolicyBatch) -> tuple[Tensor, Report]:
+    """What the on-policy actor minimises, and what to report. `beta` weighs the barrier."""
+    log_ratio = batch.log_ratio(actions).sum(dim=1, keepdim=True)
     total = loss = clipped_policy_loss(log_ratio, batch.advantage, batch.valid, clip=batch.clip)
     if actions.branches:
         total = loss + batch.beta * masked_mean(barrier(actions.branches, batch.mask), batch.valid)
-    return total, {POLICY_LOSS: loss, KL: kl_estimate(log_ratio, batch.valid)}, heads.features
-
-
-def joint_gradient(actor: Actor, optimizer: Adam) -> Gradient[PolicyBatch]:
-    def losses(batch: PolicyBatch) -> tuple[list[Tensor], Report]:
-        total, report, _ = joint_loss(actor, batch)
-        return [total], report
-
-    def fast() -> tuple[Callable[[PolicyBatch], Report], PolicyBatch]:
-        policy = FastPolicy(actor)
-
-        def differentiate(batch: PolicyBatch) -> Report:
-            inputs = [batch.mask, batch.memory, *batch.inputs]
-            log_prob, backward = policy.log_prob(inputs, batch.continuous, batch.discrete)
-            log_ratio = torch.sum(log_prob - batch.old_log_prob, dim=1, keepdim=True)
-            share = shares(len(log_prob), batch.valid)
-            loss, grad = clipped_gradient(log_ratio, batch.advantage, share, batch.clip)
-            backward(grad.expand_as(log_prob), barrier=batch.beta * share)
-            return {POLICY_LOSS: loss, KL: kl_estimate(log_ratio, batch.valid)}
-
-        return differentiate, example_batch(actor)
-
-    return Gradient([optimizer], losses, fast)
+    return total, {POLICY_LOSS: loss, KL: kl_estimate(log_ratio, batch.valid)}

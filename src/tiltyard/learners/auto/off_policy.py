@@ -25,11 +25,10 @@ from tiltyard.learners.auto.actor_critic import (
 )
 from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
 from tiltyard.learners.auto.novelty import Novelty
-from tiltyard.learners.fast.gradient import Report
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.rewards.signals import Transitions
 from tiltyard.learners.schedules import refining_rate
-from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
+from tiltyard.learners.types import Metrics, Report, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.primitive import torch_ops
 
@@ -82,7 +81,7 @@ class _Plan(NamedTuple):
     rate: float
     late: float  # from 0, to 1 at the end of training
     with_actor: bool
-    is_settling: bool
+    in_critic_warmup: bool
     measures: bool
 
 
@@ -97,7 +96,8 @@ class OffPolicy(Learner):
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         super().__init__(actor, settings, resources)
         self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
-        self.networks, self.temperatures = ActorCritic(actor, settings), Temperatures(actor.device)
+        self.networks = ActorCritic(actor, settings, self.recorded)
+        self.temperatures = Temperatures(actor.device)
         self.length, self.returns = EpisodeLength(), ReturnSize()
         self.novelty = Novelty(actor.normalizers, own.exploration)
         self._gamma = next(iter(settings.reward_signals.enabled().values())).gamma
@@ -114,8 +114,8 @@ class OffPolicy(Learner):
         names = "temperatures", "length", "returns", "novelty"
         return parts | {name: getattr(self, name) for name in names}
 
-    def protect_skill(self, *, has_new_critic: bool) -> None:
-        super().protect_skill(has_new_critic=has_new_critic)
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic)
         self.novelty.end()
 
     def observe(self, observations: Sequence[NDArray[Any]]) -> None:
@@ -149,7 +149,7 @@ class OffPolicy(Learner):
         self.gradient_steps += 1
         with_actor = self.gradient_steps % 2 == 0
         measures = with_actor and self.is_measuring_due()
-        plan = _Plan(self._gamma, rate, late, with_actor, self.is_settling(step), measures)
+        plan = _Plan(self._gamma, rate, late, with_actor, self.in_critic_warmup(step), measures)
         metrics: Metrics = {**self._step(sample, plan)}
         if with_actor:
             metrics[f"Policy/{self.rewards.labels[0]} Value"] = metrics.pop(VALUE) * scale
@@ -173,9 +173,9 @@ class OffPolicy(Learner):
             return report
 
         actor = ActorBatch(first, self.temperatures.values)
-        report |= networks.improve_actor(actor, 0.0 if plan.is_settling else plan.rate)
+        report |= networks.improve_actor(actor, 0.0 if plan.in_critic_warmup else plan.rate)
         entropies = report.pop(ENTROPIES)
-        if not plan.is_settling:
+        if not plan.in_critic_warmup:
             self.temperatures.follow(self._excess(entropies, first.mask, plan.late))
         kinds = {"Continuous": actions.continuous, "Discrete": actions.branches}
         for (kind, is_used), weight in zip(kinds.items(), self.temperatures.values, strict=True):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,27 +16,22 @@ from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import Index
 from tiltyard.experience.rollouts import FreshRollouts
 from tiltyard.learners import health
-from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto.input_scale import follow_inputs
 from tiltyard.learners.auto.joint_policy import (
     AdaptiveRate,
     Sharpness,
     SignalStrength,
-    joint_gradient,
     joint_loss,
 )
 from tiltyard.learners.auto.meters import EpisodeLength, discount
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.value_scale import ValueScale
-from tiltyard.learners.critics import CriticBatch, Estimates, build_critic, lambda_returns, weighted
-from tiltyard.learners.fast.gradient import Gradient, Report
-from tiltyard.learners.learner import Learner
-from tiltyard.learners.losses import standardized
-from tiltyard.learners.minibatches import Minibatch, cut_sequences, mean_over, shuffled
-from tiltyard.learners.policy_gradient import PolicyBatch, policy_batch
-from tiltyard.learners.rewards.signals import Transitions
+from tiltyard.learners.critics import Estimates, SeparateCritic, lambda_returns
+from tiltyard.learners.losses import acted_log_prob, standardized
+from tiltyard.learners.minibatches import Minibatch, cut_sequences, shuffled
+from tiltyard.learners.on_policy import OnPolicyLearner, PolicyBatch, Targets
 from tiltyard.learners.schedules import refining_rate
-from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
+from tiltyard.learners.types import Metrics, Report, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
 
@@ -65,39 +59,31 @@ def trace_decay(length: float, dimensions: int) -> float:
     return 1 - 1 / min(horizon, max((length / 5) ** 2, 1.25))
 
 
-class OnPolicy(Learner):
+class OnPolicy(OnPolicyLearner):
     """Its critic has a head for each reward signal, and a last one for novelty."""
 
     buffer: FreshRollouts
 
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
-        super().__init__(actor, settings, resources)
+        super().__init__(actor, settings, resources, extra_heads=1)
         self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
-        self.critic = build_critic(actor, settings, len(self.rewards) + 1)
         self.value_scale = ValueScale(cast(nn.Linear, self.critic.network.heads))
-        self.optimizer = Adam({"actor": actor, "critic": self.critic.network})
-        self._actor_optimizer, self._critic_optimizer = self.optimizer.split()
-        self._actor_optimizer.epsilon = 1e-5  # so that a vanishing gradient is not magnified
-        self._is_critic_cheap = False
-        if own.shares_critic:
-            self._shared_gradient = Gradient([self.optimizer], self._shared_losses)
-        else:
-            self.policy_gradient = joint_gradient(actor, self._actor_optimizer)
-            self.critic_gradient = self.critic.gradient(self._critic_optimizer)
-            self._is_critic_cheap = bool(self.critic_gradient.fast) and not self.critic.memory_size
+        self.actor_optimizer.epsilon = 1e-5  # so that a vanishing gradient is not magnified
+        body = actor.body
+        is_dense = not (body.senses.images or body.senses.entities or body.hyper or body.memory)
+        self._is_critic_cheap = is_dense and isinstance(self.critic, SeparateCritic)
         self.rate, self.signal, self.length = AdaptiveRate(), SignalStrength(), EpisodeLength()
         self.sharpness = Sharpness()
         self.novelty = Novelty(actor.normalizers, own.exploration)
         self._agents = resources.agents
         self.buffer = self.new_rollouts(FreshRollouts, self._size(0), self.critic.memory_size)
-        self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
-        names = "value_scale", "optimizer", "rate", "signal", "sharpness", "length", "novelty"
-        return {"critic": self.critic.network} | {name: getattr(self, name) for name in names}
+        names = "value_scale", "rate", "signal", "sharpness", "length", "novelty"
+        return super().own_parts() | {name: getattr(self, name) for name in names}
 
-    def protect_skill(self, *, has_new_critic: bool) -> None:
-        super().protect_skill(has_new_critic=has_new_critic)
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic)
         self.novelty.end()
         self.rate.share = min(self.rate.share, _SKILLED_RATE)
         self.sharpness.factor = 1.0  # so that its choices stay as sure as they are
@@ -116,27 +102,13 @@ class OnPolicy(Learner):
     def learn(self, batch: Rollout, step: int) -> UpdateResult:
         own, late = self._own, self.resources.refinement(step)
         is_first = self.actor.normalizers.start_from(batch.rows.observations)
-        inputs = self.actor.normalizers(batch.rows.observations)
-        rollout = replace(batch, rows=replace(batch.rows, observations=inputs))
-        acted = batch.rows[: batch.steps]
-        acting = ActionDistribution.from_packed(self.actor.spec.actions, acted.distribution)
-        old_log_prob = acting.log_prob(acted.continuous, acted.discrete)
+        rollout, acted = self.normalized(batch), batch.rows[: batch.steps]
+        old_log_prob = acted_log_prob(self.actor.spec.actions, acted)
         reward, continues, gamma = self._rewards(batch)
         lambd = self._lambda()
         barrier = _BARRIER * (1 - late) + _EXPLORING_BARRIER * self.novelty.weight
-        moves = not self.is_settling(step)
+        moves = not self.in_critic_warmup(step)
         rate = own.learning_rate * min(self.rate.share, refining_rate(late)) * moves
-
-        def learn(minibatch: Minibatch) -> Metrics:
-            policy = policy_batch(rollout, minibatch, old_log_prob, advantage, barrier, _CLIP)
-            critic = self.critic.batch(rollout, minibatch, policy.inputs, before, returns, math.inf)
-            metrics: Metrics = {**self._step(policy, critic, rate)}
-            self.gradient_steps += 1
-            if self.rewards.are_learned:
-                now, _, valid = minibatch
-                then = batch.successor[now]
-                metrics |= self.rewards.learn(Transitions(batch.rows, now, then, valid))
-            return metrics
 
         metrics: Metrics = {}
         for epoch in range(max(own.num_epoch, 1)):
@@ -149,17 +121,18 @@ class OnPolicy(Learner):
                     strength = self._strength(by_head)
                     rate *= strength
                     self.value_scale.follow(returns)
-                    fit = health.explained_variance(
-                        before.value[: batch.steps, :-1], returns[:, :-1]
-                    )
+                    estimates = before.metrics(self.rewards.labels, returns)
                 returns = self.value_scale.standardize(returns)
+                targets = Targets(
+                    old_log_prob, advantage, returns, before, barrier, _CLIP, math.inf
+                )
             if own.num_epoch:
-                metrics = mean_over(minibatches := self._minibatches(batch), learn)
+                minibatches = self._minibatches(batch)
+                metrics = self.learn_from(batch, rollout, minibatches, targets, rate, not moves)
 
         if own.num_epoch and self.is_measuring_due():
-            sample = policy_batch(rollout, minibatches[0], old_log_prob, advantage, barrier, _CLIP)
-            metrics = health.policy_shift(self.actor, sample, clips_jointly=True) | metrics
-        metrics[health.EXPLAINED_VARIANCE] = fit
+            sample, _ = self.batches(rollout, minibatches[0], targets)
+            metrics = self.policy_shift(sample, clips_jointly=True) | metrics
         target_kl = own.target_kl * (1 - 0.9 * late) * strength**2
         if moves:
             self.rate.follow(float(metrics.get(health.KL, 0.0)), target_kl)
@@ -168,10 +141,9 @@ class OnPolicy(Learner):
             seen = [x.numpy(force=True) for x in acted.observations]
             follow_inputs(self.actor.normalizers, seen, self.actor, self.critic.network)
         self.buffer.size = self._size(step)
-        metrics |= before.metrics(self.rewards.labels, batch.steps)
+        metrics |= estimates
         metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": gamma[0]}
-        carried = before.memory[batch.steps :] if self.critic.memory_size else None
-        return UpdateResult(metrics, carried)
+        return UpdateResult(metrics, before.carried_memory(batch.steps))
 
     def _reduce_noise(self, late: float) -> None:
         if isinstance(self.actor.log_std, nn.Parameter):
@@ -179,21 +151,15 @@ class OnPolicy(Learner):
         if self.actor.logits and not self.settings.self_play:  # an opponent exploits a sure choice
             self.sharpness.follow(self.actor.logits, late)
 
-    def _gradient_step(self, policy: PolicyBatch, critic: CriticBatch, rate: float) -> Report:
-        if self._own.shares_critic:
-            report = self._shared_gradient((policy, critic))
-        else:
-            report = self.critic_gradient(critic) | self.policy_gradient(policy)
-        gradient = self._actor_optimizer.gradient
-        gradient /= (norm := gradient.norm()).clamp(min=1)
-        self._actor_optimizer.step(rate)
-        self._critic_optimizer.step(self._own.learning_rate)
-        return report | {health.GRADIENT_NORM: norm}
+    def policy_loss(self, actions: ActionDistribution, batch: PolicyBatch) -> tuple[Tensor, Report]:
+        return joint_loss(actions, batch)
 
-    def _shared_losses(self, batch: tuple[PolicyBatch, CriticBatch]) -> tuple[list[Tensor], Report]:
-        total, report, features = joint_loss(self.actor, batch[0])
-        losses = self.critic.losses(batch[1]._replace(inputs=[features]))
-        return [total + weighted(losses)], losses | report
+    def step_optimizers(self, rate: float, in_critic_warmup: bool) -> Report:
+        gradient = self.actor_optimizer.gradient
+        gradient /= (norm := gradient.norm()).clamp(min=1)
+        self.actor_optimizer.step(rate)
+        self.critic_optimizer.step(self._own.learning_rate)
+        return {health.GRADIENT_NORM: norm}
 
     @torch.no_grad()
     def _rewards(self, batch: Rollout) -> tuple[Tensor, Tensor, Tensor]:

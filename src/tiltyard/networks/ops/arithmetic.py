@@ -54,28 +54,26 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def affine_backward(
-    grad: Tensor, x: Tensor, weight: Tensor, own: Arithmetic, *, to_x: bool, out: Tensor | None
-) -> Tensor | None:
-    """Writes the weight's gradient to `out` if that is given, and returns x's if `to_x`."""
+    grad: Tensor, x: Tensor, weight: Tensor, own: Arithmetic, *, to_x: bool
+) -> tuple[Tensor | None, Tensor]:
+    """The gradients for `x`, if that is wanted, and for `weight`."""
     if own.rounds_backward and _is_large(x, weight, _FOR_BFLOAT16_BACKWARD, _THIN):
         grad = grad.bfloat16()
-        if out is not None:
-            out.copy_(grad.t().mm(x.bfloat16()))
-        return grad.mm(weight.bfloat16()).float() if to_x else None
+        to_weight = grad.t().mm(x.bfloat16()).float()
+        return grad.mm(weight.bfloat16()).float() if to_x else None, to_weight
     is_thin = x.shape[1] < _THIN <= grad.shape[1]
     onednn = _onednn() if _is_large(x, weight, _FOR_ONEDNN) else None
-    if out is not None:
-        if is_thin:
-            out.copy_(x.t().mm(grad).t())
-        elif onednn and _is_large(x, weight, _FOR_ONEDNN_TRANSPOSED):
-            out.copy_(onednn(grad.t(), x.t(), None))
-        else:
-            torch.mm(grad.t(), x, out=out)
+    if is_thin:
+        to_weight = x.t().mm(grad).t()
+    elif onednn and _is_large(x, weight, _FOR_ONEDNN_TRANSPOSED):
+        to_weight = onednn(grad.t(), x.t(), None)
+    else:
+        to_weight = grad.t().mm(x)
     if not to_x:
-        return None
+        return None, to_weight
     if onednn:
-        return onednn(grad, weight.t(), None)
-    return weight.t().mm(grad.t()).t() if is_thin else grad.mm(weight)
+        return onednn(grad, weight.t(), None), to_weight
+    return weight.t().mm(grad.t()).t() if is_thin else grad.mm(weight), to_weight
 
 
 def _is_large(x: Tensor, weight: Tensor, multiply_adds: int, side: int = 0) -> bool:
@@ -85,8 +83,7 @@ def _is_large(x: Tensor, weight: Tensor, multiply_adds: int, side: int = 0) -> b
 
 @cache
 def _processor() -> Mapping[str, Any]:
-    """Empty for a torch that is too old to say."""
-    return dict(getattr(torch.cpu, "get_capabilities", dict)())
+    return torch.cpu.get_capabilities()
 
 
 @cache

@@ -1,28 +1,17 @@
 """The primitives that most blocks share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from tiltyard.networks.ops.onnx_ops import OnnxOps
-from tiltyard.networks.ops.primitive import Backward, Primitive
-
-aten = torch.ops.aten
+from tiltyard.networks.ops.primitive import Primitive
 
 
-def elementwise(
-    function: Callable[..., Tensor], onnx: str | Callable[..., str], slope: Callable[..., Tensor]
-) -> Primitive:
-    """`onnx` may be one operator's name. `slope(grad, x, result, *options)` is x's gradient."""
-
-    def fast(x: Tensor, *options: float) -> tuple[Tensor, Backward]:
-        result = function(x, *options)
-        return result, lambda grad, inputs, weights: [slope(grad, x, result, *options)]
-
-    emit = (lambda graph, x: graph.op(onnx, x)) if isinstance(onnx, str) else onnx
-    return Primitive(torch=function, onnx=emit, fast=fast)
+def _operator(function: Callable[[Tensor], Tensor], kind: str, **options: float) -> Primitive:
+    return Primitive(torch=function, onnx=lambda graph, x: graph.op(kind, x, **options))
 
 
 def _elu_onnx(graph: OnnxOps, x: str) -> str:
@@ -33,26 +22,15 @@ def _elu_onnx(graph: OnnxOps, x: str) -> str:
     )
 
 
-_LEAK = 0.01
-_silu_backward = aten.silu_backward.default
-swish = elementwise(
-    nn.functional.silu,
-    lambda graph, x: graph.op("Mul", x, graph.op("Sigmoid", x)),
-    lambda grad, x, _: _silu_backward(grad, x),
+swish = Primitive(
+    torch=nn.functional.silu, onnx=lambda graph, x: graph.op("Mul", x, graph.op("Sigmoid", x))
 )
-relu = elementwise(torch.relu, "Relu", lambda grad, x, _: aten.threshold_backward(grad, x, 0))
-tanh = elementwise(torch.tanh, "Tanh", lambda grad, _, y: aten.tanh_backward(grad, y))
-elu = elementwise(nn.functional.elu, _elu_onnx, lambda grad, _, y: grad * (y + 1).clamp_(max=1))
-leaky_relu = elementwise(
-    nn.functional.leaky_relu,
-    lambda graph, x: graph.op("LeakyRelu", x, alpha=_LEAK),
-    lambda grad, x, _: aten.leaky_relu_backward(grad, x, _LEAK, False),
-)
+relu, tanh = _operator(torch.relu, "Relu"), _operator(torch.tanh, "Tanh")
+leaky_relu = _operator(nn.functional.leaky_relu, "LeakyRelu", alpha=0.01)
+elu = Primitive(torch=nn.functional.elu, onnx=_elu_onnx)
 ACTIVATIONS = {"swish": swish, "relu": relu, "leaky_relu": leaky_relu, "tanh": tanh, "elu": elu}
-clamp = elementwise(
-    torch.clamp,
-    lambda graph, x, low, high: graph.op("Clip", x, min=low, max=high),
-    lambda grad, x, y, low, high: grad * (x == y),
+clamp = Primitive(
+    torch=torch.clamp, onnx=lambda graph, x, low, high: graph.op("Clip", x, min=low, max=high)
 )
 
 
@@ -62,22 +40,10 @@ def join(*parts: Tensor, axis: int = 1) -> Tensor:
 
 
 def _concat(axis: int) -> Primitive:
-    def fast(*parts: Tensor) -> tuple[Tensor, Backward]:
-        def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
-            return grad.split_with_sizes([x.shape[axis] for x in parts], axis) if inputs else ()
-
-        return join(*parts, axis=axis), backward
-
-    return Primitive(
-        torch=partial(join, axis=axis), onnx=lambda graph, *x: graph.concat(x, axis), fast=fast
-    )
+    return Primitive(torch=partial(join, axis=axis), onnx=lambda graph, *x: graph.concat(x, axis))
 
 
 concat, concat_features = _concat(1), _concat(2)  # the latter for [rows, entities, features]
-add = Primitive(
-    torch=torch.add,
-    onnx=lambda graph, x, y: graph.op("Add", x, y),
-    fast=lambda x, y: (x + y, lambda grad, inputs, weights: [grad, grad]),
-)
+add = Primitive(torch=torch.add, onnx=lambda graph, x, y: graph.op("Add", x, y))
 # To [rows, *shape].
 reshape = Primitive(torch=lambda x, *shape: x.reshape(-1, *shape), onnx=OnnxOps.reshape)

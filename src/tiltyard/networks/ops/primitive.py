@@ -1,19 +1,16 @@
-"""One definition of a network, from which its torch, ONNX and fast forms all follow.
+"""One definition of a network, from which its torch and ONNX forms both follow.
 
 A `Block` says what it computes by calling `ops(primitive, *arguments)`. Which form of the primitive
-is used depends on `ops`: `torch_ops`, an `OnnxOps` or a `FastOps`.
+is used depends on `ops`: `torch_ops` or an `OnnxOps`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from torch import Tensor, nn
+from torch import nn
 
-Value = Any  # a tensor, or what stands for one while a network is being recorded
-# Given the result's gradient, it returns the input values' if the first flag is set, and overwrites
-# each parameter's `.grad` if the second is.
-Backward = Callable[[Tensor, bool, bool], Sequence[Tensor]]
+Value = Any  # a tensor, or the name of one in an ONNX graph
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +19,6 @@ class Primitive:
 
     torch: Callable[..., Any]
     onnx: Callable[..., Any]  # which is given the graph before the other arguments
-    fast: Callable[..., tuple[Any, Backward]] | None = None  # without it, learners use autograd
-    results: int = 1  # of several, only the first is differentiated in the fast form
 
 
 class Ops(Protocol):

@@ -1,6 +1,6 @@
 """The primitives that multiply by weights: dense layers and convolutions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from tiltyard.networks.ops.arithmetic import Arithmetic, affine, affine_backward, operands
 from tiltyard.networks.ops.onnx_ops import OnnxOps
-from tiltyard.networks.ops.primitive import Backward, Primitive
+from tiltyard.networks.ops.primitive import Primitive
 
 Pair = tuple[int, int]
-_LARGE = 4_000_000  # multiply-adds, for a quicker product to repay autograd's call into Python
+_LARGE = 200_000  # multiply-adds, for a quicker product to repay autograd's call into Python
 _LEAST_PIXELS = 100_000  # values in a batch of images, for bfloat16 to repay its conversions
 
 
@@ -27,18 +27,17 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor, arithmetic: Arithmetic) -> 
 class _LargeLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, own: Arithmetic) -> Tensor:
-        ctx.save_for_backward(x, weight)
+        ctx.save_for_backward(*(factors := operands(x, weight, own)))
         ctx.arithmetic = own
-        return affine(*operands(x, weight, own), bias)
+        return affine(*factors, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (to_x, to_weight, *_) = ctx.saved_tensors, ctx.needs_input_grad
+        x, weight = ctx.saved_tensors
         if torch.is_grad_enabled():  # for a second derivative, as in GAIL's penalty
             return grad.mm(weight), grad.t().mm(x), grad.sum(0), None
-        out = torch.empty_like(weight) if to_weight else None
-        earlier = affine_backward(grad, x, weight, ctx.arithmetic, to_x=to_x, out=out)
-        return earlier, out, grad.sum(0), None
+        found = affine_backward(grad, x, weight, ctx.arithmetic, to_x=ctx.needs_input_grad[0])
+        return *found, grad.sum(0), None
 
 
 _large_linear: Callable[..., Tensor] = _LargeLinear.apply
@@ -51,22 +50,7 @@ def _linear_onnx(graph: OnnxOps, x: str, weight: Tensor, bias: Tensor, _: Arithm
     return graph.op("Add", graph.weight(bias), product)
 
 
-def linear_fast(
-    x: Tensor, weight: Tensor, bias: Tensor, arithmetic: Arithmetic
-) -> tuple[Tensor, Backward]:
-    factors = operands(x, weight, arithmetic)
-
-    def backward(grad: Tensor, inputs: bool, weights: bool) -> Sequence[Tensor]:
-        if weights:
-            torch.sum(grad, 0, out=bias.grad)
-        out = weight.grad if weights else None
-        earlier = affine_backward(grad, *factors, arithmetic, to_x=inputs, out=out)
-        return () if earlier is None else [earlier]
-
-    return affine(*factors, bias), backward
-
-
-linear = Primitive(torch=_linear, onnx=_linear_onnx, fast=linear_fast)
+linear = Primitive(torch=_linear, onnx=_linear_onnx)
 
 
 def _convolve(

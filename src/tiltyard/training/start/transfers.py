@@ -56,7 +56,7 @@ class Transfers:
                 trainer, _ = self.held.pop(name)
                 del self._surgeries[name]
                 trainer.start_from(surgery.result)
-                trainer.protect_skill(has_new_critic=not surgery.keeps_critics)
+                trainer.start_fine_tuning(has_new_critic=not surgery.keeps_critics)
                 yield trainer
 
     def _surgery(self, name: str, first: Steps) -> Surgery:
@@ -80,5 +80,5 @@ def _start_as_it_is(trainer: Trainer, source: Source) -> bool:
     former = source.settings.trainer_type if isinstance(source, Checkpoint) else source.trainer_type
     critics = trainer.learner.own_parts() if trainer.learner else {}
     if former != settings.trainer_type or critics.keys() & afresh:
-        trainer.protect_skill(has_new_critic=True)
+        trainer.start_fine_tuning(has_new_critic=True)
     return True

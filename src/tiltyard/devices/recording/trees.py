@@ -1,9 +1,12 @@
 """Values in nested tuples, lists and dicts, as recorded functions take and return them."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 from torch import Tensor
+
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
 
 _BRANCHES = tuple, list, dict
 
@@ -32,9 +35,9 @@ def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def form(leaf: Any) -> Hashable:
-    """What a recording depends on: a tensor's shape and type, and any constant but a float."""
+    """What a recording depends on: a tensor's layout and type, and any constant but a float."""
     if isinstance(leaf, Tensor):
-        return leaf.shape, leaf.dtype
+        return leaf.shape, leaf.stride(), leaf.dtype
     return float if isinstance(leaf, float) else leaf
 
 

@@ -6,18 +6,15 @@ A small network's kernels take a few microseconds each, and launching them one b
 import logging
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple
+from typing import Any, Generic, NamedTuple
 
 import torch
 from torch import Tensor
 
 from tiltyard.collector import collector_paused
-from tiltyard.devices.trees import copied, form, leaves, mapped
+from tiltyard.devices.recording.trees import Arguments, Result, copied, form, leaves, mapped
 
 logger = logging.getLogger(__name__)
-
-Arguments = TypeVarTuple("Arguments")
-Result = TypeVar("Result")
 
 _MOST_GRAPHS = 64  # of one function. Calls with yet other shapes are made as usual
 _ONE_CAPTURE_AT_A_TIME = threading.Lock()
@@ -32,9 +29,7 @@ class _Graph(NamedTuple):
 class Captured(Generic[*Arguments, Result]):
     """Stands in for `function`, with a graph for each shape of its arguments that comes twice.
 
-    Arguments and results are tensors, floats and constants, in any tuples, lists and dicts. A graph
-    repeats only the work on the device. So the function must not read from the device, must change
-    its state in place, and must take all that varies as arguments. Floats reach it as 0-d tensors.
+    The function keeps to the rules of `Recorded`, except that it may change any state in place.
     """
 
     def __init__(self, function: Callable[[*Arguments], Result], device: torch.device) -> None:
