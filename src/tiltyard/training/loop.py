@@ -101,7 +101,12 @@ class Loop:
             stopping = "Stopping. Please wait for the save." if self.saver else "Stopping."
             logger.info("%s", stopping if isinstance(reason, KeyboardInterrupt) else reason)
         finally:
-            self._finish(finished=finished, stopped=stopped)
+            is_saved = False
+            try:
+                self._finish(finished=finished, stopped=stopped)
+                is_saved = True
+            finally:
+                self._summaries.close_writers(failed=not (is_saved and (finished or stopped)))
         results = {each.name: each for each in self._results.results()}
         return RunResult(folder=self._run.path, behaviors=results, finished=finished)
 

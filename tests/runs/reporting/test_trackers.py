@@ -1,6 +1,7 @@
 import json
 import sys
 import threading
+from contextlib import suppress
 from unittest.mock import Mock
 
 import pytest
@@ -89,6 +90,17 @@ def test_mlflow_is_tried_again_after_a_failure(mlflow_client, tmp_path, caplog):
     writer.close()
     warnings = [each for each in caplog.records if each.levelname == "WARNING"]
     assert (steps_sent(mlflow_client), len(warnings)) == ([2], 1)
+
+
+@pytest.mark.parametrize(("answer", "status"), [(False, "FINISHED"), (ValueError, "FAILED")])
+def test_only_a_run_that_crashed_is_tracked_as_failed(mlflow_client, monkeypatch, answer, status):
+    monkeypatch.setattr(pytest.importorskip("wandb"), "init", init := Mock())
+    init.return_value.id = "1"
+    flags = {"env": "game:ball", "mlflow": "a", "wandb": "a", "quiet": True}
+    with suppress(ValueError):
+        tiltyard.train({"default_settings": small()}, callback=Mock(side_effect=[answer]), **flags)
+    assert mlflow_client.set_terminated.call_args.args[1] == status
+    init.return_value.finish.assert_called_once_with(exit_code=int(status == "FAILED"))
 
 
 def test_no_tracker_gets_a_secret(mlflow_client, tmp_path, monkeypatch):

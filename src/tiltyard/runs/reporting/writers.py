@@ -9,7 +9,7 @@ from typing import Any
 from tiltyard.config.sections.settings import Settings
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.reporting.statistics import StatValue
-from tiltyard.runs.reporting.trackers import chosen_trackers
+from tiltyard.runs.reporting.trackers import MlflowWriter, WandbWriter, chosen_trackers
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +32,12 @@ class Writers:
             with self._guarding(name):
                 writer.write(behavior, step, {tag: each.value for tag, each in figures.items()})
 
-    def close(self) -> None:
+    def close(self, *, failed: bool) -> None:
         for name, writer in list(self._writers.items()):
             with self._guarding(name):
-                if hasattr(writer, "close"):
+                if isinstance(writer, WandbWriter | MlflowWriter):
+                    writer.close(failed=failed)
+                elif hasattr(writer, "close"):
                     writer.close()
 
     @contextmanager

@@ -86,9 +86,11 @@ class SummaryWriter:
                 log.next_summary = next_multiple(trainer.step, interval)
                 self._summarize(trainer, log.next_summary - interval)
 
-    def close(self, *, writes: bool) -> None:
+    def close_writers(self, *, failed: bool) -> None:
         if self._plugins:
-            self._plugins.close()
+            self._plugins.close(failed=failed)
+
+    def close(self, *, writes: bool) -> None:
         if writes:
             self.timers.lap("saving")
             self.timers.save(self._run.timers)
