@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from gymnasium.error import DependencyNotInstalled
-
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import ConfigError, GameError
 
@@ -27,6 +25,8 @@ def restoring_import_path() -> Iterator[None]:
 
 def import_named(name: str, usage: str) -> ModuleType:
     """Import a user's module. `usage` shows, in errors, how to write its name in `--env`."""
+    from gymnasium.error import DependencyNotInstalled  # slow, and a Unity game needs none of it
+
     if not all(part.isidentifier() for part in name.split(".")):
         raise ConfigError(f"{name!r} is not a module name. Write {usage}.")
     # An installed command, unlike `python`, does not look in the working folder.

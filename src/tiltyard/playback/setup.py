@@ -17,6 +17,7 @@ from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.config.sections.parameters import Sampler, seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment
+from tiltyard.envs.importing import restoring_import_path
 from tiltyard.envs.local import rendering_options
 from tiltyard.envs.opening import (
     GymSource,
@@ -78,7 +79,7 @@ class PlaySetup:
         settings, self.random = self.settings, np.random.default_rng(self.seed % 2**32)
         if time_scale is not None:
             settings = settings.replacing("engine_settings", time_scale=time_scale)
-        with closing(self._open(settings, rendering)) as game:
+        with restoring_import_path(), closing(self._open(settings, rendering)) as game:
             game.set_parameters(self.last_lessons())
             yield game
 

@@ -11,6 +11,7 @@ from tiltyard.collector import collector_paused, old_objects_ignored
 from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
+from tiltyard.envs.importing import restoring_import_path
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
@@ -117,6 +118,7 @@ def launch(
         else:
             stack.enter_context(start.run.locked())
             stack.enter_context(endpoint.serving(leaves_trace=has_taken_folder))
+        stack.enter_context(restoring_import_path())
         environment = open_environment(settings, logs, side_channels, source)
         stack.enter_context(closing(environment))
 
