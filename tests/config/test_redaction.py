@@ -1,5 +1,6 @@
 import pytest
 
+import tiltyard
 from tiltyard.config.loading import load_settings
 from tiltyard.config.redaction import redacted
 
@@ -54,3 +55,8 @@ def test_other_settings_lose_only_what_is_marked_as_secret(private, shared):
 def test_tiltyards_own_settings_are_no_secrets(trainer):
     data = load_settings({"behaviors": {"Key": {"trainer_type": trainer}}}).to_dict()
     assert redacted(data) == data
+
+
+def test_no_game_is_started_with_a_redacted_argument(tmp_path):
+    with pytest.raises(tiltyard.ConfigError, match=r"agents=REDACTED\. Give them all with --env-a"):
+        tiltyard.train(env="game:ball", env_args=["agents=REDACTED"], results_dir=tmp_path)

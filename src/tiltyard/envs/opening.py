@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tiltyard.config.game_names import FROM_PYTHON, has_copies, is_unity
+from tiltyard.config.redaction import REDACTED
 from tiltyard.config.sections.settings import EnvSettings, Settings
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.local import open_local
@@ -49,6 +50,12 @@ def open_environment(
         raise ConfigError(
             "This config is from a run whose environment was a Python object. Give it again as "
             "tiltyard.train(..., env=...), or name one with --env."
+        )
+    if any(word.rpartition("=")[2] == REDACTED for word in env.env_args or ()):
+        raise ConfigError(
+            f"This run was shared without some of its game's arguments: "
+            f"{' '.join(env.env_args or ())}. Give them all with --env-args, with your own value "
+            f"in the place of each {REDACTED}."
         )
     in_unity = source is None and is_unity(env.env_path)
     if settings.experiment_settings.ray is not None:
