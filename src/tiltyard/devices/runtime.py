@@ -7,6 +7,9 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
+# For a program that loaded it before Tiltyard, and for builds that ignore the variable.
+onnxruntime.disable_telemetry_events()
+
 Floats = NDArray[np.float32]
 
 
