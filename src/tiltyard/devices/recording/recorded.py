@@ -12,7 +12,7 @@ from torch import Tensor
 from tiltyard.devices.recording.onnx_program import OnnxProgram
 from tiltyard.devices.recording.tape import Tape, Unrecordable
 from tiltyard.devices.recording.torch_calls import TorchCalls
-from tiltyard.devices.recording.trees import Arguments, Result, form, leaves, mapped, tensors
+from tiltyard.devices.recording.trees import Arguments, Result, copied, form, leaves, mapped, tensors
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Recorded(Generic[*Arguments, Result]):
         elif self._room and self._calls[shapes] >= self._calls_before:
             self._room -= 1
             self._unchecked[shapes] = tape = Tape(self._function, mapped(_own_tensor, given))
-            result = tape.result
+            result = mapped(copied, tape.result)
             return result
         return self._function(*given)
 
