@@ -87,7 +87,7 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("torch sees no CUDA device")
     logging.getLogger("tiltyard").setLevel(logging.ERROR)
-    logging.getLogger("tiltyard.devices.graphs").setLevel(logging.WARNING)
+    logging.getLogger("tiltyard.devices.recording.cuda_graph").setLevel(logging.WARNING)
     report = Report(args.json)
     for name in args.parts:
         compare(known[name].scaled(args.scale), args.repeats, report)

@@ -10,7 +10,6 @@ from tests.devices.learners import LEARNERS, build
 from tests.learners.harness import first_batch
 from tiltyard.experience.columns import Placement
 from tiltyard.learners.adam import Adam
-from tiltyard.learners.fast.gradient import Gradient
 from tiltyard.learners.learner import Learner, build_actor, build_learner
 from tiltyard.learners.types import Resources
 
@@ -35,7 +34,6 @@ class OnOneDevice(TorchDispatchMode):
 def test_an_update_stays_on_the_device_and_never_reads_from_it(name, monkeypatch):
     trainer = build(name)
     batch = first_batch(trainer).to(META)
-    monkeypatch.setattr(Gradient, "_try", lambda self, fast, example: setattr(self, "fast", fast))
     monkeypatch.setattr(Learner, "_place", lambda *_: Placement())
     monkeypatch.setattr(Adam, "step", lambda self, rate: None)  # torch has no fused Adam on meta
     actor = build_actor(trainer.actor.spec, trainer.settings).to(META)

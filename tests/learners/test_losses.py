@@ -1,5 +1,4 @@
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn, tensor
 
-from tiltyard.learners import adam, losses, schedules
+from tiltyard.learners import losses, schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.minibatches import cut_sequences, shuffled
 
@@ -119,12 +118,3 @@ def test_adam_steps_as_the_paper_says_and_resumes_from_its_state():
     mean = (0.9 * 0.1 * 3 - 0.1) / (1 - 0.9**2)
     square = (0.999 * 0.001 * 9 + 0.001) / (1 - 0.999**2)
     assert resumed_layer.weight.item() == pytest.approx(1 - 0.1 * mean / math.sqrt(square))
-
-
-@pytest.mark.parametrize("private", [lambda: None, lambda *_, **__: None], ids=["changed", "wrong"])
-def test_adam_uses_torchs_public_call_if_the_private_one_fails_its_check(private, monkeypatch):
-    choose = adam._quickest_step.__wrapped__
-    assert choose() is not adam._public_step
-    altered = SimpleNamespace(**vars(torch) | {"_fused_adam_": private})
-    monkeypatch.setattr(adam, "torch", altered)
-    assert choose() is adam._public_step

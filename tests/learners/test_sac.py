@@ -70,13 +70,13 @@ def test_losses_and_gradients_are_those_of_the_formulas(actions):
     ]
     assert rows.terminated.any()
 
-    ours, _ = sac.losses(sac.prepare(batch)._replace(noise=noise))
-    for optimizer, loss, theirs in zip(optimizers, ours, zip(*steps, strict=True), strict=False):
-        expected = sum(theirs) / 32
-        torch.testing.assert_close(loss, expected, atol=1e-4, rtol=1e-4)
-        optimizer.differentiate(loss)
+    report = sac.differentiate(sac.prepare(batch)._replace(noise=noise))
+    expected = [sum(theirs) / 32 for theirs in zip(*steps, strict=True)]
+    critics = sum(report[f"Losses/{name} Loss"] for name in ("Q1", "Q2", "Value"))
+    torch.testing.assert_close(critics, expected[1], atol=1e-4, rtol=1e-4)
+    for optimizer, loss in zip(optimizers, expected, strict=True):
         gradient = optimizer.gradient.clone()
-        optimizer.differentiate(expected)
+        optimizer.differentiate(loss)
         torch.testing.assert_close(gradient, optimizer.gradient, atol=1e-4, rtol=1e-3)
 
 
@@ -95,19 +95,20 @@ def test_the_target_trails_the_value_network_and_the_temperature_falls_while_ent
     assert (sac.temperature["log_alpha"].exp() < 0.5).all()
 
 
-def test_padding_has_no_part_in_the_losses():
+def test_padding_has_no_part_in_the_gradients():
     trainer = make_trainer("sac", network={"memory": MEMORY}, hyperparameters={"batch_size": 48})
     sac, batch = trainer.learner, first_batch(trainer)
 
-    def losses():
-        return sac.losses(sac.prepare(batch)._replace(noise=torch.ones(48, 2)))[0]
+    def gradients():
+        sac.differentiate(sac.prepare(batch)._replace(noise=torch.ones(48, 2)))
+        return sac.actor_optimizer.gradient.clone(), sac.critic_optimizer.gradient.clone()
 
-    before = losses()
+    before = gradients()
     only_padding = batch.count + (batch.valid == 0).nonzero()[:, 0]
     batch.rows.observations[0][only_padding] = 7.0
     batch.rows.reward[only_padding] = 7.0
     assert len(only_padding)
-    torch.testing.assert_close(losses(), before)
+    torch.testing.assert_close(gradients(), before)
 
 
 def test_critic_memory_is_left_for_the_sequence_that_follows():
@@ -124,30 +125,6 @@ def test_critic_memory_is_left_for_the_sequence_that_follows():
     checked = is_first & (batch.valid[-50:] > 0) & follows.critic_memory.any(dim=1)
     assert checked.any()
     torch.testing.assert_close(follows.critic_memory[checked, :8], expected[checked])
-
-
-@pytest.mark.parametrize("layers", [1, 3])
-@pytest.mark.parametrize("signals", [{"extrinsic": {}}, {"extrinsic": {}, "rnd": {"gamma": 0.5}}])
-def test_the_fast_gradient_is_autograds(layers, signals):
-    network = {"num_layers": layers, "normalize": True}
-    trainer = make_trainer("sac", [VECTOR, VECTOR], CONTINUOUS, network, reward_signals=signals)
-    sac, batch = trainer.learner, first_batch(trainer)
-    optimizers = sac.actor_optimizer, sac.critic_optimizer
-    for optimizer in optimizers:
-        disturb(optimizer)
-    trainer.actor.log_std.bias.detach()[0] = 2  # so that the clamp holds some of them
-    noise = 0.2 * torch.randn(batch.count, 2, generator=torch.Generator().manual_seed(1))
-
-    def differentiated():
-        for optimizer in optimizers:
-            optimizer.gradient.fill_(7)
-        metrics = sac.gradient(sac.prepare(batch)._replace(noise=noise))
-        return metrics, [optimizer.gradient.clone() for optimizer in optimizers]
-
-    assert sac.gradient.fast
-    fast = differentiated()
-    sac.gradient.fast = None
-    torch.testing.assert_close(fast, differentiated(), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(("steps_per_lesson", "lessons"), [(1, 16), (3, 5), (8, 2)])

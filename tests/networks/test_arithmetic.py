@@ -55,19 +55,6 @@ def test_a_convolution_rounds_only_where_it_may(own, expected):
     assert found == expected.split()
 
 
-@pytest.mark.parametrize("inputs", [8, 256])
-def test_the_fast_form_is_the_torch_form(inputs):
-    layer, x, grad = nn.Linear(inputs, 256), torch.randn(256, inputs), torch.randn(256, 256)
-    result = linear.torch(x.requires_grad_(), layer.weight, layer.bias, BOTH)
-    result.backward(grad)
-    expected = [result, x.grad, layer.weight.grad.clone()]
-    layer.weight.grad.zero_()
-    with torch.no_grad():
-        result, backward = linear.fast(x, layer.weight, layer.bias, BOTH)
-        found = [result, *backward(grad, True, True), layer.weight.grad]
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
-
-
 def test_a_large_layer_has_a_second_derivative():
     layer, x = nn.Linear(256, 256), torch.randn(256, 256, requires_grad=True)
     result = linear.torch(x, layer.weight, layer.bias, EXACT)

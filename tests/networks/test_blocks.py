@@ -6,7 +6,6 @@ from tiltyard.networks.hypernetwork import HyperLayer
 from tiltyard.networks.layer_norm import LayerNorm
 from tiltyard.networks.layers import stack
 from tiltyard.networks.ops.basic import ACTIVATIONS, add, clamp, concat
-from tiltyard.networks.ops.fast_ops import FastOps, NoFastForm
 from tiltyard.networks.ops.primitive import Block
 
 X, Y = torch.randn(2, 6, 4, generator=torch.Generator().manual_seed(1))
@@ -26,7 +25,7 @@ def test_layer_normalisation_worked_by_hand():
     assert_forms_agree(LayerNorm(), X)
 
 
-def test_a_value_that_is_used_twice_gets_both_gradients():
+def test_a_value_that_is_used_twice():
     class Residual(Block):
         def __init__(self):
             super().__init__()
@@ -39,8 +38,5 @@ def test_a_value_that_is_used_twice_gets_both_gradients():
     assert_forms_agree(Residual(), X, Y)
 
 
-def test_a_block_without_a_fast_form_says_so():
-    layer = HyperLayer(4, 3, 4, "swish")
-    assert_forms_agree(layer, X, Y, has_fast_form=False)
-    with pytest.raises(NoFastForm):
-        FastOps(lambda ops, *x: [layer.compute(ops, *x)], 2)
+def test_a_layer_whose_weights_follow_a_goal():
+    assert_forms_agree(HyperLayer(4, 3, 4, "swish"), X, Y)

@@ -65,8 +65,10 @@ def clipped_policy_loss(
     As in ML-Agents, each continuous value and each branch has a ratio of its own.
     """
     ratio = log_ratio.exp()
-    gain = torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
-    return -masked_mean(gain, valid)
+    free, clipped = ratio * advantage, ratio.detach().clamp(1 - clip, 1 + clip) * advantage
+    return -masked_mean(
+        free.where(free <= clipped, clipped), valid
+    )  # `minimum` differentiates slowly
 
 
 def value_loss(value: Tensor, target: Tensor, valid: Tensor | None) -> Tensor:

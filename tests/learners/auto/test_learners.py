@@ -23,8 +23,9 @@ from tiltyard.acting.export import export, verify
 from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.actor_critic import States
 from tiltyard.learners.auto.joint_policy import joint_loss
-from tiltyard.learners.policy_gradient import example_batch
+from tiltyard.learners.on_policy import PolicyBatch
 from tiltyard.learners.rewards.rnd import RND
+from tiltyard.learners.synthetic import SyntheticBatch
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.policies import actor_of
 from tiltyard.specs import BehaviorSpec
@@ -45,16 +46,6 @@ def train(trainer, ticks=40):
     trainer.stop_learning()
 
 
-@pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID])
-def test_every_gradient_has_a_fast_form_that_agrees_with_autograd(actions, log):
-    on, off = auto(ON, actions=actions).learner, auto(OFF, actions=actions).learner.networks
-    assert on.policy_gradient.fast
-    assert on.critic_gradient.fast
-    assert off.actor_gradient.fast
-    assert off.critic_gradient.fast
-    assert "wrong" not in log.text
-
-
 @pytest.mark.parametrize(("actions", "gamma"), [(CONTINUOUS, 0.999), (HYBRID, 0.995)])
 def test_an_agent_with_many_actions_looks_less_far(actions, gamma):
     """Episodes are taken to last 1,000 steps until one has ended."""
@@ -66,14 +57,17 @@ def test_an_agent_with_many_actions_looks_less_far(actions, gamma):
 def test_the_ratio_is_that_of_the_whole_action():
     trainer = auto(ON)
     disturb(trainer.learner.optimizer)
-    batch = example_batch(trainer.actor)._replace(beta=0)
-    actions, _ = trainer.actor.distribution(batch.inputs, batch.mask, batch.memory)
+    made, none = SyntheticBatch(trainer.actor.spec, 32, "cpu"), torch.zeros(32, 0)
+    actions, _ = trainer.actor.distribution(made.inputs, made.mask, none)
+    old = actions.log_prob(made.continuous, made.discrete).detach() + 0.3 * made.normal(4)
+    acted = made.mask, made.continuous, made.discrete
+    batch = PolicyBatch(made.inputs, none, *acted, old, made.normal(1), None, beta=0, clip=0.2)
     new = Normal(actions.mean, actions.log_std.exp()).log_prob(batch.continuous).sum(1)
     for branch, choice in zip(actions.branches, batch.discrete.T, strict=True):
         new = new + Categorical(logits=branch).log_prob(choice)
     ratio, advantage = (new - batch.old_log_prob.sum(1)).exp(), batch.advantage[:, 0]
     expected = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
-    torch.testing.assert_close(joint_loss(trainer.actor, batch)[0], expected)
+    torch.testing.assert_close(joint_loss(actions, batch)[0], expected)
 
 
 def test_the_target_leans_to_the_critic_that_expects_less():

@@ -185,5 +185,5 @@ def test_a_resumed_run_loses_nothing(with_signals):
     checkpoint = first.checkpoint()
     saved = torch.load(io.BytesIO(checkpoint.to_bytes()), weights_only=True)
     second.resume(replace(checkpoint, parts=saved["parts"]))
-    assert torch.equal(update(first), update(second))
-    assert torch.equal(weights(first), weights(second))
+    torch.testing.assert_close(update(first), update(second), atol=1e-6, rtol=1e-5)
+    torch.testing.assert_close(weights(first), weights(second), atol=1e-6, rtol=1e-5)

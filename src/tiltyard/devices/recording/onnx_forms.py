@@ -140,6 +140,11 @@ def _layer(graph: Graph, result: Tensor, x: Symbol, *others: str | None, transpo
     return graph.op("Gemm", x, *filter(None, others), transB=transposed)
 
 
+def _matrix_by_vector(graph: Graph, result: Tensor, x: str, y: str) -> str:
+    """As two matrices: onnxruntime fuses a transpose wrongly into a product with a vector."""
+    return _reshape(graph, result, graph.op("Gemm", x, graph.op("Unsqueeze", y, graph.integers(1))))
+
+
 def _power(graph: Graph, _: Tensor, x: str, power: float) -> str:
     return x if power == 1 else graph.op("Mul", x, x) if power == 2 else graph.op("Pow", x, power)
 
@@ -202,7 +207,7 @@ FORMS: dict[str, Callable[..., Any]] = {
     **{name: _comparison(kind) for name, kind in _COMPARISONS.items()},
     **dict.fromkeys(("view", "unsafe_view", "squeeze", "unsqueeze"), _reshape),
     **dict.fromkeys(("expand", "clone", "to_copy"), _expand),
-    **dict.fromkeys(("mv", "dot"), _plain("MatMul")),
+    "mv": _matrix_by_vector,
     "mm": _plain("Gemm"),
     "addmm": lambda graph, result, bias, x, y: _layer(graph, result, x, y, bias, transposed=0),
     "linear_pointwise": lambda *given: _layer(*given[:5], transposed=1),
@@ -226,6 +231,9 @@ FORMS: dict[str, Callable[..., Any]] = {
     "t": _plain("Transpose"),
     "slice": _slice,
     "select": _select,
+    "unbind": lambda graph, _, x, dim=0: [
+        _select(graph, _, x, dim, i) for i in range(x.shape[dim])
+    ],
     "split_with_sizes": _split,
     "cat": lambda graph, _, parts, dim=0: graph.concat(parts, dim),
     "stack": _stack,
@@ -235,7 +243,7 @@ FORMS: dict[str, Callable[..., Any]] = {
     "log_softmax_backward_data": _log_softmax_backward,
     "silu": _swish,
     "silu_backward": _swish_backward,
-    "elu": _plain("Elu"),
+    "elu": lambda graph, _, x, *__: graph.op("Elu", x),
     "elu_backward": lambda graph, _, grad, *given: graph.op(
         "Mul", grad, graph.op("Exp", graph.op("Min", given[-1], 0.0))
     ),

@@ -12,7 +12,15 @@ from torch import Tensor
 from tiltyard.devices.recording.onnx_program import OnnxProgram
 from tiltyard.devices.recording.tape import Tape, Unrecordable
 from tiltyard.devices.recording.torch_calls import TorchCalls
-from tiltyard.devices.recording.trees import Arguments, Result, copied, form, leaves, mapped, tensors
+from tiltyard.devices.recording.trees import (
+    Arguments,
+    Result,
+    copied,
+    form,
+    leaves,
+    mapped,
+    tensors,
+)
 
 logger = logging.getLogger(__name__)
 

@@ -6,15 +6,16 @@ import torch
 from tests.devices.learners import LEARNERS, build, needs_cuda
 from tests.devices.replaying import Recorder
 from tests.learners.harness import play
-from tiltyard.devices import graphs
 from tiltyard.devices.choice import choose_device
-from tiltyard.devices.graphs import Captured
+from tiltyard.devices.recording import cuda_graph, recorded
+from tiltyard.devices.recording.cuda_graph import Captured
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_cuda)])
 def device(request, monkeypatch):
     if request.param == "cpu":
-        monkeypatch.setattr(graphs, "_Recorder", Recorder)
+        monkeypatch.setattr(cuda_graph, "_Recorder", Recorder)
+        monkeypatch.setattr(recorded, "CALLS_BEFORE", torch.inf)  # as on a GPU
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     # Its ten-bit rounding would magnify a difference in the last bit of a learning rate.
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
@@ -55,7 +56,7 @@ def test_a_function_that_cannot_be_captured_still_runs(device, log):
 
 
 def test_shapes_beyond_the_limit_run_as_usual(device, monkeypatch):
-    monkeypatch.setattr(graphs, "_MOST_GRAPHS", 2)
+    monkeypatch.setattr(cuda_graph, "_MOST_GRAPHS", 2)
     calls = []
     captured = Captured(lambda x: calls.append(len(x)) or x.sum(), device)
     assert [captured(torch.ones(n)).item() for n in [1, 2, 3] * 4] == [1, 2, 3] * 4
