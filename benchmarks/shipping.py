@@ -18,7 +18,7 @@ from harness.command_line import Parser
 from harness.reports import Report, spread, verdict
 
 import tiltyard
-from tiltyard.runs.live.endpoint import Endpoint
+from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.control import Control
 from tiltyard.training.monitors.state import StateReporter
 

@@ -2,7 +2,7 @@
 
 import warnings
 
-from tiltyard.installation import clash_with_mlagents
+from tiltyard.system.installation import clash_with_mlagents
 
 __version__ = "1.1.0"  # the release of Unity's package whose API this follows
 

@@ -7,7 +7,7 @@ Everything else may change between releases.
 from importlib import import_module
 
 from tiltyard.errors import ConfigError, GameError, RunError, TiltyardError
-from tiltyard.telemetry import disable_telemetry
+from tiltyard.system.telemetry import disable_telemetry
 from tiltyard.version import __version__
 
 disable_telemetry()  # here, since every command and every worker imports this before any library
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from tiltyard.live.status import status
     from tiltyard.live.steering import change, save, stop
     from tiltyard.live.watching import watch
+    from tiltyard.models.exporting import export
+    from tiltyard.models.inspection import inspect
+    from tiltyard.models.shrinking import shrink
     from tiltyard.playback.evaluation import evaluate
     from tiltyard.playback.matches.results import MatchResult
     from tiltyard.playback.matches.tournament import match
@@ -40,10 +43,7 @@ if TYPE_CHECKING:
     from tiltyard.reports.demo import demo
     from tiltyard.reports.diagnosis import diagnose
     from tiltyard.reports.page import report
-    from tiltyard.tools.exporting import export
-    from tiltyard.tools.inspection import inspect
-    from tiltyard.tools.shrinking import shrink
-    from tiltyard.tools.upgrading import upgrade_config
+    from tiltyard.runs.mlagents.upgrading import upgrade_config
     from tiltyard.training.launch import train
     from tiltyard.training.results import BehaviorResult, RunResult, Summary
 
@@ -105,13 +105,13 @@ _HOMES = {
     "reports.demo": ["demo"],
     "reports.diagnosis": ["diagnose"],
     "diagnosis.findings": ["Finding"],
-    "tools.inspection": ["inspect"],
+    "models.inspection": ["inspect"],
     "training.launch": ["train"],
     "playback.recording": ["record"],
     "training.results": ["BehaviorResult", "RunResult", "Summary"],
-    "tools.upgrading": ["upgrade_config"],
+    "runs.mlagents.upgrading": ["upgrade_config"],
     "reports.page": ["report"],
-    "tools.exporting": ["export"],
+    "models.exporting": ["export"],
     "reports.analytics": ["analytics"],
     "playback.evaluation": ["evaluate"],
     "playback.scores": ["Evaluation", "Score"],
@@ -120,7 +120,7 @@ _HOMES = {
     "live.watching": ["watch"],
     "playback.matches.tournament": ["match"],
     "playback.matches.results": ["MatchResult"],
-    "tools.shrinking": ["shrink"],
+    "models.shrinking": ["shrink"],
 }
 
 

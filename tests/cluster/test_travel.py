@@ -11,7 +11,7 @@ import tiltyard
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.jobs import Job
-from tiltyard.scratch import Scratch
+from tiltyard.system.scratch import Scratch
 from tiltyard.training.start.claim import FolderClaim
 from tiltyard.training.start.starting_point import StartingPoint
 
@@ -158,7 +158,9 @@ def test_inputs_travel_under_names_that_stay_in_the_folder(tmp_path):
 
 
 def test_a_scratch_folder_is_swept_once_its_process_is_gone(tmp_path):
-    code = "import os, tiltyard.scratch as s; print(s.Scratch().path, flush=True); os._exit(0)"
+    code = (
+        "import os, tiltyard.system.scratch as s; print(s.Scratch().path, flush=True); os._exit(0)"
+    )
     code = f"import tempfile; tempfile.tempdir = {str(tmp_path)!r}; {code}"
     used = Scratch()
     left = Path(subprocess.check_output([sys.executable, "-c", code], text=True).strip())

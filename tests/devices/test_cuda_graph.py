@@ -6,7 +6,7 @@ import torch
 from tests.devices.learners import LEARNERS, build, needs_cuda
 from tests.devices.replaying import Recorder
 from tests.learners.harness import play
-from tiltyard.devices.choice import choose_device
+from tiltyard.devices.choice import torch_set_up
 from tiltyard.devices.recording import cuda_graph, recorded
 from tiltyard.devices.recording.cuda_graph import Captured
 
@@ -103,8 +103,8 @@ def test_cuda_learns_what_the_cpu_does(name):
 @needs_cuda
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_seeded_run_repeats_on_cuda(name):
-    device = choose_device("cuda", "device")
-    weights = [train(build(name, device, cuda_graphs=True), range(70))[0] for _ in range(2)]
+    with torch_set_up():
+        weights = [train(build(name, "cuda:0", cuda_graphs=True), range(70))[0] for _ in range(2)]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 

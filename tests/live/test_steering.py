@@ -12,9 +12,9 @@ from tests.live.conftest import SMALL, eventually, is_training, status_of
 from tiltyard.cli.main import main
 from tiltyard.config.files.reader import read_file
 from tiltyard.runs.checkpoints import read_checkpoint
-from tiltyard.runs.live.endpoint import Endpoint
-from tiltyard.runs.live.requests import REQUEST, Call, NoAnswer, Request, asking
-from tiltyard.runs.live.state import State
+from tiltyard.runs.steering.endpoint import Endpoint
+from tiltyard.runs.steering.requests import REQUEST, Call, NoAnswer, Request, asking
+from tiltyard.runs.steering.state import State
 
 RUN = Path("results/a")
 NEVER = {"measure": "reward", "behavior": "Agent", "threshold": 1e9}

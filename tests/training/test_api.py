@@ -1,6 +1,7 @@
 import itertools
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import gymnasium
@@ -88,6 +89,16 @@ def test_training_an_object_leaves_the_callers_process_as_it_was(tmp_path, capsy
     assert capsys.readouterr().out == ""
     assert torch.get_num_threads() == threads
     assert torch.equal(torch.get_rng_state(), random)
+
+
+def test_training_leaves_torchs_settings_and_the_warning_filters_as_they_were(tmp_path):
+    def state():
+        return torch.backends.cudnn.deterministic, torch.get_num_threads(), list(warnings.filters)
+
+    during, before = [], state()
+    flags = {"env": "game:ball", "max_steps": 100, "results_dir": tmp_path, "quiet": True}
+    tiltyard.train(callback=lambda _: during.append(state()), **flags)
+    assert during[0] != before == state()
 
 
 def test_every_public_name_loads():

@@ -49,9 +49,9 @@ def export(
         graph.output("deterministic_continuous_actions", mean, shape)
     if actions.branches:
         shape = BATCH, len(actions.branches)
-        chances = [graph.op("Softmax", logits, axis=1) for logits in emitted.logits]
-        best = [graph.op("ArgMax", branch, axis=1, keepdims=1) for branch in chances]
-        drawn = [_draw(graph, branch, deterministic) for branch in chances]
+        probabilities = [graph.op("Softmax", logits, axis=1) for logits in emitted.logits]
+        best = [graph.op("ArgMax", branch, axis=1, keepdims=1) for branch in probabilities]
+        drawn = [_draw(graph, branch, deterministic) for branch in probabilities]
         graph.output("discrete_actions", graph.concat(drawn), shape, "int64")
         _store(graph, "discrete_action_output_shape", [list(actions.branches)])
         graph.output("deterministic_discrete_actions", graph.concat(best), shape, "int64")
@@ -99,8 +99,8 @@ def _bounded(graph: OnnxOps, actor: Actor, raw: Value) -> Value:
     return action
 
 
-def _draw(graph: OnnxOps, chances: Value, deterministic: bool) -> Value:
-    log_chances = graph.op("Log", chances)
+def _draw(graph: OnnxOps, probabilities: Value, deterministic: bool) -> Value:
+    log_chances = graph.op("Log", probabilities)
     if deterministic:  # the Log changes no choice, but keeps Sentis 2.1 from merging two outputs
         return graph.op("ArgMax", log_chances, axis=1, keepdims=1)
     return graph.op("Multinomial", log_chances, dtype=onnx.TensorProto.INT64, sample_size=1)

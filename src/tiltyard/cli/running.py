@@ -13,7 +13,7 @@ from tiltyard.training.interrupts import STOP_SIGNALS
 
 def run_command(run: Callable[[Namespace], int], args: Namespace) -> int:
     from tiltyard.console import printable  # here, so that --help does not load rich
-    from tiltyard.installation import clash_with_mlagents
+    from tiltyard.system.installation import clash_with_mlagents
 
     class Formatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -30,14 +32,25 @@ def choose_device(requested: str | None, where: str) -> torch.device:
                 "Small networks train as fast on the CPU: --torch-device cpu hides this.",
                 *(card, torch.__version__),
             )
-    # An optimiser keeps an LSTM's weights in its own vector. Following torch's advice to move them
-    # would cut them off from it, and the copy that cuDNN makes instead is small.
-    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
-    if device.type == "cuda":
-        torch.backends.cudnn.deterministic = True  # so that a seeded run repeats
     if reason:
         logger.info("Using the device %s, %s.", device, reason)
     return device
+
+
+@contextmanager
+def torch_set_up() -> Iterator[None]:
+    """Settings for the whole process, which the program that called Tiltyard gets back."""
+    threads, cudnn = torch.get_num_threads(), torch.backends.cudnn
+    was_deterministic, cudnn.deterministic = cudnn.deterministic, True  # so that a seed repeats
+    try:
+        with warnings.catch_warnings():
+            # An optimiser keeps an LSTM's weights in its own vector. Following torch's advice to
+            # move them would cut them off from it, and the copy that cuDNN makes instead is small.
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single")
+            yield
+    finally:
+        cudnn.deterministic = was_deterministic
+        torch.set_num_threads(threads)
 
 
 def select(device: torch.device) -> None:

@@ -20,7 +20,7 @@ from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 logger = logging.getLogger(__name__)
 
 
-class Examples(NamedTuple):
+class ExpertSteps(NamedTuple):
     """Observations, each with the action that answered it."""
 
     observations: list[Tensor]  # [steps, *shape] for each sensor, in the live sensor's dtype
@@ -34,18 +34,18 @@ class Examples(NamedTuple):
 class Demonstrations:
     """They stay in host memory, and only batches go to the networks' device."""
 
-    examples: Examples  # episode after episode
+    examples: ExpertSteps  # episode after episode
     lengths: Index  # [episodes]
 
     def __len__(self) -> int:
         return len(self.examples.terminated)
 
-    def take(self, steps: Tensor, device: torch.device) -> Examples:
+    def take(self, steps: Tensor, device: torch.device) -> ExpertSteps:
         def taken(column: Tensor) -> Tensor:
             return move(column.index_select(0, steps), device)
 
         observations, *columns = self.examples
-        return Examples(list(map(taken, observations)), *map(taken, columns))
+        return ExpertSteps(list(map(taken, observations)), *map(taken, columns))
 
 
 def load_demonstrations(
@@ -71,7 +71,7 @@ def load_demonstrations(
     *observations, mask, continuous, discrete, terminated = (
         torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)
     )
-    examples = Examples(observations, mask, continuous, discrete, terminated)
+    examples = ExpertSteps(observations, mask, continuous, discrete, terminated)
     loaded = Demonstrations(examples, np.concatenate(lengths))
     logger.info("Loaded %s steps of demonstrations from %s.", f"{len(loaded):,}", path)
     if old:
@@ -108,7 +108,7 @@ def _misfits(recording: Recording, spec: BehaviorSpec) -> Iterator[str]:
 
 
 def _columns(recording: Recording, spec: BehaviorSpec, delay: int) -> list[NDArray[Any]]:
-    """One for each sensor, then the other fields of `Examples`."""
+    """One for each sensor, then the other fields of `ExpertSteps`."""
     steps = recording.steps()
     recorded = (values[steps] for values in recording.observations if values.size)
     observations = [

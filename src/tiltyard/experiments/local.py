@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from queue import Empty, SimpleQueue
 
-from tiltyard.children import start_child
 from tiltyard.config.sections.experiments import ExperimentSettings
 from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
 from tiltyard.experiments.worker import SAVE_SECONDS
-from tiltyard.machine import thread_limits, usable_cores
+from tiltyard.system.children import start_child
+from tiltyard.system.machine import thread_limits, usable_cores
 
 logger = logging.getLogger(__name__)
 

@@ -21,8 +21,8 @@ from tiltyard.experiments.study import Study, quiet_optuna
 from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.trials import Round, Trials
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
-from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.naming import unused
+from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.start.filling_in import draw_seed, run_folder, timestamp
 from tiltyard.training.start.input_files import require_input_files

@@ -18,8 +18,8 @@ from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.wording import aligned, as_score, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
-from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.reporting.estimates import bootstrap_interval, interquartile_mean
+from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.start.filling_in import draw_seed, earlier_seed, run_folder, with_timestamp
 from tiltyard.training.start.input_files import require_input_files

@@ -13,7 +13,7 @@ from tiltyard.experiments.display import ProgressDisplay
 from tiltyard.experiments.jobs import Executor, Job, JobResult, Logged, Progress
 from tiltyard.experiments.local import LocalExecutor
 from tiltyard.experiments.worker import SAVE_SECONDS
-from tiltyard.runs.live.endpoint import Endpoint
+from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.interrupts import Interrupts
 
 logger = logging.getLogger(__name__)

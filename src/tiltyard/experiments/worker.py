@@ -18,10 +18,10 @@ from queue import SimpleQueue
 from statistics import fmean
 from typing import IO
 
-from tiltyard.children import pipes_to_parent
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import RunError, TiltyardError
 from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
+from tiltyard.system.children import pipes_to_parent
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.launch import launch
 from tiltyard.training.results import BehaviorResult

@@ -50,8 +50,8 @@ def expected_value(q: Tensor, branches: Sequence[Tensor]) -> Tensor:
     """[steps, signals]: the value under the branches' log-probabilities, averaged over branches."""
     if not branches:
         return q.squeeze(2)
-    chances = torch.cat(list(branches), dim=1).exp()
-    return (q * chances.unsqueeze(1)).sum(dim=2) / len(branches)
+    probabilities = torch.cat(list(branches), dim=1).exp()
+    return (q * probabilities.unsqueeze(1)).sum(dim=2) / len(branches)
 
 
 def policy_objective(spec: ActionSpec, value: Tensor, entropy: Tensor, alpha: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Literal
 from tiltyard.errors import RunError
 from tiltyard.reports.lookup import find, is_search, seeds_of, trials_of
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
-from tiltyard.runs.live.state import read_state
+from tiltyard.runs.steering.state import read_state
 
 
 @dataclass(frozen=True)

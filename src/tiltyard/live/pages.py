@@ -24,7 +24,7 @@ from tiltyard.reports.history import EVENT_FILES
 from tiltyard.reports.templating import render
 from tiltyard.reports.time_breakdown import advice, of_stages, read_breakdown
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.live.state import read_state
+from tiltyard.runs.steering.state import read_state
 
 _REST = 5  # times as long as the charts took to draw, so that they take little from the training
 _LONGEST_SIDE = 640

@@ -26,7 +26,7 @@ from tiltyard.playback.samples import Sample
 from tiltyard.playback.setup import PlaySetup
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.live.state import is_running, read_state
+from tiltyard.runs.steering.state import is_running, read_state
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)

@@ -10,12 +10,12 @@ from tiltyard.config.files.reader import read_file
 from tiltyard.errors import ConfigError
 from tiltyard.live.lookup import Experiment, look_up
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.live.state import BehaviorState, State, read_state
 from tiltyard.runs.status import Status
+from tiltyard.runs.steering.state import BehaviorState, State, read_state
 
 
 def status(
-    run: str | PathLike[str] | None = None, *, results_dir: str | PathLike[str] = "results"
+    run: str | PathLike[str] | None = None, results_dir: str | PathLike[str] = "results"
 ) -> dict[str, list[dict[str, Any]]]:
     """The state of a run, of an experiment's runs or of all runs, as `tiltyard status` gives it.
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.live.lookup import Found, is_trial, look_up
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.live.requests import POLL_SECONDS, Ended, Request, asking
-from tiltyard.runs.live.state import is_running, read_state
+from tiltyard.runs.steering.requests import POLL_SECONDS, Ended, Request, asking
+from tiltyard.runs.steering.state import is_running, read_state
 
 logger = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.playback.models import RANDOM, Model, Models
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
-from tiltyard.runs.live.state import is_running
-from tiltyard.runs.live.weights import newest_weights
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.status import Status
+from tiltyard.runs.steering.state import is_running
+from tiltyard.runs.steering.weights import newest_weights
 
 logger = logging.getLogger(__name__)
 

@@ -27,8 +27,8 @@ from tiltyard.envs.opening import (
 from tiltyard.errors import ConfigError
 from tiltyard.playback.models import Models, Policies
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.live.state import read_state
 from tiltyard.runs.status import Status
+from tiltyard.runs.steering.state import read_state
 from tiltyard.training.start.filling_in import draw_seed
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from tiltyard.runs.folder import RunFolder
 
 
 def diagnose(
-    run: str | PathLike[str], *, results_dir: str | PathLike[str] = "results"
+    run: str | PathLike[str], results_dir: str | PathLike[str] = "results"
 ) -> list[Finding]:
     """What is likely to keep a run from learning, as `tiltyard diagnose` says. Causes come first.
 

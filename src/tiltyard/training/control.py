@@ -9,8 +9,8 @@ from tiltyard.envs.environment import Environment
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.runs import files
 from tiltyard.runs.changes import ChangeLog
-from tiltyard.runs.live.endpoint import Endpoint
-from tiltyard.runs.live.requests import Call, Reply, Request
+from tiltyard.runs.steering.endpoint import Endpoint
+from tiltyard.runs.steering.requests import Call, Reply, Request
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.monitors.saver import Saver
 from tiltyard.training.monitors.summaries import SummaryWriter

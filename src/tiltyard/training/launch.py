@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from os import PathLike
 from typing import Any
 
-from tiltyard.collector import collector_paused, old_objects_ignored
 from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
@@ -15,10 +14,11 @@ from tiltyard.envs.importing import restoring_import_path
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
-from tiltyard.machine import passive_threads
 from tiltyard.runs.changes import ChangeLog
-from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.reporting.trackers import require_trackers
+from tiltyard.runs.steering.endpoint import Endpoint
+from tiltyard.system.garbage import collection_paused, old_objects_ignored
+from tiltyard.system.machine import passive_threads
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, Callback, RunResult
@@ -125,14 +125,13 @@ def launch(
         # Imported only now, so that torch loads while the game does. A quarter of that time would
         # go on searching its new objects for garbage.
         is_first = "torch" not in sys.modules
-        with passive_threads(), collector_paused():
-            import torch
-
+        with passive_threads(), collection_paused():
+            from tiltyard.devices.choice import torch_set_up
             from tiltyard.training.loop import Loop
 
             if is_first:  # or the garbage of a program's earlier runs would never be freed
                 stack.enter_context(old_objects_ignored())
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.enter_context(torch_set_up())
         loop = Loop(settings, start, environment, interrupts, on_progress, callback)
         loop.answer_to(endpoint, changes)
         result = loop.run()

@@ -9,8 +9,8 @@ from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, GameClosed, Tick
 from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.runs.changes import ChangeLog
-from tiltyard.runs.live.endpoint import Endpoint
 from tiltyard.runs.reporting.timers import Timers
+from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.control import Control
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.interrupts import Interrupts

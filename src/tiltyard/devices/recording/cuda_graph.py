@@ -11,8 +11,8 @@ from typing import Any, Generic, NamedTuple
 import torch
 from torch import Tensor
 
-from tiltyard.collector import collector_paused
 from tiltyard.devices.recording.trees import Arguments, Result, copied, form, leaves, mapped
+from tiltyard.system.garbage import collection_paused
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class _Recorder:
         """`torch.cuda.graph` would wait for the device, and stay on its stream after an error."""
         graph = torch.cuda.CUDAGraph()
         # Freeing an old graph would spoil this one.
-        with _ONE_CAPTURE_AT_A_TIME, torch.cuda.stream(self._stream), collector_paused():
+        with _ONE_CAPTURE_AT_A_TIME, torch.cuda.stream(self._stream), collection_paused():
             graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
                 return graph.replay, work()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tiltyard.cluster import PIECE_BYTES
 from tiltyard.envs.remote.builds import require_build
 from tiltyard.envs.unity.connection.connection import Launch, LocalConnection, PlayerExit
-from tiltyard.scratch import Scratch
+from tiltyard.system.scratch import Scratch
 
 _POLL_SECONDS = 0.1
 _LOG_SECONDS = 1.0

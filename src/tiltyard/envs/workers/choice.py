@@ -10,7 +10,7 @@ from tiltyard.config.game_names import has_copies
 from tiltyard.config.sections.settings import EnvSettings, Settings
 from tiltyard.envs.gymnasium.scaling import RandomPlay
 from tiltyard.envs.local import open_local
-from tiltyard.machine import usable_cores
+from tiltyard.system.machine import usable_cores
 
 logger = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from tiltyard.children import start_child
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.unity.connection import watchdog
 from tiltyard.envs.unity.connection.watchdog_client import watchdog_client
 from tiltyard.envs.workers.channel import Channel
 from tiltyard.envs.workers.worker import Reply
-from tiltyard.machine import thread_limits
+from tiltyard.system.children import start_child
+from tiltyard.system.machine import thread_limits
 
 _SHARED_BYTES = 2**26  # only the pages that are used take memory
 _CHECK_SECONDS, _EXIT_SECONDS = 0.25, 3.0

@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tiltyard.children import pipes_to_parent
 from tiltyard.envs.environment import Tick
 from tiltyard.envs.local import open_local
 from tiltyard.envs.workers.channel import Channel
 from tiltyard.errors import TiltyardError
 from tiltyard.specs import BehaviorSpec
+from tiltyard.system.children import pipes_to_parent
 
 
 class Reply(NamedTuple):

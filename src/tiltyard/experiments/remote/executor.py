@@ -15,7 +15,7 @@ from tiltyard.experiments.jobs import Event, Job, JobResult
 from tiltyard.experiments.remote.node_client import NodeClient, QueuedJob
 from tiltyard.experiments.remote.node_worker import NodeWorker
 from tiltyard.experiments.worker import SAVE_SECONDS
-from tiltyard.machine import thread_limits
+from tiltyard.system.machine import thread_limits
 
 logger = logging.getLogger(__name__)
 

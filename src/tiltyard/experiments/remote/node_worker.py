@@ -12,7 +12,7 @@ from tiltyard.envs.remote.builds import require_build
 from tiltyard.experiments.jobs import Event, Job
 from tiltyard.experiments.local import Worker
 from tiltyard.runs.files import PARTIAL_SUFFIX
-from tiltyard.scratch import Scratch
+from tiltyard.system.scratch import Scratch
 
 
 class FileVersion(NamedTuple):

@@ -99,10 +99,10 @@ class ActorCritic:
             for each in cast(Sequence[QNetwork], self.targets)
         )
         is_first_lower = ((second - first) @ self._values > 0)[:, None]
-        chances = second + (first - second) * torch.where(
+        probabilities = second + (first - second) * torch.where(
             is_first_lower, _PESSIMISM, 1 - _PESSIMISM
         )
-        return bins.projected(chances, earned[:, None] + weight[:, None] * self._values)
+        return bins.projected(probabilities, earned[:, None] + weight[:, None] * self._values)
 
     def improve_critics(self, batch: CriticBatch, rate: float) -> Report:
         report: Report = self.differentiate_critics(batch)
@@ -143,8 +143,8 @@ class ActorCritic:
     @torch.no_grad()
     def health(self, batch: CriticBatch) -> Report:
         outputs = _outputs(self._critics[0], batch.inputs, batch.continuous)
-        chances = bins.action_logits(outputs, batch.heads).softmax(dim=1)
-        fit = explained_variance(chances * self._values, batch.target * self._values)
+        probabilities = bins.action_logits(outputs, batch.heads).softmax(dim=1)
+        fit = explained_variance(probabilities * self._values, batch.target * self._values)
         return {EXPLAINED_VARIANCE: fit, GRADIENT_NORM: self.actor_optimizer.gradient.norm()}
 
     def _draw(self, states: States) -> _Draw:

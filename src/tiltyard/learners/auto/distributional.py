@@ -16,23 +16,23 @@ def bin_values(device: torch.device) -> Tensor:
     return torch.linspace(-LIMIT, LIMIT, BINS, device=device)
 
 
-def projected(chances: Tensor, returns: Tensor) -> Tensor:
+def projected(probabilities: Tensor, returns: Tensor) -> Tensor:
     """Share each chance between the two bins beside its return. All three are [rows, bins]."""
     place = (returns.clamp(-LIMIT, LIMIT) + LIMIT) / _WIDTH
-    return (scattered if chances.is_cpu else multiplied)(chances, place)
+    return (scattered if probabilities.is_cpu else multiplied)(probabilities, place)
 
 
-def scattered(chances: Tensor, place: Tensor) -> Tensor:
+def scattered(probabilities: Tensor, place: Tensor) -> Tensor:
     below = place.long().clamp_(0, BINS - 2)  # NaN too must get a bin, to be rolled back later
-    upper = chances * (place - below)
-    result = torch.zeros_like(chances).scatter_add_(1, below, chances - upper)
+    upper = probabilities * (place - below)
+    result = torch.zeros_like(probabilities).scatter_add_(1, below, probabilities - upper)
     return result.scatter_add_(1, below + 1, upper)
 
 
-def multiplied(chances: Tensor, place: Tensor) -> Tensor:
+def multiplied(probabilities: Tensor, place: Tensor) -> Tensor:
     """The same. A GPU scatters its sums in no fixed order, so a seeded run would not repeat."""
     distance = place[:, :, None] - torch.arange(BINS, device=place.device)
-    return ((1 - distance.abs()).relu() * chances[:, :, None]).sum(dim=1)
+    return ((1 - distance.abs()).relu() * probabilities[:, :, None]).sum(dim=1)
 
 
 def n_step_returns(

@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tiltyard.runs.live.endpoint import Endpoint
-from tiltyard.runs.live.state import BehaviorState
 from tiltyard.runs.reporting.timers import Timers
+from tiltyard.runs.steering.endpoint import Endpoint
+from tiltyard.runs.steering.state import BehaviorState
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.monitors.speed import Speed
 from tiltyard.training.time_limit import TimeLimit

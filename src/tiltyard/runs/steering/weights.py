@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.folder import RunFolder
-from tiltyard.runs.live.requests import REQUESTS, Ended, NoAnswer, Request, asking
-from tiltyard.runs.live.state import is_running
+from tiltyard.runs.steering.requests import REQUESTS, Ended, NoAnswer, Request, asking
+from tiltyard.runs.steering.state import is_running
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,16 @@ from typing import Any
 
 from tiltyard.errors import RunError, TiltyardError
 from tiltyard.runs import files
-from tiltyard.runs.live.requests import POLL_SECONDS, REQUEST, REQUESTS, TAKEN, Call, Reply, Request
-from tiltyard.runs.live.state import STATE_FILE, State
+from tiltyard.runs.steering.requests import (
+    POLL_SECONDS,
+    REQUEST,
+    REQUESTS,
+    TAKEN,
+    Call,
+    Reply,
+    Request,
+)
+from tiltyard.runs.steering.state import STATE_FILE, State
 
 _WRITE_SECONDS = 1.0
 _STALE_SECONDS = 300  # after which a file's caller must have been killed

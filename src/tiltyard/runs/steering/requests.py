@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.runs import files
-from tiltyard.runs.live.state import is_running
+from tiltyard.runs.steering.state import is_running
 
 logger = logging.getLogger(__name__)
 

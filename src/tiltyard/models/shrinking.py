@@ -18,6 +18,7 @@ from tiltyard.envs.environment import Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError, GameError
 from tiltyard.learners.learner import build_actor
+from tiltyard.models.exporting import find_checkpoint, require_output
 from tiltyard.networks.actor import Actor
 from tiltyard.playback.lookup import other_models, run_of
 from tiltyard.playback.models import Model, Models, Policies
@@ -33,7 +34,6 @@ from tiltyard.runs.mlagents.shapes import settings_of
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.policies import saved_actor, saved_package
 from tiltyard.specs import BehaviorSpec
-from tiltyard.tools.exporting import find_checkpoint, require_output
 from tiltyard.transfer.distillation import divergence, fit
 from tiltyard.transfer.examples import Collector, Examples, bytes_per_row
 from tiltyard.transfer.matching import match
@@ -169,7 +169,7 @@ class _Distiller:
     def _taught(self, settings: BehaviorSettings, width: int, examples: Examples) -> Actor:
         logger.info("Teaching a network of %d units.", width)
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(int(self._random.integers(2**63)))
+            torch.default_generator.manual_seed(int(self._random.integers(2**63)))
             student = build_actor(self.original.spec, _with_width(settings, width))
         student.normalizers.load_state_dict(self.original.normalizers.state_dict())
         for index in range(_ROUNDS):

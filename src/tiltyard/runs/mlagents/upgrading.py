@@ -15,7 +15,6 @@ from tiltyard.runs import files
 def upgrade_config(
     old: str | PathLike[str],
     new: str | PathLike[str],
-    *,
     curriculum: str | PathLike[str] | None = None,
     sampler: str | PathLike[str] | None = None,
     force: bool = False,

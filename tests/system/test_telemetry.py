@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tiltyard.telemetry import disable_telemetry
+from tiltyard.system.telemetry import disable_telemetry
 
 OFF = {
     "ORT_DISABLE_TELEMETRY": "1",

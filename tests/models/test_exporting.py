@@ -16,10 +16,10 @@ from tiltyard.cli.main import main
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.devices.runtime import open_session
 from tiltyard.errors import ConfigError, GameError, RunError
+from tiltyard.models import exporting
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.mlagents.shapes import sensors_of
 from tiltyard.specs import BehaviorSpec, SensorSpec
-from tiltyard.tools import exporting
 
 # The convolutions of each encoder, and the features that they leave of a 36 by 36 image.
 RESNET = [("sequential.0", 16, 1, 3), ("sequential.4", 32, 16, 3), ("sequential.8", 32, 32, 3)]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def collection_paused() -> Iterator[None]:
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -18,9 +18,15 @@ def collector_paused() -> Iterator[None]:
 
 @contextmanager
 def old_objects_ignored() -> Iterator[None]:
-    """Each search through all that torch has imported holds a game up for a tenth of a second."""
+    """Each search through all that torch has imported holds a game up for a tenth of a second.
+
+    Objects can only be unfrozen all together, so nothing is done if some are frozen already.
+    """
+    if gc.get_freeze_count():
+        yield
+        return
     gc.freeze()
     try:
         yield
     finally:
-        gc.unfreeze()  # always, since Python 3.12 starts with frozen objects of its own
+        gc.unfreeze()

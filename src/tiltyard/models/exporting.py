@@ -19,9 +19,9 @@ from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Saved, read_newest
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
-from tiltyard.runs.live.weights import newest_weights
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.policies import saved_actor, saved_package, saved_spec
+from tiltyard.runs.steering.weights import newest_weights
 from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)

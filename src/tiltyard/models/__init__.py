@@ -1,0 +1,1 @@
+"""Commands on stored models: exporting, shrinking and inspecting them."""

@@ -1,0 +1,1 @@
+"""The machine: cores, child processes, temporary folders and installed packages."""

@@ -1,1 +1,0 @@
-"""Commands on stored files: exporting a checkpoint, inspecting a file, upgrading a config."""
