@@ -6,44 +6,13 @@ import pytest
 from tiltyard.config.sections.mapping import InitMapping
 from tiltyard.errors import ConfigError
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
-from tiltyard.transfer.layouts import values_per_ray
 from tiltyard.transfer.matching import match
 from tiltyard.transfer.statistics import likeliest_places
 
-HIT, MISS = [1, 0, 0.25], [0, 1, 1]  # for one tag
 
-
-def matched(old, new, seen=None, before=(2,), now=(2,), **given):
+def matched(old, new, before=(2,), now=(2,), **given):
     specs = (BehaviorSpec(tuple(x), ActionSpec(0, y)) for x, y in ((old, before), (new, now)))
-    rows = [np.array([seen], "f4")] if seen else [np.zeros((1, *x.shape), "f4") for x in new]
-    return match(*specs, InitMapping.model_validate(given), rows)
-
-
-def ray_places(size, seen, **own):
-    old, new = SensorSpec("eyes", (size,)), SensorSpec("eyes", (len(seen),))
-    return matched([old], [new], seen, sensors={"eyes": own}).sensors[0].places.tolist()
-
-
-def test_more_rays_keep_their_angles():
-    # The middle, far right and far left become rays 0, 3 and 4 of five.
-    assert ray_places(9, HIT + MISS * 4) == [0, 1, 2, 9, 10, 11, 12, 13, 14]
-    assert ray_places(9, HIT + MISS * 4, alternating_rays=False) == [0, 1, 2, 6, 7, 8, 12, 13, 14]
-
-
-def test_a_new_tag_moves_the_miss_and_the_distance_of_every_ray():
-    assert ray_places(9, [0, 1, 0, 0.5] * 3) == [0, 2, 3, 4, 6, 7, 8, 10, 11]
-
-
-def test_rays_that_could_have_changed_either_way_need_their_count():
-    seen = [0, 0, 0, 1, 1] * 5  # from five rays of 3, or three of 5
-    with pytest.raises(ConfigError, match="former_rays: 3"):
-        ray_places(15, seen)
-    assert ray_places(15, seen, former_rays=5)[:6] == [0, 3, 4, 5, 8, 9]
-
-
-@pytest.mark.parametrize("values", [[0] * 9, [0, 1, 0] * 3, [0.3, -0.2, 0.5] * 3, [1, 1, 0.5] * 3])
-def test_other_vectors_are_not_taken_for_rays(values):
-    assert values_per_ray(np.array([values], "f4"), "state") is None
+    return match(*specs, InitMapping.model_validate(given))
 
 
 def test_a_shallower_stack_repeats_its_oldest_frame():

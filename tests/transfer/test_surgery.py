@@ -15,7 +15,7 @@ from tiltyard.errors import ConfigError, RunError
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.policies import actor_of
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
-from tiltyard.transfer import distillation, surgery
+from tiltyard.transfer import distillation, surgery, trial
 
 A, B = SensorSpec("a", (3,)), SensorSpec("b", (2,))
 CAMERA, THINGS = SensorSpec("camera", (1, 20, 20), "uint8"), SensorSpec("things", (3, 2))
@@ -29,6 +29,8 @@ def _short_rounds(monkeypatch):
     monkeypatch.setattr(surgery, "_STEPS_PER_AGENT", {False: 1, True: 1})
     monkeypatch.setattr(surgery, "_MOST_ROUNDS", 2)
     monkeypatch.setattr(distillation, "_STEPS", 250)
+    monkeypatch.setattr(trial, "_MOST_STEPS", 200)
+    monkeypatch.setattr(trial, "_LONGEST_EPISODE", 5)
 
 
 def game(*sensors, actions=ACTIONS):

@@ -131,7 +131,7 @@ class _Distiller:
         self._name, spec = names[0], game.specs[names[0]]
         self.original = saved_actor(saved, self._name, spec)
         spec = self.original.spec
-        mapping = match(spec, spec, InitMapping(), tick.steps[self._name].observations)
+        mapping = match(spec, spec, InitMapping())
         self._teacher = Teacher(ActorAdvisor(self.original), mapping, {})
 
     def best_of(self, settings: BehaviorSettings, widths: list[int]) -> Actor:

@@ -60,10 +60,7 @@ class Collector:
         agents.tally(slots, steps)
         if not len(slots := slots[steps.ended :]):
             return None
-        seen = [np.nan_to_num(x[steps.ended :], posinf=0, neginf=0) for x in steps.observations]
-        mask = np.ones((len(slots), sum(self._actions.branches)), np.bool_)
-        if steps.action_mask is not None:
-            mask = steps.action_mask[steps.ended :]
+        seen, mask = waiting(steps, self._actions)
         own, other = np.split(agents.memory.array[slots], [teacher.memory_size], axis=1)
         advice, own = teacher.advise(seen, mask, own)
         episodes = agents.episode.array[slots] << 32 | slots  # those that begin together share one
@@ -76,7 +73,7 @@ class Collector:
                 advice.chances * teacher.knows_choice,
             )
         agents.memory.array[slots] = np.hstack([own, other])
-        return _drawn(advice, mask, self._actions, self._random)
+        return drawn(advice, mask, self._actions, self._random)
 
     def forget(self, player: int | None) -> None:
         """One player's agents, or all, have vanished."""
@@ -94,7 +91,15 @@ def bytes_per_row(spec: BehaviorSpec) -> int:
     return sum(math.prod(each.shape) * np.dtype(each.dtype).itemsize for each in spec.sensors)
 
 
-def _drawn(advice: Advice, mask: Mask, spec: ActionSpec, random: np.random.Generator) -> Actions:
+def waiting(steps: Steps, spec: ActionSpec) -> tuple[list[NDArray[Any]], Mask]:
+    """What the agents that wait for an action see, and what they may choose."""
+    seen = [np.nan_to_num(x[steps.ended :], posinf=0, neginf=0) for x in steps.observations]
+    if steps.action_mask is None:
+        return seen, np.ones((len(steps) - steps.ended, sum(spec.branches)), np.bool_)
+    return seen, steps.action_mask[steps.ended :]
+
+
+def drawn(advice: Advice, mask: Mask, spec: ActionSpec, random: np.random.Generator) -> Actions:
     """Where no allowed choice has a chance, it takes the first that is allowed."""
     low, middle, high = np.moveaxis(advice.quantiles, 2, 0)
     noise = random.standard_normal(middle.shape, np.float32)

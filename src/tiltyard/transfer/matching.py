@@ -13,7 +13,16 @@ from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.sections.mapping import NEW, InitMapping, SensorMapping
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec, SensorSpec
-from tiltyard.transfer.layouts import GONE, Places, appended, from_entries, value_places
+from tiltyard.transfer.layouts import (
+    GONE,
+    Places,
+    appended,
+    frame_size,
+    from_entries,
+    in_every_frame,
+    value_places,
+)
+from tiltyard.transfer.rays import Layout, possible_layouts
 
 _SIZES_IN_NAME = re.compile(r"^StackingSensor_size\d+_|_size\d+$")  # as Unity puts them there
 _NO_NAME = re.compile(r"obs_\d+")
@@ -39,18 +48,40 @@ class Mapping:
         same_sizes = self.old.actions.branches == self.new.actions.branches
         return same_sizes and bool((self.choices == np.arange(len(self.choices))).all())
 
+    def layouts(self, given: InitMapping, seen: Sequence[NDArray[Any]]) -> dict[int, list[Layout]]:
+        """By old sensor, for each vector that may hold changed rays. `seen` is by new sensor."""
+        layouts = {}
+        for before, found in self.sensors.items():
+            old, new = self.old.sensors[before], self.new.sensors[found.index]
+            own = given.sensors.get(new.name, SensorMapping())
+            if (
+                new.kind == "vector"
+                and own.values is None
+                and (found.is_assumed or own.former_rays)
+            ):
+                newest = seen[found.index][:, -frame_size(new) :]
+                layouts[before] = [
+                    each._replace(places=in_every_frame(each.places, old, new))
+                    for each in possible_layouts(frame_size(old), newest, new.name, own)
+                ]
+        return layouts
 
-def match(
-    old: BehaviorSpec, new: BehaviorSpec, given: InitMapping, seen: Sequence[NDArray[Any]]
-) -> Mapping:
-    """`seen` has some of each new sensor's observations."""
+    def with_layouts(self, chosen: dict[int, Layout]) -> "Mapping":
+        sensors = {
+            before: SensorMatch(self.sensors[before].index, each.places, not each.description)
+            for before, each in chosen.items()
+        }
+        return replace(self, sensors=self.sensors | sensors)
+
+
+def match(old: BehaviorSpec, new: BehaviorSpec, given: InitMapping) -> Mapping:
     pairs = _pair_sensors(old.sensors, new.sensors, given)
     former, sensors = list(old.sensors), {}
     for before, now in pairs.items():
         sensor = new.sensors[now]
         former[before] = _with_stack_guessed(former[before], sensor)
         own = given.sensors.get(sensor.name, SensorMapping())
-        sensors[before] = SensorMatch(now, *value_places(former[before], sensor, own, seen[now]))
+        sensors[before] = SensorMatch(now, *value_places(former[before], sensor, own))
 
     counts = old.actions.continuous, new.actions.continuous
     continuous = _given_or_appended(given.continuous, *counts, "continuous actions")

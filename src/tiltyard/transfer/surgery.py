@@ -1,8 +1,10 @@
 """One behavior's whole transfer, which plays the game for a moment before training starts."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +19,7 @@ from tiltyard.transfer import carrying
 from tiltyard.transfer.distillation import divergence, fit
 from tiltyard.transfer.examples import Collector, Examples, bytes_per_row
 from tiltyard.transfer.matching import match
+from tiltyard.transfer.rays import Layout
 from tiltyard.transfer.rewiring import Rewiring
 from tiltyard.transfer.sources import ModelFile, Source, as_checkpoint
 from tiltyard.transfer.statistics import doubts, fit_normalizers
@@ -28,6 +31,7 @@ from tiltyard.transfer.teacher import (
     Teacher,
     with_new_entity_counts,
 )
+from tiltyard.transfer.trial import Trial
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +46,11 @@ _ASSUMPTION = "What was added or dropped is taken to be at the end. If it is not
 class Surgery:
     """Answers the game until `result` is set.
 
-    The old policy plays a first round. If its weights cannot be made to act as it did, the new
-    network is taught to, and then plays further rounds itself so that its errors are corrected.
+    The old policy plays a first round. If that shows rays whose layout may have changed, it tries
+    each layout, and plays that round again with the best. If its weights cannot be made to act as
+    it did, the new network is taught to, and then plays further rounds itself so that its errors
+    are corrected.
+
     `fresh` is the untrained behavior's checkpoint, and `critics` names its learner's own parts.
     """
 
@@ -64,26 +71,21 @@ class Surgery:
             if isinstance(source, ModelFile)
             else cast(Checkpoint, self._saved).spec
         )
-        try:
-            self._mapping = match(former, spec, fresh.settings.init_mapping, first.observations)
-        except ConfigError as error:
-            raise ConfigError(
-                f"{fresh.behavior!r} cannot start from the weights in {self._path}. {error}"
-            ) from None
+        with self._explaining():
+            self._mapping = match(former, spec, fresh.settings.init_mapping)
         self._old: Actor | None = None
-        advisor: Advisor
+        self._advisor: Advisor
         if self._saved:
             self._mapping = with_new_entity_counts(self._mapping)
             self._old = actor_of(self._saved, self._mapping.old)
-            advisor = ActorAdvisor(self._old)
+            self._advisor = ActorAdvisor(self._old)
         elif isinstance(source, ModelFile):
-            advisor = ModelAdvisor(source.path, former, random)
-        means = carrying.statistics_of(self._old) if self._old else {}
-        self._teacher = Teacher(
-            advisor, self._mapping, {i: x.numpy() for i, (x, _) in means.items()}
-        )
+            self._advisor = ModelAdvisor(source.path, former, random)
         self._student = actor_of(fresh)
-        self._collector = Collector(spec, self._teacher, random)
+        self._layouts: dict[int, list[Layout]] | None = None  # known after the first round
+        self._trial: Trial | None = None
+        self._notes: list[str] = []
+        self._start_collecting()
         rows = max(_ROUND, _STEPS_PER_AGENT[self._teacher.memory_size > 0] * len(first))
         self._round = max(min(rows, _MOST_BYTES // bytes_per_row(spec)), 1)
         self._examples: Examples | None = None
@@ -97,15 +99,77 @@ class Surgery:
         return bool(self._parts) and len(self._divergences) == 1
 
     def answer(self, steps: Steps) -> Actions | None:
-        return self._collector.answer(steps)
+        return (self._trial or self._collector).answer(steps)
 
     def forget(self, player: int | None) -> None:
         """One player's agents, or all, have vanished."""
-        self._collector.forget(player)
+        (self._trial or self._collector).forget(player)
 
     def learn_if_due(self) -> None:
-        if self._collector.rows < self._round:
-            return
+        if self._trial:
+            if self._trial.is_over:
+                self._take_layouts()
+        elif self._collector.rows >= self._round:
+            if self._layouts is None:
+                self._find_layouts()
+            else:
+                self._learn()
+
+    @property
+    def _is_trained(self) -> bool:
+        return not self._saved or self._saved.is_trained
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(
+                f"{self._fresh.behavior!r} cannot start from the weights in {self._path}. {error}"
+            ) from None
+
+    def _start_collecting(self) -> None:
+        means = carrying.statistics_of(self._old) if self._old else {}
+        usual = {index: mean.numpy() for index, (mean, _) in means.items()}
+        self._teacher = Teacher(self._advisor, self._mapping, usual)
+        self._collector = Collector(self._fresh.spec, self._teacher, self._random)
+
+    def _find_layouts(self) -> None:
+        given, seen = self._fresh.settings.init_mapping, self._collector.examples().observations
+        with self._explaining():
+            self._layouts = found = self._mapping.layouts(given, seen)
+        rivals = {i: [each.places for each in x] for i, x in found.items() if len(x) > 1}
+        if rivals and self._is_trained:
+            logger.info(
+                "%s may have other rays than it had, so the old policy tries %d layouts of them. "
+                "That takes two minutes at most.",
+                *(self._fresh.behavior, sum(map(len, rivals.values()))),
+            )
+            self._mapping = self._mapping.with_layouts({i: x[0] for i, x in found.items()})
+            self._start_collecting()
+            self._trial = Trial(self._teacher, rivals, self._fresh.spec.actions, self._random)
+        elif any(each[0].description for each in found.values()):
+            self._take_layouts()
+        else:
+            self._learn()
+
+    def _take_layouts(self) -> None:
+        """Those that won the trial, and otherwise the likeliest."""
+        races, self._trial = self._trial.races if self._trial else {}, None
+        chosen = {}
+        for before, layouts in (self._layouts or {}).items():
+            race = races.get(before)
+            chosen[before] = layout = layouts[race.left[0] if race else 0]
+            if layout.description:
+                name = self._fresh.spec.sensors[self._mapping.sensors[before].index].name
+                note = f"The best guess is that {name!r} {layout.description}."
+                if race and (scores := race.scores(race.left[0])):
+                    note += f" Of {len(layouts)} layouts tried, that scored {fmean(scores):.3g}."
+                self._notes.append(note)
+        self._mapping = self._mapping.with_layouts(chosen)
+        self._start_collecting()
+
+    def _learn(self) -> None:
         latest, student, teacher = self._collector.examples(), self._student, self._teacher
         if not self._examples:
             self._carry_weights(latest)
@@ -147,7 +211,7 @@ class Surgery:
     def _finish(self) -> None:
         carrying.start_new_actions(self._student.cpu(), self._teacher)
         parts = self._fresh.parts | self._parts | {"actor": self._student.snapshot()}
-        progress = {"is_trained": not self._saved or self._saved.is_trained}
+        progress = {"is_trained": self._is_trained}
         self.result = replace(self._fresh, parts=parts, progress=progress, path=self._path)
         policy = "The policy's weights are kept."
         if len(self._divergences) > 1:
@@ -162,13 +226,14 @@ class Surgery:
             else "A new critic settles before the policy moves."
         )
         logger.info(
-            "%s starts from %s:\n%s\n  %s%s%s",
+            "%s starts from %s:\n%s\n  %s%s%s%s",
             *(
                 self._fresh.behavior,
                 self._path,
                 table(self._mapping),
                 policy,
                 f" {critic}" * bool(self._critics),
+                "".join(f"\n  {note}" for note in self._notes),
                 f"\n  {_ASSUMPTION}" * self._has_assumed(),
             ),
         )

@@ -104,10 +104,18 @@ class Teacher:
         self.knows_choice = np.isin(np.arange(sum(actions.branches)), mapping.choices)
 
     def advise(
-        self, observations: Sequence[NDArray[Any]], mask: Mask, memory: Floats
+        self,
+        observations: Sequence[NDArray[Any]],
+        mask: Mask,
+        memory: Floats,
+        tried: dict[int, Places] | None = None,
     ) -> tuple[Advice, Floats]:
+        """`tried` overrules the mapping of some old vectors, with places for each row."""
         mapping, actions = self._mapping, self._mapping.new.actions
-        former = [self._former(i, each, observations) for i, each in enumerate(mapping.old.sensors)]
+        former = [
+            self._former(i, each, observations, tried or {})
+            for i, each in enumerate(mapping.old.sensors)
+        ]
         allowed = _gathered(mask, mapping.choices, False)
         for span in branch_spans(mapping.old.actions.branches):
             allowed[~allowed[:, span].any(axis=1), span] = True
@@ -117,12 +125,18 @@ class Teacher:
         return Advice(quantiles, chances), memory
 
     def _former(
-        self, index: int, sensor: SensorSpec, observations: Sequence[NDArray[Any]]
+        self,
+        index: int,
+        sensor: SensorSpec,
+        observations: Sequence[NDArray[Any]],
+        tried: dict[int, Places],
     ) -> NDArray[Any]:
         usual = self._usual.get(index, np.float32(0))
         if not (found := self._mapping.sensors.get(index)):
             return np.zeros((len(observations[0]), *sensor.shape), np.float32) + usual
         rows = observations[found.index]
+        if index in tried:
+            return np.where(tried[index] == GONE, usual, np.take_along_axis(rows, tried[index], 1))
         if sensor.kind == "vector":
             return _gathered(rows, found.places, usual)
         if sensor.kind == "entities":

@@ -52,7 +52,7 @@ class SensorMapping(Section):
     former_rays: PositiveCount | None = None
     """For a ray sensor, how many rays it had in all."""
     alternating_rays: Switch = True
-    """For a ray sensor, whether Alternating Ray Order is on."""
+    """For a ray sensor, whether Alternating Ray Order may be on. Both orders are then tried."""
 
 
 class InitMapping(Section):
