@@ -43,6 +43,7 @@ class Hands(_Spaces, ParallelEnv):
 
     def reset(self, seed=None, options=None):
         self.agents, self._round = list(self.possible_agents), 0
+        self._first_wins = (options or {}).get("first_wins", self._first_wins)
         return {each: self.observe(each) for each in self.agents}, {}
 
     def step(self, actions):

@@ -31,6 +31,21 @@ class Pay(gymnasium.Env):
         return np.zeros(1, np.float32), action - self._toll, self._ends, False, {"choice": action}
 
 
+class Dash(Pay):
+    """A success takes one step and a failure thirty, so many successes end while one waits."""
+
+    def reset(self, *, seed=None, options=None):
+        gymnasium.Env.reset(self, seed=seed)
+        self._wins = self.np_random.random() < 0.5
+        self._left = 1 if self._wins else 30
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self._left -= 1
+        info = {"is_success": self._wins}
+        return np.zeros(1, np.float32), float(self._wins), not self._left, False, info
+
+
 gymnasium.register("Pay-v0", Pay)
 PAY = "gym:Pay-v0"
 
@@ -57,6 +72,57 @@ def test_ranking_finds_the_best_and_scores_it_again(run):
     assert (result.scores[0].model.stem, result.episodes) == ("Pay-v0-20", 10)
     with pytest.raises(tiltyard.ConfigError, match="Name a run"):
         tiltyard.evaluate(run / "Pay-v0.onnx", env=PAY, rank=True)
+
+
+def test_a_tie_in_the_ranking_goes_to_the_newest_model(run):
+    for name in ("Pay-v0/Pay-v0-10", "Pay-v0/Pay-v0-20", "Pay-v0-best"):
+        shutil.copy(run / "Pay-v0.onnx", run / f"{name}.onnx")
+    result = tiltyard.evaluate(run, env=PAY, episodes=3, rank=True)
+    assert [each.model.stem[7:] for each in result.ranking] == ["30", "best", "20", "10"]
+    assert result.scores[0].model.stem == "Pay-v0-30"
+
+
+@pytest.mark.parametrize(("copies", "episodes"), [(1, 9), (8, 20), (16, 5)])
+def test_statistics_are_those_of_the_episodes_that_count(copies, episodes):
+    result = tiltyard.evaluate("random", env=Dash, num_envs=copies, episodes=episodes, seed=1)
+    assert 0 < result.mean_reward < 1
+    assert result.scores[0].stats["is_success"] == pytest.approx(result.mean_reward)
+
+
+def test_a_sweep_shows_each_team(capsys):
+    game = "--env=pettingzoo:tests.playback.rival_games:Hands", "--seed=1"
+    assert main(["evaluate", "random", *game, "--sweep=first_wins=0", "--sweep=first_wins=1"]) == 0
+    printed = capsys.readouterr()
+    worse = [line.split()[:5] for line in printed.out.splitlines() if "clearly worse" in line]
+    assert [(value, team) for value, _, _, team, _ in worse] == [("0", "0"), ("1", "1")]
+    assert float(worse[1][-1]) == -1
+    assert "swept parameter" not in printed.err
+
+
+def test_a_parameter_that_the_game_ignores_is_refused(tmp_path):
+    config = {"default_settings": {"max_steps": 20}, "environment_parameters": {"toll": 1}}
+    run = tiltyard.train(config, env=PAY, results_dir=tmp_path).folder
+    with pytest.raises(tiltyard.ConfigError, match=r"tol has no effect.*Did you mean.*toll"):
+        tiltyard.evaluate(run, episodes=10, sweep={"tol": [0, 3]})
+    with pytest.raises(tiltyard.ConfigError, match=r"mas has no effect.*spelling"):
+        tiltyard.evaluate("random", env="game:ball", episodes=10, sweep={"mas": [1, 2]})
+
+
+def test_in_a_game_that_never_repeats_an_ignored_parameter_is_warned_of(capsys):
+    random = np.random.default_rng(0)
+
+    def game():
+        return gymnasium.wrappers.TransformReward(Pay(), lambda x: x + random.random())
+
+    tiltyard.evaluate("random", env=game, sweep={"tol": [0, 3], "toll": [0, 3]}, seed=1)
+    printed = capsys.readouterr().out
+    assert printed.count("swept parameter") == printed.count("swept parameter 'tol'.") == 1
+
+
+def test_a_parameter_that_changes_play_but_not_the_score_is_accepted(capsys):
+    result = tiltyard.evaluate("random", env="game:ball", sweep={"scale": [1, 1.01]}, seed=1)
+    assert len(result.sweep) == 2
+    assert "WARNING" not in capsys.readouterr().out
 
 
 def test_the_winner_is_confirmed_on_other_episodes(tmp_path):

@@ -4,12 +4,12 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.sections.parameters import Constant
 from tiltyard.console import console
 from tiltyard.envs.environment import Environment, GameClosed
 from tiltyard.envs.opening import GymSource
@@ -17,11 +17,11 @@ from tiltyard.errors import ConfigError
 from tiltyard.playback.lookup import find, find_models, saved_models
 from tiltyard.playback.models import RANDOM, Models
 from tiltyard.playback.playing import MAX_DECISIONS, PolicyFor, require_episodes
-from tiltyard.playback.rounds import Round, clusters, mean
+from tiltyard.playback.rounds import Round, chance_of_differing, mean
 from tiltyard.playback.samples import Samples
 from tiltyard.playback.scores import Evaluation, Score
 from tiltyard.playback.setup import PlaySetup
-from tiltyard.playback.uncertainty import Clusters, chance_of_difference
+from tiltyard.playback.sweeps import Sweep, read_sweep
 from tiltyard.playback.video import Video
 from tiltyard.runs.folder import RunFolder
 
@@ -60,7 +60,7 @@ def evaluate(
     to try in turn. If the game is closed or Ctrl-C is pressed, the result is `partial`.
     """
     require_episodes(episodes, max_decisions)
-    changes = _swept(sweep or {})
+    changes = read_sweep(sweep or {})
     with console(bool(flags.get("debug")), quiet=quiet) as terminal:
         rivals = _saved(model, flags, best) if rank else [find_models(model, flags, best=best)]
         setup = PlaySetup(rivals[0].run, env, flags, editor=editor, deterministic=deterministic)
@@ -70,11 +70,14 @@ def evaluate(
         )
         rounds: dict[str, list[Round]] = {k: [] for k in ("scores", "baseline", "ranking", "sweep")}
 
-        def play(kind: str, models: Models, parameters: Mapping[str, float] = {}) -> float:
+        def new_round(
+            models: Models, game: Environment, parameters: Mapping[str, float] = {}
+        ) -> Round:
             samples = Samples(episodes, behavior, max_decisions)
-            rounds[kind].append(
-                new := Round(setup.policies(models, game), samples, scale, parameters)
-            )
+            return Round(setup.policies(models, game), samples, scale, parameters)
+
+        def play(kind: str, models: Models) -> float:
+            rounds[kind].append(new := new_round(models, game))
             is_filmed = kind == "scores" and len(rounds[kind]) == 1
             new.play(game, terminal, clip.add_frames if clip and is_filmed else None)
             if kind == "ranking" and len(rounds[kind]) == 1:
@@ -92,11 +95,10 @@ def evaluate(
                     play("scores", chosen)
                     if baseline:
                         play("baseline", RANDOM)
-            for name, values in changes.items():  # a game cannot be told to forget a parameter
-                with setup.opened(time_scale=(scale := scales[0])) as game:
-                    for value in values:
-                        game.set_parameters({name: Constant(value=value, seed=0)})
-                        play("sweep", chosen or rivals[0], {name: value})
+            scale, with_chosen = scales[0], partial(new_round, chosen or rivals[0])
+            for name, values in changes.items():
+                swept = Sweep(name, setup, scale, with_chosen, terminal)
+                swept.play(values, rounds["sweep"], usual=rounds["scores"][0])
             is_whole = True
         if clip:
             clip.save()
@@ -111,9 +113,12 @@ def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict
 
 
 def _saved(model: str | PathLike[str], flags: Mapping[str, Any], best: bool) -> list[Models]:
+    """Newest first, since the first of equal scores wins and more training is the safer bet."""
     if best or not isinstance(run := find(model, flags), RunFolder):
         raise ConfigError("--rank compares all of a run's models. Name a run, without --best.")
-    return saved_models(run, _MOST_RANKED)
+    rivals = saved_models(run, _MOST_RANKED)[::-1]
+    rivals[:2] = sorted(rivals[:2], key=lambda each: each.name == "best")  # it may be much older
+    return rivals
 
 
 def _require_one_side(played: Round, run: str | PathLike[str]) -> None:
@@ -124,16 +129,6 @@ def _require_one_side(played: Round, run: str | PathLike[str]) -> None:
         raise ConfigError(f"This run plays against itself, so its {advice}")
     if len(set().union(*teams)) > 1:
         logger.warning("This game has several teams. If they are rivals, their %s", advice)
-
-
-def _swept(given: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
-    if not isinstance(given, Mapping):
-        raise ConfigError(f"sweep is a mapping such as {{'mass': [1, 2]}}, not {given!r}.")
-    for name, values in given.items():
-        is_list = hasattr(values, "__len__") and len(values) > 0
-        if not (is_list and all(isinstance(x, Real) and abs(x) < 3.4e38 for x in values)):
-            raise ConfigError(f"--sweep takes one or more numbers for {name!r}, not {values!r}.")
-    return {name: list(map(float, values)) for name, values in given.items()}
 
 
 def _time_scales(given: float | Sequence[float] | None, setup: PlaySetup) -> Sequence[float | None]:
@@ -162,7 +157,7 @@ def _summarize(
         partial=not is_whole,
         seed=seed,
         scores=scores(rounds["scores"]),
-        time_scale_p_value=_compare([each.samples for each in rounds["scores"]]),
+        time_scale_p_value=chance_of_differing(rounds["scores"]),
         max_decisions=max_decisions,
         baseline=scores(rounds["baseline"]),
         ranking=scores(sorted(rounds["ranking"], key=_mean_reward, reverse=True)),
@@ -172,16 +167,3 @@ def _summarize(
 
 def _mean_reward(played: Round) -> float:
     return -math.inf if (value := mean(played.rewards)) is None else value
-
-
-def _compare(rounds: Sequence[Samples]) -> float | None:
-    """The p-value for a difference between time scales, corrected for the number of behaviors."""
-    by_behavior: dict[str, list[Clusters]] = {}
-    for samples in rounds:
-        for name, sample in samples.items():
-            if sample.is_complete:
-                by_behavior.setdefault(name, []).append(clusters(sample))
-    comparable = [each for each in by_behavior.values() if len(each) == len(rounds) > 1]
-    if not comparable:
-        return None
-    return min(1.0, len(comparable) * min(map(chance_of_difference, comparable)))

@@ -14,7 +14,7 @@ from tiltyard.envs.environment import Environment, Tick
 from tiltyard.playback.models import Policies
 from tiltyard.playback.samples import Sample, Samples
 from tiltyard.playback.scores import Score
-from tiltyard.playback.uncertainty import Clusters, mean_interval
+from tiltyard.playback.uncertainty import Clusters, chance_of_difference, mean_interval
 from tiltyard.training.monitors.progress import live_display
 
 
@@ -43,16 +43,22 @@ class Round:
 
     def _score(self, behavior: str, sample: Sample) -> Score:
         teams = sample.rewards_by(lambda episode: episode.team)
+
+        def interval(team: int | None = None) -> tuple[float, float] | None:
+            """A sample that was cut short lacks its long episodes, which nothing makes up for."""
+            return mean_interval(_clusters(sample, team)) if sample.is_complete else None
+
+        overall = interval()
         return Score(
             behavior=behavior,
             model=self.policies.played[behavior].path,
             time_scale=self.time_scale,
             episodes=len(sample.finished),
             mean_reward=mean([each.reward for each in sample.finished]),
-            # A sample that was cut short lacks its long episodes, which no interval makes up for.
-            interval=mean_interval(clusters(sample)) if sample.is_complete else None,
+            interval=overall,
             mean_length=mean([each.length for each in sample.finished]),
             team_rewards={team: fmean(teams[team]) for team in sorted(teams)},
+            team_intervals={k: interval(k) if len(teams) > 1 else overall for k in sorted(teams)},
             unfinished=len(sample.playing),
             unfinished_reward=mean([each.reward for each in sample.playing.values()]),
             capped=sample.capped,
@@ -61,8 +67,24 @@ class Round:
         )
 
 
-def clusters(sample: Sample) -> Clusters:
-    return list(sample.rewards_by(lambda episode: episode.cluster).values())
+def chance_of_differing(rounds: Sequence[Round]) -> float | None:
+    """The p-value for a difference between them, corrected for the number of behaviors and teams.
+
+    Teams are compared apart, since what one gains another may lose.
+    """
+    by_side: dict[tuple[str, int], list[Clusters]] = {}
+    for each in rounds:
+        for name, sample in each.samples.items():
+            for team in sample.rewards_by(lambda x: x.team) if sample.is_complete else ():
+                by_side.setdefault((name, team), []).append(_clusters(sample, team))
+    comparable = [each for each in by_side.values() if len(each) == len(rounds) > 1]
+    if not comparable:
+        return None
+    return min(1.0, len(comparable) * min(map(chance_of_difference, comparable)))
+
+
+def _clusters(sample: Sample, team: int | None) -> Clusters:
+    return list(sample.rewards_by(lambda episode: episode.cluster, team).values())
 
 
 def mean(values: Sequence[float]) -> float | None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from tiltyard.envs.environment import PLAYER_SHIFT, Environment, Steps, Tick
+from tiltyard.envs.environment import PLAYER_SHIFT, Environment, Stat, Steps, Tick
 from tiltyard.errors import GameError
 from tiltyard.playback import playing
 from tiltyard.runs.reporting.statistics import Statistics
@@ -40,10 +40,13 @@ class Sample:
     def is_complete(self) -> bool:
         return len(self.finished) == self.size
 
-    def rewards_by(self, key: Callable[[Episode], int]) -> dict[int, list[float]]:
+    def rewards_by(
+        self, key: Callable[[Episode], int], team: int | None = None
+    ) -> dict[int, list[float]]:
         rewards: dict[int, list[float]] = {}
         for episode in self.finished:
-            rewards.setdefault(key(episode), []).append(episode.reward)
+            if team in (None, episode.team):
+                rewards.setdefault(key(episode), []).append(episode.reward)
         return rewards
 
     def add(self, steps: Steps) -> None:
@@ -169,7 +172,7 @@ class Samples(dict[str, Sample]):
         for player in tick.lost_players:
             for sample in self.values():
                 sample.drop_player(player)
-        self.stats.add_from_game(stat for stat in tick.stats if math.isfinite(stat.value))
+        self.stats.add_from_game(x for x in self._counted_stats(tick) if math.isfinite(x.value))
         used = False
         for name, steps in tick.steps.items():
             if self._only in (None, name):
@@ -179,3 +182,22 @@ class Samples(dict[str, Sample]):
                     self[name].add(steps)
                     used = True
         return used
+
+    def _counted_stats(self, tick: Tick) -> Iterator[Stat]:
+        """Leave out those that come with the end of an episode that does not count.
+
+        A statistic names no agent, so each name's values go with the tick's endings in order.
+        """
+        ends = [
+            (agent, name in self and agent in self[name].playing)
+            for name, steps in tick.steps.items()
+            if tick.stats and self._only in (None, name)
+            for agent in steps.agent_id[: steps.ended].tolist()
+        ]
+        if len(tick.steps) > 1:  # games report arena by arena, and not behavior by behavior
+            ends.sort()
+        totals, seen = Counter(stat.name for stat in tick.stats), Counter[str]()
+        for stat in tick.stats:
+            if not ends or ends[seen[stat.name] * len(ends) // totals[stat.name]][1]:
+                yield stat
+            seen[stat.name] += 1

@@ -18,10 +18,11 @@ class Score:
     interval: tuple[float, float] | None
     mean_length: float | None  # in decisions
     team_rewards: Mapping[int, float]  # each team's mean
+    team_intervals: Mapping[int, tuple[float, float] | None] = field(default_factory=dict)
     unfinished: int  # episodes that a stop cut short, which count in none of the above
     unfinished_reward: float | None  # their mean reward by then
     capped: int = 0  # of `episodes`, those that were cut at `max_decisions`
-    stats: Mapping[str, float] = field(default_factory=dict)  # that the game reported meanwhile
+    stats: Mapping[str, float] = field(default_factory=dict)  # the game's, of those episodes
     parameters: Mapping[str, float] = field(default_factory=dict)  # that a sweep set
 
 

@@ -71,6 +71,10 @@ class PlaySetup:
         has_one = is_unity(self.settings.env_settings.env_path)
         return self.settings.engine_settings.time_scale if has_one else None
 
+    @property
+    def is_in_editor(self) -> bool:
+        return self.settings.env_settings.env_path is None
+
     @contextmanager
     def opened(
         self, *, time_scale: float | None = None, rendering: bool = False

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Clusters = Sequence[Sequence[float]]
 
 FEWEST_CLUSTERS = 10  # with fewer, the interval misses too often
+NOISE = 0.05  # the p-value from which a difference is put down to chance
 _DRAWS = 4000
 _NUMBERS_AT_ONCE = 1_000_000
 

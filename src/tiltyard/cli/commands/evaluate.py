@@ -5,6 +5,7 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import NamedTuple
 
 import tiltyard
 from tiltyard.cli.playing import (
@@ -15,9 +16,15 @@ from tiltyard.cli.playing import (
 )
 from tiltyard.experiments.wording import aligned, as_score, span
 from tiltyard.playback.scores import Evaluation, Score
-from tiltyard.playback.uncertainty import FEWEST_CLUSTERS
+from tiltyard.playback.uncertainty import FEWEST_CLUSTERS, NOISE
 
-_NOISE = 0.05  # the p-value from which a difference is put down to chance
+
+class _Side(NamedTuple):
+    """A behavior's result or, if it has several teams, one team's. Their mean would hide a gap."""
+
+    name: str
+    mean_reward: float | None
+    interval: tuple[float, float] | None
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -50,9 +57,10 @@ def run(args: Namespace) -> int:
 
     with printing_to_stderr():
         own = {name: getattr(args, name) for name in ("video", "rank", "baseline", "max_decisions")}
-        result = tiltyard.evaluate(
-            args.model, sweep=dict(args.sweep), **own, **playing_options(args)
-        )
+        sweep: dict[str, list[float]] = {}
+        for name, values in args.sweep:
+            sweep.setdefault(name, []).extend(values)
+        result = tiltyard.evaluate(args.model, sweep=sweep, **own, **playing_options(args))
     if args.json:
         text = json.dumps(asdict(result), indent=2, default=str)
     else:
@@ -65,7 +73,7 @@ def _swept(text: str) -> tuple[str, list[float]]:
     name, _, values = text.partition("=")
     try:
         if name:
-            return name, [float(each) for each in values.split(",")]
+            return name.strip(), [float(each) for each in values.split(",")]
     except ValueError:
         pass
     raise ArgumentTypeError(f"{text!r} is not a name and numbers, as in mass=0.5,1,2")
@@ -74,24 +82,29 @@ def _swept(text: str) -> tuple[str, list[float]]:
 def _lines(result: Evaluation) -> Iterator[str]:
     if result.ranking:
         yield "The run's models, best first. The first is then played on new episodes."
-        yield _table("Model", [(each.model.name, each, "") for each in result.ranking])
+        yield _table(
+            "Model",
+            [(each.model.name, side, "") for each in result.ranking for side in _sides(each)],
+        )
     baselines = {(each.behavior, each.time_scale): each for each in result.baseline}
     for score in result.scores:
         speed = "" if score.time_scale is None else f" at time scale {score.time_scale:g}"
         yield f"{score.behavior}{speed}, played by {score.model}"
         yield from (f"  {label:<16}{text}" for label, text in _facts(score, result))
         if (blind := baselines.get((score.behavior, score.time_scale))) is not None:
-            within = f" ({span(blind.interval)})" * bool(blind.interval)
-            yield f"  {'At random':<16}{as_score(blind.mean_reward)}{within}"
+            for side in _sides(blind):
+                within = f" ({span(side.interval)})" * bool(side.interval)
+                team = side.name.removeprefix(blind.behavior)
+                yield f"  {'At random':<16}{as_score(side.mean_reward)}{within}{team}"
         if score.stats:
             yield "  The game's statistics"
             yield from (f"    {name}: {value:.4g}" for name, value in score.stats.items())
     for name in dict.fromkeys(name for each in result.sweep for name in each.parameters):
         swept = [each for each in result.sweep if name in each.parameters]
         yield f"With other values of {name}"
-        yield _table(name, [(f"{x.parameters[name]:g}", x, _verdict(x, swept)) for x in swept])
+        yield _table(name, list(_sweep_rows(name, swept)))
     if (chance := result.time_scale_p_value) is not None:
-        if chance < _NOISE:
+        if chance < NOISE:
             yield f"The time scales differ beyond noise (p = {chance:.2g})."
             yield "Look for logic in Update that belongs in FixedUpdate, or train at a lower scale."
         else:
@@ -104,23 +117,32 @@ def _lines(result: Evaluation) -> Iterator[str]:
     yield f"Seed: {result.seed}"
 
 
-def _table(title: str, rows: list[tuple[str, Score, str]]) -> str:
-    header = (title, "Behavior", "Mean reward", "95% interval", "")
-    cells = [
-        (k, x.behavior, as_score(x.mean_reward), span(x.interval), note) for k, x, note in rows
+def _sides(score: Score) -> list[_Side]:
+    if len(score.team_rewards) < 2:
+        return [_Side(score.behavior, score.mean_reward, score.interval)]
+    return [
+        _Side(f"{score.behavior}, team {team}", reward, score.team_intervals[team])
+        for team, reward in score.team_rewards.items()
     ]
+
+
+def _table(title: str, rows: list[tuple[str, _Side, str]]) -> str:
+    header = (title, "Behavior", "Mean reward", "95% interval", "")
+    cells = [(k, x.name, as_score(x.mean_reward), span(x.interval), note) for k, x, note in rows]
     return aligned([header, *cells])
 
 
-def _verdict(score: Score, swept: list[Score]) -> str:
-    """With no interval, its episodes all scored the same or were too few, so the mean stands in."""
-    own, *others = (
-        each.interval or (each.mean_reward or 0.0,) * 2
-        for each in (score, *swept)
-        if each.behavior == score.behavior
-    )
-    is_worse = score.episodes >= FEWEST_CLUSTERS and own[1] < max(low for low, _ in others)
-    return "clearly worse than the best" * is_worse
+def _sweep_rows(name: str, swept: list[Score]) -> Iterator[tuple[str, _Side, str]]:
+    def bounds(side: _Side) -> tuple[float, float]:
+        """With no interval, its episodes were all alike or too few, so the mean stands in."""
+        return side.interval or (side.mean_reward or 0.0,) * 2
+
+    everyone = [side for score in swept for side in _sides(score)]
+    for score in swept:
+        for side in (sides := _sides(score)):
+            best = max(bounds(each)[0] for each in everyone if each.name == side.name)
+            is_worse = score.episodes >= FEWEST_CLUSTERS * len(sides) and bounds(side)[1] < best
+            yield f"{score.parameters[name]:g}", side, "clearly worse than the best" * is_worse
 
 
 def _facts(score: Score, result: Evaluation) -> Iterator[tuple[str, str]]:
