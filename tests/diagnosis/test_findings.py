@@ -38,7 +38,25 @@ class Drift(gymnasium.Env):
         return np.float32(self._see(np.array([*self._place, *np.eye(4)[self._time % 3]])))
 
 
-def train(tmp_path, steps=4_500, **mistake):
+class Recall(Drift):
+    """The second action moves nothing, and is paid by a cue that only the first step shows."""
+
+    def __init__(self, only_at_end):
+        super().__init__(force=(1, 0))
+        self._only_at_end = only_at_end
+
+    def reset(self, seed=None, options=None):
+        seen, info = super().reset(seed=seed)
+        seen[5] = self._cue = self.np_random.choice([-1, 1])
+        return seen, info
+
+    def step(self, action):
+        seen, reward, terminated, truncated, info = super().step(action)
+        is_asked = truncated if self._only_at_end else self._time > 1
+        return seen, reward + is_asked * self._cue * action[1], terminated, truncated, info
+
+
+def train(tmp_path, steps=4_500, game=Drift, **mistake):
     own = {"batch_size": 256, "buffer_size": 1024, "num_epoch": 1}
     behavior = {
         "trainer_type": "ppo",
@@ -47,7 +65,7 @@ def train(tmp_path, steps=4_500, **mistake):
         "summary_freq": 1_000,
     }
     flags = {"results_dir": str(tmp_path), "seed": 1, "num_envs": 4, "quiet": True}
-    return tiltyard.train({"behaviors": {"Drift": behavior}}, env=lambda: Drift(**mistake), **flags)
+    return tiltyard.train({"behaviors": {"Drift": behavior}}, env=lambda: game(**mistake), **flags)
 
 
 def test_a_healthy_game_has_no_finding_and_its_evidence_is_right(tmp_path):
@@ -58,6 +76,7 @@ def test_a_healthy_game_has_no_finding_and_its_evidence_is_right(tmp_path):
     assert evidence.sensors[0].high[2:] == [1, 1, 1, 0]
     assert (evidence.steps, evidence.episodes, evidence.terminated) == (4_504, 224, 0)
     assert {window.length for window in evidence.windows} == {20}
+    assert len(evidence.opening) == 64
 
 
 @pytest.mark.parametrize(
@@ -83,6 +102,11 @@ def test_a_mistake_is_named_first_and_warned_of_once(tmp_path, caplog, kind, mis
     assert (finding.kind, finding.behavior) == (kind, "Drift")
     assert words in finding.message
     assert caplog.text.count(f"[{kind}]") == 1
+
+
+@pytest.mark.parametrize("only_at_end", [False, True])
+def test_an_action_that_is_paid_for_a_remembered_cue_has_an_effect(tmp_path, only_at_end):
+    assert tiltyard.diagnose(train(tmp_path, game=Recall, only_at_end=only_at_end).folder) == []
 
 
 def test_an_endless_game_reports_its_reward_by_the_step(tmp_path, log):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from tiltyard.diagnosis.effects import Effects
+from tiltyard.diagnosis.effects import CLEAR_EFFECT, Effects
 from tiltyard.diagnosis.evidence import Action, Evidence, Lesson, Rewards, Sensor, Team, Window
 from tiltyard.diagnosis.findings import findings
-from tiltyard.diagnosis.rules.actions import CLEAR_EFFECT
+from tiltyard.diagnosis.meters import OpeningMeter
 from tiltyard.diagnosis.rules.common import listed
 
 
@@ -98,13 +98,66 @@ def test_indices_are_listed_as_ranges():
     assert listed("value", [0, 1, 2, 5, 6]) == "values 0 to 2, 5 and 6"
 
 
+def sensor(values, fractional=1):
+    """A 1 stands for a value that varies, and a 0 for one that stays there."""
+    shares = [each * fractional for each in values]
+    seen = {"low": [0] * len(values), "high": values, "size": values, "fractional": shares}
+    return [Sensor(name="x", kind="vector", changes=True, **seen)]
+
+
 @pytest.mark.parametrize(
-    ("zeros", "scores", "is_found"),
-    [(3, (0, 3, 6), True), (4, (0, 3, 6), False), (4, (0, 0, 0), True)],
+    ("live", "zeros", "scores", "is_found"),
+    [
+        (4, 3, (0, 3, 6), True),
+        (4, 4, (0, 3, 6), False),
+        (4, 4, (0, 0, 0), True),
+        (2, 8, (0, 3, 6), True),
+    ],
 )
-def test_a_block_of_zeros_is_padding_unless_nothing_is_learned(zeros, scores, is_found):
-    values = [1] + [0] * zeros
-    seen = {"low": [0] * len(values), "high": values, "size": values, "fractional": values}
-    sensors = [Sensor(name="x", kind="vector", changes=True, **seen)]
-    found = kinds(sensors=sensors, windows=windows(*scores))
+def test_a_block_of_zeros_is_padding_unless_it_is_most_or_nothing_is_learned(
+    live, zeros, scores, is_found
+):
+    found = kinds(sensors=sensor([1] * live + [0] * zeros), windows=windows(*scores))
     assert ("constant_observation" in found) == is_found
+
+
+def test_a_mostly_dead_sensor_is_found_beside_whole_numbers_but_not_in_a_one_hot_code():
+    assert kinds(sensors=sensor([7, 7] + [0] * 8, fractional=0)) == ["constant_observation"]
+    assert kinds(sensors=sensor([1, 1] + [0] * 8, fractional=0)) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "seen"),
+    [
+        ("constant_observation", {"sensors": sensor([1, 0, 1])}),
+        ("no_reward", {"rewards": Rewards()}),
+    ],
+)
+def test_the_first_moments_of_many_agents_show_nothing(kind, seen):
+    assert kinds(**seen, agents=5_000) == []
+    assert kinds(**seen, agents=5_000, episodes=15_000) == [kind]
+    assert kinds(**seen, agents=5_000, steps=1_500_000) == [kind]
+
+
+def test_no_progress_sees_a_gain_that_came_within_the_first_window():
+    noisy = windows(3, 3.3, 3.1, 3.4, 3.2, error=0.5)
+    assert kinds(windows=noisy, opening=[0, 1, 0, 0, 0, 0, 1, 0] + [2, 6] * 28) == []
+    assert kinds(windows=noisy, opening=[1, 5] * 32) == ["no_progress"]
+
+
+def test_no_progress_is_not_claimed_of_scores_that_are_too_noisy_to_tell():
+    assert kinds(windows=windows(1.24, 2.9, 3, 3.32, error=0.55), is_finished=True) == []
+    few = {"windows": windows(1, 0.5, 1, 0.75, error=0.25), "episodes": 80}
+    assert kinds(**few) == []
+    assert kinds(**few, is_finished=True) == ["no_progress"]
+
+
+def test_the_opening_is_the_first_episodes_to_begin():
+    """Every other agent wins at once, again and again, before the rest run out of time."""
+    meter, agents = OpeningMeter(opening := []), np.arange(64)
+    meter.add_steps(0, agents, np.zeros(64, bool))
+    for ended, score in [*[(agents[::2], 1.0)] * 5, (agents[1::2], 0.0)]:
+        assert not opening
+        meter.add_steps(32, np.tile(ended, 2), np.arange(64) < 32)
+        meter.add_episodes(np.arange(32), np.full(32, score))
+    assert opening == [1, 0] * 32

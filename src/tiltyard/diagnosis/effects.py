@@ -1,7 +1,8 @@
 """A test of whether each action changes anything that the agent sees or earns.
 
 The random part of an action is independent of all that came before it. So if it is correlated with
-what comes next, the action is the cause.
+what comes next, the action is the cause. An effect may not show if it turns on something out of
+sight, such as a cue to remember, but it then leaves the reward unexplained.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
+CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
 _BEYOND_DOUBT = 12.0  # standard errors
 
 
@@ -37,6 +39,30 @@ class Effects:
             total, squares = self._sums[column] = self._sums.get(column, 0) + sums
             self.clearest[column] = np.max(np.abs(total) / np.sqrt(squares + 1e-9))
             self.variation[column] += noise[:, column] @ noise[:, column]
+
+
+class RewardFit:
+    """A linear fit of rewards, over all the batches so far."""
+
+    def __init__(self) -> None:
+        self._products: torch.Tensor | float = 0.0  # of the columns: 1, each clue, and the reward
+
+    def add(self, clues: Floats, rewards: Floats) -> float:
+        """Returns the share of the rewards' variance that the clues do not explain."""
+        rows = torch.from_numpy(np.column_stack([np.ones(len(clues)), clues, rewards]))
+        self._products = products = self._products + rows.T @ rows
+        count, sums = float(products[0, 0]), products[0, 1:]
+        spread = products[1:, 1:] - torch.outer(sums, sums) / max(count, 1)
+        varies = spread.diagonal() > 1e-9 * products.diagonal()[1:]
+        if not varies[-1]:
+            return 0.0
+        spread = spread[varies][:, varies]
+        if count <= len(spread):
+            return 1.0
+        scales = spread.diagonal().sqrt()
+        correlations = spread / torch.outer(scales, scales) + 1e-6 * torch.eye(len(spread))
+        left = 1 / float(torch.linalg.inv(correlations)[-1, -1])
+        return min(1.0, left * (count - 1) / (count - len(spread)))  # clues also fit by chance
 
 
 def _paired(left: Floats, right: Floats) -> Floats:

@@ -49,6 +49,7 @@ class Window(BaseModel):
     step: int
     score: float  # the mean reward, with the group's
     error: float  # of that mean
+    episodes: int = 20
     length: float
     terminated: float  # the share that the game ended, and not its time limit
     last_reward: float
@@ -68,7 +69,7 @@ class Lesson(BaseModel):
 
 
 class Team(BaseModel):
-    """How its episodes ended, by the sign of their last reward."""
+    """How its games ended, by the sign of their last reward."""
 
     episodes: int = 0
     wins: int = 0
@@ -89,12 +90,15 @@ class Evidence(BaseModel):
     explores: bool = False
     imitates: bool = False
     plays_itself: bool = False
+    remembers: bool = False
     sensors: list[Sensor] = []
     actions: list[Action] = []
     sees_all_effects: bool = False  # whether actions were compared with every observed value
+    unexplained_reward: float = 0.0  # the share of its variance that what it observes leaves open
     rewards: Rewards = Field(default_factory=Rewards)
     episodes: int = 0
     terminated: int = 0
+    opening: list[float] = []  # the scores of the first episodes to begin, once all have ended
     windows: list[Window] = []  # since the last change of lesson
     is_first_lesson: bool = True
     lessons: list[Lesson] = []

@@ -13,6 +13,7 @@ Floats = NDArray[np.float32]
 
 _SAMPLED_ROWS = 256  # of a batch, for all but ranges, which must not miss a rare flag
 _LEAST_EPISODES, _LEAST_STEPS = 20, 500  # in a window, which also spans 5% of the steps so far
+_OPENING_EPISODES = 64
 
 
 class SensorMeter:
@@ -83,6 +84,35 @@ def count_rewards(
             by_power[power] = count + len(found), squares + float(found @ found)
 
 
+class OpeningMeter:
+    """Scores the first episodes to begin. The first to end may be just the wins, or the losses."""
+
+    def __init__(self, opening: list[float]) -> None:
+        self._opening = opening
+        self._scores: list[float | None] = []
+        self._playing: dict[int, int] = {}  # their places in that list, by slot
+        self._slots = np.zeros(0, np.int64)  # of the latest steps
+
+    def add_steps(self, ended: int, slots: NDArray[np.int64], follows: NDArray[np.bool_]) -> None:
+        if self._opening:
+            return
+        self._slots = slots
+        for slot in slots[ended:][~follows[ended:]].tolist():
+            self._playing.pop(slot, None)  # a reset has cut its last episode
+            if len(self._scores) < _OPENING_EPISODES:
+                self._playing[slot] = len(self._scores)
+                self._scores.append(None)
+
+    def add_episodes(self, rows: Any, scores: Any) -> None:
+        if self._opening:
+            return
+        for slot, score in zip(self._slots[rows].tolist(), scores.tolist(), strict=True):
+            if slot in self._playing:
+                self._scores[self._playing.pop(slot)] = score
+        if len(self._scores) == _OPENING_EPISODES and not self._playing:
+            self._opening += [score for score in self._scores if score is not None]
+
+
 class WindowMeter:
     def __init__(self, step: int = 0) -> None:
         self._start = self._opened_at = step
@@ -104,6 +134,7 @@ class WindowMeter:
             step=step,
             score=score.mean(),
             error=score.std(ddof=1) / math.sqrt(len(score)),
+            episodes=len(score),
             length=length.mean(),
             terminated=terminated.mean(),
             last_reward=last_reward.mean(),

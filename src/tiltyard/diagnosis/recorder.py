@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.diagnosis import meters
-from tiltyard.diagnosis.effects import Effects, Floats
+from tiltyard.diagnosis.effects import CLEAR_EFFECT, Effects, Floats, RewardFit
 from tiltyard.diagnosis.evidence import Action, Evidence
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.store import StoredActions
@@ -34,12 +34,15 @@ class Recorder:
             explores=own.chooses_settings or bool(signals & {"curiosity", "rnd"}),
             imitates="gail" in signals or bool(settings.behavioral_cloning),
             plays_itself=bool(settings.self_play),
+            remembers=bool(settings.network_settings.memory),
         )
         self._actions, self._head = spec.actions, own.action_head
         self._sensors = [meters.SensorMeter(sensor) for sensor in spec.sensors]
         self._images = [i for i, sensor in enumerate(spec.sensors) if sensor.kind == "image"]
         continuous, branches = spec.actions.continuous, spec.actions.branches
         self._effects, self._windows = Effects(continuous + sum(branches)), meters.WindowMeter()
+        self._opening = meters.OpeningMeter(evidence.opening)
+        self._fits = RewardFit(), RewardFit()  # during episodes, and at their ends
         widths = [1] * continuous + list(branches)
         self._columns = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
         values = sum(math.prod(sensor.shape) for sensor in spec.sensors if sensor.kind != "image")
@@ -67,6 +70,7 @@ class Recorder:
         if self._images:
             observations = self._with_images_sampled(observations)
         self._held.append((steps.ended, slots, follows, steps.total_reward, *observations))
+        self._opening.add_steps(steps.ended, slots, follows)
         if acted:
             self._acted.append(acted)
         self._rows += len(slots)
@@ -76,6 +80,7 @@ class Recorder:
     def add_episodes(self, steps: Steps, rows: Any, score: Any, length: Any) -> None:
         """`rows` says where in `steps` they ended."""
         terminated = steps.terminated[rows]
+        self._opening.add_episodes(rows, score)
         self._windows.add(score, length, terminated, steps.total_reward[rows])
         evidence = self.evidence
         evidence.episodes += len(rows)
@@ -164,6 +169,22 @@ class Recorder:
         for action, columns in zip(self.evidence.actions, self._columns, strict=True):
             action.effect = float(self._effects.clearest[columns].max())
             action.variation = float(self._effects.variation[columns].sum())
+        if any(action.effect < CLEAR_EFFECT for action in self.evidence.actions):
+            self._explain_rewards(
+                features[before], features[after], outcomes[before], outcomes[after]
+            )
+
+    def _explain_rewards(
+        self, before: Floats, after: Floats, earlier: Floats, outcomes: Floats
+    ) -> None:
+        """A last reward is often of another kind than the rest, so those are fitted apart."""
+        change = after - before
+        clues = np.hstack([after, np.abs(after), change, np.abs(change), earlier[:, :1]])
+        rewards, is_last = outcomes.T
+        self.evidence.unexplained_reward = max(
+            fit.add(clues[is_last == kind], rewards[is_last == kind])
+            for kind, fit in enumerate(self._fits)
+        )
 
 
 def _features(observations: Sequence[NDArray[Any]]) -> Floats:

@@ -2,25 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
+from tiltyard.diagnosis.effects import CLEAR_EFFECT
 from tiltyard.diagnosis.evidence import Action, Evidence
-from tiltyard.diagnosis.rules.common import has_gained, has_had_time, listed
+from tiltyard.diagnosis.rules.common import has_gained, has_had_time, has_played, listed
 
-CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
 _LEAST_STEPS = 4_000
 _LEAST_VARIATION = 1_500  # enough for a correlation of 0.15 to show
+_MOST_UNEXPLAINED = 0.5
 _MOSTLY, _CERTAIN = 0.9, 0.02
 
 
 def actions_without_effect(evidence: Evidence) -> Iterator[str]:
     tested = [each for each in evidence.actions if each.variation >= _LEAST_VARIATION]
     idle = [each for each in tested if each.effect < CLEAR_EFFECT]
-    if not idle or evidence.steps < _LEAST_STEPS:
+    if not idle or evidence.steps < _LEAST_STEPS or not has_played(evidence):
+        return
+    if evidence.unexplained_reward > _MOST_UNEXPLAINED:  # as when it pays for recalling a cue
         return
     # The test sees one step ahead, in few values. Where that may miss an effect, the score decides.
     has_short_episodes = evidence.episodes > evidence.steps / 3
     is_thorough = evidence.sees_all_effects and not has_short_episodes
     if all(each.effect < CLEAR_EFFECT for each in evidence.actions):
-        is_due = is_thorough or has_had_time(evidence, evidence.steps)
+        is_due = (is_thorough and not evidence.remembers) or has_had_time(evidence, evidence.steps)
         if not is_due or has_gained(evidence):
             return
     elif not (idle := [each for each in idle if is_thorough and each.kind == "continuous"]):

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean, stdev
 
 from tiltyard.diagnosis.evidence import Evidence, Window
 
 _ERRORS = 3.0  # standard errors by which two scores must differ
 _PATIENCE, _LEAST_PATIENCE = 100_000, 10_000  # steps
+_EPISODES_EACH, _STEPS_EACH = 3, 300  # of an agent, in which it sees what the game has to show
+_FEWEST_FIRST = 4  # episodes
 
 
 def beats(better: Window, worse: Window) -> bool:
@@ -18,11 +21,51 @@ def has_gained(evidence: Evidence) -> bool:
     """Whether it plays better than at random, as far as anything shows."""
     if evidence.starts_trained or not evidence.is_first_lesson:
         return True
-    return any(beats(each, evidence.windows[0]) for each in evidence.windows[1:])
+    later = evidence.windows[1:]
+    return any(beats(each, evidence.windows[0]) for each in later) or gain(evidence) > _ERRORS
+
+
+def gain(evidence: Evidence) -> float:
+    """How far its late scores are above its first, in standard errors.
+
+    It may learn within a few episodes, so the first 4 are tried, then the first 8, and so on.
+    """
+    if len(evidence.windows) < 2:
+        return 0.0
+    first, late, opening = evidence.windows[0], late_scores(evidence), evidence.opening
+    starts = [] if opening else [(first.score, first.error)]
+    count = _FEWEST_FIRST
+    while count <= len(opening):
+        # A few episodes can all score alike by chance, so they get at least the later spread.
+        spread = max(stdev(opening[:count]), late.error * math.sqrt(late.episodes))
+        starts.append((fmean(opening[:count]), spread / math.sqrt(count)))
+        count *= 2
+    margins = (
+        (score, math.hypot(error, late.error) + 1e-6 * abs(score)) for score, error in starts
+    )
+    return max(((late.score - score) / (error or 1.0) for score, error in margins), default=0.0)
+
+
+def late_scores(evidence: Evidence) -> Window:
+    """The windows of the last quarter of its steps, as one."""
+    last = evidence.windows[-1]
+    late = [each for each in evidence.windows if each.step >= 0.75 * last.step]
+    episodes = sum(each.episodes for each in late)
+    score = sum(each.score * each.episodes for each in late) / episodes
+    error = math.hypot(*(each.error * each.episodes for each in late)) / episodes
+    return last.model_copy(update={"score": score, "error": error, "episodes": episodes})
+
+
+def has_played(evidence: Evidence) -> bool:
+    """Thousands of agents take many steps between them before any is past the game's start."""
+    agents = evidence.agents
+    return evidence.episodes >= _EPISODES_EACH * agents or evidence.steps >= _STEPS_EACH * agents
 
 
 def has_had_time(evidence: Evidence, steps: int) -> bool:
     """Whether so many steps should have shown some learning."""
+    if not has_played(evidence):
+        return False
     if evidence.is_finished:
         return steps >= _LEAST_PATIENCE
     return steps >= min(max(evidence.budget // 2, 2 * _LEAST_PATIENCE), _PATIENCE)

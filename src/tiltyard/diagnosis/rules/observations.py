@@ -1,14 +1,15 @@
 """Rules about what the agent sees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tiltyard.diagnosis.evidence import Evidence, Sensor
-from tiltyard.diagnosis.rules.common import has_gained, has_had_time, listed, number
+from tiltyard.diagnosis.rules.common import has_gained, has_had_time, has_played, listed, number
 
 _LEAST_STEPS = 500
 _LARGE_SIZE, _LARGE_PEAK, _SMALL_RANGE = 25, 250, 0.01
 _STEPS_FOR_CONSTANT, _STEPS_FOR_FLAG, _EPISODES_FOR_CONSTANT = 2_000, 10_000, 20
 _BLOCK = 4  # values, which is more than a forgotten position has
+_MOST_UNUSED = 2 / 3  # of a sensor
 
 
 def black_camera(evidence: Evidence) -> Iterator[str]:
@@ -39,7 +40,9 @@ def observation_scale(evidence: Evidence) -> Iterator[str]:
                 f"In sensor {sensor.name!r}, {listed('value', large)} ranged from {number(low)} to "
                 f"{number(high)}. Values that large drown out the rest and upset learning. {fix}."
             )
-        elif widest < _SMALL_RANGE and evidence.steps >= _STEPS_FOR_CONSTANT:
+        elif (
+            widest < _SMALL_RANGE and evidence.steps >= _STEPS_FOR_CONSTANT and has_played(evidence)
+        ):
             yield (
                 f"In sensor {sensor.name!r}, {listed('value', range(len(values)))} varied by at "
                 f"most {number(widest)}, which the network can hardly notice. {fix}."
@@ -50,6 +53,8 @@ def constant_observation(evidence: Evidence) -> Iterator[str]:
     """A value may stand still until a later episode, or a later lesson."""
     is_early = evidence.episodes < _EPISODES_FOR_CONSTANT and evidence.steps < _STEPS_FOR_FLAG
     if evidence.steps < _STEPS_FOR_CONSTANT or is_early or evidence.lessons:
+        return
+    if not has_played(evidence):
         return
     for sensor in evidence.sensors:
         if sensor.kind == "entities" and not sensor.low:
@@ -78,8 +83,20 @@ def _is_black(sensor: Sensor) -> bool:
 
 
 def _suspects(sensor: Sensor, evidence: Evidence) -> list[int]:
-    """A block of zeros is padding or an unused channel, and matters only if learning fails."""
-    stuck = _stuck(sensor, may_be_flags=evidence.steps < _STEPS_FOR_FLAG)
+    """A block of zeros is padding or an unused channel, unless it fills most of the sensor.
+
+    Otherwise it matters only if learning fails.
+    """
+    may_be_flags = evidence.steps < _STEPS_FOR_FLAG
+
+    def is_no_flag(index: int) -> bool:
+        ends = sensor.low[index], sensor.high[index]
+        return sensor.fractional[index] > 0 or ends != (0, 1)
+
+    dead = _stuck(sensor, is_no_flag, may_be_flags=may_be_flags)
+    if len(dead) > _MOST_UNUSED * len(sensor.low):
+        return dead
+    stuck = _stuck(sensor, lambda i: sensor.fractional[i] > 0.9, may_be_flags=may_be_flags)
     if not sensor.changes or (has_had_time(evidence, evidence.steps) and not has_gained(evidence)):
         return stuck
     zeros = {
@@ -90,14 +107,15 @@ def _suspects(sensor: Sensor, evidence: Evidence) -> list[int]:
     return [index for index in stuck if index not in unused]
 
 
-def _stuck(sensor: Sensor, *, may_be_flags: bool) -> list[int]:
-    """A constant 0 or 1 beside values that are often whole is a flag, or in a one-hot code."""
+def _stuck(sensor: Sensor, is_measure: Callable[[int], bool], *, may_be_flags: bool) -> list[int]:
+    """A constant 0 or 1 is a flag, or in a one-hot code, unless its neighbours are measures."""
     indices = range(len(sensor.low))
     varying = [i for i in indices if sensor.low[i] < sensor.high[i]]
     stuck = []
     for index in sorted({*indices} - {*varying}):
         neighbours = [i for i in varying if i < index][-1:] + [i for i in varying if i > index][:1]
-        is_among_measures = all(sensor.fractional[i] > 0.9 for i in neighbours)
-        if sensor.low[index] not in (0, 1) or (is_among_measures and not may_be_flags):
+        if sensor.low[index] not in (0, 1) or (
+            all(map(is_measure, neighbours)) and not may_be_flags
+        ):
             stuck.append(index)
     return stuck if varying or len(indices) == 1 else list(indices)

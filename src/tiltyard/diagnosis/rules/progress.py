@@ -1,13 +1,22 @@
 """Rules about how training is going."""
 
 from collections.abc import Iterator
-from statistics import median
+from statistics import fmean, median
 
 from tiltyard.diagnosis.evidence import Evidence
-from tiltyard.diagnosis.rules.common import beats, has_gained, has_had_time, number
+from tiltyard.diagnosis.rules.common import (
+    beats,
+    gain,
+    has_gained,
+    has_had_time,
+    late_scores,
+    number,
+)
 
 _LONGEST_EPISODE = {False: 2_500, True: 1_100}  # that is usual, by whether the run has finished
 _FALL = 0.5  # of what had been gained
+_LIKELY_GAIN = 2.0  # standard errors
+_LEAST_EPISODES = 400  # with fewer, noise can hide a gain of as much as the scores' spread
 _LARGE_KL, _LEAST_UPDATES = 0.3, 3
 
 
@@ -34,10 +43,10 @@ def score_fell(evidence: Evidence) -> Iterator[str]:
         return
     first, latest = evidence.windows[0], evidence.windows[-3:]
     peak = max(evidence.windows, key=lambda each: each.score - 2 * each.error)
-    gain = peak.score - first.score if beats(peak, first) else None
+    rise = peak.score - first.score if beats(peak, first) else None
     if evidence.starts_trained:
-        gain = max(gain or 0, abs(peak.score))
-    if gain and all(beats(peak, x) and peak.score - x.score > _FALL * gain for x in latest):
+        rise = max(rise or 0, abs(peak.score))
+    if rise and all(beats(peak, x) and peak.score - x.score > _FALL * rise for x in latest):
         yield (
             f"Its score has fallen to {number(latest[-1].score)}, from {number(peak.score)} after "
             f"{peak.step:,} steps. Its best model is kept. To go back to it, lower learning_rate "
@@ -74,10 +83,16 @@ def no_progress(evidence: Evidence) -> Iterator[str]:
     is_exploring = evidence.explores and not evidence.is_finished and not windows[0].error
     # Episodes that have grown long may have yet to fill a window.
     scored = evidence.steps if evidence.is_finished else windows[-1].step
-    if has_had_time(evidence, scored) and not (is_exploring or has_gained(evidence)):
+    if not has_had_time(evidence, scored) or is_exploring or has_gained(evidence):
+        return
+    is_noisy = evidence.episodes < _LEAST_EPISODES and windows[-1].error > 0
+    if is_noisy and not evidence.is_finished:
+        return
+    if gain(evidence) < _LIKELY_GAIN:  # a gain that noise leaves unproven is no lack of one
+        first = fmean(evidence.opening or [windows[0].score])
         yield (
-            f"After {evidence.steps:,} steps it scores {number(windows[-1].score)}, no better than "
-            f"the {number(windows[0].score)} of its first, random episodes. Check that you could "
-            "play from its observations alone, and that the reward follows its actions. Then give "
-            "it more steps, or an easier first lesson."
+            f"After {evidence.steps:,} steps it scores {number(late_scores(evidence).score)}, "
+            f"which is not clearly better than the {number(first)} of its first episodes. Check "
+            "that you could play from its observations alone, and that the reward follows its "
+            "actions. Then give it more steps, or an easier first lesson."
         )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from tiltyard.diagnosis.evidence import Evidence
-from tiltyard.diagnosis.rules.common import number
+from tiltyard.diagnosis.rules.common import has_played, number
 
 _STEPS_WITHOUT_REWARD = {False: 5_000, True: 100_000}  # by whether the learner explores
 _LEAST_STEPS = 1_000
@@ -20,7 +20,8 @@ def no_reward(evidence: Evidence) -> Iterator[str]:
     least = _LEAST_STEPS if evidence.is_finished else _STEPS_WITHOUT_REWARD[evidence.explores]
     if rewards.low != rewards.high or evidence.imitates or steps < least:
         return
-    # Many agents take these steps between them before any has had the time to fail.
+    if not has_played(evidence):
+        return
     has_only_timed_out = not evidence.terminated and (evidence.episodes or evidence.is_finished)
     if rewards.low == 0:
         yield (
