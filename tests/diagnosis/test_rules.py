@@ -19,7 +19,7 @@ def windows(*scores, lengths=None, every=50_000, **more):
 
 
 def kinds(**changes):
-    healthy = {"behavior": "B", "steps": 200_000, "episodes": 999, "windows": windows(0, 3, 6, 9)}
+    healthy = {"behavior": "B", "steps": 200_000, "episodes": 4_000, "windows": windows(0, 3, 6, 9)}
     evidence = Evidence(**healthy | {"rewards": Rewards(low=-1, high=1)} | changes)
     return [each.kind for each in findings(evidence)]
 
@@ -80,8 +80,8 @@ def test_a_rule_tells_its_mistake_from_a_healthy_game(kind):
 
 def test_no_progress_waits_for_the_scores_of_episodes_that_have_grown_long():
     early = {"windows": windows(2.5, 2.6, 2.6, 2.7, every=4_000), "budget": 40_000}
-    assert kinds(**early, steps=22_000) == []
-    assert kinds(**early, steps=40_000, is_finished=True) == ["no_progress"]
+    assert kinds(**early, steps=40_000, episodes=100, is_finished=True) == []
+    assert kinds(**early, steps=40_000, episodes=800, is_finished=True) == ["no_progress"]
 
 
 def test_an_effect_is_found_even_if_its_sign_depends_on_the_state():
@@ -147,7 +147,7 @@ def test_no_progress_sees_a_gain_that_came_within_the_first_window():
 
 def test_no_progress_is_not_claimed_of_scores_that_are_too_noisy_to_tell():
     assert kinds(windows=windows(1.24, 2.9, 3, 3.32, error=0.55), is_finished=True) == []
-    few = {"windows": windows(1, 0.5, 1, 0.75, error=0.25), "episodes": 80}
+    few = {"windows": windows(1, 0.5, 1, 0.75, error=0.25, lengths=[2_500] * 4), "episodes": 80}
     assert kinds(**few) == []
     assert kinds(**few, is_finished=True) == ["no_progress"]
 
@@ -156,8 +156,9 @@ def test_the_opening_is_the_first_episodes_to_begin():
     """Every other agent wins at once, again and again, before the rest run out of time."""
     meter, agents = OpeningMeter(opening := []), np.arange(64)
     meter.add_steps(0, agents, np.zeros(64, bool))
-    for ended, score in [*[(agents[::2], 1.0)] * 5, (agents[1::2], 0.0)]:
+    winners = [agents[::2] + 100 * turn for turn in range(3)]  # each episode has a new slot
+    for ended, score in [*((each, 1.0) for each in winners), (agents[1::2], 0.0)]:
         assert not opening
-        meter.add_steps(32, np.tile(ended, 2), np.arange(64) < 32)
+        meter.add_steps(32, np.hstack([ended, ended + 100]), np.arange(64) < 32)
         meter.add_episodes(np.arange(32), np.full(32, score))
     assert opening == [1, 0] * 32

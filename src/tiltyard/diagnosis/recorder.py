@@ -69,7 +69,8 @@ class Recorder:
         observations: Sequence[NDArray[Any]] = steps.observations
         if self._images:
             observations = self._with_images_sampled(observations)
-        self._held.append((steps.ended, slots, follows, steps.total_reward, *observations))
+        results = steps.total_reward, steps.terminated
+        self._held.append((steps.ended, slots, follows, *results, *observations))
         self._opening.add_steps(steps.ended, slots, follows)
         if acted:
             self._acted.append(acted)
@@ -102,7 +103,7 @@ class Recorder:
         if not held:
             return
         ended, *columns = zip(*held, strict=True)
-        slots, follows, rewards, *observations = map(np.concatenate, columns)
+        slots, follows, rewards, terminated, *observations = map(np.concatenate, columns)
         sizes = [(count, len(each) - count) for count, each in zip(ended, columns[0], strict=True)]
         is_last = np.repeat(np.tile([True, False], len(held)), np.ravel(sizes))
         evidence = self.evidence
@@ -118,7 +119,7 @@ class Recorder:
                 StoredActions(*map(np.concatenate, zip(*acted, strict=True)))
             )
             if self._effects.doubtful and evidence.steps < _TESTED_STEPS:
-                outcomes = np.stack([rewards, is_last], axis=1)
+                outcomes = np.stack([rewards, is_last, terminated], axis=1)
                 self._test_effects(noise, _features(observations), outcomes, slots, follows)
         evidence.steps += int(np.count_nonzero(follows))
 
@@ -178,9 +179,11 @@ class Recorder:
         self, before: Floats, after: Floats, earlier: Floats, outcomes: Floats
     ) -> None:
         """A last reward is often of another kind than the rest, so those are fitted apart."""
-        change = after - before
-        clues = np.hstack([after, np.abs(after), change, np.abs(change), earlier[:, :1]])
-        rewards, is_last = outcomes.T
+        rewards, is_last, terminated = outcomes.T
+        change = np.subtract(after, before, dtype=np.float64)  # its products can be huge
+        nearer = np.abs(before) - np.abs(after)
+        measures = after, np.abs(after), change, np.abs(change), nearer, change * (before + after)
+        clues = np.column_stack([*measures, earlier[:, 0], terminated])
         self.evidence.unexplained_reward = max(
             fit.add(clues[is_last == kind], rewards[is_last == kind])
             for kind, fit in enumerate(self._fits)

@@ -9,6 +9,7 @@ from tiltyard.diagnosis.evidence import Evidence, Window
 _ERRORS = 3.0  # standard errors by which two scores must differ
 _PATIENCE, _LEAST_PATIENCE = 100_000, 10_000  # steps
 _EPISODES_EACH, _STEPS_EACH = 3, 300  # of an agent, in which it sees what the game has to show
+_LONGER = 2.0  # times the steps for each episode that ends
 _FEWEST_FIRST = 4  # episodes
 
 
@@ -21,8 +22,23 @@ def has_gained(evidence: Evidence) -> bool:
     """Whether it plays better than at random, as far as anything shows."""
     if evidence.starts_trained or not evidence.is_first_lesson:
         return True
-    later = evidence.windows[1:]
-    return any(beats(each, evidence.windows[0]) for each in later) or gain(evidence) > _ERRORS
+    if len(evidence.windows) < 2:
+        return False
+    first, *later = evidence.windows
+    if len(scores := evidence.opening[: first.episodes]) > 1:  # that window favours short episodes
+        error = stdev(scores) / math.sqrt(len(scores))
+        first = first.model_copy(update={"score": fmean(scores), "error": error})
+    has_risen = any(beats(each, first) for each in later) or gain(evidence) > _ERRORS
+    return has_risen or _outlasts_its_scores(evidence)
+
+
+def _outlasts_its_scores(evidence: Evidence) -> bool:
+    """As it learns to survive, the only episodes that end and get a score are its failures."""
+    first, *later = evidence.windows
+    earlier = [first, *(each for each in later if each.step <= evidence.steps / 2)]
+    episodes = evidence.episodes - sum(each.episodes for each in earlier)
+    length = max(each.length for each in earlier)
+    return evidence.steps - earlier[-1].step > _LONGER * length * episodes
 
 
 def gain(evidence: Evidence) -> float:
@@ -30,10 +46,13 @@ def gain(evidence: Evidence) -> float:
 
     It may learn within a few episodes, so the first 4 are tried, then the first 8, and so on.
     """
-    if len(evidence.windows) < 2:
-        return 0.0
     first, late, opening = evidence.windows[0], late_scores(evidence), evidence.opening
     starts = [] if opening else [(first.score, first.error)]
+    if early := [
+        each for each in evidence.windows[1:] if each.step <= evidence.windows[-1].step / 2
+    ]:
+        pooled = _pooled(early)  # a rare reward takes more episodes to measure
+        starts.append((pooled.score, pooled.error))
     count = _FEWEST_FIRST
     while count <= len(opening):
         # A few episodes can all score alike by chance, so they get at least the later spread.
@@ -48,12 +67,14 @@ def gain(evidence: Evidence) -> float:
 
 def late_scores(evidence: Evidence) -> Window:
     """The windows of the last quarter of its steps, as one."""
-    last = evidence.windows[-1]
-    late = [each for each in evidence.windows if each.step >= 0.75 * last.step]
-    episodes = sum(each.episodes for each in late)
-    score = sum(each.score * each.episodes for each in late) / episodes
-    error = math.hypot(*(each.error * each.episodes for each in late)) / episodes
-    return last.model_copy(update={"score": score, "error": error, "episodes": episodes})
+    return _pooled([x for x in evidence.windows if x.step >= 0.75 * evidence.windows[-1].step])
+
+
+def _pooled(windows: Sequence[Window]) -> Window:
+    episodes = sum(each.episodes for each in windows)
+    score = sum(each.score * each.episodes for each in windows) / episodes
+    error = math.hypot(*(each.error * each.episodes for each in windows)) / episodes
+    return windows[-1].model_copy(update={"score": score, "error": error, "episodes": episodes})
 
 
 def has_played(evidence: Evidence) -> bool:

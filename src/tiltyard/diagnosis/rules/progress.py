@@ -81,9 +81,7 @@ def no_progress(evidence: Evidence) -> Iterator[str]:
     if len(windows) < 4 or evidence.plays_itself or not (has_paid or evidence.terminated):
         return
     is_exploring = evidence.explores and not evidence.is_finished and not windows[0].error
-    # Episodes that have grown long may have yet to fill a window.
-    scored = evidence.steps if evidence.is_finished else windows[-1].step
-    if not has_had_time(evidence, scored) or is_exploring or has_gained(evidence):
+    if not has_had_time(evidence, evidence.steps) or is_exploring or has_gained(evidence):
         return
     is_noisy = evidence.episodes < _LEAST_EPISODES and windows[-1].error > 0
     if is_noisy and not evidence.is_finished:
