@@ -3,8 +3,17 @@
 import numpy as np
 import pytest
 
-from tiltyard.diagnosis.effects import CLEAR_EFFECT, Effects
-from tiltyard.diagnosis.evidence import Action, Evidence, Lesson, Rewards, Sensor, Team, Window
+from tiltyard.diagnosis.effects import Effects
+from tiltyard.diagnosis.evidence import (
+    CLEAR_EFFECT,
+    Action,
+    Evidence,
+    Lesson,
+    Rewards,
+    Sensor,
+    Team,
+    Window,
+)
 from tiltyard.diagnosis.findings import findings
 from tiltyard.diagnosis.meters import OpeningMeter
 from tiltyard.diagnosis.rules.common import listed

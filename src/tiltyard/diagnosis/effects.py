@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
 _BEYOND_DOUBT = 12.0  # standard errors
 
 

@@ -9,6 +9,8 @@ from tiltyard.errors import RunError
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 
+CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
+
 
 class Sensor(BaseModel):
     """Each list has an entry for each value of a vector or of an entity, or one for an image."""

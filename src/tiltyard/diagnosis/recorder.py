@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.diagnosis import meters
-from tiltyard.diagnosis.effects import CLEAR_EFFECT, Effects, Floats, RewardFit
-from tiltyard.diagnosis.evidence import Action, Evidence
+from tiltyard.diagnosis.effects import Effects, Floats, RewardFit
+from tiltyard.diagnosis.evidence import CLEAR_EFFECT, Action, Evidence
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.store import StoredActions
 from tiltyard.specs import BehaviorSpec

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tiltyard.diagnosis.effects import CLEAR_EFFECT
-from tiltyard.diagnosis.evidence import Action, Evidence
+from tiltyard.diagnosis.evidence import CLEAR_EFFECT, Action, Evidence
 from tiltyard.diagnosis.rules.common import has_gained, has_had_time, has_played, listed
 
 _LEAST_STEPS = 4_000
