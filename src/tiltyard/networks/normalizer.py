@@ -90,7 +90,9 @@ class Normalizers(Block, nn.ModuleList):
 
     def __init__(self, sensors: Sequence[SensorSpec], enabled: bool) -> None:
         super().__init__(
-            Normalizer(sensor.shape[0]) if enabled and sensor.kind == "vector" else nn.Identity()
+            Normalizer(sensor.shape[0])
+            if (enabled or sensor.normalize) and sensor.kind == "vector"
+            else nn.Identity()
             for sensor in sensors
         )
         self.active = [(i, layer) for i, layer in enumerate(self) if isinstance(layer, Normalizer)]

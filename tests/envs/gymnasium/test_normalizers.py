@@ -106,7 +106,8 @@ def test_a_picture_is_what_it_would_be_without_the_wrapper(wrap):
 
 
 def test_the_model_plays_the_game_with_and_without_the_wrapper(tmp_path):
-    own = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}, "max_steps": 3000}
+    fast = {"batch_size": 32, "buffer_size": 128, "learning_rate": 0.003}
+    own = {"trainer_type": "ppo", "hyperparameters": fast, "max_steps": 2000}  # normalize is off
     flags = {"results_dir": str(tmp_path), "seed": 1}
     run = tiltyard.train({"default_settings": own}, env=normalized, quiet=True, **flags)
     for game in Meter, normalized:
