@@ -44,7 +44,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_count(self, flag: str, default: int, meaning: str) -> None:
         meaning += " (default: %(default)s)"
-        self.add_argument(flag, type=_count, default=default, metavar="N", help=meaning)
+        self.add_argument(flag, type=count, default=default, metavar="N", help=meaning)
 
     def add_upstream_python(self) -> None:
         meaning = "a Python that has mlagents (default: install one in build/upstream)"
@@ -61,7 +61,7 @@ class Parser(argparse.ArgumentParser):
         return args
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not (text.isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
     return int(text)

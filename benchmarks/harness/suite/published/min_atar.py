@@ -1,0 +1,5 @@
+"""Registers MinAtar's games."""
+
+from minatar.gym import register_envs
+
+register_envs()
