@@ -82,9 +82,8 @@ def examples(seed: int, folder: Path) -> Iterator[tuple[str, str]]:
 
 def auto_games(seed: int, folder: Path) -> Iterator[tuple[str, str]]:
     for name, game in games.GAMES.items():
-        config = games.without_tuning(
-            name, load_config(game.example), steps := games.MAX_STEPS[name]
-        )
+        example = load_config(game.example)
+        config, steps = games.without_tuning(example), games.budget(example)
         flags = [f"--max-steps={steps}", *[f"--env={games.player()}"] * game.is_scene]
         with trained(config, seed, *flags, one_thread=True) as run:
             scores = ", ".join(f"{each.score(run.folder):.2f}" for each in game.criteria)

@@ -13,6 +13,7 @@ from tiltyard.envs.unity.player.serving import serve
 from .clock import Clock
 from .returns import RecentReturns
 from .stand_ins import STAND_INS, open_stand_in
+from .suite import scenes
 
 
 class Refereed:
@@ -70,6 +71,7 @@ def main() -> None:
     add("-logFile", help="ignored")
     args = parser.parse_args()
     clock = Clock(args.warm_up)
+    scenes.register()
 
     def open_game(seed: int, areas: int) -> Environment:
         if args.game in STAND_INS:

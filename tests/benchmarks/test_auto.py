@@ -7,38 +7,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from benchmarks.harness.auto import games, judge, races, returns, source, stopwatch, store
+from benchmarks.harness.auto import games, judge, races, returns, stopwatch, store
 from benchmarks.harness.variants import load_config
 from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.config.loading import load_settings
 from tiltyard.envs.games.catalog import GAMES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
-
-CHOICES = "def _for_on_policy(): return {}\ndef _for_off_policy(): return {}"
-
-
-@pytest.mark.parametrize(
-    ("file", "text", "changed"),
-    [
-        ("learners/adam.py", '"""Why."""\nRATE = (1)  # and how\n"""Of the rate."""', set()),
-        ("learners/adam.py", "RATE = 2", {"on_policy", "off_policy"}),
-        ("learners/new.py", "RATE = 2", {"on_policy", "off_policy"}),
-        ("learners/auto/on_policy.py", "RATE = 2", {"on_policy"}),
-        ("reports/page.py", "RATE = 2", set()),
-        ("config/from_specs.py", CHOICES.format(1, 2), {"off_policy"}),
-    ],
-)
-def test_only_what_a_method_learns_with_changes_its_digest(tmp_path, file, text, changed):
-    def write(file, text):
-        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / file).write_text(text)
-
-    write("learners/adam.py", "RATE = 1")
-    write("config/from_specs.py", CHOICES.format(1, 1))
-    before = {method: source.digest(method, tmp_path) for method in source.OWN_FILES}
-    write(file, text)
-    assert {each for each in before if source.digest(each, tmp_path) != before[each]} == changed
 
 
 def test_a_run_of_other_code_is_taken_only_on_request(tmp_path, monkeypatch):
@@ -60,13 +35,15 @@ def test_one_poor_seed_fails_only_a_target_for_every_seed():
 
 def test_every_game_and_scene_is_played_with_no_tuning():
     scenes = {path.stem for path in games.INTEROP.glob("configs/*.yaml")}
-    assert games.GAMES.keys() == games.MAX_STEPS.keys() == GAMES.keys() | scenes
-    for name, game in games.GAMES.items():
-        config = games.without_tuning(name, load_config(game.example), steps=1000)
+    assert games.GAMES.keys() == GAMES.keys() | scenes
+    for game in games.GAMES.values():
+        example = load_config(game.example)
+        assert games.budget(example) > 0
+        config = games.without_tuning(example)
         (behavior,) = load_settings(config).every_behavior
         assert behavior.is_open("hyperparameters", "method")
         assert behavior.reward_signals.enabled().keys() == {"extrinsic"}
-        assert bool(behavior.network_settings.memory) == (name == "corridor")
+        assert "network_settings" not in config["default_settings"]
 
 
 def test_the_stopwatch_stands_still_while_a_model_is_exported_and_judged(monkeypatch):

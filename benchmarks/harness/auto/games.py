@@ -22,25 +22,6 @@ from .training import auto_config, trained
 SEEDS = 3
 INTEROP = EXAMPLES.parent / "interop"
 
-# The --max-steps that `auto` is given.
-MAX_STEPS = {
-    "ball": 40_000,
-    "grid": 50_000,
-    "corridor": 4_000,
-    "entities": 5_000,
-    "rescue": 15_000,
-    "duel": 70_000,
-    "maze": 52_000,
-    "reach": 6_000,
-    "masks": 7_000,
-    "late": 4_000,
-    "teams": 7_000,
-    "visual": 7_000,
-    "oddgrid": 7_000,
-}
-# All else that it is told, beside the game's arguments.
-HINTS = {"corridor": {"network_settings": {"memory": {}}}}
-
 
 @dataclass(frozen=True)
 class Criterion:
@@ -119,11 +100,12 @@ class Result:
 
 def check(name: str, seeds: int, scale: float, report: Report) -> None:
     """One run at a time, since the clock decides."""
-    game, steps = GAMES[name], round(MAX_STEPS[name] * scale)
+    game = GAMES[name]
     flags = [f"--env={player()}"] if game.is_scene else []
     example = _scaled(load_config(game.example), scale)
+    steps = budget(example)
     sides = {
-        "auto": (without_tuning(name, example, steps), [*flags, f"--max-steps={steps}"]),
+        "auto": (without_tuning(example), [*flags, f"--max-steps={steps}"]),
         "example": (example, flags),
     }
     results: dict[str, list[Result]] = {side: [] for side in sides}
@@ -137,12 +119,17 @@ def check(name: str, seeds: int, scale: float, report: Report) -> None:
     _add(name, steps, results, report)
 
 
-def without_tuning(name: str, example: dict[str, Any], steps: int) -> dict[str, Any]:
+def budget(example: dict[str, Any]) -> int:
+    """`auto` gets as many steps as the example."""
+    return max(each["max_steps"] for each in example["behaviors"].values())
+
+
+def without_tuning(example: dict[str, Any]) -> dict[str, Any]:
     """The example's game, for `auto`."""
-    settings = dict(HINTS.get(name, {}))
+    settings = {}
     if any(each.get("keep_checkpoints") == 0 for each in example["behaviors"].values()):
         # Its criterion is a match against its own early models.
-        settings |= {"keep_checkpoints": 0, "checkpoint_interval": max(steps // 20, 1)}
+        settings = {"keep_checkpoints": 0, "checkpoint_interval": max(budget(example) // 20, 1)}
     game = {
         key: example[key] for key in example.keys() & {"env_settings", "environment_parameters"}
     }

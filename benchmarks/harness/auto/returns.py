@@ -8,8 +8,8 @@ from statistics import median
 
 from ..reports import Report, spread, verdict
 from ..scoring import DeterministicPolicy, mean_return
+from ..source import SOURCE, digest
 from . import store
-from .source import digest
 from .training import auto_config, trained
 
 ON, OFF = "on_policy", "off_policy"
@@ -98,7 +98,7 @@ def check(targets: Mapping[Target, int], report: Report, *, jobs: int, keep_cach
 
 
 def result(target: Target, seed: int, keep_cached: bool) -> Result:
-    name, source = f"{target.name}-{target.steps}-{seed}", digest(target.method)
+    name, source = f"{target.name}-{target.steps}-{seed}", digest(SOURCE)
     if kept := store.load(name, source, any_version=keep_cached):
         return Result(**kept)
     config = auto_config(hyperparameters={"method": target.method}, max_steps=target.steps)
@@ -119,7 +119,7 @@ def result(target: Target, seed: int, keep_cached: bool) -> Result:
 
 
 def _add(target: Target, results: list[Result], report: Report) -> None:
-    scores, source = [each.sampled for each in results], digest(target.method)
+    scores, source = [each.sampled for each in results], digest(SOURCE)
     faults, outdated = target.faults(scores), sum(each.source != source for each in results)
     where = " on every seed" * target.on_every_seed
     row = {

@@ -9,6 +9,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from ..source import digest
 from ..workload import BENCHMARKS
 from .trial import RESULT, Result, Trial
 
@@ -58,11 +59,3 @@ class Runner:
         if process.returncode:
             last = log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
             raise TrialFailed(f"{last}\nThe whole output is in {log}")
-
-
-def digest(*folders: Path) -> str:
-    total = hashlib.sha256()
-    for folder in folders:
-        for path in sorted(folder.rglob("*.py")):
-            total.update(f"{path.relative_to(folder)}\0".encode() + path.read_bytes())
-    return total.hexdigest()[:16]

@@ -36,8 +36,7 @@ def rows(game: str, results: Mapping[int, Result]) -> list[Row]:
 def curve(result: Result) -> str:
     points = [*result.curve, (result.steps, result.scores)]
     return "; ".join(
-        f"{step / 1000:,.0f}k: {' / '.join(map(figure, scores.values()))}"
-        for step, scores in points
+        f"{step:,}: {' / '.join(map(figure, scores.values()))}" for step, scores in points
     )
 
 

@@ -4,6 +4,7 @@ It runs in a process of its own, with whichever Tiltyard is on its path.
 """
 
 import json
+import os
 import shlex
 import socket
 import sys
@@ -62,11 +63,11 @@ def run(trial: Trial) -> Result:
         return not trial.stop_at or summary.step < trial.stop_at
 
     train = tiltyard.train  # which loads its modules, off the clock
-    start, processor_start = time.monotonic(), time.process_time()
+    start, processor_start = time.monotonic(), _processor_time()
     done = train(
         config, run_id="run", seed=trial.seed, torch_device=trial.device, callback=goes_on, **flags
     )
-    seconds, processor_seconds = time.monotonic() - start, time.process_time() - processor_start
+    seconds, processor_seconds = time.monotonic() - start, _processor_time() - processor_start
 
     (behavior,) = done.behaviors.values()
     saved = {
@@ -89,6 +90,11 @@ def spread_out(steps: list[int], most: int) -> list[int]:
     """At most that many, from the first to the last."""
     places = np.linspace(0, len(steps) - 1, min(most, len(steps)))
     return [steps[round(place)] for place in places]
+
+
+def _processor_time() -> float:
+    """With that of the players and workers that have ended."""
+    return sum(os.times()[:4])
 
 
 def _served(name: str) -> dict[str, Any]:

@@ -80,8 +80,8 @@ class PushBlock(Scene):
         is_behind, is_beside = offset.imag > 1.5, np.abs(offset.real) > 2.2
         side = np.where(np.abs(self._block.real) > 9, self._block.real, offset.real)
         aim = np.select(
-            [is_behind & (np.abs(offset.real) < 1.2), is_behind, is_beside],
-            [offset.real + 5j, offset - 2.8j, offset - 3 * np.sign(offset.real) - 3.5j],
+            [is_behind & (np.abs(offset.real) < 1.4), is_behind, is_beside],
+            [offset.real + 5j, offset - 2.5j, offset - 3 * np.sign(offset.real) - 3.5j],
             offset.real - 3.5 * np.sign(side),
         )
         # Moves in the order of their actions: none, forward, backward, left and right.
