@@ -25,7 +25,7 @@ def open_local(
 
         return open_game(target, parse_options(options), copies=copies, seed=seed)
     if kind == "gym":
-        from tiltyard.envs.gymnasium.registry import open_registered
+        from tiltyard.envs.gymnasium.opening import open_registered
 
         return open_registered(
             target, parse_options(options), copies=copies, seed=seed, among=among

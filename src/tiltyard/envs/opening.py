@@ -88,8 +88,8 @@ def open_environment(
     if source is None:
         return open_local(str(env.env_path), env.env_args or (), copies=copies, seed=seed)
 
-    from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
+    from tiltyard.envs.gymnasium.opening import open_source
 
     # An object has no name of its own, so it takes that of the config's only behavior.
     name = next(iter(settings.behaviors)) if len(settings.behaviors) == 1 else "Agent"
-    return GymnasiumEnvironment(source, behavior=name, copies=copies, seed=seed)
+    return open_source(source, {}, behavior=name, copies=copies, seed=seed)

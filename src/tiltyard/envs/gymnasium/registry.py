@@ -9,35 +9,36 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import VectorEnv
 
 from tiltyard.config.files.source_lines import did_you_mean
-from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
+from tiltyard.envs.gymnasium.copies import Factory
+from tiltyard.envs.gymnasium.registrars import ensure_registered
 from tiltyard.envs.gymnasium.returns import (
     MISSING_PACKAGE,
     arose_in_game,
+    failed_to_start,
     missing_package,
     summed_up,
+    without_values,
 )
 from tiltyard.envs.importing import import_named
-from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError, GameError
 
 
-def open_registered(
-    name: str, options: Mapping[str, Any], *, copies: int, seed: int, among: Among = None
-) -> GymnasiumEnvironment:
-    """`name` is `ID`, or `module:ID` when importing that module registers it."""
+def registered(
+    name: str, options: Mapping[str, Any], copies: int
+) -> tuple[str, Factory | VectorEnv[Any, Any, Any]]:
+    """The behavior's name, and the game's source. `name` is `ID` or `module:ID`."""
     module, _, env_id = name.rpartition(":")
-    if module:
-        import_named(module, "gym:package.module:ID")
+    ensure_registered(env_id, import_named(module, "gym:package.module:ID") if module else None)
     behavior = re.sub(r"[^\w.-]", "_", env_id)
     spec = gymnasium.registry.get(env_id)
     if spec and spec.vector_entry_point and not spec.entry_point:
-        vector = _make(partial(gymnasium.make_vec, num_envs=copies), env_id, options)
-        return GymnasiumEnvironment(vector, behavior=behavior, seed=seed, among=among)
+        return behavior, _make(partial(gymnasium.make_vec, num_envs=copies), env_id, options)
     # Gymnasium's checker refuses return values that have a clear meaning.
-    make = partial(_make, partial(gymnasium.make, disable_env_checker=True), env_id, options)
-    return GymnasiumEnvironment(make, behavior=behavior, copies=copies, seed=seed, among=among)
+    make = partial(gymnasium.make, disable_env_checker=True)
+    return behavior, partial(_make, make, env_id, options)
 
 
 def _make(make: Callable[..., Any], env_id: str, options: Mapping[str, Any]) -> Any:
@@ -48,7 +49,8 @@ def _make(make: Callable[..., Any], env_id: str, options: Mapping[str, Any]) -> 
     except gymnasium.error.UnregisteredEnv as error:
         raise ConfigError(f"Gymnasium has no environment {env_id!r}.{_advice(env_id)}") from error
     except gymnasium.error.Error as error:
-        raise ConfigError(f"Gymnasium cannot make {env_id!r}: {error}") from error
+        cause = without_values(str(error), options)
+        raise ConfigError(f"Gymnasium cannot make {env_id!r}: {cause}") from error
     except Exception as error:
         if options:
             raise ConfigError(_blame_options(env_id, options, error)) from error
@@ -71,10 +73,7 @@ def _blame_options(env_id: str, options: Mapping[str, Any], error: Exception) ->
     for key in options:
         if f"unexpected keyword argument {key!r}" in str(error):
             return f"gym:{env_id} has no option {key!r}.{did_you_mean(key, _option_names(env_id))}"
-    return (
-        f"gym:{env_id} failed to start with the options {dict(options)} "
-        f"({type(error).__name__}: {error}). Check --env-args."
-    )
+    return failed_to_start(f"gym:{env_id}", options, error)
 
 
 def _option_names(env_id: str) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from numpy.typing import NDArray
 
+from tiltyard.config.redaction import REDACTED, redacted
 from tiltyard.errors import GameError, TiltyardError
 
 Result = TypeVar("Result")
@@ -28,6 +29,10 @@ _CONTRACTS = {
 _OLD_GYM = (
     " If it is written for old Gym's API, see "
     "https://gymnasium.farama.org/introduction/migration_guide."
+)
+_SEVERAL_AGENTS = (
+    " If the game has several agents, make both of its spaces Tuples with a part for each, or give "
+    "it PettingZoo's interface."
 )
 # Modules that pass calls on to a game, and hold none of its own code.
 _GO_BETWEENS = (
@@ -67,6 +72,26 @@ def missing_package(subject: str, error: BaseException) -> GameError:
     return GameError(f"{subject} needs a package that is not installed: {error}{cause}")
 
 
+def failed_to_start(name: str, options: Mapping[str, Any], error: BaseException) -> str:
+    given = f"the options {', '.join(options)}" if options else "no options"
+    cause = without_values(summed_up(error), options)
+    return f"{name} failed to start with {given} ({cause}). Check --env-args."
+
+
+def without_values(message: str, options: Mapping[str, Any]) -> str:
+    """Options may be secrets, and errors repeat them. Gymnasium's end with them all."""
+    message = message.partition(" was raised from the environment creator")[0]
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            message = without_values(message, value)
+        elif isinstance(value, list | tuple):
+            for each in value:
+                message = without_values(message, {key: each})
+        elif redacted(word := f"{key}={value}", "env_args") != word:
+            message = message.replace(str(value), REDACTED) if str(value) else message
+    return message
+
+
 def arose_in_game(error: BaseException) -> bool:
     """Otherwise the game could not be called, or a wrapper could not use what it returned."""
     frames = traceback.walk_tb(error.__traceback__)
@@ -93,9 +118,10 @@ class _Brief(reprlib.Repr):
         return f"array({self.repr1(array.tolist(), level)})"
 
 
-def refuse(method: str, value: Any, part: str, expected: str) -> NoReturn:
+def refuse(method: str, value: Any, part: str, expected: str, advice: str = "") -> NoReturn:
     raise GameError(
         f"The environment's {method} returned {shown(value)} as {part}. Return {expected} there."
+        f"{advice}"
     )
 
 
@@ -137,7 +163,8 @@ def read_reward(value: Any, method: str = "step()") -> float:
     if isinstance(value, _NUMBERS):
         return float(value)
     if (number := as_number(value)) is None:
-        refuse(method, value, "the reward", "one number")
+        advice = _SEVERAL_AGENTS if isinstance(value, list | tuple | dict | np.ndarray) else ""
+        refuse(method, value, "the reward", "one number", advice)
     return number
 
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from pettingzoo import AECEnv, ParallelEnv
-
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Stat, Tick
 from tiltyard.envs.gymnasium.info_stats import InfoStats
@@ -14,6 +12,7 @@ from tiltyard.envs.gymnasium.normalizers import switch_off_normalizers
 from tiltyard.envs.gymnasium.returns import call
 from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
 from tiltyard.envs.pettingzoo.codec import AgentCodec, AgentSlot, Row
+from tiltyard.envs.pettingzoo.from_gymnasium import ParallelView
 from tiltyard.envs.pettingzoo.matches import AgentStep, Match, ParallelMatch, TurnBasedMatch
 from tiltyard.envs.pettingzoo.roles import Role, Spaces, assign_roles
 from tiltyard.envs.rendering import VideoFrames, render_rgb
@@ -25,13 +24,17 @@ _MAX_RESETS = 100  # A card game can be over as soon as it is dealt, but not thi
 
 
 class PettingZooEnvironment:
-    """`copies` games from a factory, stepped in turn. `overrides` are those of `assign_roles`."""
+    """`copies` games from a factory, stepped in turn.
+
+    `overrides` and `behavior` are those of `assign_roles`.
+    """
 
     def __init__(
         self,
         make: Callable[[], Any],
         overrides: Mapping[str, Any] | None = None,
         *,
+        behavior: str | None = None,
         copies: int = 1,
         seed: int = 0,
         among: Among = None,
@@ -44,7 +47,10 @@ class PettingZooEnvironment:
                 opened.callback(game.close)
             self._rendered = game
             spaces = _spaces(game)
-            self._roles = assign_roles(spaces, overrides or {}, turn_based=isinstance(game, AECEnv))
+            turn_based = isinstance(self._matches[0], TurnBasedMatch)
+            self._roles = assign_roles(
+                spaces, overrides or {}, turn_based=turn_based, behavior=behavior
+            )
             shapes = {role.behavior: spaces[agent] for agent, role in self._roles.items()}
             self._codecs = {name: AgentCodec(*shape) for name, shape in shapes.items()}
             switch_off_normalizers(game)  # it refuses any, as only Gymnasium's can be switched off
@@ -135,6 +141,10 @@ class PettingZooEnvironment:
 
 
 def _as_match(game: Any) -> Match:
+    if isinstance(game, ParallelView):
+        return ParallelMatch(game)
+    from pettingzoo import AECEnv, ParallelEnv  # an optional extra
+
     if not isinstance(game, ParallelEnv | AECEnv):
         raise GameError(
             f"The game is a {type(game).__name__}. It must be a PettingZoo ParallelEnv or AECEnv."

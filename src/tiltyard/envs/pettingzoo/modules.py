@@ -13,8 +13,10 @@ from tiltyard.envs.environment import Environment
 from tiltyard.envs.gymnasium.returns import (
     MISSING_PACKAGE,
     arose_in_game,
+    failed_to_start,
     missing_package,
     summed_up,
+    without_values,
 )
 from tiltyard.envs.importing import import_named
 from tiltyard.envs.sampling import Among
@@ -94,7 +96,9 @@ def _make(name: str, constructors: Constructors, arguments: Mapping[str, Any]) -
         for other, failure in failures.items():
             del constructors[other]
             message = "pettingzoo:%s is made with %s, since %s failed (%.200s)."
-            logger.warning(message, name, label, other, summed_up(failure))
+            logger.warning(
+                message, name, label, other, without_values(summed_up(failure), arguments)
+            )
         return game
     raise _explained(name, list(failures.values()), arguments)
 
@@ -104,11 +108,7 @@ def _explained(name: str, errors: list[Exception], arguments: Mapping[str, Any])
     if isinstance(error, MISSING_PACKAGE):
         explained: Exception = missing_package(f"pettingzoo:{name}", error)
     elif arguments or not arose_in_game(error):
-        options = f"the options {dict(arguments)}" if arguments else "no options"
-        explained = ConfigError(
-            f"pettingzoo:{name} failed to start with {options} ({summed_up(error)}). "
-            "Check --env-args."
-        )
+        explained = ConfigError(failed_to_start(f"pettingzoo:{name}", arguments, error))
     else:
         return error  # its author needs the traceback
     explained.__cause__ = error

@@ -28,12 +28,26 @@ class Role:
     reward: str = "own"  # or "group", to report the agent's reward as its group's
 
 
+def sets_a_role(option: str) -> bool:
+    field, dot, _ = option.partition(".")
+    return bool(dot) and field in _EXPECTED
+
+
 def assign_roles(
-    spaces: Mapping[Hashable, Spaces], overrides: Mapping[str, Any], *, turn_based: bool
+    spaces: Mapping[Hashable, Spaces],
+    overrides: Mapping[str, Any],
+    *,
+    turn_based: bool,
+    behavior: str | None = None,
 ) -> dict[Hashable, Role]:
-    """Each agent's role. `overrides` has keys such as `team.player_1` or `behavior.player`."""
+    """Each agent's role. `overrides` has keys such as `team.player_1` or `behavior.player`.
+
+    `behavior` names the default behavior, if there is only one.
+    """
     changes = _read_overrides(overrides, [str(agent) for agent in spaces])
     behaviors = _default_behaviors(spaces, turn_based)
+    if behavior and len(set(behaviors.values())) == 1:
+        behaviors = dict.fromkeys(spaces, behavior)
     kinds = list(dict.fromkeys(map(_kind, spaces)))
     are_rivals = len(kinds) == 1 and (turn_based or kinds == ["player"])
 
