@@ -1,7 +1,9 @@
 """From observations to features: the part that actors, critics and reward models share."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import Any, Literal, NamedTuple
 
 from torch import nn
 
@@ -19,6 +21,23 @@ from tiltyard.specs import SensorSpec
 Encoded = tuple[Value, list[Value]]  # [rows, size], and the encodings of the goal sensors alone
 
 
+class InputLayer(NamedTuple):
+    """A layer that reads sensors, so its weights must follow any change in their order or scale.
+
+    It reads one sensor's own entities or pixels, or the encodings of the goals, or all encodings.
+    After those may come the summary of the entities, and then actions.
+    """
+
+    layer: Any  # a dense or convolutional layer, or a `HyperLayer`
+    columns: dict[int, slice]  # of its input, by sensor
+    reads: Literal["sensor", "goals", "encodings"] = "encodings"
+
+
+def side_by_side(sizes: Mapping[int, int]) -> dict[int, slice]:
+    ends = zip(sizes.items(), accumulate(sizes.values()), strict=True)
+    return {index: slice(end - size, end) for (index, size), end in ends}
+
+
 class SensorEncoder(Block):
     """Encodes each sensor and joins the results in sensor order, with all entities last."""
 
@@ -33,17 +52,16 @@ class SensorEncoder(Block):
                 sizes[index] = image_size
             elif sensor.kind == "vector" and sensor.shape[0]:
                 sizes[index] = sensor.shape[0]
-        # Where each vector and image is in the result.
-        ends = zip(sizes.items(), accumulate(sizes.values()), strict=True)
-        self.columns = {index: slice(end - size, end) for (index, size), end in ends}
+        self.columns = side_by_side(sizes)  # where each vector and image is in the result
         self._sets = [index for index, sensor in enumerate(sensors) if sensor.kind == "entities"]
-        self._goals = [index for index in sizes if sensors[index].is_goal]
+        goal_sizes = {index: size for index, size in sizes.items() if sensors[index].is_goal}
+        self.goal_columns = side_by_side(goal_sizes)
 
         own_size = sum(sizes.values())
         sets = [sensors[index] for index in self._sets]
         self.entities = EntityEncoder(sets, own_size) if sets else None
         self.size = own_size + (ENTITY_WIDTH if sets else 0)
-        self.goal_size = sum(sizes[index] for index in self._goals)
+        self.goal_size = sum(goal_sizes.values())
 
     def compute(self, ops: Ops, inputs: Sequence[Value]) -> Encoded:
         encodings = list(inputs)
@@ -53,10 +71,42 @@ class SensorEncoder(Block):
         if self.entities is not None:
             own = ops(concat, *parts) if parts else None
             parts.append(self.entities.compute(ops, [inputs[index] for index in self._sets], own))
-        return ops(concat, *parts), [encodings[index] for index in self._goals]
+        return ops(concat, *parts), [encodings[index] for index in self.goal_columns]
+
+    def input_layers(self) -> Iterator[InputLayer]:
+        for name, encoder in self.images.items():
+            if isinstance(encoder, ImageEncoder) and encoder.convolutions:
+                first = encoder.convolutions[0]
+                yield InputLayer(first, {int(name): slice(0, first.in_channels)}, "sensor")
+        if self.entities is None:
+            return
+        start = 0
+        if self.entities.own is not None:
+            yield InputLayer(self.entities.own[0], self.columns)
+            start = ENTITY_WIDTH
+        for index, embedding in zip(self._sets, self.entities.embeddings, strict=True):
+            first = embedding.get_submodule("0")
+            yield InputLayer(first, {index: slice(start, first.in_features)}, "sensor")
 
 
-class Body(Block):
+class SensorReader(nn.Module, ABC):
+    """A network that has a sensor encoder of its own."""
+
+    senses: SensorEncoder
+
+    @abstractmethod
+    def input_layers(self) -> Iterator[InputLayer]:
+        """Every layer that reads sensors, with those of `senses`."""
+
+
+def input_layers(*networks: nn.Module) -> Iterator[InputLayer]:
+    """Those of any networks, however many sensor readers each holds."""
+    for module in nn.ModuleList(networks).modules():
+        if isinstance(module, SensorReader):
+            yield from module.input_layers()
+
+
+class Body(Block, SensorReader):
     """A sensor encoder, then a trunk of dense layers, then memory if the settings ask for it.
 
     Rows are time-major: `[time * sequences, ...]` beside a memory of `[sequences, memory_size]`.
@@ -95,6 +145,12 @@ class Body(Block):
 
     def apply_memory(self, ops: Ops, features: Value, memory: Value) -> tuple[Value, Value]:
         return self.memory.compute(ops, features, memory) if self.memory else (features, memory)
+
+    def input_layers(self) -> Iterator[InputLayer]:
+        yield from self.senses.input_layers()
+        yield InputLayer(self.layers[0] if self.layers else self.hyper, self.senses.columns)
+        if self.hyper:
+            yield InputLayer(self.hyper.generator[0], self.senses.goal_columns, "goals")
 
 
 class StateEncoder(Block):

@@ -1,6 +1,6 @@
 """Networks that predict returns, with one head for each reward signal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.errors import ConfigError
 from tiltyard.networks.attention import HEADS, SetAttention, small_gain
-from tiltyard.networks.body import Body, Encoded, SensorEncoder
+from tiltyard.networks.body import Body, Encoded, InputLayer, SensorEncoder, SensorReader
 from tiltyard.networks.distribution import flat_size
 from tiltyard.networks.layers import stack, value_heads
 from tiltyard.networks.memory import Memory
@@ -50,7 +50,7 @@ class QNetwork(Block):
         return self.heads.compute(ops, features), memory
 
 
-class GroupNetwork(nn.Module):
+class GroupNetwork(SensorReader):
     """MA-POCA's critic (Cohen et al. 2022): attention over the members of a group."""
 
     most_members: Tensor
@@ -77,6 +77,11 @@ class GroupNetwork(nn.Module):
         self.memory = Memory(sizes[-1], settings.memory.memory_size) if settings.memory else None
         self.heads = value_heads((self.memory.width if self.memory else sizes[-1]) + 1, signals)
         self.register_buffer("most_members", torch.ones(()))
+
+    def input_layers(self) -> Iterator[InputLayer]:
+        yield from self.senses.input_layers()
+        for embedding in (self.observer, self.doer):
+            yield InputLayer(embedding[0], self.senses.columns)
 
     def trunk(
         self,

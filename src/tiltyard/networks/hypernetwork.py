@@ -41,3 +41,8 @@ class HyperLayer(Block):
         matrices = ops(reshape, self.generator.compute(ops, goal), *self._shape)
         product = ops(linear_by_row, ops(reshape, x, 1, self._shape[0]), matrices, self.bias)
         return self.activation.compute(ops, product)
+
+    def scale_inputs(self, columns: slice, gain: Tensor) -> None:
+        """Multiply the weights that it generates for those inputs."""
+        for each in self.generator[-1].parameters():
+            each.detach().view(self._shape[0], -1)[columns] *= gain[:, None]

@@ -5,13 +5,14 @@ reward opposes that drift until a game that was mastered is lost again.
 """
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from tiltyard.networks.body import Body
+from tiltyard.networks.body import input_layers
+from tiltyard.networks.hypernetwork import HyperLayer
 from tiltyard.networks.normalizer import Normalizers
 
 
@@ -19,16 +20,23 @@ from tiltyard.networks.normalizer import Normalizers
 def follow_inputs(
     normalizers: Normalizers, observations: Sequence[NDArray[Any]], *networks: nn.Module
 ) -> None:
-    """Observe, and undo the change in the first dense layer of each body.
+    """Observe, and undo the change in every layer that reads those sensors.
 
     A wider spread is not undone, since a value that was constant would get huge weights.
     """
-    bodies = [x for each in networks for x in each.modules() if isinstance(x, Body) and x.layers]
+    inputs = list(input_layers(*networks))
     for index, normalizer in normalizers.active:
+        readers = [(each.layer, each.columns[index]) for each in inputs if index in each.columns]
         mean, std = normalizer.mean.clone(), normalizer.std.clone()
         normalizer.observe(observations[index])
-        for body in bodies:
-            if columns := body.senses.columns.get(index):
-                layer = cast(nn.Linear, body.layers[0])
-                weight = layer.weight[:, columns].mul_((normalizer.std / std).clamp_(max=1))
-                layer.bias.addmv_(weight, (normalizer.mean - mean) / normalizer.std)
+        if any(isinstance(layer, HyperLayer) for layer, _ in readers):
+            # Its weights vary with the goal and its bias does not, so nothing can undo a new mean.
+            centre, spread = (x.double().numpy(force=True) for x in (mean, normalizer.std))
+            normalizer.set(centre, spread, normalizer.count)
+        gain = (normalizer.std / std).clamp_(max=1)
+        shift = (normalizer.mean - mean) / normalizer.std
+        for layer, columns in readers:
+            if isinstance(layer, HyperLayer):
+                layer.scale_inputs(columns, gain)
+            else:
+                layer.bias.addmv_(layer.weight[:, columns].mul_(gain), shift)
