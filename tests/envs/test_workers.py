@@ -12,7 +12,7 @@ from tiltyard.config.loading import load_settings
 from tiltyard.config.sections.parameters import Constant, Uniform
 from tiltyard.envs.gymnasium.scaling import RandomPlay
 from tiltyard.envs.opening import open_environment
-from tiltyard.envs.workers.choice import with_workers_chosen
+from tiltyard.envs.workers.choice import fit_to_game
 from tiltyard.errors import ConfigError, GameError
 
 FAULTY = "gym:tests.envs.faulty_games:Faulty-v0"
@@ -107,11 +107,10 @@ def test_workers_are_chosen_for_a_slow_game_with_several_copies(monkeypatch):
 
     def chosen(env, *options, **flags):
         settings = load_settings(env=env, env_args=options, **{"num_envs": 8} | flags)
-        return with_workers_chosen(settings).env_settings.env_workers
+        return fit_to_game(settings, may_add_workers=True)[0].env_settings.env_workers
 
     assert chosen(FAULTY, "delay=0.01") == 3
     assert chosen(FAULTY, "delay=0.01", num_envs=1) is None
     assert chosen(FAULTY, "delay=0.01", env_workers=0) == 0
-    assert chosen("gym:Nothing-v0") is chosen("game:ball") is None
     monkeypatch.setattr("tiltyard.envs.workers.choice._SLOW_TICK", 0)
     assert chosen("gym:CartPole-v1", num_envs=64) is None

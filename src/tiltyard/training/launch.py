@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from os import PathLike
 from typing import Any
 
+from tiltyard.config.game_names import has_copies
 from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
@@ -74,6 +75,7 @@ def train_one(
     callback: Callback | None = None,
     quiet: bool = False,
     on_progress: Callable[[Sequence[BehaviorResult]], None] | None = None,
+    may_add_workers: bool = False,
 ) -> RunResult:
     """In the foreground: with the terminal, and with the program's signals."""
 
@@ -86,7 +88,9 @@ def train_one(
     with console(settings.debug, quiet=quiet) as terminal, live_progress(terminal) as redraw:
         if settings.experiment_settings.multi_gpu:
             logger.info("--multi-gpu has no effect on a single run. Add --num-runs to use it.")
-        result = launch(settings, interrupts, report, side_channels, source, callback)
+        result = launch(
+            settings, interrupts, report, side_channels, source, callback, may_add_workers
+        )
     interrupts.pass_on()
     return result
 
@@ -98,6 +102,7 @@ def launch(
     side_channels: Sequence[SideChannel] = (),
     source: "GymSource | None" = None,
     callback: Callback | None = None,
+    may_add_workers: bool = False,
 ) -> RunResult:
     require_input_files(settings)
     require_trackers(settings)
@@ -119,7 +124,13 @@ def launch(
             stack.enter_context(start.run.locked())
             stack.enter_context(endpoint.serving(leaves_trace=has_taken_folder))
         stack.enter_context(restoring_import_path())
-        environment = open_environment(settings, logs, side_channels, source)
+        environment = None
+        if has_copies(settings.env_settings.env_path) and not side_channels:
+            from tiltyard.envs.workers.choice import fit_to_game  # which loads Gymnasium
+
+            settings, environment = fit_to_game(settings, may_add_workers=may_add_workers)
+            changes.settings = settings
+        environment = environment or open_environment(settings, logs, side_channels, source)
         stack.enter_context(closing(environment))
 
         # Imported only now, so that torch loads while the game does. A quarter of that time would

@@ -32,7 +32,9 @@ class Noise(gymnasium.Env):
 
 
 def sensor_of(source):
-    return GymnasiumEnvironment(source).specs["Agent"].sensors[0]
+    game = GymnasiumEnvironment(source)
+    game.reset()
+    return game.specs["Agent"].sensors[0]
 
 
 @pytest.mark.parametrize(
@@ -52,9 +54,9 @@ def test_a_vector_envs_own_stacking_is_found(mode, fresh, stack):
     assert not first.observations[0].any()
 
 
-def test_probing_leaves_the_trained_environment_untouched():
-    _, second = play(GymnasiumEnvironment(lambda: Noise(4, 1)), 2)
-    assert second.reward.tolist() == [1]
+def test_probing_opens_no_spare_and_starts_the_episode_again():
+    (first,) = play(GymnasiumEnvironment(iter([Noise(4, 1)]).__next__), 1)
+    assert not first.observations[0].any()
 
 
 def test_the_stacking_wrapper_is_believed():

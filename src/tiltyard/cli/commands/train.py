@@ -31,13 +31,8 @@ def train(settings: "Settings") -> int:
 
         return int(bool(train_seeds(settings).errors))
 
-    from tiltyard.config.game_names import has_copies
     from tiltyard.training.launch import train_one
 
-    if has_copies(settings.env_settings.env_path):
-        # Only here, since a program's game may be registered in its process, or share its state.
-        from tiltyard.envs.workers.choice import with_workers_chosen
-
-        settings = with_workers_chosen(settings)
-    train_one(settings)
+    # Only here, since a program's game may be registered in its process, or share its state.
+    train_one(settings, may_add_workers=True)
     return 0

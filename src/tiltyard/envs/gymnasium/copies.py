@@ -5,8 +5,7 @@ small environment does on its step, and cannot give each episode its own reset o
 """
 
 from collections.abc import Callable, Container, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
@@ -25,18 +24,13 @@ from tiltyard.envs.gymnasium.returns import (
     RESET,
     Info,
     call,
+    open_copy,
     read_info,
     read_step,
     reset_with,
     unpack,
 )
-from tiltyard.envs.gymnasium.scaling import is_picture, random_actions
-from tiltyard.envs.gymnasium.stacking import (
-    PROBE_STEPS,
-    declared_stack,
-    may_hide_stack,
-    with_stacks,
-)
+from tiltyard.envs.gymnasium.stacking import declared_stack, may_hide_stack
 from tiltyard.envs.gymnasium.stepper import Agents, Stepper, View
 from tiltyard.envs.rendering import VideoFrames, render_rgb
 from tiltyard.envs.sampling import Among
@@ -95,8 +89,7 @@ class CopiesStepper(Stepper):
             self._masks = MaskReader(observed, actions)
             self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
             self.unscaled = self._observations.unscaled
-            if any(map(may_hide_stack, self.spec.sensors)):
-                self._probe(make)
+            self.may_hide_stacks = any(map(may_hide_stack, self.spec.sensors))
             self._opened = opened.pop_all()
 
     def step(self, actions: Actions | None) -> Steps:
@@ -127,7 +120,7 @@ class CopiesStepper(Stepper):
         self._opened.close()
 
     def _another(self, make: Factory) -> _Copy:
-        env = call("factory", make)
+        env = open_copy(lambda: call("factory", make), len(self._copies))
         if not isinstance(env, gymnasium.Env) or any(env is old.env for old in self._copies):
             packages = {base.__module__.partition(".")[0] for base in type(env).__mro__}
             advice = "".join(_OTHER_KINDS.get(package, "") for package in sorted(packages))
@@ -135,22 +128,6 @@ class CopiesStepper(Stepper):
                 f"The factory returned {env}. It must build a new gymnasium.Env each time.{advice}"
             )
         return _Copy(env)
-
-    def _probe(self, make: Factory) -> None:
-        """Play a spare, since stepping one in training would leave a trace in its wrappers."""
-        spare, random = self._another(make), np.random.default_rng(0)
-        with closing(spare.env):
-            switch_off_normalizers(spare.env, tell=False)
-            spare.reset(0, None)
-            seen, mask = self._view([spare], "reset()")
-            rows, is_over = [seen], False
-            while len(rows) <= PROBE_STEPS and not is_over:
-                (move,) = self._actions.decode(random_actions(self.spec.actions, 1, mask, random))
-                is_over = any(spare.step(move)[1:])
-                seen, mask = self._view([spare], "step()", finished=[0] if is_over else [])
-                rows.append(seen)
-        self.spec = replace(self.spec, sensors=with_stacks(self.spec.sensors, rows))
-        self.unscaled = [i for i in self.unscaled if not any(is_picture(row[i]) for row in rows)]
 
     def _reset_all(self, first_seed: int | None) -> View:
         is_first = self._copies[0].observation is None

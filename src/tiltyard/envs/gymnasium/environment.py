@@ -35,6 +35,7 @@ class GymnasiumEnvironment:
         among: Among = None,
     ) -> None:
         self._stepper = _open(source, copies, seed, among)
+        self.is_vectorised = isinstance(source, VectorEnv)
         self._behavior = behavior
         self._tick = Tick({})
         self._has_started = False

@@ -73,11 +73,22 @@ def _switch_off(chain: Sequence[Any], tell: bool) -> Space[Any] | None:
 
 def _switch_off_remotely(outer: Sequence[Any], core: AsyncVectorEnv) -> Space[Any] | None:
     """Other processes cannot be looked into, so a spare shows what their environments need."""
-    if not any(any(core.call("has_wrapper_attr", name)) for name in ("observation", "obs_rms")):
-        if any(core.call("has_wrapper_attr", "return_rms")):
+
+    def has(name: str) -> bool:
+        return any(core.call("has_wrapper_attr", name))
+
+    spare = None
+    # A single copy may be all that can be open, so it gets a spare only if it surely needs one.
+    if has("obs_rms") or (core.num_envs > 1 and has("observation")):
+        with suppress(Exception):  # its port may be taken
+            spare = core.env_fns[0]()
+    if spare is None:
+        if has("obs_rms") and any(core.get_attr("update_running_mean")):
+            _refuse(core, "the wrapper that does it is out of reach in other processes")
+        if has("return_rms"):
             _warn_of_rewards("NormalizeReward")
         return _switch_off(outer, tell=True)
-    with closing(core.env_fns[0]()) as spare:
+    with closing(spare):
         inner = list(layers(spare))
         space = _switch_off([*outer, *inner], tell=True)
     if skipped := [each for each in inner if vars(each).get("observation") is _unchanged]:

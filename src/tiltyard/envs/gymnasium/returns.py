@@ -72,6 +72,23 @@ def missing_package(subject: str, error: BaseException) -> GameError:
     return GameError(f"{subject} needs a package that is not installed: {error}{cause}")
 
 
+def open_copy(make: Callable[[], Result], already_open: int) -> Result:
+    try:
+        return make()
+    except Exception as error:
+        if already_open:
+            raise cannot_copy(already_open, error) from error
+        raise
+
+
+def cannot_copy(already_open: int, error: BaseException) -> GameError:
+    return GameError(
+        f"Copy {already_open + 1} of the game failed to start ({summed_up(error)}). If no more "
+        f"can be open at once, pass --num-envs {already_open}. If each needs a process of its own, "
+        "pass as many --env-workers as there are copies."
+    )
+
+
 def failed_to_start(name: str, options: Mapping[str, Any], error: BaseException) -> str:
     given = f"the options {', '.join(options)}" if options else "no options"
     cause = without_values(summed_up(error), options)

@@ -50,7 +50,7 @@ def with_stacks(
 
 
 def may_hide_stack(sensor: SensorSpec) -> bool:
-    # Gray and RGB pictures are too common to be worth starting another simulator for.
+    # Gray and RGB pictures are too common to be worth playing the game for.
     return sensor.kind == "image" and sensor.stack == 1 and sensor.shape[0] not in (1, 3)
 
 

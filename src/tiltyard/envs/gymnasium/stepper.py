@@ -23,7 +23,7 @@ class Stepper(ABC):
 
     spec: BehaviorSpec
     unscaled: Sequence[int]  # the image sensors whose scale only their values can tell
-    may_hide_stacks = False  # with no spare copy to look at, only playing the game can tell
+    may_hide_stacks: bool  # which only playing the game can tell
 
     def __init__(self, agents: int, seed: int, among: Among = None) -> None:
         self._everyone = np.arange(agents, dtype=np.int64)

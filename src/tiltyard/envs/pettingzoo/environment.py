@@ -9,7 +9,7 @@ from tiltyard.envs.environment import Actions, Stat, Tick
 from tiltyard.envs.gymnasium.info_stats import InfoStats
 from tiltyard.envs.gymnasium.layers import warn_if_mask_is_hidden
 from tiltyard.envs.gymnasium.normalizers import switch_off_normalizers
-from tiltyard.envs.gymnasium.returns import call
+from tiltyard.envs.gymnasium.returns import call, open_copy
 from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
 from tiltyard.envs.pettingzoo.codec import AgentCodec, AgentSlot, Row
 from tiltyard.envs.pettingzoo.from_gymnasium import ParallelView
@@ -42,7 +42,7 @@ class PettingZooEnvironment:
         self._matches: list[Match] = []
         with ExitStack() as opened:
             for _ in range(copies):
-                game = make()
+                game = open_copy(make, len(self._matches))
                 self._matches.append(_as_match(game))
                 opened.callback(game.close)
             self._rendered = game
