@@ -251,3 +251,10 @@ def test_a_flat_name_reaches_its_setting_in_a_draft(name, path, value):
 def test_unknown_names_are_split_on_dots():
     assert todays_keys("no.such_key") == ("no", "such_key")
     assert todays_keys("buffer_size_multiple") == ("hyperparameters", "buffer_size_multiple")
+
+
+@pytest.mark.parametrize("spelling", ["Infinity", ".inf", "inf", "+.Inf"])
+@pytest.mark.parametrize("form", ["default: {{trainer: ppo, {}}}", "default_settings: {{{}}}"])
+def test_infinite_max_steps_are_no_limit(tmp_path, form, spelling):
+    (file := tmp_path / "config.yaml").write_text(form.format(f"max_steps: {spelling}"))
+    assert load_settings(file).default_settings.max_steps == 10**15

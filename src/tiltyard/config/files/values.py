@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from tiltyard.config.ranges import Possible, Usual
 
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+ENDLESS = 10**15  # steps: thirty years of a million a second, and still exact as a float
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 # To YAML 1.1, and so to ML-Agents, 1:30 is 90.
 _BASE_60 = re.compile(r"(?P<sign>[-+]?)(?P<places>\d[\d_]{0,20}(:[0-5]?\d){1,5}(\.[\d_]*)?)")
@@ -64,6 +65,11 @@ def _finite(value: object) -> float:
 
 def _whole(value: object) -> int:
     return math.trunc(_finite(value))
+
+
+def _whole_or_endless(value: object) -> int:
+    is_endless = str(value).strip().lower().lstrip("+.") in ("inf", "infinity")
+    return ENDLESS if is_endless else _whole(value)
 
 
 def read_seconds(value: object) -> float:
@@ -125,6 +131,7 @@ PositiveReal = Annotated[float, Field(gt=0), BeforeValidator(_finite)]
 Duration = Annotated[float, Field(gt=0), BeforeValidator(read_seconds)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+CountOrEndless = Annotated[int, Field(ge=0), BeforeValidator(_whole_or_endless)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_whole)]
 Share = Annotated[Real, Usual(0, 1)]

@@ -18,6 +18,7 @@ from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.config.files.values import (
     AnyCase,
     Count,
+    CountOrEndless,
     Passes,
     PositiveCount,
     Real,
@@ -117,8 +118,8 @@ class BehaviorSettings(Section):
     """How many checkpoints to keep. 0 or less keeps all."""
     even_checkpoints: Switch = False
     """Whether to spread keep_checkpoints evenly over max_steps instead of using the interval."""
-    max_steps: Count = 500000
-    """Agent steps to train for."""
+    max_steps: CountOrEndless = 500000
+    """Agent steps to train for. Infinity sets no limit."""
     time_horizon: PositiveCount = 64
     """Steps of one agent after which its return is estimated."""
     summary_freq: PositiveCount = 50000

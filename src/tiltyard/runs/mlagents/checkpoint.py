@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.mlagents.early import modernized
 from tiltyard.runs.record import read_status
 
 logger = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class MLAgentsCheckpoint:
         step = networks.pop("global_step", {}).get(_STEP, torch.empty(0))
         if POLICY not in networks or step.numel() != 1 or not 0 <= step.item() < math.inf:
             raise ValueError("no policy, or no step")
-        return cls(path, int(step.item()), networks, optimizers)
+        return cls(path, int(step.item()), modernized(networks), optimizers)
 
     @property
     def behavior(self) -> str:

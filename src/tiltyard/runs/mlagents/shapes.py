@@ -33,8 +33,8 @@ def settings_of(saved: MLAgentsCheckpoint) -> BehaviorSettings:
     layers = _widths(saved, rf"{BODY}\.{DENSE}\.(seq_)?layers\.\d+")
     if not layers:
         raise RunError(
-            f"{saved.path} has no {BODY}.{DENSE} in {POLICY}, so it is from an early release of "
-            "ML-Agents or from a plug-in's network. Only that trainer can read it."
+            f"{saved.path} has no {BODY}.{DENSE} in {POLICY}, so it is from ML-Agents 0.23 or "
+            "earlier, or from a plug-in's network. Start from the run's .onnx model instead."
         )
     keys = " ".join(saved.networks[POLICY])
     network: dict[str, Any] = {
