@@ -4,11 +4,13 @@ import atexit
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from mlagents_envs import _records
+from mlagents_envs import _records, env_utils
+from mlagents_envs._internals import Communicator
 from mlagents_envs.base_env import (
     ActionTuple,
     AgentId,
@@ -40,6 +42,15 @@ from tiltyard.envs.unity.session import PlayerQuit
 from tiltyard.envs.unity.single_player import PlayerTimeout, SinglePlayer
 from tiltyard.errors import GameError
 
+logger = logging.getLogger(__name__)
+
+# Steps of Unity's own exchange, which subclasses override.
+_NEVER_CALLED = (
+    *("_get_communicator", "_send_academy_parameters", "_update_behavior_specs", "_update_state"),
+    *("_generate_reset_input", "_generate_step_input"),
+)
+_LAUNCH_EXECUTABLE = env_utils.launch_executable
+
 
 class Capabilities(NamedTuple):
     """What the game's version of the ML-Agents package supports."""
@@ -58,11 +69,14 @@ class UnityEnvironment(BaseEnv):
 
     It listens on port `base_port + worker_id` of this machine's loopback addresses, and also on
     the address `listen`. `image_layout` is the true order of the floats in uncompressed images.
+
+    Private members have the names that they have in Unity's class, since scripts use them.
     """
 
     API_VERSION = schema.COMMUNICATION_VERSION
     DEFAULT_EDITOR_PORT = schema.EDITOR_PORT
     BASE_ENVIRONMENT_PORT = 5005
+    _PORT_COMMAND_LINE_ARG = "--mlagents-port"
 
     def __init__(
         self,
@@ -97,31 +111,40 @@ class UnityEnvironment(BaseEnv):
                 f"image_layout is {image_layout!r}. Pass 'auto', 'chw' or 'hwc'."
             )
         self._side_channel_manager = SideChannelManager(side_channels)
-        self._specs: dict[BehaviorName, BehaviorSpec] = {}
-        self._steps: dict[BehaviorName, tuple[DecisionSteps, TerminalSteps]] = {}
-        self._actions: dict[BehaviorName, ActionTuple] = {}
-        self._needs_reset = True
+        self._env_specs: dict[BehaviorName, BehaviorSpec] = {}
+        self._env_state: dict[BehaviorName, tuple[DecisionSteps, TerminalSteps]] = {}
+        self._env_actions: dict[BehaviorName, ActionTuple] = {}
+        self._is_first_message = True
+
+        self._worker_id, self._timeout_wait, self._log_folder = worker_id, timeout_wait, log_folder
+        self._no_graphics = no_graphics or (no_graphics_monitor and worker_id != 0)
+        self._additional_args = list(map(str, additional_args or ()))
 
         launch = Launch(
             index=worker_id,
             build=None if file_name is None else fspath(file_name).strip(),
-            arguments=tuple(map(str, additional_args or ())),
+            arguments=tuple(self._additional_args),
             port=self._port,
             listen=listen,
-            graphics=not (no_graphics or (no_graphics_monitor and worker_id != 0)),
-            log=Path(log_folder, f"Player-{worker_id}.log") if log_folder else None,
+            graphics=not self._no_graphics,
+            log=_log_file(self),
             show_output=logging.getLogger("mlagents_envs").level <= logging.DEBUG,
         )
+        if (arguments := self._executable_args()) != _usual_arguments(self):  # a subclass's own
+            launch = replace(launch, arguments=tuple(arguments), graphics=True, log=None)
+        _warn_of_unused_overrides(self)
         self._player = _connect(launch, int(seed), int(num_areas), timeout_wait, image_layout)
+        self._process = self._player.process
+        self._communicator = Communicator(worker_id, self._port, self._player)
         self._loaded = True
-        atexit.register(self.close)
+        atexit.register(self._close)
         self.academy_capabilities = Capabilities(
             *(getattr(self._player.capabilities, name) for name in schema.ALL_CAPABILITIES)
         )
 
     @property
     def behavior_specs(self) -> Mapping[BehaviorName, BehaviorSpec]:
-        return BehaviorMapping(self._specs)
+        return BehaviorMapping(self._env_specs)
 
     def reset(self) -> None:
         self._require_open()
@@ -132,23 +155,21 @@ class UnityEnvironment(BaseEnv):
             self._receive()
 
     def get_steps(self, behavior_name: BehaviorName) -> tuple[DecisionSteps, TerminalSteps]:
-        if behavior_name not in self._steps:
-            raise UnityActionException(
-                f"There is no behavior {behavior_name!r}. A behavior appears with its first agent, "
-                f"after reset(). So far there are: {', '.join(map(repr, self._specs)) or 'none'}."
-            )
-        return self._steps[behavior_name]
+        self._assert_behavior_exists(behavior_name)
+        return self._env_state[behavior_name]
 
     def set_actions(self, behavior_name: BehaviorName, action: ActionTuple) -> None:
         deciding, _ = self.get_steps(behavior_name)
-        spec = self._specs[behavior_name].action_spec
-        self._actions[behavior_name] = spec._validate_action(action, len(deciding), behavior_name)
+        spec = self._env_specs[behavior_name].action_spec
+        self._env_actions[behavior_name] = spec._validate_action(
+            action, len(deciding), behavior_name
+        )
 
     def set_action_for_agent(
         self, behavior_name: BehaviorName, agent_id: AgentId, action: ActionTuple
     ) -> None:
         deciding, _ = self.get_steps(behavior_name)
-        self._specs[behavior_name].action_spec._validate_action(action, 1, behavior_name)
+        self._env_specs[behavior_name].action_spec._validate_action(action, 1, behavior_name)
         row = deciding.agent_id_to_index.get(agent_id)
         if row is None:
             raise IndexError(f"Agent {agent_id} of {behavior_name} is not waiting for an action.")
@@ -156,13 +177,13 @@ class UnityEnvironment(BaseEnv):
         actions.continuous[row], actions.discrete[row] = action.continuous[0], action.discrete[0]
 
     def step(self) -> None:
-        if self._needs_reset:
+        if self._is_first_message:
             self.reset()
             return
         self._require_open()
         with _as_unity_exceptions():
             if not self._player.is_simulating:  # or else this finishes the step that was cut short
-                actions = {name: self._actions_of(name) for name in self._steps}
+                actions = {name: self._actions_of(name) for name in self._env_state}
                 self._player.send(
                     {name: (each.continuous, each.discrete) for name, each in actions.items()},
                     self._side_channel_manager.generate_side_channel_messages(),
@@ -171,36 +192,75 @@ class UnityEnvironment(BaseEnv):
 
     def close(self) -> None:
         self._require_open()
-        self._loaded = False
-        atexit.unregister(self.close)
-        self._player.close()
+        self._close()
+
+    def _close(self, timeout: float | None = None) -> None:
+        if self._loaded:
+            self._loaded, self._process = False, None
+            atexit.unregister(self._close)
+            self._player.close(timeout)
+
+    def _executable_args(self) -> list[str]:
+        return _usual_arguments(self)
+
+    def _assert_behavior_exists(self, behavior_name: BehaviorName) -> None:
+        if behavior_name not in self._env_state:
+            known = ", ".join(map(repr, self._env_specs)) or "none"
+            raise UnityActionException(
+                f"There is no behavior {behavior_name!r}. A behavior appears with its first agent, "
+                f"after reset(). So far there are: {known}."
+            )
 
     def _require_open(self) -> None:
         if not self._loaded:
             raise UnityEnvironmentException("The environment has been closed. Make a new one.")
 
     def _actions_of(self, name: BehaviorName) -> ActionTuple:
-        if name not in self._actions:
-            deciding, _ = self._steps[name]
-            self._actions[name] = self._specs[name].action_spec.empty_action(len(deciding))
-        return self._actions[name]
+        if name not in self._env_actions:
+            deciding, _ = self._env_state[name]
+            self._env_actions[name] = self._env_specs[name].action_spec.empty_action(len(deciding))
+        return self._env_actions[name]
 
     def _receive(self) -> None:
         records, side_channel = self._player.receive()
         decoders = self._player.decoders
-        self._needs_reset = False
-        self._actions.clear()
+        self._is_first_message = False
+        self._env_actions.clear()
         for name, decoder in decoders.items():
-            if name not in self._specs:
-                self._specs[name] = _records.behavior_spec(decoder)
+            if name not in self._env_specs:
+                self._env_specs[name] = _records.behavior_spec(decoder)
             if name in records:
-                self._steps[name] = _records.split(records[name], decoder)
+                self._env_state[name] = _records.split(records[name], decoder)
             else:
-                self._steps[name] = _records.no_steps(self._specs[name])
+                self._env_state[name] = _records.no_steps(self._env_specs[name])
         # These two come last, so that a script can catch their errors and play on.
         self._side_channel_manager.process_side_channel_message(side_channel)
         for name, each in records.items():
             _records.require_finite(name, each, decoders[name])
+
+
+def _log_file(env: UnityEnvironment) -> Path | None:
+    return Path(env._log_folder, f"Player-{env._worker_id}.log") if env._log_folder else None
+
+
+def _usual_arguments(env: UnityEnvironment) -> list[str]:
+    words = ["-nographics", "-batchmode"] if env._no_graphics else []
+    words += [env._PORT_COMMAND_LINE_ARG, str(env._port)]
+    if (log := _log_file(env)) and "-logfile" not in map(str.lower, env._additional_args):
+        words += ["-logFile", str(log)]
+    return words + env._additional_args
+
+
+def _warn_of_unused_overrides(env: UnityEnvironment) -> None:
+    unused = [name for name in _NEVER_CALLED if hasattr(env, name)]
+    if env_utils.launch_executable is not _LAUNCH_EXECUTABLE:
+        unused.append("env_utils.launch_executable")
+    if unused:
+        logger.warning(
+            "Tiltyard never calls the script's own %s. Override reset(), step() or "
+            "_executable_args(), or pass a script that starts the game as file_name.",
+            ", ".join(unused),
+        )
 
 
 def _connect(

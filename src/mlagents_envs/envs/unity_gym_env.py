@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from mlagents_envs._internals import alias
 from mlagents_envs.base_env import (
     ActionTuple,
     BaseEnv,
@@ -43,6 +44,10 @@ class UnityToGymWrapper(gymnasium.Env[Any, Any]):
     `allow_multiple_obs` makes it a tuple of each image and then the vectors. `uint8_visual` gives
     images from 0 to 255. `flatten_branched` turns several branches into one `Discrete` space.
     """
+
+    reward_range = (-np.inf, np.inf)
+    # Scripts read and replace the spaces under these names.
+    _observation_space, _action_space = alias("observation_space"), alias("action_space")
 
     def __init__(
         self,

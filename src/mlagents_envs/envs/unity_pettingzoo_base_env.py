@@ -1,8 +1,8 @@
 """What both PettingZoo wrappers share: the agents, their spaces, and stepping the game."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import error, spaces
@@ -15,17 +15,12 @@ from mlagents_envs.base_env import (
     DecisionStep,
     TerminalStep,
 )
+from mlagents_envs.envs._names import Agent, AgentNames
+from mlagents_envs.envs.env_helpers import _agent_id_to_behavior
 from mlagents_envs.side_channel import SideChannel
 from tiltyard.wrappers.finished import FinishedAgents
 
 ByAgent = dict[str, Any]
-
-_SEPARATOR = "?agent_id="
-
-
-class _Agent(NamedTuple):
-    behavior: str
-    id: int
 
 
 class UnityPettingzooBaseEnv:
@@ -41,6 +36,8 @@ class UnityPettingzooBaseEnv:
         self.render_mode = None
         self._env, self._is_open, self._seed = env, True, seed
         self._spaces: dict[str, tuple[spaces.Space[Any], spaces.Space[Any]]] = {}  # by behavior
+        self._names = AgentNames()
+        self.possible_agents: list[str] = []
         self._begin()
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
@@ -81,7 +78,7 @@ class UnityPettingzooBaseEnv:
             self._env.close()
 
     def _spaces_of(self, agent: str) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        behavior = agent.rpartition(_SEPARATOR)[0]
+        behavior = _agent_id_to_behavior(agent)
         if behavior not in self._spaces:
             spec = self._env.behavior_specs[behavior]
             self._spaces[behavior] = _observation_space(spec), _action_space(spec.action_spec)
@@ -95,9 +92,9 @@ class UnityPettingzooBaseEnv:
         self._begin()
 
     def _begin(self) -> None:
-        self._live: dict[str, _Agent] = {}
+        self._live: dict[str, Agent] = {}
         self._finished = FinishedAgents()
-        self.possible_agents: list[str] = []
+        self._names.start_episode()
         self._observations: ByAgent = {}
         self.infos: ByAgent = {}
         self._clear_results()
@@ -142,7 +139,7 @@ class UnityPettingzooBaseEnv:
         live_before = len(self._live)
         for behavior in self._env.behavior_specs:
             for agent_id, step in self._env.get_steps(behavior)[1].items():
-                name = f"{behavior}{_SEPARATOR}{agent_id}"
+                name = self._names.of(Agent(behavior, agent_id)) or ""
                 if was_live := self._live.pop(name, None):
                     self._record(name, behavior, step)
                 if was_live or agent_id in self._finished:
@@ -153,21 +150,28 @@ class UnityPettingzooBaseEnv:
         has_news = False
         for behavior in self._env.behavior_specs:
             deciding, _ = self._env.get_steps(behavior)
-            # Those that are known come first, so that no newcomer is taken for one's return.
-            for agent_id in sorted(deciding, key=lambda each: each not in self._finished):
-                name, step = f"{behavior}{_SEPARATOR}{agent_id}", deciding[agent_id]
+            for agent in self._known_first(behavior, deciding):
+                name, agent_id, step = self._names.of(agent) or "", agent.id, deciding[agent.id]
                 if agent_id in self._finished:
                     self._finished.note_decision(agent_id)
                 elif name in self._live:
                     self._record(name, behavior, step)
                 elif not self._finished.take_in(agent_id, behavior):
-                    self._live[name] = _Agent(behavior, agent_id)
-                    self.possible_agents.append(name)
+                    self._live[name := self._names.admit(agent)] = agent
+                    if name not in self.possible_agents:
+                        self.possible_agents.append(name)
                     self._record(name, behavior, step._replace(reward=0.0))
                 has_news |= name in self._live
                 if step.action_mask and any(branch[0] for branch in step.action_mask):
                     self._choose_first_allowed(behavior, agent_id, step.action_mask)
         return has_news
+
+    def _known_first(self, behavior: str, ids: Iterable[int]) -> list[Agent]:
+        """So that no newcomer takes a known agent's name, or is taken for its return."""
+        agents = [Agent(behavior, each) for each in ids]
+        return sorted(
+            agents, key=lambda x: (x.id not in self._finished, not self._names.is_known(x))
+        )
 
     def _choose_first_allowed(self, behavior: str, agent_id: int, masks: Sequence[Any]) -> None:
         """An agent that is given no action gets zeros, which its mask may forbid."""

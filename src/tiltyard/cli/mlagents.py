@@ -8,11 +8,15 @@ from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 
 
-@guarding_output
-def learn() -> int:
+def learn_parser() -> ArgumentParser:
     parser = ArgumentParser(description="Train a Unity game with Tiltyard.")
     train.add_arguments(parser)
-    return run_command(partial(train.run, auto=False), parser.parse_args())
+    return parser
+
+
+@guarding_output
+def learn() -> int:
+    return run_command(partial(train.run, auto=False), learn_parser().parse_args())
 
 
 @guarding_output

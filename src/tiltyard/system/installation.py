@@ -1,5 +1,8 @@
-"""Noticing Unity's own Python packages, whose files and commands have the same names as ours."""
+"""Standing in for Unity's own Python packages, whose files and commands have the same names."""
 
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib import metadata
 
 
@@ -11,6 +14,24 @@ def clash_with_mlagents() -> str | None:
         return None
     return (
         f"Unity's mlagents_envs {version} is installed beside Tiltyard, which has its own "
-        "mlagents_envs and mlagents-learn, so you may be running a mixture of the two. Run "
+        "mlagents and mlagents_envs, so you may be running a mixture of the two. Run "
         "`pip uninstall mlagents mlagents_envs tiltyard`, then install Tiltyard again."
     )
+
+
+def explain_missing_modules(package: str, advice: Mapping[str, str]) -> None:
+    """Make a failed import from `package` say what to use. `advice` is by the name's beginning."""
+    sys.meta_path.append(_LastFinder(package, advice))
+
+
+@dataclass
+class _LastFinder:
+    package: str
+    advice: Mapping[str, str]
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        package, dot, inner = name.partition(".")
+        if package == self.package and dot:
+            nearest = max(filter(inner.startswith, self.advice), key=len)
+            # With a `name`, `from package import module` would put Python's own words in its place.
+            raise ModuleNotFoundError(f"Tiltyard does not include {name}. {self.advice[nearest]}")

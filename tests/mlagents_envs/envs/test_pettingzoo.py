@@ -88,3 +88,21 @@ def test_masks_suit_sample_and_are_obeyed_for_agents_without_an_action(connect):
             wrapped.step(wrong)
     wrapped.step({FIRST: action})
     assert actions_in(game.reply(-1)) == {B: [(action[0].tolist(), [1, 2]), ([0], [1, 2])]}
+
+
+@pytest.mark.parametrize("wrapper", [UnityParallelEnv, UnityAECEnv])
+def test_an_agent_that_returns_with_a_new_id_keeps_its_name(connect, wrapper):
+    later = step([agent(7, floats([7])), agent(2, floats([2]))])
+    env, game = connect(BOTH, later, later, step([agent(2)]))
+    wrapped = wrapper(env)
+    wrapped.reset()
+    assert sorted(wrapped.agents) == wrapped.possible_agents == [FIRST, SECOND]
+    moves = {FIRST: [1, 1], SECOND: [0, 0]}
+    if wrapper is UnityParallelEnv:
+        assert wrapped.step(moves)[0][FIRST].tolist() == [7]
+    else:
+        for _ in moves:
+            wrapped.step(moves[wrapped.agent_selection])
+    assert actions_in(game.reply(-1)) == {B: [([1, 1], []), ([0, 0], [])]}
+    wrapped.reset()
+    assert (wrapped.agents, wrapped.possible_agents) == ([SECOND], [FIRST, SECOND])

@@ -111,27 +111,27 @@ class FloatPropertiesChannel(SideChannel):
 
     def __init__(self, channel_id: UUID | None = None) -> None:
         super().__init__(channel_id or UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7"))
-        self._properties: dict[str, float] = {}
+        self._float_properties: dict[str, float] = {}
 
     def on_message_received(self, msg: IncomingMessage) -> None:
         key = msg.read_string()
-        self._properties[key] = msg.read_float32()
+        self._float_properties[key] = msg.read_float32()
 
     def set_property(self, key: str, value: float) -> None:
-        self._properties[key] = value
+        self._float_properties[key] = value
         message = OutgoingMessage()
         message.write_string(key)
         message.write_float32(value)
         self.queue_message_to_send(message)
 
     def get_property(self, key: str) -> float | None:
-        return self._properties.get(key)
+        return self._float_properties.get(key)
 
     def list_properties(self) -> list[str]:
-        return list(self._properties)
+        return list(self._float_properties)
 
     def get_property_dict_copy(self) -> dict[str, float]:
-        return dict(self._properties)
+        return dict(self._float_properties)
 
 
 class RawBytesChannel(SideChannel):
@@ -139,13 +139,13 @@ class RawBytesChannel(SideChannel):
 
     def __init__(self, channel_id: UUID) -> None:
         super().__init__(channel_id)
-        self._received: list[bytes] = []
+        self._received_messages: list[bytes] = []
 
     def on_message_received(self, msg: IncomingMessage) -> None:
-        self._received.append(msg.get_raw_bytes())
+        self._received_messages.append(msg.get_raw_bytes())
 
     def get_and_clear_received_messages(self) -> list[bytes]:
-        received, self._received = self._received, []
+        received, self._received_messages = self._received_messages, []
         return received
 
     def send_raw_data(self, data: bytes | bytearray) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from queue import Empty, SimpleQueue
+from subprocess import Popen
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -47,7 +48,7 @@ class SinglePlayer:
         self.decoders: dict[str, RecordDecoder] = {}  # of each brain that has had an agent
         self.is_simulating = False  # whether `receive` is due
         self._encoders: dict[str, ActionEncoder] = {}
-        self._timeout, self._image_layout = timeout, image_layout
+        self.timeout, self._image_layout = timeout, image_layout
         self._has_quit = False
         self._calls: SimpleQueue[bytes] = SimpleQueue()
         self._connection = launcher(launch, self._calls.put)
@@ -80,12 +81,22 @@ class SinglePlayer:
             check_decoded_size(size)
         return Report(records, output.rl_output.side_channel)
 
-    def close(self) -> None:
+    @property
+    def process(self) -> "Popen[bytes] | None":
+        """The build's, if it runs on this machine."""
+        return getattr(getattr(self._connection, "_process", None), "_process", None)
+
+    def ask_to_quit(self) -> None:
+        self._connection.ask_to_quit()
+
+    def close(self, grace: float | None = None) -> None:
         """A game that is listening gets the whole time-out to quit, since it may be saving."""
+        if grace is None:
+            grace = 1.0 if self.is_simulating else self.timeout
         try:
-            self._connection.ask_to_quit()
+            self.ask_to_quit()
         finally:
-            self._connection.close(1.0 if self.is_simulating else self._timeout)
+            self._connection.close(grace)
 
     def _answer(self, rl_input: bytes, side_channel: bytes) -> None:
         self.is_simulating = True
@@ -102,7 +113,7 @@ class SinglePlayer:
         return message.unity_output
 
     def _wait(self) -> bytes:
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self.timeout
         while True:
             try:
                 return self._calls.get(timeout=_POLL_SECONDS)
@@ -111,7 +122,7 @@ class SinglePlayer:
             if player_exit := self._connection.poll_exit():
                 raise GameError(f"The game {player_exit.event}.{self._connection.log_tail()}")
             if time.monotonic() > deadline:
-                raise PlayerTimeout(f"The game did not answer within {self._timeout:g} seconds.")
+                raise PlayerTimeout(f"The game did not answer within {self.timeout:g} seconds.")
 
     def _add_brain(self, key: str, example: bytes) -> RecordDecoder:
         brains, actions = self._brains, self._brains.actions[key]
