@@ -17,6 +17,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.devices.runtime import open_session
 from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.models import exporting
+from tiltyard.networks.ops.onnx_ops import OnnxOps
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.mlagents.shapes import sensors_of
 from tiltyard.specs import BehaviorSpec, SensorSpec
@@ -208,7 +209,9 @@ def test_a_game_without_the_behavior_lists_its_own(results, output, monkeypatch)
 
 
 @pytest.mark.parametrize(("goal", "package"), [(0, "2.x"), (2, "4.x")])
-def test_goals_entity_counts_and_package_come_from_the_runs_model(tmp_path, output, goal, package):
+def test_goals_entity_counts_and_package_come_from_the_runs_model(
+    tmp_path, output, monkeypatch, goal, package
+):
     """The two vectors are of one size, so the layers cannot tell which is the goal."""
     torch.manual_seed(0)
     entities = layer("self_ent_encoder.seq_layers.0", 128, 128 + 3)
@@ -221,9 +224,10 @@ def test_goals_entity_counts_and_package_come_from_the_runs_model(tmp_path, outp
     body |= under("_body_endoder.layers", layer("0", WIDTH, 4 + 128) | under("2", hyper))
     policy = write_policy(tmp_path, body, features=3)
     sensors = [SensorSpec("", (7, 3) if i == 1 else (2,), is_goal=i == goal) for i in range(3)]
-    onnx.save(
-        export(make_actor(sensors, theirs.SPEC.actions), package=package), tmp_path / "Test.onnx"
-    )
+    with monkeypatch.context() as patch:  # ML-Agents' models have MatMul for every package
+        patch.setattr("tiltyard.acting.export.BarracudaOps", OnnxOps)
+        model = export(make_actor(sensors, theirs.SPEC.actions), package=package)
+    onnx.save(model, tmp_path / "Test.onnx")
 
     tiltyard.export(tmp_path, output)
     found = sensors_of(read_checkpoint(tmp_path / "Test" / "checkpoint.pt"))
