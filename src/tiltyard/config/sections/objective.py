@@ -12,7 +12,7 @@ from tiltyard.config.files.values import (
     Text,
 )
 from tiltyard.config.ranges import ANY, QUEUE
-from tiltyard.config.sections.section import Conflict, Section
+from tiltyard.config.sections.section import Section, check_stat
 
 
 class Objective(Section):
@@ -35,8 +35,5 @@ class Objective(Section):
     def _check_stat(self) -> Self:
         if self.stat is not None:
             self._default_to(measure="stat")
-        if self.measure == "stat" and self.stat is None:
-            raise Conflict("measure", message="needs the stat's name. Add 'stat: NAME' beside it.")
-        if self.measure != "stat" and self.stat is not None:
-            raise Conflict("stat", message="has no effect without 'measure: stat'. Add that.")
+        check_stat(self.measure, self.stat)
         return self

@@ -22,7 +22,7 @@ from tiltyard.config.files.values import (
     read_number,
 )
 from tiltyard.config.ranges import ANY, QUEUE, Usual
-from tiltyard.config.sections.section import Conflict, Section
+from tiltyard.config.sections.section import Conflict, Section, check_stat
 
 UNSEEDED = -1
 
@@ -172,15 +172,8 @@ class CompletionCriteria(Section):
     """Whether to reset the environments when the lesson ends."""
 
     @model_validator(mode="after")
-    def _check_stat(self) -> Self:
-        if self.measure == "stat" and self.stat is None:
-            raise Conflict("measure", message="needs the stat's name. Add 'stat: NAME' beside it.")
-        if self.measure != "stat" and self.stat is not None:
-            raise Conflict("stat", message="has no effect without 'measure: stat'. Add that.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_threshold(self) -> Self:
+    def _check_measure(self) -> Self:
+        check_stat(self.measure, self.stat)
         if math.isnan(self.threshold):
             raise Conflict("threshold", message="must be a number, not NaN.")
         if self.measure == "progress" and not 0 <= self.threshold <= 1:

@@ -23,6 +23,13 @@ class Conflict(ValueError):
         self.keys = keys
 
 
+def check_stat(measure: str, stat: str | None) -> None:
+    if measure == "stat" and stat is None:
+        raise Conflict("measure", message="needs the stat's name. Add 'stat: NAME' beside it.")
+    if measure != "stat" and stat is not None:
+        raise Conflict("stat", message="has no effect without 'measure: stat'. Add that.")
+
+
 @dataclass(frozen=True)
 class UnknownKey:
     """Replaces an unknown key's value, so that pydantic's error says which section refused it."""
