@@ -76,8 +76,8 @@ class Reader:
     def advise(self, observations, mask, memory):
         weights = np.ptp(self.known, axis=0) > 0.5
         errors = ((observations[0][:, None] - self.known) ** 2 * weights).sum(axis=2)
-        chances = np.eye(5, dtype="f4")[errors.argmin(axis=1)]
-        return Advice(np.zeros((len(mask), 0, 3), "f4"), chances), memory
+        probabilities = np.eye(5, dtype="f4")[errors.argmin(axis=1)]
+        return Advice(np.zeros((len(mask), 0, 3), "f4"), probabilities), memory
 
 
 TARGETS = np.linspace(-1, 1, 5)
@@ -112,7 +112,7 @@ def test_the_layout_that_wins_shows_the_old_policy_what_it_saw(make, change):
     now.inside = False
     rows = np.array([now.observe(x) for x in TARGETS])[:, layouts[played.races[0].left[0]]]
     advice, _ = reader.advise([rows], np.ones((5, 5), bool), None)
-    assert advice.chances.argmax(axis=1).tolist() == [0, 1, 2, 3, 4]
+    assert advice.probabilities.argmax(axis=1).tolist() == [0, 1, 2, 3, 4]
 
 
 def winner(means, seed):

@@ -206,7 +206,7 @@ def test_a_critic_and_its_optimiser_are_carried_over(tmp_path):
 
 
 def error_from(old, trainer, former=lambda *seen: seen):
-    """Of means and of chances, as a share of how much the old policy's vary."""
+    """Of means and of probabilities, as a share of how much the old policy's vary."""
     seen = observations(trainer.actor.spec, 200, seed=1_000)
     ours, theirs = (
         torch.cat([mean, logits[:, :3].softmax(1)], dim=1)

@@ -31,12 +31,12 @@ def disagreements(model: onnx.ModelProto, actor: Actor, package: str | None) -> 
     size, pairs = actions.continuous, {}
     if size:
         name = "deterministic_continuous_actions"
-        widths = np.array([high - low for low, high in actions.bounds or [(-1, 1)]])
+        widths = np.diff(actions.limits, axis=0)
         pairs[name] = results[name] / widths, ours.actions.continuous / widths, drift[..., :size]
     if actions.branches:
         # Rounding may break a near tie either way, so compare how likely the two choices are.
         name = "deterministic_discrete_actions"
-        starts = 2 * size + np.cumsum([0, *actions.branches[:-1]])
+        starts = [2 * size + span.start for span in actions.spans]
         found, expected = (
             np.take_along_axis(ours.distribution, starts + choices, axis=1)
             for choices in (results[name], ours.actions.discrete)
@@ -61,8 +61,8 @@ def _probe(actor: Actor) -> _Inputs:
     for sensor, values in zip(spec.sensors, observations, strict=True):
         if sensor.kind == "entities":
             values[0], values[1, 1:] = 0, 0  # an empty set, and a padded one
-    mask = random.random((_ROWS, sum(spec.actions.branches))) < 0.7
-    mask[:, np.cumsum(spec.actions.branches, dtype=int) - 1] = True
+    mask = random.random((_ROWS, spec.actions.choices)) < 0.7
+    mask[:, [span.stop - 1 for span in spec.actions.spans]] = True
     return observations, mask, random.random((_ROWS, actor.body.memory_size), np.float32)
 
 

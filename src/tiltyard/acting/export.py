@@ -29,7 +29,7 @@ def export(
         _observation(graph, index, sensor, package)
         for index, sensor in enumerate(actor.spec.sensors)
     ]
-    mask = graph.input("action_masks", [BATCH, sum(actions.branches)]) if actions.branches else ""
+    mask = graph.input("action_masks", [BATCH, actions.choices]) if actions.branches else ""
     memory = graph.input("recurrent_in", [BATCH, 1, memory_size]) if memory_size else ""
     emitted = actor.compute(graph, actor.normalizers.compute(graph, observations), mask, memory)
 
@@ -92,15 +92,15 @@ def _bounded(graph: OnnxOps, actor: Actor, raw: Value) -> Value:
     else:
         limit = actor.head.action_limit
         action = graph.op("Div", graph.op("Clip", raw, min=-limit, max=limit), limit)
-    if bounds := actor.spec.actions.bounds:
-        low, high = torch.tensor(bounds, dtype=torch.float32).T
+    if actor.spec.actions.bounds:
+        low, high = torch.tensor(actor.spec.actions.limits)
         stretched = graph.op("Mul", action, graph.weight((high - low) / 2))
         action = graph.op("Add", stretched, graph.weight((high + low) / 2))
     return action
 
 
 def _draw(graph: OnnxOps, probabilities: Value, deterministic: bool) -> Value:
-    log_chances = graph.op("Log", probabilities)
+    log_probabilities = graph.op("Log", probabilities)
     if deterministic:  # the Log changes no choice, but keeps Sentis 2.1 from merging two outputs
-        return graph.op("ArgMax", log_chances, axis=1, keepdims=1)
-    return graph.op("Multinomial", log_chances, dtype=onnx.TensorProto.INT64, sample_size=1)
+        return graph.op("ArgMax", log_probabilities, axis=1, keepdims=1)
+    return graph.op("Multinomial", log_probabilities, dtype=onnx.TensorProto.INT64, sample_size=1)

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -73,8 +72,7 @@ class FrozenPolicy:
         for name in self._view.unscrambled:
             feed[name] = scrambled(feed[name])
         if "action_masks" in self._view.inputs:
-            allowed = np.ones((rows, sum(actions.branches))) if mask is None else mask
-            feed["action_masks"] = allowed.astype(np.float32)
+            feed["action_masks"] = actions.allowed(mask, rows).astype(np.float32)
         if self.memory_size:
             feed["recurrent_in"] = memory[:, None]
         with self._blaming_the_file():
@@ -83,8 +81,10 @@ class FrozenPolicy:
 
         continuous = results.get("continuous", np.empty((rows, 0), np.float32))
         discrete = results.get("discrete", np.empty((rows, 0), np.int64))
-        if self._view.version == 2 and actions.branches:
-            discrete = self._draw(discrete)
+        if self._view.version == 2 and actions.branches:  # it leaves sampling to Unity
+            if not self._deterministic:
+                discrete = discrete + self._random.gumbel(size=discrete.shape).astype(np.float32)
+            discrete = actions.best_choices(discrete)
         if self.memory_size:
             memory = results["memory"].reshape(rows, -1)
         return Decision(Actions(continuous, discrete), continuous, continuous[:, :0], memory)
@@ -106,10 +106,3 @@ class FrozenPolicy:
                     f"{self._path} is too old to have {name}. Leave out --deterministic."
                 )
         return name
-
-    def _draw(self, log_chances: Floats) -> NDArray[np.int64]:
-        """Version 2 models leave sampling to Unity."""
-        if not self._deterministic:
-            log_chances = log_chances + self._random.gumbel(size=log_chances.shape).astype("f4")
-        branches = pairwise(accumulate(self._spec.actions.branches, initial=0))
-        return np.stack([log_chances[:, a:b].argmax(axis=1) for a, b in branches], axis=1)

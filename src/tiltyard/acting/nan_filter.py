@@ -62,7 +62,9 @@ class NanFilter:
 
     def complete(self, steps: Steps, rows: NDArray[np.int64], answer: Actions | None) -> Actions:
         """Given the answer to the admitted rows, one for all that wait."""
-        actions = self._any_allowed(steps)
+        spec = self._spec.actions
+        mask = spec.allowed(steps.action_mask, len(steps))[steps.ended :]
+        actions = Actions(*spec.sample(mask, self._random))
         if answer:
             waiting = rows[rows >= steps.ended] - steps.ended
             actions.continuous[waiting] = answer.continuous
@@ -73,18 +75,6 @@ class NanFilter:
         """One player's agents, or all, have vanished."""
         for agent in [each for each in self._absent if player in (None, each >> PLAYER_SHIFT)]:
             del self._absent[agent]
-
-    def _any_allowed(self, steps: Steps) -> Actions:
-        spec, count = self._spec.actions, len(steps) - steps.ended
-        low, high = np.transpose(spec.bounds) if spec.bounds else (-1, 1)
-        continuous = self._random.uniform(low, high, (count, spec.continuous)).astype(np.float32)
-        preference = self._random.random((count, sum(spec.branches)))
-        if steps.action_mask is not None:
-            preference += steps.action_mask[steps.ended :]
-        discrete = np.empty((count, len(spec.branches)), np.int64)
-        for branch, end in enumerate(np.cumsum(spec.branches)):
-            discrete[:, branch] = preference[:, end - spec.branches[branch] : end].argmax(axis=1)
-        return Actions(continuous, discrete)
 
     def _report(self, steps: Steps, row: int) -> None:
         self._incidents += 1

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,11 +37,7 @@ class Policy:
         self._random = random
         self._deterministic = deterministic
         self._head = actor.head
-        actions = actor.spec.actions
-        self._continuous = actions.continuous
-        self._choices = sum(actions.branches)
-        self._branches = list(pairwise(accumulate(actions.branches, initial=0)))
-        self._bounds = np.array(actions.bounds, np.float32).T if actions.bounds else None
+        self._actions = actor.spec.actions
 
     def refresh(self) -> None:
         """Call after the actor's weights changed."""
@@ -51,10 +46,9 @@ class Policy:
     def act(
         self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_] | None, memory: Floats
     ) -> Decision:
-        if mask is None:
-            mask = np.ones((len(memory), self._choices), np.bool_)
+        mask = self._actions.allowed(mask, len(memory))
         packed, memory = self._infer(observations, mask, memory)
-        size = self._continuous
+        size = self._actions.continuous
         continuous = for_game = packed[:, :0]
         if size:
             continuous, for_game = self._draw_continuous(
@@ -73,20 +67,14 @@ class Policy:
             sample = for_game = np.tanh(sample)
         else:
             limit = self._head.action_limit
-            for_game = _clip(sample, -limit, limit) / limit
-        if self._bounds is not None:
-            low, high = self._bounds
-            for_game = _clip(for_game * ((high - low) / 2) + (high + low) / 2, low, high)
-        return sample, for_game
+            for_game = np.minimum(np.maximum(sample, -limit), limit) / limit  # quicker than clip
+        return sample, self._actions.to_bounds(for_game)
 
     def _draw_discrete(self, logits: Floats) -> NDArray[np.int64]:
-        choices = np.empty((len(logits), len(self._branches)), np.int64)
-        if self._branches and not self._deterministic:
+        if logits.size and not self._deterministic:
             # The largest logit after adding Gumbel noise is a draw from the softmax.
             logits = logits + self._random.gumbel(size=logits.shape).astype(np.float32)
-        for index, (start, stop) in enumerate(self._branches):
-            choices[:, index] = logits[:, start:stop].argmax(axis=1)
-        return choices
+        return self._actions.best_choices(logits)
 
 
 class AnyPolicy(Protocol):
@@ -122,8 +110,3 @@ class PolicyRunner:
         taken, episodes = self.agents.tally(slots, steps)
         self.steps_taken += taken
         return decision.actions if decision else None, episodes
-
-
-def _clip(x: Floats, low: float | Floats, high: float | Floats) -> Floats:
-    """np.clip, without the several microseconds that it spends on its arguments."""
-    return np.minimum(np.maximum(x, low), high)

@@ -62,11 +62,14 @@ def measure_continuous(action: Action, values: Floats, std: Floats) -> None:
     action.randomness = float(std.mean())
 
 
-def measure_branch(action: Action, choices: NDArray[np.int64], chances: Floats, free: Any) -> None:
+def measure_branch(
+    action: Action, choices: NDArray[np.int64], probabilities: Floats, free: Any
+) -> None:
     """`free` marks the rows in which more than one choice was allowed."""
-    action.shares = (np.bincount(choices, minlength=chances.shape[1]) / len(choices)).tolist()
+    size = probabilities.shape[1]
+    action.shares = (np.bincount(choices, minlength=size) / len(choices)).tolist()
     if free.any():
-        action.randomness = float(1 - chances[free].max(axis=1).mean()) / (1 - 1 / chances.shape[1])
+        action.randomness = float(1 - probabilities[free].max(axis=1).mean()) / (1 - 1 / size)
 
 
 def count_rewards(
@@ -93,11 +96,13 @@ class OpeningMeter:
         self._playing: dict[int, int] = {}  # their places in that list, by slot
         self._slots = np.zeros(0, np.int64)  # of the latest steps
 
-    def add_steps(self, ended: int, slots: NDArray[np.int64], follows: NDArray[np.bool_]) -> None:
+    def add_steps(
+        self, ended: int, slots: NDArray[np.int64], has_previous: NDArray[np.bool_]
+    ) -> None:
         if self._opening:
             return
         self._slots = slots
-        for slot in slots[ended:][~follows[ended:]].tolist():
+        for slot in slots[ended:][~has_previous[ended:]].tolist():
             self._playing.pop(slot, None)  # a reset has cut its last episode
             if len(self._scores) < _OPENING_EPISODES:
                 self._playing[slot] = len(self._scores)

@@ -41,7 +41,8 @@ class Recorder:
         self._sensors = [meters.SensorMeter(sensor) for sensor in spec.sensors]
         self._images = [i for i, sensor in enumerate(spec.sensors) if sensor.kind == "image"]
         continuous, branches = spec.actions.continuous, spec.actions.branches
-        self._effects, self._windows = Effects(continuous + sum(branches)), meters.WindowMeter()
+        self._effects = Effects(continuous + spec.actions.choices)
+        self._windows = meters.WindowMeter()
         self._opening = meters.OpeningMeter(evidence.opening)
         self._fits = RewardFit(), RewardFit()  # during episodes, and at their ends
         widths = [1] * continuous + list(branches)
@@ -63,16 +64,16 @@ class Recorder:
         self,
         steps: Steps,
         slots: NDArray[np.int64],
-        follows: NDArray[np.bool_],
+        has_previous: NDArray[np.bool_],
         acted: StoredActions | None,
     ) -> None:
-        """`slots` tell agents apart. `follows` is False where an episode begins."""
+        """`slots` tell agents apart. `has_previous` is False where an episode begins."""
         observations: Sequence[NDArray[Any]] = steps.observations
         if self._images:
             observations = self._with_images_sampled(observations)
         results = steps.total_reward, steps.terminated
-        self._held.append((steps.ended, slots, follows, *results, *observations))
-        self._opening.add_steps(steps.ended, slots, follows)
+        self._held.append((steps.ended, slots, has_previous, *results, *observations))
+        self._opening.add_steps(steps.ended, slots, has_previous)
         if acted:
             self._acted.append(acted)
         self._rows += len(slots)
@@ -104,7 +105,7 @@ class Recorder:
         if not held:
             return
         ended, *columns = zip(*held, strict=True)
-        slots, follows, rewards, terminated, *observations = map(np.concatenate, columns)
+        slots, has_previous, rewards, terminated, *observations = map(np.concatenate, columns)
         sizes = [(count, len(each) - count) for count, each in zip(ended, columns[0], strict=True)]
         is_last = np.repeat(np.tile([True, False], len(held)), np.ravel(sizes))
         evidence = self.evidence
@@ -112,8 +113,8 @@ class Recorder:
         for meter, rows in zip(self._sensors, observations, strict=True):
             if meter.sensor.kind != "image":
                 meter.add(rows)
-        if follows.any():
-            paid = rewards[follows], is_last[follows]
+        if has_previous.any():
+            paid = rewards[has_previous], is_last[has_previous]
             meters.count_rewards(evidence.rewards, *paid, first=not evidence.steps)
         if acted:
             noise = self._measure_actions(
@@ -121,8 +122,8 @@ class Recorder:
             )
             if self._effects.doubtful and evidence.steps < _TESTED_STEPS:
                 outcomes = np.stack([rewards, is_last, terminated], axis=1)
-                self._test_effects(noise, _features(observations), outcomes, slots, follows)
-        evidence.steps += int(np.count_nonzero(follows))
+                self._test_effects(noise, _features(observations), outcomes, slots, has_previous)
+        evidence.steps += int(np.count_nonzero(has_previous))
 
     def _with_images_sampled(self, observations: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         sampled = list(observations)
@@ -149,19 +150,19 @@ class Recorder:
                 meters.measure_continuous(action, acted.continuous[:, index] / limit, std / limit)
                 continue
             own = logits[:, columns.start - count : columns.stop - count]
-            chances = np.exp(own - own.max(axis=1, keepdims=True))
-            chances /= chances.sum(axis=1, keepdims=True)
+            probabilities = np.exp(own - own.max(axis=1, keepdims=True))
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
             choices, free = acted.discrete[:, index], (own > -1e7).sum(axis=1) > 1
-            meters.measure_branch(action, choices, chances, free)
-            noise.append((choices[:, None] == np.arange(own.shape[1])) - chances)
+            meters.measure_branch(action, choices, probabilities, free)
+            noise.append((choices[:, None] == np.arange(own.shape[1])) - probabilities)
         return np.hstack(noise)
 
     def _test_effects(
-        self, noise: Floats, features: Floats, outcomes: Floats, slots: Any, follows: Any
+        self, noise: Floats, features: Floats, outcomes: Floats, slots: Any, has_previous: Any
     ) -> None:
         # By agent and then by time, so that each row comes right after the one that caused it.
         order = np.argsort(slots, kind="stable")
-        is_pair = (slots[order[1:]] == slots[order[:-1]]) & follows[order[1:]]
+        is_pair = (slots[order[1:]] == slots[order[:-1]]) & has_previous[order[1:]]
         before, after = order[:-1][is_pair], order[1:][is_pair]
         if not len(before):
             return

@@ -35,9 +35,9 @@ from tiltyard.runs.naming import file_name
 from tiltyard.runs.policies import saved_actor, saved_package
 from tiltyard.specs import BehaviorSpec
 from tiltyard.transfer.distillation import divergence, fit
-from tiltyard.transfer.examples import Collector, Examples, bytes_per_row
 from tiltyard.transfer.matching import match
 from tiltyard.transfer.teacher import ActorAdvisor, Teacher
+from tiltyard.transfer.teacher_steps import TeacherRunner, TeacherSteps, bytes_per_row
 
 logger = logging.getLogger(__name__)
 
@@ -166,7 +166,7 @@ class _Distiller:
         models = Models(str(own.path), self._others | {self._folder: own})
         return self._setup.policies(models, self._game)
 
-    def _taught(self, settings: BehaviorSettings, width: int, examples: Examples) -> Actor:
+    def _taught(self, settings: BehaviorSettings, width: int, examples: TeacherSteps) -> Actor:
         logger.info("Teaching a network of %d units.", width)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self._random.integers(2**63)))
@@ -177,19 +177,19 @@ class _Distiller:
             fit(student, self._teacher, examples, self._random)
         return student
 
-    def _examples(self, student: Actor | None) -> Examples:
+    def _examples(self, student: Actor | None) -> TeacherSteps:
         spec, others = self.original.spec, self._policies(Model(Path(), None))
         advisor = ActorAdvisor(student) if student else None
-        collector = Collector(spec, self._teacher, self._random, advisor)
+        runner = TeacherRunner(spec, self._teacher, self._random, advisor)
 
         def policy_for(name: str, spec: BehaviorSpec) -> AnyPolicy | Runner:
-            return collector if name == self._name else others(name, spec)
+            return runner if name == self._name else others(name, spec)
 
         rows = max(min(_ROWS, _MOST_BYTES // bytes_per_row(spec)), 1)
         for _ in play(self._game, policy_for, self._name):
-            if collector.rows >= rows:
+            if runner.rows >= rows:
                 break
-        return collector.examples()
+        return runner.steps()
 
 
 def _with_width(settings: BehaviorSettings, width: int) -> BehaviorSettings:

@@ -1,7 +1,5 @@
 """The policy in any checkpoint, ours or ML-Agents', without its trainer."""
 
-from dataclasses import replace
-
 import torch
 
 from tiltyard.config.sections.behavior import BehaviorSettings
@@ -33,26 +31,27 @@ def saved_package(saved: Saved) -> str | None:
     return package_of(saved)
 
 
+def as_checkpoint(saved: Saved, spec: BehaviorSpec, name: str | None = None) -> Checkpoint:
+    """One of ML-Agents' becomes one of ours that holds only the actor."""
+    if isinstance(saved, Checkpoint):
+        return saved
+    parts = {"actor": _unlearned(spec, settings := settings_of(saved)).state_dict()}
+    return convert(saved, Checkpoint(name or saved.behavior, 0, spec, settings, parts, {}))
+
+
 def saved_actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
-    settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
-    actor = _unlearned(spec := with_scales_of(saved, spec), settings)
-    fresh = Checkpoint(name, 0, spec, settings, {"actor": actor.state_dict()}, {})
-    return _restored(actor, convert(saved, fresh), settings)
+    spec = with_scales_of(saved, spec)
+    return actor_of(as_checkpoint(saved, spec, name), spec)
 
 
 def actor_of(checkpoint: Checkpoint, spec: BehaviorSpec | None = None) -> Actor:
-    """`spec` is taken to describe the checkpoint's own sensors, under other names or scales."""
-    spec, settings = spec or checkpoint.spec, checkpoint.settings
-    return _restored(_unlearned(spec, settings), replace(checkpoint, spec=spec), settings)
+    actor = _unlearned(spec or checkpoint.spec, checkpoint.settings)
+    restore({"actor": actor}, checkpoint, actor.spec, checkpoint.settings)
+    if not all(parameter.isfinite().all() for parameter in actor.parameters()):
+        raise RunError(f"{checkpoint.path} has weights that are not finite. Use an earlier one.")
+    return actor
 
 
 def _unlearned(spec: BehaviorSpec, settings: BehaviorSettings) -> Actor:
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
         return build_actor(spec, settings)
-
-
-def _restored(actor: Actor, checkpoint: Checkpoint, settings: BehaviorSettings) -> Actor:
-    restore({"actor": actor}, checkpoint, actor.spec, settings)
-    if not all(parameter.isfinite().all() for parameter in actor.parameters()):
-        raise RunError(f"{checkpoint.path} has weights that are not finite. Use an earlier one.")
-    return actor

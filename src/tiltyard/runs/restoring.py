@@ -41,7 +41,8 @@ def restore(
     if fresh:
         logger.warning(
             "The settings have changed since %s was saved, so these start afresh: %s.",
-            *(checkpoint.path, ", ".join(fresh)),
+            checkpoint.path,
+            ", ".join(fresh),
         )
     return fresh
 

@@ -15,7 +15,7 @@ from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.restoring import misfits
 from tiltyard.transfer.rewiring import Rewiring, Statistics
-from tiltyard.transfer.teacher import Teacher, branch_spans
+from tiltyard.transfer.teacher import Teacher
 
 _RARE = 4.0  # by which a new choice's logit starts below the mean of the others
 
@@ -59,7 +59,7 @@ def start_new_actions(actor: Actor, teacher: Teacher) -> None:
             actor.log_std[:, ~known] = usual + math.log(0.5)
         elif actor.log_std is not None:
             actor.log_std.weight[~known], actor.log_std.bias[~known] = 0, math.log(0.2)
-    for span in branch_spans(actor.spec.actions.branches):
+    for span in actor.spec.actions.spans:
         assert actor.logits is not None
         weight, bias = actor.logits.weight[span], actor.logits.bias[span]
         known = torch.from_numpy(teacher.knows_choice[span])
@@ -75,14 +75,14 @@ def carry_critics(
     old, new, mapping = saved.settings, fresh.settings, rewiring.mapping
     own, networks = new.hyperparameters, (old.network_settings, new.network_settings)
     growth = np.sign([b - a for a, b in zip(*(x.layer_sizes for x in networks), strict=False)])
-    can_follow = (
+    are_compatible = (
         _learner(old) == _learner(new)
         and _same_trunk(*networks)
         and networks[0].vis_encode_type == networks[1].vis_encode_type
         and (mapping.keeps_choices or not (own.off_policy or own.uses_groups))
         and not (growth.any() if own.uses_groups else (growth < 0).any())
     )
-    if not (can_follow and saved.parts.keys() >= {*names}):
+    if not (are_compatible and saved.parts.keys() >= {*names}):
         return {}
     parts = {}
     for name in names:

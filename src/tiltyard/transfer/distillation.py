@@ -14,8 +14,8 @@ from tiltyard.learners.adam import Adam
 from tiltyard.learners.losses import masked_mean
 from tiltyard.learners.minibatches import Minibatch, shuffled
 from tiltyard.networks.actor import Actor
-from tiltyard.transfer.examples import Examples
-from tiltyard.transfer.teacher import ActorAdvisor, Advice, Teacher, branch_spans
+from tiltyard.transfer.teacher import ActorAdvisor, Advice, Teacher
+from tiltyard.transfer.teacher_steps import TeacherSteps
 
 _RATE, _STEPS = 3e-3, 800
 _BATCH, _IMAGE_BATCH, _SEQUENCE = 256, 64, 32
@@ -24,7 +24,7 @@ _TANH_LIMIT = 0.99  # beyond which its inverse grows for no gain
 _TINY = 1e-9
 
 
-def divergence(student: Actor, teacher: Teacher, examples: Examples) -> float:
+def divergence(student: Actor, teacher: Teacher, examples: TeacherSteps) -> float:
     """About the KL divergence from the teacher, at each step. New actions are left out."""
     ours, theirs = _replay(student, examples)[0], examples.advice
     low, middle, high = np.moveaxis(theirs.quantiles.clip(-1, 1), 2, 0)
@@ -32,15 +32,17 @@ def divergence(student: Actor, teacher: Teacher, examples: Examples) -> float:
         (high - low) / 2, _LEAST_SPREAD
     )
     total = (0.5 * error**2 * teacher.knows_continuous).sum(axis=1)
-    for span in branch_spans(student.spec.actions.branches):
+    for span in student.spec.actions.spans:
         wanted, given = (
-            _shares(x.chances[:, span] * teacher.knows_choice[span]) for x in (theirs, ours)
+            _shares(x.probabilities[:, span] * teacher.knows_choice[span]) for x in (theirs, ours)
         )
         total += (wanted * (np.log(wanted + _TINY) - np.log(given + _TINY))).sum(axis=1)
     return float(total.mean())
 
 
-def fit(student: Actor, teacher: Teacher, examples: Examples, random: np.random.Generator) -> None:
+def fit(
+    student: Actor, teacher: Teacher, examples: TeacherSteps, random: np.random.Generator
+) -> None:
     """Continuous actions' means and spreads by least squares, and choices by cross-entropy."""
     spec, head, device = student.spec, student.head, student.device
     raw = examples.advice.quantiles * head.action_limit
@@ -48,11 +50,11 @@ def fit(student: Actor, teacher: Teacher, examples: Examples, random: np.random.
     if head.tanh_actions:
         raw = np.arctanh(examples.advice.quantiles.clip(-_TANH_LIMIT, _TANH_LIMIT))
     spread = np.maximum((raw[..., 2] - raw[..., 0]) / 2, _LEAST_SPREAD * unit)
-    chances = [_shares(examples.advice.chances[:, x]) for x in branch_spans(spec.actions.branches)]
+    probabilities = [_shares(examples.advice.probabilities[:, x]) for x in spec.actions.spans]
     allowed = examples.mask & teacher.knows_choice
     mean, log_std, mask, is_known, *branches = (
         torch.tensor(x, device=device)
-        for x in (raw[..., 1], np.log(spread), allowed, teacher.knows_continuous, *chances)
+        for x in (raw[..., 1], np.log(spread), allowed, teacher.knows_continuous, *probabilities)
     )
     inputs = student.normalizers([torch.from_numpy(x).to(device) for x in examples.observations])
     if isinstance(student.log_std, nn.Parameter):
@@ -67,8 +69,8 @@ def fit(student: Actor, teacher: Teacher, examples: Examples, random: np.random.
             actions.log_std - log_std[rows]
         ) ** 2
         total = 0.5 * (errors * is_known).sum(dim=1)
-        for wanted, log_chances in zip(branches, actions.branches, strict=True):
-            total = total - (wanted[rows] * log_chances).sum(dim=1)
+        for wanted, log_probabilities in zip(branches, actions.branches, strict=True):
+            total = total - (wanted[rows] * log_probabilities).sum(dim=1)
         return masked_mean(total, batch.valid)
 
     optimizer = Adam({"student": student})
@@ -78,7 +80,7 @@ def fit(student: Actor, teacher: Teacher, examples: Examples, random: np.random.
 
 
 def _minibatches(
-    student: Actor, examples: Examples, random: np.random.Generator
+    student: Actor, examples: TeacherSteps, random: np.random.Generator
 ) -> Iterator[tuple[Minibatch, Tensor]]:
     """Without end, each with the student's memory at every row, as it was a little earlier."""
     has_images = any(sensor.kind == "image" for sensor in student.spec.sensors)
@@ -95,7 +97,7 @@ def _minibatches(
                 yield batch, state
 
 
-def _replay(student: Actor, examples: Examples) -> tuple[Advice, Floats]:
+def _replay(student: Actor, examples: TeacherSteps) -> tuple[Advice, Floats]:
     """What the student would have done, and its memory before each row."""
     advisor, count = ActorAdvisor(student), len(examples)
     memory = np.zeros((count, advisor.memory_size), np.float32)
@@ -108,12 +110,13 @@ def _replay(student: Actor, examples: Examples) -> tuple[Advice, Floats]:
     for rows in groups:
         seen = [x[rows] for x in examples.observations]
         found, after = advisor.advise(seen, examples.mask[rows], memory[rows])
-        advice.quantiles[rows], advice.chances[rows] = found
+        advice.quantiles[rows], advice.probabilities[rows] = found
         goes_on = ~np.isin(rows + 1, stops)
         memory[rows[goes_on] + 1] = after[goes_on]
     return advice, memory
 
 
-def _shares(chances: Floats) -> Floats:
+def _shares(probabilities: Floats) -> Floats:
     """Rows of zeros stay as they are."""
-    return np.asarray(chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-30), np.float32)
+    totals = probabilities.sum(axis=1, keepdims=True)
+    return np.asarray(probabilities / np.maximum(totals, 1e-30), np.float32)

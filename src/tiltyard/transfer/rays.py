@@ -119,7 +119,7 @@ def _unity_layouts(
                 yield Layout(
                     nested(_nearest(directions, count, rays), within, width),
                     f"had {count} rays of {tags + 2} values, and now has {rays} of {width}"
-                    + f", {order}" * (count != rays),
+                    + ("" if count == rays else f", {order}"),
                 )
 
 

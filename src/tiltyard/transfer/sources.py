@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 from tiltyard.acting.frozen import read_model
 from tiltyard.acting.unity_rules import ModelView, common_objections
 from tiltyard.envs.unity.records import stack_in_name
 from tiltyard.errors import RunError
-from tiltyard.learners.learner import build_actor
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_newest
-from tiltyard.runs.mlagents.conversion import convert
-from tiltyard.runs.mlagents.shapes import actions_of, inputs_of, sensors_of, settings_of
+from tiltyard.runs.mlagents.shapes import actions_of, inputs_of, sensors_of
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 
@@ -50,17 +46,16 @@ def read_source(paths: Sequence[Path]) -> Source:
     return ModelFile(paths[0]) if paths[0].suffix == ".onnx" else read_newest(paths)
 
 
-def as_checkpoint(saved: Saved, game: BehaviorSpec) -> Checkpoint:
-    """One of ML-Agents' becomes one of ours that holds only the actor."""
-    if isinstance(saved, Checkpoint):
-        return saved
-    sensors = sensors_of(saved) or game.sensors
+def former_spec(source: Source, game: BehaviorSpec) -> BehaviorSpec:
+    """What `source` was trained on. The game fills in what it does not say."""
+    if isinstance(source, ModelFile):
+        return source.spec(game)
+    if isinstance(source, Checkpoint):
+        return source.spec
+    sensors = sensors_of(source) or game.sensors
     if sensors is game.sensors and [each.kind for each in sensors] == ["vector"]:
-        sensors = (SensorSpec("obs_0", (inputs_of(saved),)),)
-    spec, settings = BehaviorSpec(sensors, actions_of(saved)), settings_of(saved)
-    with torch.random.fork_rng(devices=[]):
-        parts = {"actor": build_actor(spec, settings).state_dict()}
-    return convert(saved, Checkpoint(saved.behavior, 0, spec, settings, parts, {}))
+        sensors = (SensorSpec("obs_0", (inputs_of(source),)),)
+    return BehaviorSpec(sensors, actions_of(source))
 
 
 def _stack(name: str, shape: tuple[int, ...], namesake: SensorSpec | None) -> int:

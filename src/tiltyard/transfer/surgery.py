@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import fmean
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,14 +14,13 @@ from tiltyard.envs.environment import Actions, Steps
 from tiltyard.errors import ConfigError
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint
-from tiltyard.runs.policies import actor_of
+from tiltyard.runs.policies import actor_of, as_checkpoint
 from tiltyard.transfer import carrying
 from tiltyard.transfer.distillation import divergence, fit
-from tiltyard.transfer.examples import Collector, Examples, bytes_per_row
 from tiltyard.transfer.matching import match
 from tiltyard.transfer.rays import Layout
 from tiltyard.transfer.rewiring import Rewiring
-from tiltyard.transfer.sources import ModelFile, Source, as_checkpoint
+from tiltyard.transfer.sources import ModelFile, Source, former_spec
 from tiltyard.transfer.statistics import doubts, fit_normalizers
 from tiltyard.transfer.table import table
 from tiltyard.transfer.teacher import (
@@ -31,6 +30,7 @@ from tiltyard.transfer.teacher import (
     Teacher,
     with_new_entity_counts,
 )
+from tiltyard.transfer.teacher_steps import TeacherRunner, TeacherSteps, bytes_per_row
 from tiltyard.transfer.trial import Trial
 
 logger = logging.getLogger(__name__)
@@ -65,12 +65,8 @@ class Surgery:
     ) -> None:
         self._path, self._fresh, self._critics = source.path, fresh, critics
         self._random, self._device, spec = random, device, fresh.spec
-        self._saved = None if isinstance(source, ModelFile) else as_checkpoint(source, spec)
-        former = (
-            source.spec(spec)
-            if isinstance(source, ModelFile)
-            else cast(Checkpoint, self._saved).spec
-        )
+        former = former_spec(source, spec)
+        self._saved = None if isinstance(source, ModelFile) else as_checkpoint(source, former)
         with self._explaining():
             self._mapping = match(former, spec, fresh.settings.init_mapping)
         self._old: Actor | None = None
@@ -88,7 +84,7 @@ class Surgery:
         self._start_collecting()
         rows = max(_ROUND, _STEPS_PER_AGENT[self._teacher.memory_size > 0] * len(first))
         self._round = max(min(rows, _MOST_BYTES // bytes_per_row(spec)), 1)
-        self._examples: Examples | None = None
+        self._examples: TeacherSteps | None = None
         self._divergences: list[float] = []  # of each round, before it was learned from
         self._parts: dict[str, Any] = {}
         self.result: Checkpoint | None = None
@@ -99,17 +95,17 @@ class Surgery:
         return bool(self._parts) and len(self._divergences) == 1
 
     def answer(self, steps: Steps) -> Actions | None:
-        return (self._trial or self._collector).answer(steps)
+        return (self._trial or self._runner).answer(steps)
 
     def forget(self, player: int | None) -> None:
         """One player's agents, or all, have vanished."""
-        (self._trial or self._collector).forget(player)
+        (self._trial or self._runner).forget(player)
 
     def learn_if_due(self) -> None:
         if self._trial:
             if self._trial.is_over:
                 self._take_layouts()
-        elif self._collector.rows >= self._round:
+        elif self._runner.rows >= self._round:
             if self._layouts is None:
                 self._find_layouts()
             else:
@@ -132,10 +128,10 @@ class Surgery:
         means = carrying.statistics_of(self._old) if self._old else {}
         usual = {index: mean.numpy() for index, (mean, _) in means.items()}
         self._teacher = Teacher(self._advisor, self._mapping, usual)
-        self._collector = Collector(self._fresh.spec, self._teacher, self._random)
+        self._runner = TeacherRunner(self._fresh.spec, self._teacher, self._random)
 
     def _find_layouts(self) -> None:
-        given, seen = self._fresh.settings.init_mapping, self._collector.examples().observations
+        given, seen = self._fresh.settings.init_mapping, self._runner.steps().observations
         with self._explaining():
             self._layouts = found = self._mapping.layouts(given, seen)
         rivals = {i: [each.places for each in x] for i, x in found.items() if len(x) > 1}
@@ -143,7 +139,8 @@ class Surgery:
             logger.info(
                 "%s may have other rays than it had, so the old policy tries %d layouts of them. "
                 "That takes two minutes at most.",
-                *(self._fresh.behavior, sum(map(len, rivals.values()))),
+                self._fresh.behavior,
+                sum(map(len, rivals.values())),
             )
             self._mapping = self._mapping.with_layouts({i: x[0] for i, x in found.items()})
             self._start_collecting()
@@ -170,7 +167,7 @@ class Surgery:
         self._start_collecting()
 
     def _learn(self) -> None:
-        latest, student, teacher = self._collector.examples(), self._student, self._teacher
+        latest, student, teacher = self._runner.steps(), self._student, self._teacher
         if not self._examples:
             self._carry_weights(latest)
         self._examples = self._examples + latest if self._examples else latest
@@ -180,13 +177,13 @@ class Surgery:
             fit(student, teacher, self._examples, self._random)
             has_stalled = len(earlier) > 1 and now > _WORTH_ANOTHER_ROUND * earlier[-1]
             if len(self._divergences) < _MOST_ROUNDS and not has_stalled:
-                self._collector = Collector(
+                self._runner = TeacherRunner(
                     student.spec, teacher, self._random, ActorAdvisor(student)
                 )
                 return
         self._finish()
 
-    def _carry_weights(self, examples: Examples) -> None:
+    def _carry_weights(self, examples: TeacherSteps) -> None:
         student, old, mapping = self._student, self._old, self._mapping
         fit_normalizers(student, old, mapping, examples.observations)
         if self._saved and old:
@@ -194,7 +191,7 @@ class Surgery:
                 logger.warning("%s: %s", self._fresh.behavior, doubt)
             rewiring = Rewiring(mapping, *map(carrying.statistics_of, (old, student)))
             with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(int(self._random.integers(2**63)))
+                torch.default_generator.manual_seed(int(self._random.integers(2**63)))
                 carrying.carry_actor(student, self._saved, self._fresh.settings, rewiring)
                 self._parts = carrying.carry_critics(
                     self._saved, self._fresh, self._critics, rewiring
@@ -220,20 +217,12 @@ class Surgery:
                 f"{len(self._examples or ()):,} steps. It differs by a KL divergence of "
                 f"{self._divergences[-1]:.2g}."
             )
-        critic = (
-            "The critic is kept."
-            if self.keeps_critics
-            else "A new critic settles before the policy moves."
-        )
-        logger.info(
-            "%s starts from %s:\n%s\n  %s%s%s%s",
-            *(
-                self._fresh.behavior,
-                self._path,
-                table(self._mapping),
-                policy,
-                f" {critic}" * bool(self._critics),
-                "".join(f"\n  {note}" for note in self._notes),
-                f"\n  {_ASSUMPTION}" * self._has_assumed(),
-            ),
-        )
+        if self.keeps_critics and self._critics:
+            policy += " The critic is kept."
+        elif self._critics:
+            policy += " A new critic settles before the policy moves."
+        notes = [policy, *self._notes]
+        if self._has_assumed():
+            notes.append(_ASSUMPTION)
+        report = "\n  ".join([table(self._mapping), *notes])
+        logger.info("%s starts from %s:\n%s", self._fresh.behavior, self._path, report)

@@ -37,7 +37,7 @@ def _actions(mapping: Mapping) -> Iterator[_Row]:
     kinds: Sequence[tuple[str, Places, int]] = (
         ("Continuous actions", mapping.continuous, actions.continuous),
         ("Branches", mapping.branches, len(actions.branches)),
-        ("Choices", mapping.choices, sum(actions.branches)),
+        ("Choices", mapping.choices, actions.choices),
     )
     yield from (_row(name, places, count) for name, places, count in kinds if len(places) or count)
 
@@ -48,7 +48,8 @@ def _row(name: str, places: Places, count: int) -> _Row:
 
 
 def _label(sensor: SensorSpec, former: SensorSpec) -> str:
-    was = [repr(former.name)] * (former.name != sensor.name)
+    was = [] if former.name == sensor.name else [repr(former.name)]
     if sensor.kind != "vector" and former.shape != sensor.shape:
         was.append(str(list(former.shape)))
-    return f"{sensor.name!r}, {_UNITS[sensor.kind]}" + f" (was {' '.join(was)})" * bool(was)
+    label = f"{sensor.name!r}, {_UNITS[sensor.kind]}"
+    return f"{label} (was {' '.join(was)})" if was else label

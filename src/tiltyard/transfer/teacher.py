@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -13,11 +12,10 @@ from numpy.typing import NDArray
 from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.devices.runtime import Floats
 from tiltyard.networks.actor import Actor
-from tiltyard.specs import BehaviorSpec, SensorSpec
+from tiltyard.specs import BehaviorSpec, Mask, SensorSpec
 from tiltyard.transfer.layouts import GONE, Places
 from tiltyard.transfer.matching import Mapping
 
-Mask = NDArray[np.bool_]
 # Of a model file's actions, to estimate their distribution. By whether it reads more than vectors.
 _DRAWS = {False: 128, True: 16}
 
@@ -28,7 +26,7 @@ class Advice(NamedTuple):
     # [rows, continuous, 3]: one deviation below the middle, the middle, and one above. The limits
     # of an action are -1 and 1 here, and it is not yet clipped to them.
     quantiles: Floats
-    chances: Floats  # [rows, choices]
+    probabilities: Floats  # [rows, choices]
 
 
 class Advisor(Protocol):
@@ -56,10 +54,9 @@ class ActorAdvisor:
         std = actions.log_std.exp()
         raw = torch.stack([actions.mean - std, actions.mean, actions.mean + std], dim=2)
         quantiles = raw.tanh() if head.tanh_actions else raw / head.action_limit
-        chances = torch.cat([state[:, :0], *actions.branches], dim=1).exp()
-        return Advice(quantiles.numpy(force=True), chances.numpy(force=True)), state.numpy(
-            force=True
-        )
+        probabilities = torch.cat([state[:, :0], *actions.branches], dim=1).exp()
+        advice = Advice(quantiles.numpy(force=True), probabilities.numpy(force=True))
+        return advice, state.numpy(force=True)
 
 
 class ModelAdvisor:
@@ -78,21 +75,19 @@ class ModelAdvisor:
         )
         decision, spec = self._policy.act(inputs, allowed, state), self._actions
         continuous = decision.actions.continuous.reshape(len(mask), self._draws, spec.continuous)
-        if spec.bounds:
-            low, high = np.array(spec.bounds, np.float32).T
-            continuous = (2 * continuous - low - high) / (high - low)
+        continuous = spec.from_bounds(continuous)
         mean, std = continuous.mean(axis=1), continuous.std(axis=1, ddof=1)
         discrete = decision.actions.discrete.reshape(len(mask), self._draws, len(spec.branches))
         shares = [
             (discrete[..., i, None] == np.arange(n)).mean(1) for i, n in enumerate(spec.branches)
         ]
-        chances = np.hstack([mean[:, :0], *shares], dtype=np.float32)
+        probabilities = np.hstack([mean[:, :0], *shares], dtype=np.float32)
         quantiles = np.stack([mean - std, mean, mean + std], axis=2)
-        return Advice(quantiles, chances), decision.memory[:: self._draws]
+        return Advice(quantiles, probabilities), decision.memory[:: self._draws]
 
 
 class Teacher:
-    """Its advice for a new continuous action is 0, and it gives a new choice no chance.
+    """Its advice for a new continuous action is 0, and it gives a new choice no probability.
 
     `usual` has, by old sensor, what to show it in place of values that are gone.
     """
@@ -101,7 +96,7 @@ class Teacher:
         self._advisor, self._mapping, self._usual = advisor, mapping, usual
         self.memory_size, actions = advisor.memory_size, mapping.new.actions
         self.knows_continuous = np.isin(np.arange(actions.continuous), mapping.continuous)
-        self.knows_choice = np.isin(np.arange(sum(actions.branches)), mapping.choices)
+        self.knows_choice = np.isin(np.arange(actions.choices), mapping.choices)
 
     def advise(
         self,
@@ -117,12 +112,12 @@ class Teacher:
             for i, each in enumerate(mapping.old.sensors)
         ]
         allowed = _gathered(mask, mapping.choices, False)
-        for span in branch_spans(mapping.old.actions.branches):
+        for span in mapping.old.actions.spans:
             allowed[~allowed[:, span].any(axis=1), span] = True
         advice, memory = self._advisor.advise(former, allowed, memory)
         quantiles = _scattered(advice.quantiles, mapping.continuous, actions.continuous)
-        chances = _scattered(advice.chances, mapping.choices, sum(actions.branches)) * mask
-        return Advice(quantiles, chances), memory
+        probabilities = _scattered(advice.probabilities, mapping.choices, actions.choices) * mask
+        return Advice(quantiles, probabilities), memory
 
     def _former(
         self,
@@ -161,10 +156,6 @@ def with_new_entity_counts(mapping: Mapping) -> Mapping:
             shape = mapping.new.sensors[found.index].shape[0], sensors[before].shape[1]
             sensors[before] = replace(sensors[before], shape=shape)
     return replace(mapping, old=replace(mapping.old, sensors=tuple(sensors)))
-
-
-def branch_spans(branches: Sequence[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(branches, initial=0))]
 
 
 def _gathered(new: NDArray[Any], places: Places, missing: Any) -> NDArray[Any]:

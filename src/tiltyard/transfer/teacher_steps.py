@@ -1,7 +1,6 @@
 """Playing the game to gather observations, each with a teacher's advice."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.acting.agents import AgentTable
-from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.experience.columns import Index
-from tiltyard.specs import ActionSpec, BehaviorSpec
-from tiltyard.transfer.teacher import Advice, Advisor, Mask, Teacher, branch_spans
+from tiltyard.specs import ActionSpec, BehaviorSpec, Mask
+from tiltyard.transfer.teacher import Advice, Advisor, Teacher
 
 
 @dataclass(frozen=True)
-class Examples:
+class TeacherSteps:
     """Episodes, or parts of them, end to end. Memory starts empty in each."""
 
     observations: list[NDArray[Any]]
@@ -28,17 +26,17 @@ class Examples:
     def __len__(self) -> int:
         return len(self.mask)
 
-    def __add__(self, other: "Examples") -> "Examples":
-        *observations, mask, quantiles, chances, lengths = (
+    def __add__(self, other: "TeacherSteps") -> "TeacherSteps":
+        *observations, mask, quantiles, probabilities, lengths = (
             np.concatenate(pair) for pair in zip(self._columns(), other._columns(), strict=True)
         )
-        return Examples(observations, mask, Advice(quantiles, chances), lengths)
+        return TeacherSteps(observations, mask, Advice(quantiles, probabilities), lengths)
 
     def _columns(self) -> list[NDArray[Any]]:
         return [*self.observations, self.mask, *self.advice, self.lengths]
 
 
-class Collector:
+class TeacherRunner:
     """The teacher acts, unless there is a `student`, whose mistakes it is then asked about."""
 
     def __init__(
@@ -70,7 +68,7 @@ class Collector:
             advice, other = self._student.advise(seen, mask, other)
             advice = Advice(
                 advice.quantiles * teacher.knows_continuous[:, None],
-                advice.chances * teacher.knows_choice,
+                advice.probabilities * teacher.knows_choice,
             )
         agents.memory.array[slots] = np.hstack([own, other])
         return drawn(advice, mask, self._actions, self._random)
@@ -79,12 +77,12 @@ class Collector:
         """One player's agents, or all, have vanished."""
         self._agents.remove(player)
 
-    def examples(self) -> Examples:
+    def steps(self) -> TeacherSteps:
         episodes, *columns = map(np.concatenate, zip(*self._held, strict=True))
         order = np.argsort(episodes, kind="stable")
-        *observations, mask, quantiles, chances = (column[order] for column in columns)
+        *observations, mask, quantiles, probabilities = (column[order] for column in columns)
         lengths = np.unique(episodes, return_counts=True)[1]
-        return Examples(observations, mask, Advice(quantiles, chances), lengths)
+        return TeacherSteps(observations, mask, Advice(quantiles, probabilities), lengths)
 
 
 def bytes_per_row(spec: BehaviorSpec) -> int:
@@ -94,20 +92,14 @@ def bytes_per_row(spec: BehaviorSpec) -> int:
 def waiting(steps: Steps, spec: ActionSpec) -> tuple[list[NDArray[Any]], Mask]:
     """What the agents that wait for an action see, and what they may choose."""
     seen = [np.nan_to_num(x[steps.ended :], posinf=0, neginf=0) for x in steps.observations]
-    if steps.action_mask is None:
-        return seen, np.ones((len(steps) - steps.ended, sum(spec.branches)), np.bool_)
-    return seen, steps.action_mask[steps.ended :]
+    return seen, spec.allowed(steps.action_mask, len(steps))[steps.ended :]
 
 
 def drawn(advice: Advice, mask: Mask, spec: ActionSpec, random: np.random.Generator) -> Actions:
-    """Where no allowed choice has a chance, it takes the first that is allowed."""
+    """Where no allowed choice has any probability, it takes the first that is allowed."""
     low, middle, high = np.moveaxis(advice.quantiles, 2, 0)
     noise = random.standard_normal(middle.shape, np.float32)
-    continuous: Floats = (middle + noise * (high - low) / 2).clip(-1, 1)
-    if spec.bounds:
-        low, high = np.array(spec.bounds, np.float32).T
-        continuous = (low + (continuous + 1) * (high - low) / 2).clip(low, high)
+    continuous = spec.to_bounds((middle + noise * (high - low) / 2).clip(-1, 1))
     # Dividing by exponential noise makes the greatest a draw.
-    scores = np.where(mask, advice.chances / random.exponential(size=mask.shape), -1)
-    choices: Sequence[Index] = [scores[:, x].argmax(axis=1) for x in branch_spans(spec.branches)]
-    return Actions(continuous, np.array(choices, np.int64).T.reshape(len(mask), len(choices)))
+    scores = np.where(mask, advice.probabilities / random.exponential(size=mask.shape), -1)
+    return Actions(continuous, spec.best_choices(scores))

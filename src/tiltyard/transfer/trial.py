@@ -13,9 +13,9 @@ import numpy as np
 from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Steps
 from tiltyard.specs import ActionSpec
-from tiltyard.transfer.examples import drawn, waiting
 from tiltyard.transfer.layouts import Places
 from tiltyard.transfer.teacher import Teacher
+from tiltyard.transfer.teacher_steps import drawn, waiting
 
 _MOST_STEPS, _MOST_SECONDS = 100_000, 120
 _MOST_EPISODES = 256  # of each layout

@@ -26,7 +26,9 @@ def observation_scale(evidence: Evidence) -> Iterator[str]:
         is_vector = sensor.kind == "vector"
         if sensor.kind == "image" or (is_vector and evidence.normalizes) or not sensor.changes:
             continue
-        fix = "Scale them in the game to about -1 to 1" + ", or set normalize: true" * is_vector
+        fix = "Scale them in the game to about -1 to 1"
+        if is_vector:
+            fix += ", or set normalize: true"
         values = list(enumerate(zip(sensor.low, sensor.high, sensor.size, strict=True)))
         large = [
             i

@@ -4,8 +4,6 @@ import math
 import time
 from collections.abc import Mapping
 
-import numpy as np
-
 from tiltyard.config.from_specs import GameFacts
 from tiltyard.envs.environment import Actions, Environment, Steps
 from tiltyard.specs import ActionSpec
@@ -51,11 +49,4 @@ class Survey:
 
 
 def _idle(steps: Steps, spec: ActionSpec) -> Actions:
-    """The middle of each range, and each branch's first allowed choice."""
-    waiting = len(steps) - steps.ended
-    middle = np.mean(spec.bounds, axis=1) if spec.bounds else np.zeros(spec.continuous)
-    discrete = np.zeros((waiting, len(spec.branches)), np.int64)
-    if steps.action_mask is not None and spec.branches:
-        masks = np.split(steps.action_mask[steps.ended :], np.cumsum(spec.branches)[:-1], axis=1)
-        discrete = np.stack([mask.argmax(axis=1) for mask in masks], axis=1)
-    return Actions(np.tile(middle.astype(np.float32), (waiting, 1)), discrete)
+    return Actions(*spec.idle(spec.allowed(steps.action_mask, len(steps))[steps.ended :]))
