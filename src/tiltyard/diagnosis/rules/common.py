@@ -110,4 +110,5 @@ def listed(noun: str, indices: Sequence[int]) -> str:
         for word in ([f"{span[0]} to {span[-1]}"] if len(span) > 2 else map(str, span))
     ]
     *most, last = words if len(words) <= 6 else [*words[:5], "others"]
-    return f"{noun}{'s' * (len(indices) > 1)} {', '.join(most)}{' and ' * bool(most)}{last}"
+    names = f"{', '.join(most)} and {last}" if most else last
+    return f"{noun}s {names}" if len(indices) > 1 else f"{noun} {names}"
