@@ -12,6 +12,7 @@ SEEN, MOVE = spaces.Box(0, 9, (2,)), spaces.Discrete(3)
 FORMS = {
     "tuple": (spaces.Tuple([SEEN] * 2), spaces.Tuple([MOVE] * 2), tuple),
     "list": ([SEEN] * 2, [MOVE] * 2, list),
+    "counted": (SEEN, MOVE, list),
     "rows": (spaces.Box(0, 9, (2, 2)), spaces.MultiDiscrete([3, 3]), np.array),
     "dict": (
         spaces.Dict(a_0=SEEN, a_1=SEEN),
@@ -23,6 +24,8 @@ FORMS = {
 
 class Pair(gymnasium.Env):
     """Agent i sees (i, step), earns its move, and ends at step i + 1."""
+
+    n_agents = 2
 
     def __init__(self, form="tuple"):
         self.observation_space, self.action_space, self.pack = FORMS[form]

@@ -12,7 +12,7 @@ from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
 from tiltyard.envs.gymnasium.registry import registered
 from tiltyard.envs.gymnasium.returns import call
 from tiltyard.envs.pettingzoo.environment import PettingZooEnvironment
-from tiltyard.envs.pettingzoo.from_gymnasium import ParallelView, has_several_agents
+from tiltyard.envs.pettingzoo.from_gymnasium import ParallelView, several_agents
 from tiltyard.envs.pettingzoo.roles import sets_a_role
 from tiltyard.envs.sampling import Among
 from tiltyard.errors import ConfigError
@@ -40,8 +40,8 @@ def open_source(
         return unused.pop() if unused else source()
 
     try:
-        if isinstance(unused[0], gymnasium.Env) and has_several_agents(unused[0]):
-            return PettingZooEnvironment(lambda: ParallelView(make()), roles, **how)
+        if isinstance(unused[0], gymnasium.Env) and (agents := several_agents(unused[0])):
+            return PettingZooEnvironment(lambda: ParallelView(make(), agents), roles, **how)
         if roles:
             raise ConfigError(f"The game has one agent, so leave out {', '.join(roles)}.")
         return GymnasiumEnvironment(make, **how)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -26,23 +26,38 @@ from tiltyard.envs.gymnasium.returns import (
 from tiltyard.errors import GameError
 
 Parts = dict[Any, spaces.Space[Any]]  # by each agent's index or key
-_ROLES = ("observation", "action")
 
 
-def has_several_agents(env: Any) -> bool:
-    """Spaces with a part for each could be one agent's too, so this plays a step to find out."""
-    actions = _parts(env, "action")
-    # A reward_space declares several objectives of one agent.
-    is_alone = len(actions) < 2 or _declared(env, "reward_space") is not None
-    if is_alone or _parts(env, "observation").keys() != actions.keys():
-        return False
-    if not all(isinstance(getattr(env, f"{x}_space", None), spaces.Space) for x in _ROLES):
-        return True
+class AgentSpaces(NamedTuple):
+    observed: Parts
+    actions: Parts
+    joint: Any  # the space of all their actions together, as `step` takes them
+
+
+def several_agents(env: Any) -> AgentSpaces | None:
+    """None for one agent. Spaces alone seldom tell, so this may reset the game and play a step."""
+    if _declared(env, "reward_space") is not None:  # several objectives of one agent
+        return None
+    observed, joint = (getattr(env, f"{role}_space", None) for role in ("observation", "action"))
+    # RLlib's games may have only the plurals.
+    observed = _declared(env, "observation_spaces") if observed is None else observed
+    joint = _declared(env, "action_spaces") if joint is None else joint
     with suppress(Exception):  # training meets the same fault, and explains it
-        env.reset(seed=0)
-        _, *outcomes, _ = env.step(_joined(env.action_space, _any_moves(actions)))
-        return any(_by_key(each, actions) for each in outcomes)
-    return False
+        if len(actions := _parts(joint)) > 1 and _parts(observed).keys() == actions.keys():
+            found = AgentSpaces(_parts(observed), actions, joint)
+            if not isinstance(joint, spaces.Space) or _has_outcome_for_each(env, found):
+                return found
+        # Some games count their agents, and declare the spaces of one.
+        count = _declared(env, "n_agents") or _declared(env, "num_agents") or 0
+        if count > 1 and np.shape(env.reset(seed=0)[0]) == (count, *observed.shape):
+            return AgentSpaces(_parts([observed] * count), _parts([joint] * count), [joint] * count)
+    return None
+
+
+def _has_outcome_for_each(env: Any, agents: AgentSpaces) -> bool:
+    env.reset(seed=0)
+    _, *outcomes, _ = env.step(_joined(agents.joint, _any_moves(agents.actions)))
+    return any(_by_key(each, agents.actions) for each in outcomes)
 
 
 class ParallelView:
@@ -51,9 +66,9 @@ class ParallelView:
     An agent that has ended waits for the others. Unless moves go by name, it repeats its last.
     """
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, agents: AgentSpaces) -> None:
         self._env = env
-        self._observed, self._actions = (_parts(env, role) for role in _ROLES)
+        self._observed, self._actions, self._joint = agents
         self._keys = {x if isinstance(x, str) else f"agent_{x}": x for x in self._actions}
         self._moves = _any_moves(self._actions)
         self._masks: dict[str, Callable[[], Any]] | None = None
@@ -83,9 +98,8 @@ class ParallelView:
     def step(self, actions: Mapping[str, Any]) -> tuple[Any, ...]:
         given = {self._keys[agent]: move for agent, move in actions.items()}
         self._moves |= given
-        space = getattr(self._env, "action_space", None)
-        by_name = space is None or isinstance(space, Mapping)
-        result = call("step()", self._env.step, given if by_name else _joined(space, self._moves))
+        joined = _joined(self._joint, given if isinstance(self._joint, Mapping) else self._moves)
+        result = call("step()", self._env.step, joined)
         seen, reward, terminated, truncated, info = unpack("step()", result, STEP)
         seen = self._each(seen, "step()", "the observations")
         ends = self._flags(terminated, "terminated"), self._flags(truncated, "truncated")
@@ -152,10 +166,9 @@ def _declared(env: Any, name: str) -> Any:
     return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
 
 
-def _parts(env: Any, role: str) -> Parts:
-    """Each agent's space, if the game's could hold several."""
-    space = getattr(env, f"{role}_space", None)
-    match _declared(env, f"{role}_spaces") if space is None else space:  # RLlib has the plural
+def _parts(space: Any) -> Parts:
+    """Each agent's space, if this one could hold several."""
+    match space:
         case Mapping() as named:
             return dict(named)
         case Sequence() as listed:
