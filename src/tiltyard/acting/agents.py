@@ -37,7 +37,6 @@ class AgentTable:
         self._slots: dict[int, int] = {}
         self._last: tuple[bytes, Index] | None = None
         self.memory = table.host_column("memory", "float32", (memory_size,))
-        self.row = table.host_column("row", "int64")  # the agent's latest, in the experience store
         self._answers = table.host_column("answers", "int64")
         self._reward = table.host_column("reward", "float64")
         self._group_reward = table.host_column("group_reward", "float64")
@@ -66,15 +65,15 @@ class AgentTable:
         if len(new):
             slots[new] = taken = self._table.allocate(len(new))
             self._slots.update(zip(steps.agent_id[new].tolist(), taken.tolist(), strict=True))
-            for column in (self.memory, self.row, self._answers, self._reward, self._group_reward):
+            for column in (self.memory, self._answers, self._reward, self._group_reward):
                 column.array[taken] = 0
             self.episode.array[taken] = self.episodes_begun
             self.episodes_begun += len(new)
         self._last = None if ended else (key, slots)
         return slots
 
-    def tally(self, slots: Index, steps: Steps) -> tuple[int, Episodes | None]:
-        """Credit the rewards and free ended agents' slots. Returns steps taken, and episodes."""
+    def tally(self, slots: Index, steps: Steps) -> tuple[NDArray[np.bool_], Episodes | None]:
+        """Credit the rewards and free ended agents' slots. Returns which rows follow an action."""
         # A reward pays for the previous action, so an episode's first row has nothing to credit.
         answers = self._answers.array[slots]
         acted = slots != NO_ROW if self._counts_first_reward else answers > 0
@@ -95,10 +94,10 @@ class AgentTable:
             self._table.drop(done)
         if steps.group_id is not None:
             self._group.array[slots[steps.ended :]] = steps.group_id[steps.ended :]
-        return int(np.count_nonzero(acted)), episodes
+        return acted, episodes
 
     def remove(self, who: Who = None) -> Index:
-        """Forget those agents. Returns their latest rows in the experience store."""
+        """Forget those agents. Returns the slots of those that had acted."""
         if isinstance(who, set):
             ids = sorted(who & self._slots.keys())
         else:
@@ -107,5 +106,4 @@ class AgentTable:
         self._table.drop(slots)
         self._group.array[slots] = 0
         self._last = None
-        rows = self.row.array[slots]
-        return rows.compress(rows != NO_ROW)
+        return slots.compress(self._answers.array[slots] > 0)

@@ -107,6 +107,6 @@ class PolicyRunner:
         decision = decide(self.policy, steps, self.agents.memory.array[slots])
         if decision:
             self.agents.memory.array[slots[steps.ended :]] = decision.memory
-        taken, episodes = self.agents.tally(slots, steps)
-        self.steps_taken += taken
+        acted, episodes = self.agents.tally(slots, steps)
+        self.steps_taken += int(np.count_nonzero(acted))
         return decision.actions if decision else None, episodes

@@ -1,11 +1,20 @@
 """Letting each team of one behavior be played by a policy of its own."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
+from tiltyard.acting.agents import Who
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.specs import ActionSpec
+
+
+class Opponents(Protocol):
+    def act(self, steps: Steps, learner: Callable[[Steps], Actions | None]) -> Actions:
+        """Answer for every team. `learner` acts for the one that is learning."""
+
+    def remove(self, who: Who) -> None: ...
 
 
 def by_team(

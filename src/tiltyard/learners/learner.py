@@ -2,13 +2,12 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import nn
 
 from tiltyard.config.sections.behavior import BehaviorSettings
@@ -24,13 +23,14 @@ from tiltyard.devices.recording.cuda_graph import captured_if
 from tiltyard.devices.recording.recorded import recorded
 from tiltyard.devices.recording.trees import Arguments, Result
 from tiltyard.devices.threads import multiply_adds, threads_for
-from tiltyard.envs.environment import Steps
 from tiltyard.experience.buffer import Buffer
-from tiltyard.experience.columns import Index, Placement
+from tiltyard.experience.columns import Placement
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
+from tiltyard.experience.messages import Departure, Message, PlayedSteps, covering
 from tiltyard.experience.replay import Replay, ReplaySettings, rows_for
 from tiltyard.experience.rollouts import Rollouts
 from tiltyard.experience.store import Layout
+from tiltyard.experience.table import NO_ROW
 from tiltyard.learners.cloning import Cloning
 from tiltyard.learners.health import MEASURING_INTERVAL
 from tiltyard.learners.rewards.curiosity import Curiosity
@@ -49,7 +49,7 @@ OnPolicy = TypeVar("OnPolicy", bound=Rollouts)
 OffPolicy = TypeVar("OffPolicy", bound=Replay)
 
 _WARMUP_STEPS = {False: 200, True: 1_000}  # gradient steps, by whether it is off-policy
-_WARMUP_SHARE = 0.1  # of max_steps, at most
+_WARMUP_SHARE = 0.1  # of the steps that are left, at most
 
 
 class Learner(ABC):
@@ -60,7 +60,8 @@ class Learner(ABC):
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         self.actor, self.settings, self.resources = actor, settings, resources
         self.gradient_steps = 0  # since it was built
-        self._next_measure, self._warmup_steps = 1, 0
+        self._rows = np.zeros(0, np.int64)  # by slot: each agent's latest in the store
+        self._next_measure, self._warmup_steps, self._warmup_end = 1, 0, 0.0
         cores = max(resources.cores - settings.threaded, 1)
         work = settings.hyperparameters.batch_size * multiply_adds(actor)
         self.threads = threads_for(work, cores)
@@ -93,23 +94,36 @@ class Learner(ABC):
         cloning = self.cloning.parts() if self.cloning else {}
         return {"actor": self.actor, **self.own_parts(), **self.rewards.parts(), **cloning}
 
-    def observe(self, observations: Sequence[NDArray[Any]]) -> None:
-        """Feed the normalisers, as observations arrive from the game."""
-        self.actor.normalizers.observe(observations)
-        self.rewards.observe(observations)
+    def receive(self, message: Message) -> None:
+        """Store what a collector has sent."""
+        store = self.buffer.experience
+        self._rows = covering(self._rows, message.slots)
+        if isinstance(message, Departure):
+            self.buffer.add(store.cut(self._rows[message.slots]), 0)
+            return
+        steps, slots = message.steps, message.slots
+        self.buffer.make_room(len(slots))
+        previous = np.where(message.acted, self._rows[slots], NO_ROW)
+        rows, closed = store.append(previous, steps, message.memory, message.actions)
+        self.buffer.add(closed, message.taken)
+        self._rows[slots[steps.ended :]] = rows[steps.ended :]
+        self.rewards.observe(steps.observations)
+        self.on_steps(message)
 
-    def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:  # noqa: B027
-        """See each agent's reports in order. `acted` is False where an episode begins."""
+    def on_steps(self, played: PlayedSteps) -> None:
+        """See each agent's reports in order, as they arrive."""
+        self.actor.normalizers.observe(played.steps.observations)
 
-    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
+    def start_fine_tuning(self, *, has_new_critic: bool, step: int = 0) -> None:
         """The actor is already good. An empty replay buffer misleads it as a new critic would."""
         is_off_policy = self.settings.hyperparameters.off_policy
         if has_new_critic or is_off_policy:
             self._warmup_steps = _WARMUP_STEPS[is_off_policy]
+            self._warmup_end = step + _WARMUP_SHARE * (self.settings.max_steps - step)
 
     def in_critic_warmup(self, step: int) -> bool:
         """Whether only the critics may learn for now."""
-        return self.gradient_steps < self._warmup_steps and self.progress(step) < _WARMUP_SHARE
+        return self.gradient_steps < self._warmup_steps and step < self._warmup_end
 
     def is_measuring_due(self) -> bool:
         """Whether to take the figures of `learners/health.py` now."""

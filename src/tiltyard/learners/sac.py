@@ -78,8 +78,8 @@ class SAC(Learner):
         names = "value", "q1", "q2", "target", "temperature", "actor_optimizer", "critic_optimizer"
         return {name: getattr(self, name) for name in names}
 
-    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
-        super().start_fine_tuning(has_new_critic=has_new_critic)
+    def start_fine_tuning(self, *, has_new_critic: bool, step: int = 0) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic, step=step)
         if has_new_critic:  # init_entcoef is meant for a random policy, and would make one
             self.temperature["log_alpha"].detach().clamp_(max=math.log(_SKILLED_TEMPERATURE))
 

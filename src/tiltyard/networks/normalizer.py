@@ -40,8 +40,10 @@ class Normalizer(Block):
         self._squares = np.ones(size)  # summed squared deviations from the mean
         self._held: list[NDArray[Any]] = []
         self._rows_held = 0
+        self._state: dict[str, Any] = {}
         self.register_buffer("mean", torch.zeros(size), persistent=False)
         self.register_buffer("std", torch.ones(size), persistent=False)
+        self._publish()
 
     def compute(self, ops: Ops, x: Value) -> Value:
         return ops(standardize, x, self.mean, self.std)
@@ -71,18 +73,22 @@ class Normalizer(Block):
         self._publish()
 
     def get_extra_state(self) -> dict[str, Any]:
-        mean, squares = torch.tensor(self._mean), torch.tensor(self._squares)
-        return {"count": self.count, "mean": mean, "squares": squares}
+        return self._state
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.count = state["count"]
-        self._mean[:] = state["mean"].numpy()
-        self._squares[:] = state["squares"].numpy()
-        self._publish()
+        if state is not self._state:
+            self.count = state["count"]
+            self._mean[:] = state["mean"].numpy()
+            self._squares[:] = state["squares"].numpy()
+            self._publish()
+            self._state = state
 
     def _publish(self) -> None:
-        self.mean.copy_(torch.from_numpy(self._mean).float())
-        self.std.copy_(torch.from_numpy(np.sqrt(self._squares / self.count)).float())
+        mean, squares = torch.tensor(self._mean), torch.tensor(self._squares)
+        # Replaced and never changed, so that it can be handed out as it is.
+        self._state = {"count": self.count, "mean": mean, "squares": squares}
+        self.mean.copy_(mean.float())
+        self.std.copy_((squares / self.count).sqrt_().float())
 
 
 class Normalizers(Block, nn.ModuleList):
@@ -96,6 +102,14 @@ class Normalizers(Block, nn.ModuleList):
             for sensor in sensors
         )
         self.active = [(i, layer) for i, layer in enumerate(self) if isinstance(layer, Normalizer)]
+
+    @property
+    def statistics(self) -> tuple[dict[str, Any], ...]:
+        return tuple(each.get_extra_state() for _, each in self.active)
+
+    def load(self, statistics: Sequence[dict[str, Any]]) -> None:
+        for (_, normalizer), state in zip(self.active, statistics, strict=True):
+            normalizer.set_extra_state(state)
 
     def compute(self, ops: Ops, observations: Sequence[Value]) -> list[Value]:
         inputs = list(observations)

@@ -47,6 +47,7 @@ class _Scores(BaseModel):
     recent: list[float]
     best: _Window | None
     last_gain: _Window | None
+    first: _Window | None = None
     expected: list[float] = []
 
 
@@ -73,6 +74,7 @@ class _Plateau(BaseModel, extra="forbid"):
     gained_at: int
     opened_at: int
     window: list[float]
+    is_resumed: bool = False
 
 
 class _Budget(BaseModel):
@@ -85,6 +87,7 @@ class _Progress(BaseModel):
     random: _Random
     recent_rewards: list[float]
     run: _Run
+    is_refining: float = 0.0
     judge: _Scores | None = None
     self_play: _SelfPlay | None = None
     budget: _Budget | None = None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Any
 
@@ -28,6 +28,7 @@ class Plateau:
     gained_at: int = 0
     opened_at: int = 0
     window: list[float] = field(default_factory=list)
+    is_resumed: bool = False  # until the next window closes
 
     def is_reached(self, step: int, patience: int, agents: int) -> bool:
         is_long = step - self.opened_at >= (step - self.started_at) // 10
@@ -39,6 +40,9 @@ class Plateau:
             self.first, self.level, self.gained_at = mean, mean, step
         elif mean - 2 * error > self.level + _LEAST_GAIN * (self.level - self.first):
             self.level, self.gained_at = mean, step
+        elif self.is_resumed and mean + 3 * error < self.level:  # the game may have been edited
+            self.first, self.level, self.gained_at = min(self.first, mean), mean, step
+        self.is_resumed = False
         if self.level == self.first:
             patience *= _SEARCH
         return step - self.gained_at >= max(patience, self.gained_at - self.started_at)
@@ -53,6 +57,7 @@ class Budget:
         self._plateau = Plateau()
         self._has_episodes = False
         self._earned, self._steps = 0.0, 0  # towards the next stand-in for an episode
+        self._refined = 0, 0.0  # the step at which the plan last changed, and its refinement then
         self.plan_for(settings)
 
     def plan_for(self, settings: BehaviorSettings) -> None:
@@ -72,7 +77,13 @@ class Budget:
         if self._refining:
             start, end = self._refining
             share = max(share, (step - start) / (end - start))
-        return min(max(share, 0.0), 1.0)
+        since, refined = self._refined
+        returning = refined - (step - since) / max(_REFINING * since, 1)
+        return min(max(share, returning, 0.0), 1.0)
+
+    def carry_on(self, step: int, refinement: float) -> None:
+        """Under a new plan a refined policy goes back to exploring slowly, and keeps its skill."""
+        self._refined = step, refinement
 
     def is_spent(self, step: int) -> bool:
         return self._refining is not None and step >= self._refining[1]
@@ -102,13 +113,15 @@ class Budget:
     def restart(self, step: int) -> None:
         """Earlier scores say nothing about those to come."""
         self._plateau, self._refining = Plateau(step, opened_at=step), None
+        self._refined = 0, 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        plateau = asdict(self._plateau) | {"window": self._plateau.window[-1_000:]}
+        plateau = asdict(replace(self._plateau, window=[]))
         return {"plateau": plateau, "refining": self._refining, "episodes": self._has_episodes}
 
     def resume(self, state: Mapping[str, Any], step: int) -> None:
         self._plateau, self._refining = Plateau(**state["plateau"]), state["refining"]
+        self._plateau.is_resumed = True
         self._has_episodes = state["episodes"]
         if self.is_spent(step):  # so the user asks for more
             self._plateau.gained_at, self._refining = step, None

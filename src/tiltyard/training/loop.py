@@ -8,12 +8,14 @@ from tiltyard.config.sections.parameters import seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, GameClosed, Tick
 from tiltyard.envs.unity.analytics import UnityGame
+from tiltyard.errors import GameError
 from tiltyard.runs.changes import ChangeLog
 from tiltyard.runs.reporting.timers import Timers
 from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.control import Control
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.interrupts import Interrupts
+from tiltyard.training.judging.shipping import choice_by_training, play_off, ship
 from tiltyard.training.monitors.analytics import Analytics
 from tiltyard.training.monitors.diagnosis import Diagnoser
 from tiltyard.training.monitors.results import ResultReporter
@@ -96,6 +98,7 @@ class Loop:
             while not finished:
                 self._tick()
                 finished = self._is_finished()
+            self._play_off()
         except (KeyboardInterrupt, GameClosed, StoppedByCallback) as reason:
             stopped = True
             stopping = "Stopping. Please wait for the save." if self.saver else "Stopping."
@@ -222,12 +225,31 @@ class Loop:
         is_learning = bool(self.saver and self.trainers and not self.setup.transfers.held)
         return is_learning and not any(each.is_training for each in self.trainers.values())
 
+    def _play_off(self) -> None:
+        if not self.saver or self.setup.transfers.held:
+            return
+        for trainer in self.trainers.values():
+            trainer.stop_learning()
+        game, seconds = self._environment, self._time_limit.elapsed
+        try:
+            for name, trainer in self.trainers.items():
+                with self._interrupts:
+                    choice = play_off(
+                        trainer, self._run.behavior(name), game, self.trainers, seconds
+                    )
+                if choice:
+                    ship(trainer, choice)
+        except GameError as error:
+            logger.warning("%s Training's scores choose the model instead.", error)
+
     def _finish(self, *, finished: bool, stopped: bool) -> None:
         if not self.trainers:
             return
         try:
             for trainer in self.trainers.values():
                 trainer.stop_learning()
+                if self.saver and (choice := choice_by_training(trainer)):
+                    ship(trainer, choice)
         finally:
             if self.saver:
                 self.saver.finish(finished=finished, stopped=stopped)
@@ -236,6 +258,6 @@ class Loop:
         self._summaries.close(writes=bool(self.saver and self.saver.claim.is_held))
         self.setup.warn_of_unused(self._environment.specs)
         self.curriculum.warn_of_unreported()
-        self._results.sum_up()
+        self._results.sum_up(is_saved=bool(self.saver and self.saver.claim.is_held))
         if self._state:
             self._state.report()

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -235,21 +234,26 @@ class Setup:
             before = saved.settings
             self._resume_scores(trainer, saved)
             self._load_replay(trainer)
+            if trainer.settings.hyperparameters.chooses_settings and trainer.has_empty_replay:
+                trainer.start_fine_tuning(has_new_critic=False)
         if self._learns and before:
             report_changes(trainer.name, before.model_dump(), trainer.settings.model_dump())
 
     def _resume_scores(self, trainer: Trainer, saved: Checkpoint) -> None:
-        best: dict[str, Any] = {}
+        best = None
         with suppress(RunError):  # there is none yet, or it is damaged
-            file = self._start.run.behavior(trainer.name).best
-            best = read_resumable(file).progress.get("judge") or {}
+            best = read_resumable(self._start.run.behavior(trainer.name).best)
         change = None
         if saved.spec != trainer.actor.spec:
             change = "the sensors or actions have changed"
         elif self._earlier and game_settings(self._earlier) != game_settings(self._settings):
             change = "the game's settings have changed"
-        state, was_refining = saved.progress.get("judge") or {}, "is_refining" in saved.progress
-        trainer.scores.resume(state, best, change, was_refining=was_refining)
+        record = best.progress.get("judge") if best else None
+        trainer.scores.resume(saved.progress.get("judge") or {}, record or {}, change)
+        if trainer.scores.why_best_is_outdated:
+            trainer.budget.restart(trainer.step)
+        elif isinstance(best, Checkpoint) and trainer.can_play(best):
+            trainer.best = best
 
     def _load_replay(self, trainer: Trainer) -> None:
         if replay := trainer.saved_replay:

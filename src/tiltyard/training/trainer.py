@@ -1,4 +1,4 @@
-"""One behavior's side of the loop: act, record, learn."""
+"""One behavior's side of the loop: its collector, its learner, and the plan for both."""
 
 import copy
 import logging
@@ -8,36 +8,36 @@ from typing import Any
 
 import torch
 
-from tiltyard.acting.agents import AgentTable, Episodes, Who
-from tiltyard.acting.inference import inference_for
-from tiltyard.acting.nan_filter import NanFilter
-from tiltyard.acting.policy import Decision, Policy, decide
+from tiltyard.acting.agents import Episodes
+from tiltyard.acting.collector import Collector
+from tiltyard.acting.weights import Weights
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.devices.runtime import Floats
 from tiltyard.diagnosis.recorder import Recorder
 from tiltyard.envs.environment import Actions, Stat, Steps
-from tiltyard.experience.columns import Index
+from tiltyard.experience.messages import Message, PlayedSteps
 from tiltyard.experience.replay import Replay
-from tiltyard.experience.store import StoredActions
-from tiltyard.experience.table import NO_ROW
 from tiltyard.learners.health import KL
 from tiltyard.learners.learner import build_actor, build_learner
 from tiltyard.learners.types import Metrics, Resources, Stateful
 from tiltyard.runs.checkpoints import Checkpoint
-from tiltyard.runs.restoring import restore
+from tiltyard.runs.restoring import misfits, restore
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.budget import Budget
+from tiltyard.training.judging.scores import ScoreTracker, WindowScore
 from tiltyard.training.monitors.episode_stats import EpisodeStats
-from tiltyard.training.monitors.scores import ScoreTracker
+from tiltyard.training.rollback import is_finite
 from tiltyard.training.self_play import SelfPlay
 from tiltyard.training.shared import SharedState
-from tiltyard.training.updater import updater_for
+from tiltyard.training.updater import BackgroundUpdater, Updater
 
 logger = logging.getLogger(__name__)
 
 
 class Trainer:
-    """Joins a policy, a buffer and a learner. Unless it `learns`, it only plays."""
+    """Passes its collector's messages to its learner, and the learner's weights back.
+
+    Unless it `learns`, it only plays.
+    """
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Trainer:
         self.name, self.settings, self.random = name, settings, resources.random
         self.step = self.first_step = 0
         self.is_stopped = False  # before max_steps, by its objective or on a plateau
-        self.best: Checkpoint | None = None  # one that has yet to be saved
+        self.best: Checkpoint | None = None
         self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
         resources = replace(resources, refinement=self.budget.refinement)
@@ -61,27 +61,20 @@ class Trainer:
             torch.default_generator.manual_seed(int(self.random.integers(2**63)))
             self.actor = build_actor(spec, settings).to(resources.device)
             self.learner = build_learner(self.actor, settings, resources) if learns else None
-        if learns and settings.threaded:
-            # Weights of its own to act with, so that it never sees half an update.
-            shares = {id(self.actor.normalizers): self.actor.normalizers}
-            self.actor = copy.deepcopy(self.actor, shares)
-        inference = inference_for(
-            self.actor, settings.hyperparameters.off_policy, resources.cuda_graphs
-        )
-        deterministic = settings.network_settings.deterministic
-        self.policy = Policy(self.actor, self.random, deterministic, inference)
-        self.agents = AgentTable(self.actor.body.memory_size)
+        modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": stops_on_nan}
+        self.collector = Collector(name, self.actor, settings, self.random, **modes)
+        self._weights = Weights.of(self.actor, version=0)
         self.stats = EpisodeStats(spec.actions, settings)
-        self.scores = ScoreTracker(settings, self.agents, self.budget.see_scores)
+        self.scores = ScoreTracker(settings, self.collector.agents, self.budget.see_scores)
         self.recorder = Recorder(name, spec, settings)
-        self._nan_filter = NanFilter(name, spec, strict=stops_on_nan)
-        self._decided: tuple[Steps, Index, Floats, Decision | None] | None = None
-        self._updater = self.learner and updater_for(
-            name, self.learner, self._take_new_weights, self._see_metrics
-        )
+        self._may_go_back = True
+        kind = BackgroundUpdater if settings.threaded else Updater
+        self._updater = self.learner and kind(name, self.learner, self._publish, self._see_metrics)
         self.self_play = None
         if settings.self_play and learns:  # else every team plays the trained policy
-            self.self_play = SelfPlay(name, self.actor, settings, self.random, shared.league)
+            acting = self.collector.actor
+            self.self_play = SelfPlay(name, acting, settings, self.random, shared.league)
+            self.collector.opponents = self.self_play
 
     @property
     def is_training(self) -> bool:
@@ -105,28 +98,20 @@ class Trainer:
         buffer = self.learner.buffer if self.learner else None
         return buffer if isinstance(buffer, Replay) and buffer.is_saved else None
 
+    @property
+    def has_empty_replay(self) -> bool:
+        buffer = self.learner.buffer if self.learner else None
+        return isinstance(buffer, Replay) and not buffer.steps
+
     def act(self, steps: Steps) -> Actions | None:
         """Does no more than the game is waiting for. `record` does the rest while it simulates."""
         if self._updater:
             self._updater.before_acting()
-        if self._nan_filter.is_clear(steps):
-            return self._act_for_teams(steps)
-        rows, cut = self._nan_filter.admit(steps)
-        self._end_episodes(cut)
-        answer = self._act_for_teams(steps.take(rows)) if len(rows) else None
-        return self._nan_filter.complete(steps, rows, answer)
+        return self.collector.act(steps)
 
     def record(self) -> None:
         """Store the last `act`, and take note of the episodes that ended in it."""
-        decided, self._decided = self._decided, None
-        episodes = self._store(*decided) if decided else None
-        if decided and episodes:
-            self.stats.add_episodes(episodes)
-            elo = None
-            if self.self_play:
-                elo = self.self_play.rate(decided[0], episodes, self.stats.statistics)
-            self._shared.curriculum.see_episodes(self.name, episodes, elo)
-            self.scores.see_episodes(episodes, elo)
+        self._receive()
         if self.self_play:
             self.self_play.advance(self.step)
 
@@ -150,6 +135,7 @@ class Trainer:
     def change_budget(self, settings: BehaviorSettings) -> None:
         """`settings` differ from its own only in max_steps. Schedules follow, as at a resume."""
         self.settings = settings
+        self.budget.carry_on(self.step, self.budget.refinement(self.step))
         self.budget.plan_for(settings)
         if self.learner:
             self.learner.settings = settings
@@ -166,8 +152,8 @@ class Trainer:
 
     def interrupt(self, player: int | None = None) -> None:
         """One player's agents, or all, have vanished."""
-        self._end_episodes(player)
-        self._nan_filter.forget(player)
+        self.collector.interrupt(player)
+        self._receive()
 
     def checkpoint(self) -> Checkpoint:
         if self._updater:
@@ -182,8 +168,8 @@ class Trainer:
             "device": str(self.actor.device),
             "judge": self.scores.state_dict(),
         }
-        if self.settings.hyperparameters.chooses_settings and self.budget.refinement(self.step):
-            progress["is_refining"] = True
+        if self.settings.hyperparameters.chooses_settings:
+            progress["is_refining"] = self.budget.refinement(self.step)
         if self.budget.is_open:
             progress["budget"] = self.budget.state_dict()
         if self.self_play:
@@ -192,7 +178,7 @@ class Trainer:
 
     def weights(self) -> Checkpoint:
         """Just enough to play it. Unlike a checkpoint, it waits for no update."""
-        parts, spec = {"actor": self.actor.snapshot()}, self.actor.spec
+        parts, spec = {"actor": self.collector.actor.snapshot()}, self.actor.spec
         progress = {"unity_package": self._shared.unity_package}
         return Checkpoint(self.name, self.step, spec, self.settings, parts, progress)
 
@@ -200,7 +186,7 @@ class Trainer:
         """Take its weights and optimisers. Returns the names of the parts that did not fit."""
         afresh = restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self.starts_trained = checkpoint.is_trained
-        self._take_new_weights()
+        self._publish()
         if self.self_play:
             self.self_play.start_at(self.step)
         return afresh
@@ -208,7 +194,7 @@ class Trainer:
     def start_fine_tuning(self, *, has_new_critic: bool) -> None:
         """For weights that were trained on another game, or by another learner."""
         if self.learner and self.starts_trained:
-            self.learner.start_fine_tuning(has_new_critic=has_new_critic)
+            self.learner.start_fine_tuning(has_new_critic=has_new_critic, step=self.step)
 
     def resume(self, checkpoint: Checkpoint) -> None:
         self.step = self.first_step = checkpoint.step
@@ -218,75 +204,96 @@ class Trainer:
         self.budget.restart(self.step)
         if self.budget.is_open and (state := checkpoint.progress.get("budget")):
             self.budget.resume(state, self.step)
+        self.budget.carry_on(self.step, float(checkpoint.progress.get("is_refining", 0)))
         if self.self_play and (state := checkpoint.progress.get("self_play")):
             self.self_play.load_state_dict(state)
 
-    def _act_for_teams(self, steps: Steps) -> Actions | None:
-        return self.self_play.act(steps, self._decide) if self.self_play else self._decide(steps)
+    def can_play(self, checkpoint: Checkpoint) -> bool:
+        """Whether its policy fits this one's game and network as they are."""
+        layers = misfits("actor", checkpoint.parts["actor"], self.actor.state_dict())
+        return (
+            checkpoint.spec == self.actor.spec and not any(layers) and is_finite(checkpoint.parts)
+        )
 
-    def _decide(self, steps: Steps) -> Actions | None:
-        slots = self.agents.assign(steps)
-        memory = self.agents.memory.array.take(slots, axis=0)
-        decision = decide(self.policy, steps, memory)
-        self._decided = steps, slots, memory, decision
-        return decision.actions if decision else None
+    def keep_as_best(self) -> None:
+        # First, since a checkpoint waits for a threaded update, whose weights have yet to play.
+        played = self.collector.actor.snapshot()
+        self._shared.saves += 1
+        self.best = copy.deepcopy(self.checkpoint())
+        self.best.parts["actor"] = played
 
-    def _store(
-        self, steps: Steps, slots: Index, memory: Floats, decision: Decision | None
-    ) -> Episodes | None:
-        waiting, actions = slots[steps.ended :], None
-        if decision:
-            discrete = decision.actions.discrete
-            actions = StoredActions(decision.continuous, discrete, decision.distribution)
-            self.stats.add_decisions(decision.distribution)
-            if memory.size:
-                self.agents.memory.array[waiting] = decision.memory
-        previous = self.agents.row.array[slots]
-        taken, episodes = self.agents.tally(slots, steps)
-        if self.learner and self.is_training:
-            buffer = self.learner.buffer
-            buffer.make_room(len(slots))
-            rows, closed = buffer.experience.append(previous, steps, memory, actions)
-            buffer.add(closed, taken)
-            self.agents.row.array[waiting] = rows[steps.ended :]
-            self.learner.observe(steps.observations)
-            self.learner.follow(steps, slots, follows := previous != NO_ROW)
-            self.recorder.add_steps(steps, slots, follows, actions)
-            if episodes:
-                score = episodes.reward + episodes.group_reward
-                self.recorder.add_episodes(steps, episodes.rows, score, episodes.length)
-            if self.budget.is_open:
-                age = self.step / max(len(self.agents), 1)
-                self.budget.see_rewards(float(steps.reward.sum()), taken, age)
-        self.stats.add_rewards(steps, taken)
+    def go_back_to(self, checkpoint: Checkpoint) -> None:
+        """Take up its own earlier weights and optimisers. The count of steps goes on."""
+        assert self._updater
+        self._updater.discard()
+        restore(self._parts(), checkpoint, self.actor.spec, self.settings)
+        self._publish()
+        self.scores.go_back_to(checkpoint.progress.get("judge") or {}, self.step)
+        self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
+
+    def _receive(self) -> None:
+        for message, episodes in self.collector.take():
+            if self.is_training:
+                self._learn_of(message, episodes)
+            if isinstance(message, PlayedSteps):
+                self._count(message, episodes)
+
+    def _learn_of(self, message: Message, episodes: Episodes | None) -> None:
+        assert self.learner
+        self.learner.receive(message)
+        self._weights = self._weights._replace(normalizers=self.actor.normalizers.statistics)
+        self.collector.load(self._weights)
+        if not isinstance(message, PlayedSteps):
+            return
+        steps = message.steps
+        self.recorder.add_steps(steps, message.slots, message.acted, message.actions)
+        if episodes:
+            score = episodes.reward + episodes.group_reward
+            self.recorder.add_episodes(steps, episodes.rows, score, episodes.length)
+        if self.budget.is_open:
+            age = self.step / max(len(self.collector.agents), 1)
+            self.budget.see_rewards(float(steps.total_reward.sum()), message.taken, age)
+
+    def _count(self, played: PlayedSteps, episodes: Episodes | None) -> None:
+        if played.actions:
+            self.stats.add_decisions(played.actions.distribution)
+        self.stats.add_rewards(played.steps, taken := played.taken)
         self.step += taken
-        return episodes
-
-    def _end_episodes(self, who: Who) -> None:
-        """Their steps so far are still used."""
-        rows = self.agents.remove(who)
-        if self.learner and self.is_training:
-            self.learner.buffer.add(self.learner.buffer.experience.cut(rows), 0)
-        if self.self_play:
-            self.self_play.remove(who)
+        if episodes:
+            self.stats.add_episodes(episodes)
+            elo = None
+            if self.self_play:
+                elo = self.self_play.rate(played.steps, episodes, self.stats.statistics)
+            self._shared.curriculum.see_episodes(self.name, episodes, elo)
+            self.scores.see_episodes(episodes, elo)
 
     def _score(self) -> None:
         """Score the present weights, if there is enough to go by. That may end their training."""
+        was_outdated = self.scores.why_best_is_outdated
         if (score := self.scores.close_window(self.step)) is None:
             return
+        if self.scores.why_best_is_outdated != was_outdated:
+            self.budget.restart(self.step)
         may_stop = self.is_training and self._shared.curriculum.is_in_last_lessons
         if may_stop and (why := self.scores.reason_to_stop(score)):
             logger.info("%s stops training at step %d: %s.", self.name, score.step, why)
             self.is_stopped = True
         if score is self.scores.best:
-            # First, since a checkpoint waits for a threaded update, whose weights have yet to play.
-            played = self.actor.snapshot()
-            self._shared.saves += 1
-            self.best = copy.deepcopy(self.checkpoint())
-            self.best.parts["actor"] = played
+            self.keep_as_best()
+        if self.settings.hyperparameters.chooses_settings and self.is_training:
+            self._undo_collapse(score)
+
+    def _undo_collapse(self, score: WindowScore) -> None:
+        """Only once until the score recovers, since the game itself may have become harder."""
+        is_collapse = self.scores.is_collapse(score)
+        if is_collapse and self._may_go_back and self.best:
+            message = "%s's score has fallen to %.3g, so it goes back to its weights of step %d."
+            logger.info(message, self.name, self.scores.shown(score), self.best.step)
+            self.go_back_to(self.best)
+        self._may_go_back = not is_collapse
 
     def _end_on_plateau(self) -> None:
-        if end := self.budget.plan_end(self.step, len(self.agents)):
+        if end := self.budget.plan_end(self.step, len(self.collector.agents)):
             message = "%s has stopped improving. It will refine its play, and end at step %d."
             logger.info(message, self.name, end)
         self.is_stopped |= self.budget.is_spent(self.step)
@@ -296,10 +303,9 @@ class Trainer:
         if KL in metrics:
             self.recorder.add_kl(metrics[KL])
 
-    def _take_new_weights(self) -> None:
-        if self.learner and self.learner.actor is not self.actor:
-            self.actor.copy_weights(self.learner.actor)
-        self.policy.refresh()
+    def _publish(self) -> None:
+        self._weights = Weights.of(self.actor, self._weights.version + 1)
+        self.collector.load(self._weights)
 
     def _parts(self) -> dict[str, Stateful]:
         return self.learner.parts() if self.learner else {"actor": self.actor}

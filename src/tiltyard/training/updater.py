@@ -32,85 +32,66 @@ class Updater:
         self._learner, self._on_weights, self._on_metrics = learner, on_weights, on_metrics
         self._rollback = Rollback(behavior, learner.parts(), learner.buffer.most_due > 1)
         self.updates = 0  # that were not undone
-        self._is_midway = False  # the weights may have changed, and have yet to be checked
+        self._unchecked: list[Metrics] | None = None  # of updates that may have changed the weights
 
     def learn_if_due(self, step: int) -> None:
         if self._learner.buffer.updates_due:
-            self._update_now(step)
+            self.finish()
+            self._unchecked = []
+            self._keep(self._update(self._learner.buffer.due(), step))
+            # An accelerator works on while this process goes on, and a check would wait for it.
+            if self._learner.resources.device == CPU:
+                self.finish()
 
     def before_acting(self) -> None:
-        """Its weights are about to be used."""
+        self.finish()
 
     def finish(self) -> None:
         """Leave the weights whole and finite, even if Ctrl-C has cut an update short."""
-        if self._is_midway:
-            self._check()
+        if (made := self._unchecked) is None:
+            return
+        try:
+            is_kept = self._rollback.after_updates()
+        finally:
+            self._on_weights()
+            self._unchecked = None
+        for metrics in made if is_kept else ():
+            self.updates += 1
+            self._on_metrics(metrics)
+
+    def discard(self) -> None:
+        """Finish, and skip the updates that are due: their steps were played by other weights."""
+        self.finish()
+        for _ in self._learner.buffer.due():
+            pass
 
     def close(self) -> None:
         """No more updates will follow."""
         self.finish()
 
-    def _update_now(self, step: int) -> None:
-        self.finish()
-        self._is_midway = True
-        self._conclude(self._update(self._learner.buffer.due(), step))
-
     def _update(self, batches: Iterable[Any], step: int) -> Iterator[_Result]:
         """Touches only the learner's networks, and never the store."""
         learner = self._learner
-        _use_threads(learner.threads)
+        if torch.get_num_threads() != learner.threads:  # setting it empties caches
+            torch.set_num_threads(learner.threads)
         select(learner.resources.device)
         self._rollback.before_update(learner.gradient_steps)
         for batch in batches:
             yield batch.bootstrap_rows, learner.update(batch.to(learner.resources.device), step)
 
-    def _conclude(self, results: Iterable[_Result]) -> None:
-        finished = []
-        for bootstrap_rows, result in results:
-            finished.append(result)
-            if result.critic_memory is not None:
-                memory = result.critic_memory.nan_to_num()  # a rollback does not reach the store
-                self._learner.buffer.experience.set_critic_memory(bootstrap_rows, memory)
-        if self._check():
-            self.updates += len(finished)
-            for result in finished:
-                self._on_metrics(result.metrics)
-
-    def _check(self) -> bool:
-        """Whether the weights are finite. If not, they are put back before anyone acts on them."""
-        try:
-            return self._rollback.after_updates()
-        finally:
-            self._on_weights()
-            self._is_midway = False
+    def _keep(self, results: Iterable[_Result]) -> None:
+        made = []
+        for bootstrap_rows, (metrics, memory) in results:
+            made.append(metrics)
+            if memory is not None:  # a rollback does not reach the store
+                self._learner.buffer.experience.set_critic_memory(
+                    bootstrap_rows, memory.nan_to_num()
+                )
+        self._unchecked = made
 
 
-class QueueingUpdater(Updater):
-    """For an accelerator, which works through an update while this process goes on.
-
-    Checking the result means waiting for it, so that is put off until the weights are needed.
-    """
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._queued: list[_Result] = []
-
-    def learn_if_due(self, step: int) -> None:
-        if self._learner.buffer.updates_due:
-            self.finish()
-            self._is_midway = True
-            self._queued = list(self._update(self._learner.buffer.due(), step))
-
-    def finish(self) -> None:
-        if self._is_midway:
-            queued, self._queued = self._queued, []
-            self._conclude(queued)
-
-    before_acting = finish
-
-
-class ThreadedUpdater(Updater):
-    """Batches are copies, drawn on the caller's thread, so the store needs no lock.
+class BackgroundUpdater(Updater):
+    """Makes updates on a thread. Batches are copies, drawn beforehand, so the store needs no lock.
 
     The game waits once `most_due` updates are due beyond those under way. So the same
     updates are made as without the thread, and the acting policy is never far behind.
@@ -118,7 +99,7 @@ class ThreadedUpdater(Updater):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._thread = _Thread()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner")
         self._under_way: Future[list[_Result]] | None = None
 
     def learn_if_due(self, step: int) -> None:
@@ -129,11 +110,15 @@ class ThreadedUpdater(Updater):
             self.finish()
             self._start(step)
 
+    def before_acting(self) -> None:
+        """The collector keeps the last weights that it was given."""
+
     def finish(self) -> None:
-        if self._is_midway:
-            self._thread.wait()
+        if self._unchecked is not None:
+            self._thread.submit(int).result()  # which waits, even if Ctrl-C lost us the future
             done, self._under_way = self._under_way, None
-            self._conclude(results := done.result() if done else [])
+            self._keep(results := done.result() if done else [])
+            super().finish()
             for bootstrap_rows, _ in results:
                 self._learner.buffer.experience.unpin(bootstrap_rows)
 
@@ -147,34 +132,5 @@ class ThreadedUpdater(Updater):
             # Critic memories come back for these rows, which must not have been reused by then.
             buffer.experience.pin(batch.bootstrap_rows)
             batches.append(batch)
-        self._is_midway = True
+        self._unchecked = []
         self._under_way = self._thread.submit(list, self._update(batches, step))
-
-
-def updater_for(
-    behavior: str,
-    learner: Learner,
-    on_weights: Callable[[], None],
-    on_metrics: Callable[[Metrics], None],
-) -> Updater:
-    kind: type[Updater] = Updater
-    if learner.settings.threaded:
-        kind = ThreadedUpdater
-    elif learner.resources.device != CPU:
-        kind = QueueingUpdater
-    return kind(behavior, learner, on_weights, on_metrics)
-
-
-class _Thread(ThreadPoolExecutor):
-    def __init__(self) -> None:
-        super().__init__(1, thread_name_prefix="learner")
-
-    def wait(self) -> None:
-        """For all that was submitted, even if Ctrl-C lost us its future."""
-        self.submit(int).result()
-
-
-def _use_threads(count: int) -> None:
-    """For torch's work on the calling thread."""
-    if torch.get_num_threads() != count:  # setting it empties caches
-        torch.set_num_threads(count)

@@ -4,9 +4,9 @@ import json
 import sys
 
 import pytest
+from tests.training.monitors.test_scores import config, paying
 
 from tests.learners.harness import play
-from tests.training.monitors.test_scores import config, paying
 from tests.training.synthetic import Synthetic, fail_with, plain, prepare, run, small
 from tiltyard.acting.export import export
 from tiltyard.errors import RunError
@@ -14,8 +14,8 @@ from tiltyard.learners.learner import build_actor
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.folder import RunFolder
+from tiltyard.training.judging.scores import WindowScore
 from tiltyard.training.monitors import saver
-from tiltyard.training.monitors.scores import WindowScore
 
 
 @pytest.fixture

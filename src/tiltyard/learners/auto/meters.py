@@ -1,13 +1,13 @@
 """What `auto` measures of a game as it plays: how long episodes last, and how much they pay."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.columns import Index
+from tiltyard.experience.messages import covering
 from tiltyard.learners.auto.state import PlainState
 
 _RECENT_EPISODES = 32
@@ -29,7 +29,7 @@ class EpisodeLength(PlainState):
         return max(ended, int(self._ages.sum()) / max(len(self._ages), 1))
 
     def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:
-        self._by_slot = _covering(self._by_slot, slots)
+        self._by_slot = covering(self._by_slot, slots)
         self._by_slot[slots] = ages = (self._by_slot[slots] + 1) * acted
         ended, self._ages = ages[: steps.ended], ages[steps.ended :]
         if steps.ended:
@@ -53,7 +53,7 @@ class ReturnSize(PlainState):
         return max(math.sqrt(variance), self.largest / limit)
 
     def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_], gamma: float) -> None:
-        self._by_slot = _covering(self._by_slot, slots)
+        self._by_slot = covering(self._by_slot, slots)
         self._by_slot[slots] = returns = (gamma * self._by_slot[slots] + steps.total_reward) * acted
         self.count += int(np.count_nonzero(acted))
         self.total += float(returns.sum())
@@ -69,8 +69,3 @@ def discount(length: float, longest: float, *, is_noisy: bool = False) -> float:
     """
     horizon = max(min(length, 100), length / 5) if is_noisy else length
     return 1 - 1 / min(max(horizon, 20), longest)
-
-
-def _covering(column: NDArray[Any], slots: Index) -> NDArray[Any]:
-    size = int(slots.max(initial=0)) + 1
-    return column if size <= len(column) else np.pad(column, (0, size))

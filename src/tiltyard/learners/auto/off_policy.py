@@ -1,18 +1,17 @@
 """`auto`'s learner for slow games: soft actor-critic, with distributional critics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from tiltyard.config.sections.auto import GAMMA, AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.envs.environment import Steps
 from tiltyard.experience.batches import Rows, Sequences
-from tiltyard.experience.columns import Index, move
+from tiltyard.experience.columns import move
+from tiltyard.experience.messages import PlayedSteps
 from tiltyard.experience.n_step import NStepReplay
 from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.actor_critic import (
@@ -114,16 +113,14 @@ class OffPolicy(Learner):
         names = "temperatures", "length", "returns", "novelty"
         return parts | {name: getattr(self, name) for name in names}
 
-    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
-        super().start_fine_tuning(has_new_critic=has_new_critic)
+    def start_fine_tuning(self, *, has_new_critic: bool, step: int = 0) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic, step=step)
         self.novelty.end()
 
-    def observe(self, observations: Sequence[NDArray[Any]]) -> None:
+    def on_steps(self, played: PlayedSteps) -> None:
+        steps, slots, acted, *_ = played
         if self.gradient_steps:  # the first batch starts the actor's normalisers
-            self.actor.normalizers.observe(observations)
-        self.rewards.observe(observations)
-
-    def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:
+            super().on_steps(played)
         self.length.follow(steps, slots, acted)
         self.returns.follow(steps, slots, acted, self._gamma)
         self.novelty.follow(steps, acted)

@@ -1,19 +1,15 @@
 """`auto`'s learner for fast games: PPO, with its settings tied to what it measures."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tiltyard.config.sections.auto import FEW_ACTIONS, GAMMA, AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.envs.environment import Steps
 from tiltyard.experience.batches import Rollout
-from tiltyard.experience.columns import Index
+from tiltyard.experience.messages import PlayedSteps
 from tiltyard.experience.rollouts import FreshRollouts
 from tiltyard.learners import health
 from tiltyard.learners.auto.input_scale import follow_inputs
@@ -82,17 +78,15 @@ class OnPolicy(OnPolicyLearner):
         names = "value_scale", "rate", "signal", "sharpness", "length", "novelty"
         return super().own_parts() | {name: getattr(self, name) for name in names}
 
-    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
-        super().start_fine_tuning(has_new_critic=has_new_critic)
+    def start_fine_tuning(self, *, has_new_critic: bool, step: int = 0) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic, step=step)
         self.novelty.end()
         self.rate.share = min(self.rate.share, _SKILLED_RATE)
         self.sharpness.factor = 1.0  # so that its choices stay as sure as they are
 
-    def observe(self, observations: Sequence[NDArray[Any]]) -> None:
+    def on_steps(self, played: PlayedSteps) -> None:
         """The actor's normalisers wait for the update, so that a rollout has one policy."""
-        self.rewards.observe(observations)
-
-    def follow(self, steps: Steps, slots: Index, acted: NDArray[np.bool_]) -> None:
+        steps, slots, acted, *_ = played
         self.length.follow(steps, slots, acted)
         self.novelty.follow(steps, acted)
         self._agents = max(self._agents, len(steps) - steps.ended)

@@ -48,21 +48,29 @@ class ResultReporter:
             for name, each in self._trainers.items()
         ]
 
-    def sum_up(self) -> None:
+    def sum_up(self, *, is_saved: bool) -> None:
         for name, trainer in self._trainers.items():
             scores, stat = trainer.scores, trainer.settings.objective.stat
-            if trainer.learner and (best := scores.best):
-                remark = ""
-                if scores.has_since_beaten(best):
-                    remark = (
-                        f" The latest episodes score {scores.score:.3f}, but are too few to count, "
-                        "so the final model may be better than the best one."
-                    )
-                message = "%s's best model is from step %d, with a mean score of %.3f.%s"
-                logger.info(message, name, best.step, scores.shown(best), remark)
             if stat is not None and scores.score is None:
                 message = "%s's objective is the stat %r, which the game never sent."
                 logger.warning(message, name, stat)
             if trainer.self_play and trainer.self_play.frozen:
                 ratings = table({path: x.rating for path, x in trainer.self_play.frozen.items()})
                 logger.info("Results against the frozen opponents of %s:\n%s", name, ratings)
+        for trainer in self._trainers.values():
+            if is_saved and trainer.is_trained:
+                logger.info("%s", self._recommendation(trainer))
+
+    def _recommendation(self, trainer: Trainer) -> str:
+        scores, folder = trainer.scores, self._run.behavior(trainer.name)
+        line = f"The model to ship is {folder.final_model}"
+        if scores.verdict and scores.best and scores.best.step != trainer.step:
+            line = f"The model to ship is {folder.best_model}, from step {scores.best.step}"
+        if (score := scores.shipped) is None:
+            return f"{line}. It has no score, since no episode has been scored."
+        source = "in training"
+        if scores.verdict and scores.verdict.episodes:
+            source = f"over {scores.verdict.episodes} episodes"
+            if scores.verdict.cut_at is not None:
+                source += f", which were cut short after {scores.verdict.cut_at:,} ticks"
+        return f"{line}. It scores {score:.3f} {source}."

@@ -14,7 +14,7 @@ from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.delivery import deliver
 from tiltyard.runs.status import Status
-from tiltyard.training.monitors.scores import ScoreTracker
+from tiltyard.training.judging.scores import ScoreTracker
 from tiltyard.training.rollback import is_finite
 from tiltyard.training.shared import SharedState
 from tiltyard.training.start.claim import FolderClaim
@@ -42,13 +42,14 @@ class Saver:
         self._status = Status(start.run, keep=settings.resume)
         self.on_new_folder: list[Callable[[], None]] = []
         self._trainers: list[Trainer] = []
-        self._written_best: dict[str, Checkpoint] = {}
+        self._written_best: dict[str, Checkpoint | None] = {}
         self._next_step: dict[str, int] = {}
         self._next_time: dict[str, float] = {}
         self._next_look = 0.0  # at whether the folder is still there
 
     def add_behavior(self, trainer: Trainer) -> None:
         self._trainers.append(trainer)
+        self._written_best[trainer.name] = trainer.best  # which a resume has read from its file
         if self.claim.was_empty or self.claim.is_held:
             self._start_writing()
 
@@ -112,8 +113,7 @@ class Saver:
         if self.claim.regain():
             for write in self.on_new_folder:
                 write()
-            for trainer in self._trainers:
-                trainer.best = trainer.best or self._written_best.get(trainer.name)
+            self._written_best.clear()
 
     def _schedule(self, trainer: Trainer) -> None:
         interval = trainer.settings.checkpoint_interval
@@ -163,11 +163,11 @@ class Saver:
                 *(trainer.name, scores.why_best_is_outdated, aside),
             )
             self._status.set(trainer.name, "best", None)
-        if scores.why_best_is_outdated:
-            self._written_best.pop(trainer.name, None)
+        written = self._written_best.get(trainer.name)
+        if scores.why_best_is_outdated and trainer.best is written:
+            trainer.best = None
         scores.why_best_is_outdated = None
-        best, trainer.best = trainer.best, None
-        if best and is_finite(best.parts):
+        if (best := trainer.best) and best is not written and is_finite(best.parts):
             model = _exported(trainer.actor, best)
             files.write(folder.best, best.to_bytes())  # first: a model alone cannot be resumed
             files.write(folder.best_model, model)

@@ -48,7 +48,7 @@ class StateReporter:
         return BehaviorState(
             steps=trainer.step,
             max_steps=trainer.budget.last_step,
-            score=trainer.scores.score,
+            score=trainer.scores.shipped,
             steps_per_second=self._speeds[trainer.name].at(self._timers.elapsed, trainer.step),
         )
 

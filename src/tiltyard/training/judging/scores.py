@@ -3,16 +3,20 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean, stdev
+from statistics import stdev
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.envs.environment import Stat
+from tiltyard.envs.environment import Stat, Steps
+from tiltyard.training.judging.estimate import STANDARD_ERRORS, Estimate
 
-_STANDARD_ERRORS = 2.0
-_CHANGE = 3.0  # standard errors, or times the spread, that show a change to the game
-_REFINING_CHANGE = 0.25  # of the mean, which it must also move by if the policy's noise may have
+_CHANGE = 0.25  # of a score's size: a fall at a resume that learning alone seldom makes
+_COLLAPSE = 0.5  # of all that has been gained
+_LEAST_LATEST = 10  # episodes of an open window, for it to say more than the closed one before
 _MOST_WINDOWS = 100  # in a run, unless summaries are more frequent: longer windows are surer
 # An episode is not waited for while this many times the usual number end. It may never do so.
 _LONGEST_WAIT = 20
@@ -24,6 +28,18 @@ class WindowScore(NamedTuple):
     step: int
     mean: float
     floor: float  # the least that the true mean is likely to be
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.mean, (self.mean - self.floor) / STANDARD_ERRORS)
+
+
+class Verdict(NamedTuple):
+    """The score of the model to ship."""
+
+    estimate: Estimate
+    episodes: int = 0  # of a play-off. Without one, the score is from training
+    cut_at: int | None = None  # the ticks that count, if there was no time for whole episodes
 
 
 class ScoreTracker:
@@ -44,29 +60,44 @@ class ScoreTracker:
         self._agents = agents
         is_elo = objective.measure == "auto" and settings.self_play
         self._measure = "elo" if is_elo else objective.measure
-        self._sign = -1 if objective.minimize else 1
+        self.sign = -1 if objective.minimize else 1
         self._least_steps = min(settings.summary_freq, settings.max_steps // _MOST_WINDOWS)
         self._recent: deque[float] = deque(maxlen=objective.episodes)
         self._lessons: dict[str, int] | None = None
         self.best: WindowScore | None = None
         self._last_gain: WindowScore | None = None
         self.why_best_is_outdated: str | None = None  # for the saver, which moves its files
-        self._suspicion: str | None = None  # the same, for when the best is next beaten
         self._expected: list[float] = []  # the last scores before a resume, until they are compared
-        self._was_refining = False
+        self._first: WindowScore | None = None  # since the contest began
+        self._last: WindowScore | None = None
+        self.verdict: Verdict | None = None  # once training has ended
         self._open_window(0)
 
     @property
     def score(self) -> float | None:
         return math.fsum(self._recent) / len(self._recent) if self._recent else None
 
+    @property
+    def shipped(self) -> float | None:
+        """The score of the model to ship, as the user knows it."""
+        return self.sign * self.verdict.estimate.mean if self.verdict else self.score
+
+    @property
+    def latest(self) -> Estimate | None:
+        """Of the present weights, as far as training can say. Short episodes end first, and are
+        often the bad ones, so an open window counts against them only if recent episodes agree.
+        """
+        if len(self._recent) < 2:
+            return self._last and self._last.estimate
+        recent = Estimate.of([self.sign * each for each in self._recent])
+        return max(recent, self._window) if self._count >= _LEAST_LATEST else recent
+
     def enter(self, lessons: Mapping[str, int], step: int) -> None:
         """Scores from other lessons say nothing about these."""
         if lessons != self._lessons:
-            self._lessons, self.best, self._last_gain = dict(lessons), None, None
-            self._expected = []
-            self._open_window(step)
-            self._spans_lessons = len(self._agents) > 0
+            self._lessons, self._expected = dict(lessons), []
+            self.best = self._last_gain = self._first = self._last = None
+            self._skip_window(step)
 
     def outdate(self, reason: str) -> None:
         """The game has changed, so the next `enter` starts a new contest."""
@@ -84,7 +115,18 @@ class ScoreTracker:
                 self._add([elo] * len(episodes.rows))
 
     def see_stats(self, stats: Sequence[Stat]) -> None:
-        self._add([stat.value for stat in stats if stat.name == self._objective.stat])
+        self._add([self.sign * each for each in self.of_stats(stats)])
+
+    def of_stats(self, stats: Sequence[Stat]) -> list[float]:
+        """The scores among them. Higher is better."""
+        return [self.sign * stat.value for stat in stats if stat.name == self._objective.stat]
+
+    def of_steps(self, steps: Steps) -> NDArray[np.float32] | None:
+        """What each row adds to its episode's score, if rewards count. Higher is better."""
+        if self._measure == "stat":
+            return None
+        parts = {"reward": steps.reward, "group_reward": steps.total_reward - steps.reward}
+        return self.sign * parts.get(self._measure, steps.total_reward)
 
     def close_window(self, step: int) -> WindowScore | None:
         """Close the window, if it is long enough. It may become `best`."""
@@ -94,37 +136,48 @@ class ScoreTracker:
         is_patient = count < _LONGEST_WAIT * max(needed, len(self._agents))
         if is_patient and self._agents.oldest_episode < self._episodes_begun:
             return None
-        if self._spans_lessons:  # its first episodes began in the lesson before
+        if self._is_skipped:
             self._open_window(step)
             return None
-        mean = self._total / count
-        variance = max(self._squares / count - mean * mean, 0.0)
-        error = math.sqrt(variance / max(count - 1, 1))
-        score = WindowScore(step, self._sign * mean, self._sign * mean - _STANDARD_ERRORS * error)
+        score = self._last = WindowScore(step, self._window.mean, self._window.floor)
         self._open_window(step)
-        self._compare_with_expected(mean, error, math.sqrt(variance))
+        self._compare_with_expected(score.estimate)
+        self._first = self._first or score
         if self.best is None or score.floor > self.best.floor:
             self.best = score
-            self.why_best_is_outdated = self.why_best_is_outdated or self._suspicion
-            self._suspicion = None
         if self._last_gain is None or score.floor > self._last_gain.mean:
             self._last_gain = score
         return score
 
     def shown(self, score: WindowScore) -> float:
         """Its score as the user knows it."""
-        return self._sign * score.mean
+        return self.sign * score.mean
 
-    def has_since_beaten(self, score: WindowScore) -> bool:
-        """Whether the open window, and the latest episodes, are clearly better so far."""
-        if self.score is None or not self._count:
+    def is_collapse(self, score: WindowScore) -> bool:
+        """Whether half of the gain is lost or, if the run began at its best, half of the score."""
+        if not (self.best and self._first) or self._measure == "elo":
             return False
-        ceiling = score.mean + (score.mean - score.floor)
-        return min(self._sign * self._total / self._count, self._sign * self.score) > ceiling
+        best, first = self.best.estimate, self._first.estimate
+        gain = best.mean - first.mean if best.beats(first) else abs(best.mean)
+        return best.beats(score.estimate, by=_COLLAPSE * gain)
+
+    def go_back_to(self, state: Mapping[str, Any], step: int) -> None:
+        """The weights have been replaced with those that had this state."""
+        self._recent.clear()
+        self._recent.extend(state.get("recent", ()))
+        self._skip_window(step)
+
+    def conclude(self, step: int, verdict: Verdict) -> None:
+        """The weights of that step are the best. A resumed run must beat their score."""
+        is_whole = verdict.cut_at is None and self._measure != "elo"
+        known = self.best.estimate if self.best and self.best.step == step else self.latest
+        score = verdict.estimate if is_whole else known or verdict.estimate
+        self.best = WindowScore(step, score.mean, score.floor)
+        self.verdict = Verdict(score) if self._measure == "elo" else verdict
 
     def reason_to_stop(self, score: WindowScore) -> str | None:
         target, patience = self._objective.target, self._objective.patience
-        if target is not None and score.mean >= self._sign * target:
+        if target is not None and score.mean >= self.sign * target:
             return f"its score of {self.shown(score):.3f} has reached the target of {target:g}"
         if patience and self._last_gain and score.step - self._last_gain.step >= patience:
             return f"its score has not clearly improved since step {self._last_gain.step}"
@@ -136,71 +189,71 @@ class ScoreTracker:
             "lessons": self._lessons,
             "recent": list(self._recent),
             "expected": self._expected if self._count else [],
+            "first": self._first and tuple(self._first),
             "best": self.best and tuple(self.best),
             "last_gain": self._last_gain and tuple(self._last_gain),
         }
 
-    def resume(
-        self,
-        state: Mapping[str, Any],
-        best: Mapping[str, Any],
-        change: str | None,
-        *,
-        was_refining: bool,
-    ) -> None:
+    def resume(self, state: Mapping[str, Any], best: Mapping[str, Any], change: str | None) -> None:
         """`best` is the state in the best checkpoint, which may be newer than the resumed one.
 
-        `change` says why the game may no longer pay as it did. A learner that `was_refining` gets
-        its noise back with a new budget, so its scores may shift in the same game.
+        `change` says why the game may no longer pay as it did.
         """
         if state.get("scale", self._scale) != self._scale:
             change = "the objective has changed"
         self.why_best_is_outdated = change
         if change or not state:
             return
-        self._lessons, self._was_refining = state["lessons"], was_refining
+        self._lessons = state["lessons"]
         self._recent.extend(state["recent"])
         self._expected = state.get("expected") or state["recent"]
+        self._first = WindowScore(*state["first"]) if state.get("first") else None
         self.best = state["best"] and WindowScore(*state["best"])
         self._last_gain = state["last_gain"] and WindowScore(*state["last_gain"])
         if best.get("scale") == self._scale and best["lessons"] == self._lessons and best["best"]:
             self.best = WindowScore(*best["best"])
 
-    def _compare_with_expected(self, mean: float, error: float, spread: float) -> None:
-        """A game can be edited with no change to any setting. The same policy then scores anew."""
-        expected, self._expected = self._expected, []
+    def _compare_with_expected(self, score: Estimate) -> None:
+        """A game can be edited with no change to any setting, and then leave a record out of reach.
+
+        A rise shows nothing, since learning gives one too.
+        """
+        expected, self._expected = [self.sign * each for each in self._expected], []
         if len(expected) < 2 or self._measure == "elo":
             return
-        before, spread_before = fmean(expected), stdev(expected)
-        noise = math.hypot(error, spread_before / math.sqrt(len(expected)))
-        slack = _REFINING_CHANGE if self._was_refining else 1e-6
-        has_moved = abs(mean - before) > _CHANGE * noise + slack * abs(before)
-        has_shrunk = 0 < _CHANGE * spread < spread_before and not self._was_refining
-        has_grown = spread > _CHANGE * spread_before > 0 and not self._was_refining
-        if has_moved or has_shrunk or has_grown:
-            self._suspicion = (
-                f"scores went from {before:.3g} (spread {spread_before:.3g}) to {mean:.3g} "
-                f"({spread:.3g}) at the resume, as if the game had changed"
-            )
-            if has_shrunk or (has_moved and self._sign * mean < self._sign * before):
-                self.best = self._last_gain = None  # it could not be beaten on the new scale
+        before = Estimate.of(expected)
+        if before.beats(score, by=max(_CHANGE * abs(before.mean), stdev(expected) / 2)):
+            was, now = self.sign * before.mean, self.sign * score.mean
+            self.why_best_is_outdated = f"its score went from {was:.3g} to {now:.3g} at the resume"
+            self.best = self._last_gain = self._first = None
+
+    @property
+    def _window(self) -> Estimate:
+        mean = self._total / self._count
+        variance = max(self._squares / self._count - mean * mean, 0.0)
+        return Estimate(self.sign * mean, math.sqrt(variance / max(self._count - 1, 1)))
 
     @property
     def _scale(self) -> list[Any]:
         """Scores can be compared only if this is the same."""
-        return [self._measure, self._objective.stat, self._sign]
+        return [self._measure, self._objective.stat, self.sign]
 
     def _add(self, values: list[float]) -> None:
         if not self._count:
             self._episodes_begun = self._agents.episodes_begun
         if self._on_scores:
-            self._on_scores([self._sign * value for value in values])
+            self._on_scores([self.sign * value for value in values])
         self._recent.extend(values)
         self._count += len(values)
         self._total += sum(values)
         self._squares += sum(value * value for value in values)
 
+    def _skip_window(self, step: int) -> None:
+        """The episodes under way began with another lesson or other weights."""
+        self._open_window(step)
+        self._is_skipped = len(self._agents) > 0
+
     def _open_window(self, step: int) -> None:
-        self._opened_at, self._spans_lessons = step, False
+        self._opened_at, self._is_skipped = step, False
         self._episodes_begun = self._count = 0
         self._total = self._squares = 0.0

@@ -12,7 +12,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Stat, Steps
 from tiltyard.learners.learner import build_actor
 from tiltyard.runs.checkpoints import read_checkpoint
-from tiltyard.training.monitors.scores import ScoreTracker
+from tiltyard.training.judging.scores import ScoreTracker
 
 
 def paying(reward_at, **options):
