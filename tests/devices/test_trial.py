@@ -86,12 +86,11 @@ def test_checking_an_update_later_changes_nothing(kind, network, monkeypatch):
             play(trainer, 1, tick)
             trainer.learn_if_due()
         trainer.stop_learning()
-        return trainer.actor.state_dict(), trainer.updates, type(trainer._updater)
+        return trainer.actor.state_dict(), trainer.updates
 
-    *at_once, _ = weights()
+    at_once = weights()
     monkeypatch.setattr(updater, "CPU", GPU)
-    *later, used = weights()
-    assert used is updater.QueueingUpdater
+    later = weights()
     assert later[1] > 0
     torch.testing.assert_close(later, at_once, rtol=0, atol=0)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tiltyard
-from tests.training.monitors.test_scores import paying
+from tests.training.judging.test_scores import paying
 from tests.training.synthetic import Synthetic, plain, run
 from tiltyard.cli import mlagents
 from tiltyard.config.loading import AUTO_CONFIG, load_settings

@@ -168,7 +168,7 @@ def test_frozen_models_join_the_pool_and_get_a_table(tmp_path, log):
     lost, drawn, won = status["Test"]["opponents"][model]["losses_draws_wins"]
     assert (lost, drawn) == (0, 0)
     assert 0 < won < 20  # there were 20 games, each with two winners
-    assert log.messages[-1].splitlines()[-1].split()[:4] == [str(won), "0", "0", "100%"]
+    assert log.messages[-2].splitlines()[-1].split()[:4] == [str(won), "0", "0", "100%"]
 
 
 def test_a_learning_team_that_has_left_gives_way(tmp_path, log, monkeypatch):

@@ -38,7 +38,7 @@ def test_play_goes_on_during_an_update_but_only_so_far(kind, steps_ahead):
     trainer.learn_if_due()
     play_until(lambda: buffer.updates_due >= buffer.most_due)
     assert trainer.step - started in steps_ahead
-    assert weights(trainer.actor) == first
+    assert weights(trainer.collector.actor) == first
 
     blocked = threading.Thread(target=trainer.learn_if_due)
     blocked.start()
@@ -47,7 +47,7 @@ def test_play_goes_on_during_an_update_but_only_so_far(kind, steps_ahead):
     go_on.set()
     blocked.join()
     trainer.checkpoint()
-    assert weights(trainer.actor) == weights(trainer.learner.actor) != first
+    assert weights(trainer.collector.actor) == weights(trainer.actor) != first
 
 
 @pytest.mark.parametrize("kind", ["ppo", "poca", "sac"])
@@ -67,7 +67,7 @@ def test_a_resumed_run_acts_with_the_saved_weights_and_normaliser(tmp_path):
     config = {"default_settings": small(threaded=True)}
     before = run(Synthetic(), tmp_path, config).trainers["Test"].actor
     loop = prepare(game := Synthetic(), tmp_path, config, resume=True, seed=2)
-    after = loop.setup.build_trainer("Test", game.specs).actor
+    after = loop.setup.build_trainer("Test", game.specs).collector.actor
     assert plain(after.state_dict()) == plain(before.state_dict())
     assert after.state_dict()["normalizers.0._extra_state"]["count"] > 200
 
@@ -89,7 +89,7 @@ def test_a_bad_update_is_undone_before_it_is_saved_or_acted_with(caplog, monkeyp
     trainer.learn_if_due()
     assert is_finite(trainer.checkpoint().parts)
     assert "was undone" in caplog.text
-    assert weights(trainer.actor) == before
+    assert weights(trainer.collector.actor) == before
 
 
 def test_self_play_stopped_by_ctrl_c_resumes_whole(tmp_path):

@@ -67,7 +67,7 @@ class AgentTable:
             self._slots.update(zip(steps.agent_id[new].tolist(), taken.tolist(), strict=True))
             for column in (self.memory, self._answers, self._reward, self._group_reward):
                 column.array[taken] = 0
-            self.episode.array[taken] = self.episodes_begun
+            self.episode.array[taken] = self.episodes_begun + np.arange(len(new))
             self.episodes_begun += len(new)
         self._last = None if ended else (key, slots)
         return slots

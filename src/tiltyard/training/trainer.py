@@ -299,6 +299,7 @@ class Trainer:
         self.is_stopped |= self.budget.is_spent(self.step)
 
     def _see_metrics(self, metrics: Metrics) -> None:
+        self.scores.verdict = None
         self.stats.statistics.add_all(metrics)
         if KL in metrics:
             self.recorder.add_kl(metrics[KL])

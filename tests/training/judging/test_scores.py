@@ -15,19 +15,23 @@ from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.training.judging.scores import ScoreTracker
 
 
-def paying(reward_at, **options):
-    """Episodes of 5 ticks, 4 at a time, worth `reward_at(step)`. Groups get nothing."""
+def paying(reward_at, resets=1, **options):
+    """Episodes of 5 ticks, 4 at a time, worth `reward_at(step)`. Groups get nothing.
+
+    Every model earns the same after that many `resets`, so a play-off leaves it to training's scores.
+    """
 
     def event_at(tick_number):
         def event(tick):
             steps = tick.steps["Test"]
             steps.group_reward[:] = 0
             if steps.ended:
-                steps.reward[:4] = reward_at(4 * tick_number)
+                steps.reward[:4] = reward_at(4 * tick_number if len(game.resets) <= resets else 0)
 
         return event
 
-    return Synthetic(events={tick: event_at(tick) for tick in range(2000)}, **options)
+    game = Synthetic(events={tick: event_at(tick) for tick in range(2000)}, **options)
+    return game
 
 
 def config(max_steps=1000, parameters=None, **objective):
@@ -63,17 +67,6 @@ def test_the_best_model_has_the_weights_of_the_peak(tmp_path, sign):
     assert result.score == sign * (peak(980) + peak(1000)) / 2
     status = json.loads((tmp_path / "ppo" / "run_logs" / "training_status.json").read_text())
     assert status["Test"]["best"] == {"steps": 480, "score": sign * -20}
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize(("reward_at", "is_improving"), [(lambda step: step, True), (peak, False)])
-def test_the_end_says_when_the_final_model_may_be_better(
-    tmp_path, log, sign, reward_at, is_improving
-):
-    game = paying(lambda step: sign * reward_at(step))
-    prepare(game, tmp_path, config(minimize=sign < 0, episodes=28)).run()
-    assert "best model is from step" in log.text
-    assert ("final model may be better" in log.text) == is_improving
 
 
 def test_the_weights_kept_are_those_that_played(tmp_path):

@@ -4,14 +4,14 @@ import json
 import sys
 
 import pytest
-from tests.training.monitors.test_scores import config, paying
 
 from tests.learners.harness import play
+from tests.training.judging.test_scores import config, paying
 from tests.training.synthetic import Synthetic, fail_with, plain, prepare, run, small
+from tiltyard.acting.collector import Collector
 from tiltyard.acting.export import export
 from tiltyard.errors import RunError
 from tiltyard.learners.learner import build_actor
-from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.folder import RunFolder
 from tiltyard.training.judging.scores import WindowScore
@@ -44,11 +44,12 @@ def test_a_status_file_edited_by_hand_does_not_stop_a_save(tmp_path, damage):
 
 
 def test_the_model_is_the_checkpoints_though_ctrl_c_stops_a_handover(tmp_path, folder, monkeypatch):
-    def interrupted(self, source):
-        monkeypatch.undo()  # a second Ctrl-C would wait for the save
-        raise KeyboardInterrupt
+    def interrupted(self, weights):
+        if weights.version:
+            monkeypatch.undo()  # a second Ctrl-C would wait for the save
+            raise KeyboardInterrupt
 
-    monkeypatch.setattr(Actor, "copy_weights", interrupted)
+    monkeypatch.setattr(Collector, "load", interrupted)
     run(Synthetic(), tmp_path, {"default_settings": small(threaded=True, max_steps=10**6)})
     saved = read_checkpoint(folder.latest)
     actor = build_actor(saved.spec, saved.settings)

@@ -7,11 +7,12 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import tiltyard
 from tests.networks.shapes import HYBRID, observations
-from tests.training.monitors.test_scores import best_step, paying, peak
-from tests.training.monitors.test_scores import config as judged
+from tests.training.judging.test_scores import best_step, paying, peak
+from tests.training.judging.test_scores import config as judged
 from tests.training.start.test_resume import config, contents, saved, started
 from tests.training.synthetic import SPEC, Synthetic, fail_with, prepare, run, small
 from tiltyard.config.loading import load_settings
+from tiltyard.acting.policy import Policy
 from tiltyard.errors import RunError
 from tiltyard.reports.history import EVENT_FILES, read_history
 from tiltyard.runs.reporting.statistics import REWARD
@@ -123,8 +124,8 @@ def test_renamed_and_reordered_sensors_keep_their_meaning(tmp_path, log, kind, s
         assert trainer.updates
     seen, memory = observations(old_spec, 6), np.empty((6, 0), np.float32)
     torch.testing.assert_close(
-        new.policy.act(seen[::-1], None, memory).distribution,
-        old.policy.act(seen, None, memory).distribution,
+        Policy(new.collector.actor, new.random).act(seen[::-1], None, memory).distribution,
+        Policy(old.collector.actor, old.random).act(seen, None, memory).distribution,
         rtol=1e-3,
         atol=1e-4,
     )
@@ -140,7 +141,7 @@ def test_sensors_that_cannot_be_told_apart_stop_the_resume(tmp_path):
 @pytest.mark.parametrize(
     ("reward", "flags", "reason"),
     [
-        (-600, {}, "as if the game had changed"),
+        (-900, {}, "as if the game had changed"),
         (100, {}, "as if the game had changed"),
         (-100, {"env_args": ["x=1"]}, "game's settings"),
     ],

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from tests.training.monitors.test_scores import config, lessons, paying, peak
+from tests.training.judging.test_scores import config, lessons, paying, peak
 from tests.training.synthetic import Synthetic, plain, prepare, run, small
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError, RunError

@@ -14,7 +14,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Stat, Steps
 from tiltyard.training.judging.estimate import STANDARD_ERRORS, Estimate
 
-_CHANGE = 0.25  # of a score's size: a fall at a resume that learning alone seldom makes
+_CHANGE = 0.25  # of a score's size: a jump at a resume that learning alone seldom makes
 _COLLAPSE = 0.5  # of all that has been gained
 _LEAST_LATEST = 10  # episodes of an open window, for it to say more than the closed one before
 _MOST_WINDOWS = 100  # in a run, unless summaries are more frequent: longer windows are surer
@@ -70,7 +70,7 @@ class ScoreTracker:
         self._expected: list[float] = []  # the last scores before a resume, until they are compared
         self._first: WindowScore | None = None  # since the contest began
         self._last: WindowScore | None = None
-        self.verdict: Verdict | None = None  # once training has ended
+        self.verdict: Verdict | None = None  # from the end of training until any next update
         self._open_window(0)
 
     @property
@@ -140,8 +140,8 @@ class ScoreTracker:
             self._open_window(step)
             return None
         score = self._last = WindowScore(step, self._window.mean, self._window.floor)
+        self._compare_with_expected(score.estimate, self._window.error * math.sqrt(count - 1))
         self._open_window(step)
-        self._compare_with_expected(score.estimate)
         self._first = self._first or score
         if self.best is None or score.floor > self.best.floor:
             self.best = score
@@ -189,6 +189,7 @@ class ScoreTracker:
             "lessons": self._lessons,
             "recent": list(self._recent),
             "expected": self._expected if self._count else [],
+            "is_concluded": self.verdict is not None,
             "first": self._first and tuple(self._first),
             "best": self.best and tuple(self.best),
             "last_gain": self._last_gain and tuple(self._last_gain),
@@ -212,19 +213,25 @@ class ScoreTracker:
         self._last_gain = state["last_gain"] and WindowScore(*state["last_gain"])
         if best.get("scale") == self._scale and best["lessons"] == self._lessons and best["best"]:
             self.best = WindowScore(*best["best"])
+        if self.best and state.get("is_concluded"):
+            self.verdict = Verdict(self.best.estimate)
 
-    def _compare_with_expected(self, score: Estimate) -> None:
-        """A game can be edited with no change to any setting, and then leave a record out of reach.
-
-        A rise shows nothing, since learning gives one too.
-        """
+    def _compare_with_expected(self, score: Estimate, spread: float) -> None:
+        """A game can be edited with no change to any setting. The same policy then scores anew."""
         expected, self._expected = [self.sign * each for each in self._expected], []
         if len(expected) < 2 or self._measure == "elo":
             return
-        before = Estimate.of(expected)
-        if before.beats(score, by=max(_CHANGE * abs(before.mean), stdev(expected) / 2)):
-            was, now = self.sign * before.mean, self.sign * score.mean
-            self.why_best_is_outdated = f"its score went from {was:.3g} to {now:.3g} at the resume"
+        before, spread_before = Estimate.of(expected), stdev(expected)
+        jump = max(_CHANGE * abs(before.mean), spread_before / 2)
+        has_shrunk = 0 < 3 * spread < spread_before and score.mean <= before.mean
+        # Learning gives a rise too, but seldom out of a decline and straight past the record.
+        record = self.best.estimate if self.best else before
+        has_leapt = record.beats(before) and score.beats(record, by=_CHANGE * abs(record.mean))
+        if before.beats(score, by=jump) or has_shrunk or has_leapt:
+            self.why_best_is_outdated = (
+                f"scores went from {self.sign * before.mean:.3g} (spread {spread_before:.3g}) to "
+                f"{self.sign * score.mean:.3g} ({spread:.3g}) at the resume, as if the game had changed"
+            )
             self.best = self._last_gain = self._first = None
 
     @property

@@ -34,9 +34,7 @@ def play_off(
 ) -> Choice | None:
     """None if there is nothing to choose, or too little time to."""
     is_auto = trainer.settings.hyperparameters.chooses_settings
-    if not (
-        trainer.is_trained and (trainer.best or (is_auto and trainer.scores.score is not None))
-    ):
+    if not (trainer.updates and (trainer.best or (is_auto and trainer.scores.score is not None))):
         return None
     rivals = [trainer.best, _best_checkpoint(trainer, folder) if is_auto else None]
     earlier = {each.step: each for each in rivals if each and each.step != trainer.step}
@@ -57,7 +55,7 @@ def play_off(
 def choice_by_training(trainer: Trainer) -> Choice | None:
     """If no play-off has decided, the final weights win, unless their scores have fallen."""
     scores = trainer.scores
-    if scores.verdict or not (trainer.best and scores.latest):
+    if scores.verdict or not (trainer.updates and trainer.best and scores.latest):
         return None
     if scores.best and _has_fallen(trainer):
         return Choice(trainer.best, Verdict(scores.best.estimate))
