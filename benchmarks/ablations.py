@@ -63,31 +63,31 @@ ABLATIONS = {
         "Layer normalisation", settings={"network_settings": {"layer_norm": False}}
     ),
     "value-scale": Ablation(
-        "Standardised returns", patches={f"{AUTO}.value_scale.ValueScale.follow": _nothing}
+        "Standardised returns", patches={f"{AUTO}.value_scale.ValueScale.update": _nothing}
     ),
     "rate": Ablation(
         "A learning rate that follows the KL",
         ("Hopper", "Humanoid"),
-        patches={f"{AUTO}.joint_policy.AdaptiveRate.follow": _nothing},
+        patches={f"{AUTO}.step_size.AdaptiveRate.update": _nothing},
     ),
     "refining": Ablation(
         "Refining in the second half",
-        patches={"tiltyard.training.budget.Budget.refinement": lambda *_: 0.0},
+        patches={"tiltyard.training.budget.Budget.anneal": lambda *_: 0.0},
     ),
     "strength": Ablation(
         "Smaller updates once the game is mastered",
         ("CartPole, long",),
-        patches={f"{AUTO}.joint_policy.SignalStrength.follow": lambda *_: 1.0},
+        patches={f"{AUTO}.step_size.UpdateDamping.update": lambda *_: 1.0},
     ),
     "sharpness": Ablation(
         "Surer choices at the end",
         ("Entities", "LunarLander"),
-        patches={f"{AUTO}.joint_policy.Sharpness.follow": _nothing},
+        patches={f"{AUTO}.step_size.LogitScale.update": _nothing},
     ),
     "inputs": Ablation(
         "Following the observations' statistics",
         ("Ball",),
-        patches={f"{AUTO}.on_policy.follow_inputs": _observe_only},
+        patches={f"{AUTO}.on_policy.update_normalizers": _observe_only},
     ),
     "discount": Ablation(
         "A discount that suits the game, for 0.99",

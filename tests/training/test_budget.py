@@ -20,8 +20,8 @@ def planned_end(curve, noise=1.0, plan=None, start=0):
 
 
 def test_refinement_fills_the_second_half_of_the_steps_or_of_the_time():
-    assert [budget(max_steps=100).refinement(x) for x in (0, 50, 75, 120)] == [0, 0, 0.5, 1]
-    assert budget(time_used=0.9, max_steps=100).refinement(60) == pytest.approx(0.8)
+    assert [budget(max_steps=100).anneal(x) for x in (0, 50, 75, 120)] == [0, 0, 0.5, 1]
+    assert budget(time_used=0.9, max_steps=100).anneal(60) == pytest.approx(0.8)
 
 
 def test_a_run_ends_once_it_has_been_flat_for_as_long_as_it_rose():
@@ -29,7 +29,7 @@ def test_a_run_ends_once_it_has_been_flat_for_as_long_as_it_rose():
     noticed, end = planned_end(lambda step: min(step / 3000, 100), plan=plan)
     assert 550_000 < noticed < 750_000
     assert end == 1.3 * noticed
-    assert [plan.refinement(x) for x in (noticed, (noticed + end) / 2, end)] == [0, 0.5, 1]
+    assert [plan.anneal(x) for x in (noticed, (noticed + end) / 2, end)] == [0, 0.5, 1]
     assert (plan.is_spent(end - 1), plan.is_spent(end)) == (False, True)
 
 
@@ -57,5 +57,5 @@ def test_a_resumed_run_keeps_its_plan_unless_that_is_spent():
     second.resume(first.state_dict(), noticed + 1)
     assert second.is_spent(end)
     second.resume(first.state_dict(), end)
-    assert second.refinement(end) == 0
+    assert second.anneal(end) == 0
     assert planned_end(lambda step: 50, plan=second, start=end)[0] >= 2 * end

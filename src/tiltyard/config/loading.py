@@ -9,12 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tiltyard.config.copies import with_copies_chosen
 from tiltyard.config.files.limits import admit, admit_behaviors
 from tiltyard.config.files.reader import copy_data, read_file
 from tiltyard.config.files.source_lines import KeyPath, SourceLines, did_you_mean
 from tiltyard.config.files.values import brief, is_null
 from tiltyard.config.flags import EVERY_BEHAVIOR, FLAGS, spelling
-from tiltyard.config.from_specs import with_copies_chosen
 from tiltyard.config.legacy.flags import modernize_flags
 from tiltyard.config.legacy.formats import modernize
 from tiltyard.config.merging import over_defaults

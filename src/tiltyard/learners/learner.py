@@ -114,12 +114,14 @@ class Learner(ABC):
         """See each agent's reports in order, as they arrive."""
         self.actor.normalizers.observe(played.steps.observations)
 
-    def start_fine_tuning(self, *, has_new_critic: bool, step: int = 0) -> None:
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
         """The actor is already good. An empty replay buffer misleads it as a new critic would."""
-        is_off_policy = self.settings.hyperparameters.off_policy
-        if has_new_critic or is_off_policy:
-            self._warmup_steps = _WARMUP_STEPS[is_off_policy]
-            self._warmup_end = step + _WARMUP_SHARE * (self.settings.max_steps - step)
+        if has_new_critic or self.settings.hyperparameters.off_policy:
+            self.warm_up_critics(0)
+
+    def warm_up_critics(self, step: int) -> None:
+        self._warmup_steps = _WARMUP_STEPS[self.settings.hyperparameters.off_policy]
+        self._warmup_end = step + _WARMUP_SHARE * (self.settings.max_steps - step)
 
     def in_critic_warmup(self, step: int) -> bool:
         """Whether only the critics may learn for now."""
@@ -146,27 +148,27 @@ class Learner(ABC):
         self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0
     ) -> OnPolicy:
         """An on-policy buffer, whose batches are `Rollout`s."""
-        spec, own = self.actor.spec, self.settings.hyperparameters
+        spec, given = self.actor.spec, self.settings.hyperparameters
         sizes = packed_size(spec.actions), self.actor.body.memory_size, critic_memory_size
-        layout = Layout(spec, *sizes, with_groups=own.uses_groups)
+        layout = Layout(spec, *sizes, with_groups=given.uses_groups)
         self._place("cpu", layout.bytes_for(2 * size))  # an update works on a copy
         length = self.settings.network_settings.sequence_length
         return kind(layout, size, self.settings.time_horizon, length)
 
     def new_replay(
-        self, kind: type[OffPolicy], own: ReplaySettings, critic_memory_size: int = 0
+        self, kind: type[OffPolicy], given: ReplaySettings, critic_memory_size: int = 0
     ) -> OffPolicy:
         """An off-policy buffer, whose batches are `Sequences`."""
         layout = Layout(self.actor.spec, 0, self.actor.body.memory_size, critic_memory_size)
         length = self.settings.network_settings.sequence_length
         open_rows = self.resources.agents * (length + 2)
-        need = layout.bytes_for(rows_for(own.buffer_size, open_rows))
-        placement = self._place(own.buffer_device, need)
+        need = layout.bytes_for(rows_for(given.buffer_size, open_rows))
+        placement = self._place(given.buffer_device, need)
         logger.info(
             "The replay buffer holds %s steps in %s, on %s.",
-            *(f"{own.buffer_size:,}", in_units(need), placement),
+            *(f"{given.buffer_size:,}", in_units(need), placement),
         )
-        return kind(layout, own, length, placement, self.resources.random, open_rows)
+        return kind(layout, given, length, placement, self.resources.random, open_rows)
 
     def _place(self, requested: str, need: int) -> Placement:
         given = self.resources

@@ -29,13 +29,23 @@ def cut_sequences(lengths: Index, length: int) -> tuple[Index, Index]:
 
 
 def shuffled(
-    lengths: Index, length: int, batch_size: int, random: np.random.Generator, device: torch.device
+    lengths: Index,
+    length: int,
+    batch_size: int,
+    random: np.random.Generator,
+    device: torch.device,
+    *,
+    fills: bool = False,
 ) -> Iterator[Minibatch]:
-    """One epoch. As in ML-Agents, what does not fill a last minibatch sits this epoch out."""
+    """One epoch. As in ML-Agents, what does not fill a last minibatch sits this epoch out.
+
+    Or else, if it `fills` half of one, other sequences are repeated to fill the rest.
+    """
     starts, sizes = cut_sequences(lengths, length)
     # A buffer_size below batch_size still gets one step an epoch, where ML-Agents takes none.
     per_batch = min(batch_size // length, len(starts))
-    order = random.permutation(len(starts))[: len(starts) // per_batch * per_batch]
+    count = round(len(starts) / per_batch) if fills else len(starts) // per_batch
+    order = np.resize(random.permutation(len(starts)), count * per_batch)
     starts, sizes = (each[order].reshape(-1, 1, per_batch) for each in (starts, sizes))
     time = np.arange(length)[:, None]
     # Padding repeats a sequence's last step.

@@ -45,7 +45,7 @@ class SAC(Learner):
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         super().__init__(actor, settings, resources)
         assert isinstance(settings.hyperparameters, SACHyperparameters)
-        self._own = own = settings.hyperparameters
+        self.hyperparameters = given = settings.hyperparameters
         self._actions = actions = actor.spec.actions
         device = resources.device
 
@@ -56,7 +56,7 @@ class SAC(Learner):
         self._target_entropy = torch.tensor(target_entropies(actions), device=device)
         self._entropy_weight = torch.tensor(entropy_weights(actions), device=device)
         self._offsets = torch.tensor([*accumulate(actions.branches, initial=0)][:-1], device=device)
-        start = torch.full_like(self._target_entropy, own.init_entcoef).clamp(min=1e-30).log()
+        start = torch.full_like(self._target_entropy, given.init_entcoef).clamp(min=1e-30).log()
         self.temperature = nn.ParameterDict({"log_alpha": nn.Parameter(start)})
 
         self.actor_optimizer = Adam({"actor": actor, "temperature": self.temperature})
@@ -68,24 +68,24 @@ class SAC(Learner):
         self.differentiate = self.recorded(self._differentiate)
         self._step = self.captured(self._gradient_step)
 
-        self.buffer = replay = self.new_replay(Replay, own, 3 * actor.body.memory_size)
+        self.buffer = replay = self.new_replay(Replay, given, 3 * actor.body.memory_size)
         self._reward_updates = 0
         if self.rewards.are_learned:  # each of their gradient steps gets a sample of its own
-            ratio = own.steps_per_update / own.reward_signal_steps_per_update
+            ratio = given.steps_per_update / given.reward_signal_steps_per_update
             replay.extra_samples = math.ceil(ratio) - 1
 
     def own_parts(self) -> dict[str, Stateful]:
         names = "value", "q1", "q2", "target", "temperature", "actor_optimizer", "critic_optimizer"
         return {name: getattr(self, name) for name in names}
 
-    def start_fine_tuning(self, *, has_new_critic: bool, step: int = 0) -> None:
-        super().start_fine_tuning(has_new_critic=has_new_critic, step=step)
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic)
         if has_new_critic:  # init_entcoef is meant for a random policy, and would make one
             self.temperature["log_alpha"].detach().clamp_(max=math.log(_SKILLED_TEMPERATURE))
 
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
-        own, progress = self._own, self.progress(step)
-        rate = schedules.learning_rate(own.learning_rate_schedule, own.learning_rate, progress)
+        given, progress = self.hyperparameters, self.progress(step)
+        rate = schedules.learning_rate(given.learning_rate_schedule, given.learning_rate, progress)
         report = self._step(prepared := self.prepare(batch), rate, self.in_critic_warmup(step))
         self.gradient_steps += 1
 
@@ -93,9 +93,9 @@ class SAC(Learner):
         metrics: Metrics = {**report, "Policy/Learning Rate": rate}
         if self.is_measuring_due():
             metrics |= self._health(prepared)
-        steps = self.gradient_steps * own.steps_per_update
+        steps = self.gradient_steps * given.steps_per_update
         for sample in (batch, *batch.extra) if self.rewards.are_learned else ():
-            if steps >= (self._reward_updates + 1) * own.reward_signal_steps_per_update:
+            if steps >= (self._reward_updates + 1) * given.reward_signal_steps_per_update:
                 self._reward_updates += 1
                 metrics |= self.rewards.learn(Transitions.of(sample))
         return UpdateResult(metrics, memory)
@@ -165,7 +165,7 @@ class SAC(Learner):
         report = self.differentiate(batch)
         self.actor_optimizer.step(0.0 if in_critic_warmup else rate)
         self.critic_optimizer.step(rate)
-        self._target_weights.lerp_(self._value_weights, self._own.tau)
+        self._target_weights.lerp_(self._value_weights, self.hyperparameters.tau)
         return report
 
     @torch.no_grad()

@@ -13,8 +13,3 @@ def _scheduled(schedule: str, start: float, progress: float, *, floor: float) ->
 learning_rate = partial(_scheduled, floor=1e-10)
 beta = partial(_scheduled, floor=1e-5)
 epsilon = partial(_scheduled, floor=0.1)
-
-
-def refining_rate(late: float) -> float:
-    """`auto`'s share of its learning rate, as its refinement goes from 0 to 1."""
-    return 1 - 0.95 * late

@@ -39,7 +39,7 @@ class Resources:
     agents: int = 0  # that have reported so far
     image_layout: ImageLayout = "auto"  # of demonstrations
     # From a step, to 0 while there is time to explore, and then up to 1 at the end of training.
-    refinement: Callable[[int], float] = lambda step: 0.0
+    anneal: Callable[[int], float] = lambda step: 0.0
 
 
 class UpdateResult(NamedTuple):

@@ -71,7 +71,7 @@ class Budget:
             return self._refining[1]
         return None if self.is_open or self._max_steps == BY_THE_CLOCK else self._max_steps
 
-    def refinement(self, step: int) -> float:
+    def anneal(self, step: int) -> float:
         """0 while the learner explores, then rising to 1 at the end of its training."""
         share = 2 * max(step / self._max_steps, self._time_used()) - 1
         if self._refining:
@@ -81,9 +81,9 @@ class Budget:
         returning = refined - (step - since) / max(_REFINING * since, 1)
         return min(max(share, returning, 0.0), 1.0)
 
-    def carry_on(self, step: int, refinement: float) -> None:
+    def carry_on(self, step: int, anneal: float) -> None:
         """Under a new plan a refined policy goes back to exploring slowly, and keeps its skill."""
-        self._refined = step, refinement
+        self._refined = step, anneal
 
     def is_spent(self, step: int) -> bool:
         return self._refining is not None and step >= self._refining[1]

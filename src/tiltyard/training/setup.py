@@ -12,7 +12,6 @@ import torch
 from tiltyard.acting.export import export, verify
 from tiltyard.config.changes import with_max_steps
 from tiltyard.config.encoders import fitting_encoder, with_encoder
-from tiltyard.config.from_specs import Choices, choose_settings, keep_choices
 from tiltyard.config.game_names import is_unity
 from tiltyard.config.sections.auto import BY_THE_CLOCK
 from tiltyard.config.sections.behavior import BehaviorSettings
@@ -22,6 +21,7 @@ from tiltyard.devices.memory_budget import MemoryBudget, keep_freed_memory
 from tiltyard.errors import GameError, RunError
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update
+from tiltyard.learners.auto.choices import Choices, choose_settings, keep_choices
 from tiltyard.learners.device_trial import better_device
 from tiltyard.learners.types import Resources
 from tiltyard.networks.ops.arithmetic import has_bfloat16
@@ -234,8 +234,7 @@ class Setup:
             before = saved.settings
             self._resume_scores(trainer, saved)
             self._load_replay(trainer)
-            if trainer.settings.hyperparameters.chooses_settings and trainer.has_empty_replay:
-                trainer.start_fine_tuning(has_new_critic=False)
+            trainer.warm_up_without_replay()
         if self._learns and before:
             report_changes(trainer.name, before.model_dump(), trainer.settings.model_dump())
 

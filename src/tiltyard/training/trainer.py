@@ -56,7 +56,7 @@ class Trainer:
         self.best: Checkpoint | None = None
         self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
-        resources = replace(resources, refinement=self.budget.refinement)
+        resources = replace(resources, anneal=self.budget.anneal)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.random.integers(2**63)))
             self.actor = build_actor(spec, settings).to(resources.device)
@@ -98,11 +98,6 @@ class Trainer:
         buffer = self.learner.buffer if self.learner else None
         return buffer if isinstance(buffer, Replay) and buffer.is_saved else None
 
-    @property
-    def has_empty_replay(self) -> bool:
-        buffer = self.learner.buffer if self.learner else None
-        return isinstance(buffer, Replay) and not buffer.steps
-
     def act(self, steps: Steps) -> Actions | None:
         """Does no more than the game is waiting for. `record` does the rest while it simulates."""
         if self._updater:
@@ -135,7 +130,7 @@ class Trainer:
     def change_budget(self, settings: BehaviorSettings) -> None:
         """`settings` differ from its own only in max_steps. Schedules follow, as at a resume."""
         self.settings = settings
-        self.budget.carry_on(self.step, self.budget.refinement(self.step))
+        self.budget.carry_on(self.step, self.budget.anneal(self.step))
         self.budget.plan_for(settings)
         if self.learner:
             self.learner.settings = settings
@@ -169,7 +164,7 @@ class Trainer:
             "judge": self.scores.state_dict(),
         }
         if self.settings.hyperparameters.chooses_settings:
-            progress["is_refining"] = self.budget.refinement(self.step)
+            progress["is_refining"] = self.budget.anneal(self.step)
         if self.budget.is_open:
             progress["budget"] = self.budget.state_dict()
         if self.self_play:
@@ -194,7 +189,14 @@ class Trainer:
     def start_fine_tuning(self, *, has_new_critic: bool) -> None:
         """For weights that were trained on another game, or by another learner."""
         if self.learner and self.starts_trained:
-            self.learner.start_fine_tuning(has_new_critic=has_new_critic, step=self.step)
+            self.learner.start_fine_tuning(has_new_critic=has_new_critic)
+
+    def warm_up_without_replay(self) -> None:
+        """`auto`'s critics would fit the first few steps after a resume, and mislead the actor."""
+        if self.learner and self.starts_trained and self.settings.hyperparameters.chooses_settings:
+            buffer = self.learner.buffer
+            if isinstance(buffer, Replay) and not buffer.steps:
+                self.learner.warm_up_critics(self.step)
 
     def resume(self, checkpoint: Checkpoint) -> None:
         self.step = self.first_step = checkpoint.step

@@ -5,11 +5,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from torch import nn, tensor
-
-from tests.learners.harness import make_trainer
-from tiltyard.envs.environment import Steps
-from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.joint_policy import (
     AdaptiveRate,
     Sharpness,
@@ -17,6 +12,11 @@ from tiltyard.learners.auto.joint_policy import (
     barrier,
     kl_estimate,
 )
+from torch import nn, tensor
+
+from tests.learners.harness import make_trainer
+from tiltyard.envs.environment import Steps
+from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.off_policy import Temperatures

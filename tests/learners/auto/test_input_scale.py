@@ -4,7 +4,7 @@ import torch
 
 from tests.networks.shapes import CAMERA, ENTITIES, GOAL, VECTOR, make_actor, observations
 from tiltyard.config.sections.network import NetworkSettings
-from tiltyard.learners.auto.input_scale import follow_inputs
+from tiltyard.learners.auto.input_scale import update_normalizers
 from tiltyard.networks.critics import GroupNetwork
 from tiltyard.networks.distribution import flat_size
 
@@ -32,6 +32,6 @@ def test_new_statistics_change_neither_the_actor_nor_a_group_critic(sensors, lay
         return actor.body(inputs, torch.zeros(6, 0))[0], group
 
     before = outputs()
-    follow_inputs(actor.normalizers, observations(actor.spec, 200, seed=1), actor, critic)
+    update_normalizers(actor.normalizers, observations(actor.spec, 200, seed=1), actor, critic)
     assert all((each.std < 6).all() for _, each in actor.normalizers.active)
     torch.testing.assert_close(outputs(), before, atol=2e-5, rtol=1e-4)

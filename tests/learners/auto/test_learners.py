@@ -22,7 +22,7 @@ from tests.training.synthetic import plain
 from tiltyard.acting.export import export, verify
 from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.actor_critic import States
-from tiltyard.learners.auto.joint_policy import joint_loss
+from tiltyard.learners.auto.joint_loss import joint_loss
 from tiltyard.learners.on_policy import PolicyBatch
 from tiltyard.learners.rewards.rnd import RND
 from tiltyard.learners.synthetic import SyntheticBatch

@@ -11,8 +11,8 @@ from tests.training.judging.test_scores import best_step, paying, peak
 from tests.training.judging.test_scores import config as judged
 from tests.training.start.test_resume import config, contents, saved, started
 from tests.training.synthetic import SPEC, Synthetic, fail_with, prepare, run, small
-from tiltyard.config.loading import load_settings
 from tiltyard.acting.policy import Policy
+from tiltyard.config.loading import load_settings
 from tiltyard.errors import RunError
 from tiltyard.reports.history import EVENT_FILES, read_history
 from tiltyard.runs.reporting.statistics import REWARD

@@ -25,7 +25,6 @@ from tiltyard.config.sections.hyperparameters import (
 )
 
 AUTO = "auto"  # in place of a value, it leaves the choice to the trainer
-FEW_ACTIONS = 2  # at each step, as in a small game
 MOST_STEPS = 10_000_000  # for a run that is given no budget
 BY_THE_CLOCK = 1_000 * MOST_STEPS  # for one that only its time limit should end
 

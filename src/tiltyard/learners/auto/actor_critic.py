@@ -65,9 +65,9 @@ class ActorCritic:
         self, actor: Actor, settings: BehaviorSettings, record: Callable[[Any], Any]
     ) -> None:
         self._actor, self._actions = actor, actor.spec.actions
-        self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
+        self._hyperparameters = given = cast(AutoHyperparameters, settings.hyperparameters)
         layers = len(settings.network_settings.layer_sizes)
-        shape = {"hidden_units": own.critic_units, "num_layers": layers, "activation": "relu"}
+        shape = {"hidden_units": given.critic_units, "num_layers": layers, "activation": "relu"}
         network = settings.network_settings.model_copy(update=shape)
         heads = 1 + sum(self._actions.branches)
         self._critics = [QNetwork(actor.spec, network, heads, bins.BINS) for _ in range(2)]
@@ -107,7 +107,7 @@ class ActorCritic:
     def improve_critics(self, batch: CriticBatch, rate: float) -> Report:
         report: Report = self.differentiate_critics(batch)
         self.critic_optimizer.step(rate)
-        self._target_weights.lerp_(self.critic_optimizer.weights, self._own.tau)
+        self._target_weights.lerp_(self.critic_optimizer.weights, self._hyperparameters.tau)
         return report
 
     def improve_actor(self, batch: ActorBatch, rate: float) -> Report:

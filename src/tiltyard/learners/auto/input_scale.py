@@ -17,7 +17,7 @@ from tiltyard.networks.normalizer import Normalizers
 
 
 @torch.no_grad()
-def follow_inputs(
+def update_normalizers(
     normalizers: Normalizers, observations: Sequence[NDArray[Any]], *networks: nn.Module
 ) -> None:
     """Observe, and undo the change in every layer that reads those sensors.

@@ -7,17 +7,31 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tiltyard.envs.environment import Steps
+from tiltyard.experience.messages import PlayedSteps
 from tiltyard.learners.auto.state import PlainState
 from tiltyard.learners.losses import standardized
 from tiltyard.networks.normalizer import Normalizers
 
 _ENOUGH_EVENTS = 100
 _LONGEST_WAIT = 4_000  # mean steps between events, up to which they are enough to learn from
+_FIRST_STEPS = 256  # whose rewards say what is usual
+
+
+def usual_rewards(slots: NDArray[np.float64], rewards: NDArray[np.float64]) -> tuple[float, float]:
+    """The range of rewards that say nothing of a goal: the median alone, or any cost of a step.
+
+    A cost follows the latest random action. A reward that shows the way follows the state, and so
+    is much like the same agent's reward before it.
+    """
+    low, median, high = np.quantile(rewards, [0.05, 0.5, 0.95], method="nearest").tolist()
+    order = np.argsort(slots, kind="stable")
+    changes = np.diff(rewards[order])[np.diff(slots[order]) == 0]
+    is_cost = low < high <= 0 and len(changes) and np.mean(changes**2) > rewards.var()
+    return (3 * low, 0.0) if is_cost else (median, median)
 
 
 class Novelty(PlainState):
-    """An event is what a policy could learn from: a reward other than the usual one, or the end
+    """An event is what a policy could learn from: a reward other than the usual ones, or the end
     of an episode whose steps are not free. The bonus fades as they come in.
 
     There is none while they are frequent, since it would lead the agent away from them for good.
@@ -28,22 +42,35 @@ class Novelty(PlainState):
     def __init__(self, normalizers: Normalizers, strength: float) -> None:
         self._normalizers, self._strength = normalizers, strength * bool(normalizers.active)
         self.steps = self.events = 0
-        self.usual: tuple[float, ...] = ()  # the median of the first rewards, once they are in
+        self.usual: tuple[float, ...] = ()  # the least and the greatest usual reward
+        self._first: list[NDArray[np.float64]] = []  # [3, rows]: slots, rewards and terminations
 
     @property
     def weight(self) -> float:
         are_rare = self.steps >= _LONGEST_WAIT * self.events
         return self._strength * are_rare * max(1 - self.events / _ENOUGH_EVENTS, 0.0)
 
-    def end(self) -> None:
-        self.events = _ENOUGH_EVENTS
+    @property
+    def has_seen_variety(self) -> bool:
+        return bool(self.events) or len(set(self.usual)) > 1
 
-    def follow(self, steps: Steps, acted: NDArray[np.bool_]) -> None:
-        if self.events < _ENOUGH_EVENTS and len(rewards := steps.total_reward[acted]):
-            self.usual = (usual,) = self.usual or (float(np.sort(rewards)[len(rewards) // 2]),)
-            events = (rewards != usual) | (steps.terminated[acted] & (usual != 0))
-            self.steps += len(rewards)
-            self.events += int(np.count_nonzero(events))
+    def end(self) -> None:
+        self.steps, self.events = max(self.steps, _FIRST_STEPS), _ENOUGH_EVENTS
+
+    def on_steps(self, played: PlayedSteps) -> None:
+        is_first = self.steps < _FIRST_STEPS
+        if not played.taken or (self.events >= _ENOUGH_EVENTS and not is_first):
+            return
+        steps = played.steps
+        rows = np.stack([played.slots, steps.total_reward, steps.terminated])[:, played.acted]
+        self.steps += played.taken
+        if is_first:
+            self._first.append(rows)
+            rows = np.concatenate(self._first, axis=1)
+            self.usual, self.events = usual_rewards(*rows[:2]), 0
+        _, rewards, terminated = rows
+        is_unusual = (rewards < min(self.usual)) | (rewards > max(self.usual))
+        self.events += int(np.count_nonzero(is_unusual | ((terminated > 0) & any(self.usual))))
 
     def bonus(self, observations: Sequence[Tensor]) -> Tensor:
         """[rows], standardised: how many standard deviations vectors are from their mean.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tiltyard.config.sections.auto import GAMMA, AutoHyperparameters
+from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.experience.batches import Rows, Sequences
 from tiltyard.experience.columns import move
@@ -22,26 +22,18 @@ from tiltyard.learners.auto.actor_critic import (
     CriticBatch,
     States,
 )
-from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
+from tiltyard.learners.auto.meters import ReturnSize
 from tiltyard.learners.auto.novelty import Novelty
+from tiltyard.learners.auto.planner import Planner
+from tiltyard.learners.auto.rules import Plan
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.rewards.signals import Transitions
-from tiltyard.learners.schedules import refining_rate
 from tiltyard.learners.types import Metrics, Report, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.primitive import torch_ops
 
-_LONGEST_HORIZON = 100  # steps, for the discount
 _LEAST_SCALE = 1e-30  # of rewards, for a game that has paid nothing yet
 _CLONING_INTERVAL = 250  # updates, since cloning makes whole passes over its demonstrations
-
-
-def return_steps(can_end: bool, are_rewards_rare: bool) -> int:
-    """Several real rewards bring news of an ending or a rare reward sooner.
-
-    But they follow the actions of older policies, which holds a game with neither back.
-    """
-    return 3 if can_end or are_rewards_rare else 1
 
 
 class Temperatures:
@@ -50,7 +42,7 @@ class Temperatures:
     def __init__(self, device: torch.device) -> None:
         self.values = torch.full([2], 0.01, device=device)
 
-    def follow(self, excess: Tensor) -> None:
+    def update(self, excess: Tensor) -> None:
         """`excess` is how far each entropy is above its target."""
         self.values.mul_(excess.clamp(-1, 1).mul_(-0.01).exp_()).clamp_(1e-6, 1.0)
 
@@ -73,12 +65,13 @@ class _Sample(NamedTuple):
     last: States
 
 
-class _Plan(NamedTuple):
-    """What one update does."""
+class _Step(NamedTuple):
+    """What one gradient step does."""
 
     gamma: float
     rate: float
-    late: float  # from 0, to 1 at the end of training
+    continuous_entropy: float
+    discrete_entropy: float
     with_actor: bool
     in_critic_warmup: bool
     measures: bool
@@ -94,50 +87,52 @@ class OffPolicy(Learner):
 
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         super().__init__(actor, settings, resources)
-        self._own = own = cast(AutoHyperparameters, settings.hyperparameters)
+        self.hyperparameters = given = cast(AutoHyperparameters, settings.hyperparameters)
         self.networks = ActorCritic(actor, settings, self.recorded)
-        self.temperatures = Temperatures(actor.device)
-        self.length, self.returns = EpisodeLength(), ReturnSize()
-        self.novelty = Novelty(actor.normalizers, own.exploration)
-        self._gamma = next(iter(settings.reward_signals.enabled().values())).gamma
+        self.temperatures, self.returns = Temperatures(actor.device), ReturnSize()
+        self.novelty = Novelty(actor.normalizers, given.exploration)
+        self.planner = Planner(self, self.novelty)
+        self._plan = self.planner.plan(0)
         # The greatest mean reward that learned signals have paid.
         self._learned_size = torch.zeros((), device=actor.device)
-        self.buffer = self.new_replay(NStepReplay, own)
-        self.buffer.length = own.return_steps
-        self._chooses_return_steps = settings.is_open("hyperparameters", "return_steps")
+        self.buffer = self.new_replay(NStepReplay, given)
         self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
         networks = "critics", "targets", "actor_optimizer", "critic_optimizer"
         parts = {name: getattr(self.networks, name) for name in networks}
-        names = "temperatures", "length", "returns", "novelty"
-        return parts | {name: getattr(self, name) for name in names}
+        return (
+            parts
+            | {"temperatures": self.temperatures, "returns": self.returns}
+            | self.planner.parts()
+        )
 
-    def start_fine_tuning(self, *, has_new_critic: bool, step: int = 0) -> None:
-        super().start_fine_tuning(has_new_critic=has_new_critic, step=step)
+    def start_fine_tuning(self, *, has_new_critic: bool) -> None:
+        super().start_fine_tuning(has_new_critic=has_new_critic)
         self.novelty.end()
 
     def on_steps(self, played: PlayedSteps) -> None:
-        steps, slots, acted, *_ = played
         if self.gradient_steps:  # the first batch starts the actor's normalisers
             super().on_steps(played)
-        self.length.follow(steps, slots, acted)
-        self.returns.follow(steps, slots, acted, self._gamma)
-        self.novelty.follow(steps, acted)
-        if self._chooses_return_steps:
-            self.buffer.length = return_steps(self.length.can_end, bool(self.novelty.weight))
+        self.planner.on_steps(played)
+        if not self.gradient_steps:
+            self._plan = self.planner.plan(0)
+        self.returns.on_steps(played, self._plan.discount)
+        self.buffer.length = self._plan.return_steps
 
     def update(self, batch: Sequences, step: int) -> UpdateResult:
         is_cloning_due = self.gradient_steps % _CLONING_INTERVAL == 0
         return super().update(batch, step) if is_cloning_due else self.learn(batch, step)
 
     def learn(self, batch: Sequences, step: int) -> UpdateResult:
-        late, count, rows = self.resources.refinement(step), batch.count, batch.rows
-        rate = self._own.learning_rate * refining_rate(late)
+        self._plan = plan = self.planner.plan(step)
+        rate, count, rows = (
+            self.hyperparameters.learning_rate * plan.rate_share,
+            batch.count,
+            batch.rows,
+        )
         self.actor.normalizers.start_from(rows.observations)
-        if self.settings.is_open(*GAMMA):
-            self._gamma = discount(self.length.typical, _LONGEST_HORIZON)
-        reward, continues, scale = self._rewards(batch, transitions := Transitions.of(batch))
+        reward, continues, scale = self._rewards(batch, transitions := Transitions.of(batch), plan)
         last, first = (self._states(rows, part) for part in (slice(-count, None), slice(count)))
         reward, continues, valid = (x.view(-1, count) for x in (reward, continues, batch.valid))
         acted = rows.continuous[:count], rows.discrete[:count]
@@ -146,17 +141,18 @@ class OffPolicy(Learner):
         self.gradient_steps += 1
         with_actor = self.gradient_steps % 2 == 0
         measures = with_actor and self.is_measuring_due()
-        plan = _Plan(self._gamma, rate, late, with_actor, self.in_critic_warmup(step), measures)
-        metrics: Metrics = {**self._step(sample, plan)}
+        entropies = plan.continuous_entropy, plan.discrete_entropy
+        modes = with_actor, self.in_critic_warmup(step), measures
+        metrics: Metrics = {**self._step(sample, _Step(plan.discount, rate, *entropies, *modes))}
         if with_actor:
             metrics[f"Policy/{self.rewards.labels[0]} Value"] = metrics.pop(VALUE) * scale
-            metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": self._gamma}
+            metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": plan.discount}
         if self.rewards.are_learned:
             now = transitions.now[:count]
             metrics |= self.rewards.learn(Transitions(rows, now, now + count))
         return UpdateResult(metrics)
 
-    def _gradient_step(self, sample: _Sample, plan: _Plan) -> Report:
+    def _gradient_step(self, sample: _Sample, plan: _Step) -> Report:
         networks, actions = self.networks, self.actor.spec.actions
         first, last = (
             each._replace(inputs=self.actor.normalizers.compute(torch_ops, each.inputs))
@@ -173,7 +169,7 @@ class OffPolicy(Learner):
         report |= networks.improve_actor(actor, 0.0 if plan.in_critic_warmup else plan.rate)
         entropies = report.pop(ENTROPIES)
         if not plan.in_critic_warmup:
-            self.temperatures.follow(self._excess(entropies, first.mask, plan.late))
+            self.temperatures.update(self._excess(entropies, first.mask, plan))
         kinds = {"Continuous": actions.continuous, "Discrete": actions.branches}
         for (kind, is_used), weight in zip(kinds.items(), self.temperatures.values, strict=True):
             if is_used:
@@ -182,7 +178,7 @@ class OffPolicy(Learner):
 
     @torch.no_grad()
     def _rewards(
-        self, batch: Sequences, transitions: Transitions
+        self, batch: Sequences, transitions: Transitions, plan: Plan
     ) -> tuple[Tensor, Tensor, Tensor | float]:
         """Each step's reward on the critics' scale, whether its episode goes on, and that scale."""
         rewards, continues = self.rewards.evaluate(transitions)
@@ -192,11 +188,11 @@ class OffPolicy(Learner):
         if self.rewards.are_learned:
             learned = rewards[:, bool(extrinsic) :].abs().sum(dim=1).mean()
             self._learned_size.clamp_(min=learned.nan_to_num(0, 0))  # a rollback does not reach it
-            scale = scale + self._learned_size / max(1 - self._gamma, 1e-3) / bins.LIMIT
+            scale = scale + self._learned_size / max(1 - plan.discount, 1e-3) / bins.LIMIT
         reward = rewards.sum(dim=1) / scale
-        if self.novelty.weight:  # a lasting novelty of one deviation is worth 1 to the critics
+        if plan.exploration:  # a lasting novelty of one deviation is worth 1 to the critics
             bonus = self.novelty.bonus(batch.rows.observations)[batch.count :]
-            reward += self.novelty.weight * (1 - self._gamma) * bonus
+            reward += plan.exploration * (1 - plan.discount) * bonus
         return reward, continues[:, 0], scale
 
     def _states(self, rows: Rows, part: slice) -> States:
@@ -206,13 +202,13 @@ class OffPolicy(Learner):
         noises = (move(torch.from_numpy(each), mask.device) for each in (noise, gumbel))
         return States([sensor[part] for sensor in rows.observations], mask, *noises)
 
-    def _excess(self, entropies: Tensor, mask: Tensor, late: float) -> Tensor:
+    def _excess(self, entropies: Tensor, mask: Tensor, plan: _Step) -> Tensor:
         """For each continuous value, and as a share of the most that the branches could have."""
         actions, excess = self.actor.spec.actions, torch.zeros_like(entropies)
         if actions.continuous:
-            excess[0] = entropies[0] / actions.continuous + (0.5 + late)
+            excess[0] = entropies[0] / actions.continuous - plan.continuous_entropy
         if actions.branches:
             allowed = [each.sum(dim=1) for each in mask.split_with_sizes(actions.branches, dim=1)]
             most = torch.stack(allowed).clamp(min=1).log().sum(dim=0).mean()
-            excess[1] = (3 * (entropies[1] / most - 0.4 * (1 - 0.9 * late))).where(most > 0, 0.0)
+            excess[1] = (3 * (entropies[1] / most - plan.discrete_entropy)).where(most > 0, 0.0)
         return excess

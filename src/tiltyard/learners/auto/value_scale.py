@@ -30,7 +30,7 @@ class ValueScale(nn.Module):
         return torch.addcmul(self.mean, values, self.std)
 
     @torch.no_grad()
-    def follow(self, returns: Tensor) -> None:
+    def update(self, returns: Tensor) -> None:
         """`returns` is [steps, heads]."""
         self.updates += 1
         rate = self.updates.reciprocal().clamp_(min=_LEAST_RATE)

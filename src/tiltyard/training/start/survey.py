@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Mapping
 
-from tiltyard.config.from_specs import GameFacts
+
 from tiltyard.envs.environment import Actions, Environment, Steps
+from tiltyard.learners.auto.rules import GameFacts
 from tiltyard.specs import ActionSpec
 
 # The fastest round counts, since a game's first steps are slow and a machine may be busy.

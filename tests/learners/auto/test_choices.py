@@ -2,11 +2,12 @@ import pytest
 
 import tiltyard
 from tests.networks.shapes import CAMERA, CONTINUOUS, ENTITIES, VECTOR
-from tiltyard.config.from_specs import GameFacts, choose_settings, keep_choices
 from tiltyard.config.loading import load_settings
 from tiltyard.config.minimal import minimal_config
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import ConfigError
+from tiltyard.learners.auto.choices import choose_settings, keep_choices
+from tiltyard.learners.auto.rules import GameFacts
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 AUTO, SLOW = {"trainer_type": "auto"}, {"steps_per_second": 1000}
