@@ -23,7 +23,8 @@ class Adam:
     beta2, epsilon = 0.999, 1e-8
 
     def __init__(self, modules: Mapping[str, nn.Module]) -> None:
-        self._parameters = dict(nn.ModuleDict(modules).named_parameters())
+        self.networks = nn.ModuleDict(modules)
+        self._parameters = dict(self.networks.named_parameters())
         self.weights = torch.cat([p.detach().flatten() for p in self._parameters.values()])
         self.gradient = torch.zeros_like(self.weights)
         self._moments = {name: torch.zeros_like(self.weights) for name in ("mean", "square")}

@@ -4,46 +4,25 @@ Unity sorts sensors by name, so renaming one can move it.
 """
 
 import logging
-import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
-
-import torch
-from torch import Tensor
 
 from tiltyard.runs.checkpoints import Checkpoint, Misfit, Saved
 from tiltyard.specs import BehaviorSpec, SensorSpec
 
 logger = logging.getLogger(__name__)
 
-_NUMBERED = re.compile(r"(normalizers|images|embeddings)\.(\d+)\.")
-# The layers that read the sensors' encodings, side by side. `owner` holds their `senses`.
-_READER = re.compile(
-    r"(?P<owner>.*body\.)(layers\.0|hyper\.generator\.0)\.weight"
-    r"|(?P<group>.*)(observer\.0|doer\.0|senses\.entities\.own\.0)\.weight"
-)
-_GENERATED = re.compile(r"(.*body\.)hyper\.generator\.5\.(weight|bias)")
 
-
-def with_sensors_matched(checkpoint: Checkpoint, spec: BehaviorSpec) -> Checkpoint:
-    """The checkpoint with its sensors in the order of `spec`. Other misfits stay as they are."""
+def former_order(checkpoint: Checkpoint, spec: BehaviorSpec) -> list[int] | None:
+    """For each sensor, its index in the checkpoint. None if none has moved, or if any misfits."""
     old, new = checkpoint.spec.sensors, spec.sensors
     if sorted(map(_shape, old)) != sorted(map(_shape, new)):
-        return checkpoint
+        return None
     order = _match(checkpoint, new)
     for index, sensor in zip(order, new, strict=True):
         if old[index].name != sensor.name:
             logger.info("The sensor %r is taken to be the former %r.", sensor.name, old[index].name)
-    if order == sorted(order):
-        return checkpoint
-    rewrite = _Reordering(old, order).state
-    progress = dict(checkpoint.progress)
-    if self_play := progress.get("self_play"):
-        snapshots = [(rewrite(weights), rating) for weights, rating in self_play["snapshots"]]
-        progress["self_play"] = self_play | {"snapshots": snapshots}
-    reordered = replace(checkpoint.spec, sensors=tuple(old[index] for index in order))
-    return replace(checkpoint, spec=reordered, parts=rewrite(checkpoint.parts), progress=progress)
+    return None if order == sorted(order) else order
 
 
 def with_scales_of(saved: Saved, spec: BehaviorSpec) -> BehaviorSpec:
@@ -66,7 +45,8 @@ def with_scales_of(saved: Saved, spec: BehaviorSpec) -> BehaviorSpec:
             logger.warning(
                 "The weights in %s do not expect %r to be normalised by the model. If Tiltyard "
                 "0.1.0 trained them behind a normalising wrapper, they play badly: train afresh.",
-                *(saved.path, sensor.name),
+                saved.path,
+                sensor.name,
             )
         # A stack that went unnoticed before must not be taken for frames that were added.
         stack = 1 if same and old.stack == 1 and old.kind == "image" else sensor.stack
@@ -104,50 +84,3 @@ def _match(checkpoint: Checkpoint, new: Sequence[SensorSpec]) -> list[int]:
                 raise Misfit(checkpoint.path, checkpoint.behavior, reason)
             del left[found.setdefault(position, fitting[0])]
     return [found[position] for position in range(len(new))]
-
-
-class _Reordering:
-    """Rewrites the state of networks, and of optimisers, whose moments have the same keys."""
-
-    def __init__(self, sensors: Sequence[SensorSpec], order: list[int]) -> None:
-        self._sensors, self._order = sensors, order
-        sets = [index for index in order if sensors[index].kind == "entities"]
-        self._numbers = {
-            "normalizers": order,
-            "images": order,
-            "embeddings": [sorted(sets).index(index) for index in sets],
-        }
-
-    def state(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            _NUMBERED.sub(self._renumbered, key): self._value(key, value, state)
-            for key, value in state.items()
-        }
-
-    def _renumbered(self, match: re.Match[str]) -> str:
-        return f"{match[1]}.{self._numbers[match[1]].index(int(match[2]))}."
-
-    def _value(self, key: str, value: Any, state: Mapping[str, Any]) -> Any:
-        if isinstance(value, Mapping):
-            return self.state(value)
-        if reader := _READER.fullmatch(key):
-            owner = reader["owner"] or reader["group"]
-            return value[:, self._columns(owner, state, value.shape[1], "generator" in key)]
-        # With no dense layer before it, a hypernetwork generates the layer that reads them.
-        if (last := _GENERATED.fullmatch(key)) and f"{last[1]}layers.0.weight" not in state:
-            by_input = value.unflatten(0, (-1, len(state[f"{last[1]}hyper.bias"])))
-            return by_input[self._columns(last[1], state, len(by_input), False)].flatten(0, 1)
-        return value
-
-    def _columns(self, owner: str, state: Mapping[str, Any], count: int, goals: bool) -> Tensor:
-        """Where each input of a layer was. Any beyond the sensors' encodings stay in place."""
-        widths = []
-        for index, sensor in enumerate(self._sensors):
-            if sensor.kind == "entities" or (goals and not sensor.is_goal):
-                widths.append(0)
-            elif sensor.kind == "image":
-                widths.append(len(state[f"{owner}senses.images.{index}.dense.0.bias"]))
-            else:
-                widths.append(sensor.shape[0])
-        *blocks, rest = torch.arange(count).split_with_sizes([*widths, count - sum(widths)])
-        return torch.cat([*(blocks[index] for index in self._order), rest])

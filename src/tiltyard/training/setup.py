@@ -30,7 +30,7 @@ from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.originals import back_up
 from tiltyard.runs.mlagents.shapes import settings_of
 from tiltyard.runs.progress import read_resumable
-from tiltyard.runs.sensors import with_scales_of, with_sensors_matched
+from tiltyard.runs.sensors import with_scales_of
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.shared import SharedState
 from tiltyard.training.start.changes import (
@@ -41,7 +41,7 @@ from tiltyard.training.start.changes import (
 )
 from tiltyard.training.start.starting_point import StartingPoint
 from tiltyard.training.start.survey import Survey
-from tiltyard.training.start.transfers import Transfers
+from tiltyard.training.start.transfers import Transfers, with_sensors_matched
 from tiltyard.training.trainer import Trainer
 from tiltyard.transfer.sources import ModelFile, read_source
 
@@ -218,7 +218,7 @@ class Setup:
     def _resume(self, trainer: Trainer, saved: Saved) -> None:
         try:
             checkpoint = convert(saved, trainer.checkpoint(), resuming=self._learns)
-            trainer.resume(with_sensors_matched(checkpoint, trainer.actor.spec))
+            trainer.resume(with_sensors_matched(checkpoint, trainer))
         except Misfit as misfit:
             raise RunError(
                 f"{misfit.cause} --resume needs the same sensors, actions and network. To carry "

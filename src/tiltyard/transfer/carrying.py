@@ -1,8 +1,7 @@
 """Deciding which saved weights still mean something to the new networks, and taking those over."""
 
 import math
-import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,8 @@ from torch import Tensor, nn
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.network import NetworkSettings
+from tiltyard.learners.adam import Adam
+from tiltyard.learners.types import Stateful
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.restoring import misfits
@@ -30,22 +31,22 @@ def carry_actor(
     """Each stage is taken only if those before it were. Encoders stand on their own."""
     old, now = saved.settings.network_settings, settings.network_settings
     head = saved.settings.hyperparameters.action_head
-    left_out = [r"body\.senses\.images"] * (old.vis_encode_type != now.vis_encode_type)
+    left_out = []
+    if old.vis_encode_type != now.vis_encode_type:
+        left_out += ["body.senses.images"]
     if (old.layer_norm, old.activation) != (now.layer_norm, now.activation):
-        left_out.append(r"body\.(layers|hyper|memory)")
+        left_out += ["body.layers", "body.hyper", "body.memory"]
     if not _same_trunk(old, now):
-        left_out.append("mean|log_std|logits")
+        left_out += ["mean", "log_std", "logits"]
     if head.tanh_actions != new.head.tanh_actions:
-        left_out.append("mean|log_std")
+        left_out += ["mean", "log_std"]
     fresh = new.state_dict()
-    state = rewiring.weights(
-        saved.parts["actor"], fresh, layer_norm=old.layer_norm and now.layer_norm
-    )
+    state = rewiring.weights(new, saved.parts["actor"], fresh)
     ratio = new.head.action_limit / head.action_limit
     if "log_std" in state:  # and not a layer, as under tanh, which has no limit to scale by
         state |= {key: state[key] * ratio for key in ("mean.weight", "mean.bias")}
         state["log_std"] = state["log_std"] + math.log(ratio)
-    taken = {k: x for k, x in state.items() if not any(re.match(each, k) for each in left_out)}
+    taken = {k: x for k, x in state.items() if not k.startswith(tuple(left_out))}
     new.load_state_dict(fresh | taken)
 
 
@@ -69,9 +70,9 @@ def start_new_actions(actor: Actor, teacher: Teacher) -> None:
 
 
 def carry_critics(
-    saved: Checkpoint, fresh: Checkpoint, names: Collection[str], rewiring: Rewiring
+    saved: Checkpoint, fresh: Checkpoint, own_parts: Mapping[str, Stateful], rewiring: Rewiring
 ) -> dict[str, Any]:
-    """The learner's own parts, `names`, or none: critics, their optimisers and their meters."""
+    """The learner's own parts, or none: critics, their optimisers and their meters."""
     old, new, mapping = saved.settings, fresh.settings, rewiring.mapping
     own, networks = new.hyperparameters, (old.network_settings, new.network_settings)
     growth = np.sign([b - a for a, b in zip(*(x.layer_sizes for x in networks), strict=False)])
@@ -82,22 +83,19 @@ def carry_critics(
         and (mapping.keeps_choices or not (own.off_policy or own.uses_groups))
         and not (growth.any() if own.uses_groups else (growth < 0).any())
     )
-    if not (are_compatible and saved.parts.keys() >= {*names}):
+    if not (are_compatible and saved.parts.keys() >= own_parts.keys()):
         return {}
     parts = {}
-    for name in names:
+    for name, part in own_parts.items():
         before, now = saved.parts[name], fresh.parts[name]
-        if "square" in now:
-            parts[name] = rewiring.moments(before, now)
+        if isinstance(part, Adam):
+            parts[name] = rewiring.moments(part.networks, before, now)
             continue
         # What is not a layer is taken as it is, if it still fits.
-        now = {
-            k: before[k]
-            if k in before and not any(misfits(k, before[k], x)) and "." not in k
-            else x
-            for k, x in now.items()
-        }
-        parts[name] = rewiring.weights(before, now, layer_norm=networks[1].layer_norm)
+        fitting = (k for k in now.keys() & before.keys() if not any(misfits(k, before[k], now[k])))
+        parts[name] = now | {key: before[key] for key in fitting if "." not in key}
+        if isinstance(part, nn.Module):
+            parts[name] = rewiring.weights(part, before, parts[name])
     return parts
 
 

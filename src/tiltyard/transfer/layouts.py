@@ -70,4 +70,5 @@ def in_every_frame(within: Places, old: SensorSpec, new: SensorSpec) -> Places:
 
 
 def nested(blocks: Places, within: Places, width: int) -> Places:
-    return np.where(within == GONE, GONE, blocks[:, None] * width + within).ravel()
+    is_gone = (within == GONE) | (blocks[:, None] == GONE)
+    return np.where(is_gone, GONE, blocks[:, None] * width + within).ravel()

@@ -4,34 +4,30 @@ New inputs get weights of zero and new units keep their random ones, so both can
 """
 
 import math
-import re
+from collections.abc import Iterator
 from collections.abc import Mapping as Dictionary
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from tiltyard.networks.actor import Actor
 from tiltyard.networks.attention import ENTITY_WIDTH
+from tiltyard.networks.body import Body, InputLayer, SensorEncoder, SensorReader, side_by_side
+from tiltyard.networks.hypernetwork import HyperLayer
+from tiltyard.networks.layer_norm import LayerNorm
+from tiltyard.networks.normalizer import Normalizers
+from tiltyard.networks.vision import ImageEncoder
+from tiltyard.runs.mlagents.checkpoint import is_dense
 from tiltyard.specs import BehaviorSpec
-from tiltyard.transfer.layouts import GONE, Places, appended, size_of
+from tiltyard.transfer.layouts import GONE, Places, appended, nested
 from tiltyard.transfer.matching import Mapping
 
 State = Dictionary[str, Any]
 Statistics = Dictionary[int, tuple[Tensor, Tensor]]  # mean and std, by normalised sensor
-
-_NUMBERED = re.compile(r"(images|embeddings)\.(\d+)\.")
-# The layers that read the sensors' encodings, side by side. The owner holds their `senses`.
-_READER = re.compile(
-    r"(?P<body>.*body\.)(layers\.0|hyper\.generator\.0)\.weight"
-    r"|(?P<group>.*)(observer\.0|doer\.0|senses\.entities\.own\.0)\.weight"
-)
-_EMBEDDING = re.compile(r".*embeddings\.(\d+)\.0\.weight")
-_FIRST_FILTERS = re.compile(r".*images\.(\d+)\.convolutions\.0\.weight")
-_ACTION_HEAD = re.compile(r"(?:actor\.)?(?:(mean|log_std|logits)\.(?:weight|bias)|(log_std))")
-_HIDDEN = re.compile(r"(.*body\.)layers\.(\d+)\.weight")
-_SAME_SHAPE_ONLY = re.compile(r".*(hyper\.generator\.[1-9]|hyper\.bias|temperature|log_alpha).*")
 
 
 class Axis(NamedTuple):
@@ -42,119 +38,172 @@ class Axis(NamedTuple):
     offset: Tensor | None = None
 
 
+@dataclass
+class Move:
+    """Where a saved tensor's rows and columns go."""
+
+    key: str  # in the new network
+    old: Tensor
+    rows: Places
+    columns: Axis | None = None
+    shift: Tensor | float = 0.0  # of a bias, for its inputs' offsets
+
+
+Moves = dict[Tensor, Move]  # by the new network's parameter
+
+
 @dataclass(frozen=True)
 class Rewiring:
-    mapping: Mapping
-    old_statistics: Statistics
-    new_statistics: Statistics
+    """Its methods take the new `network`, and the old one's weights or moments as `saved`."""
 
-    def weights(self, saved: State, fresh: State, *, layer_norm: bool) -> dict[str, Any]:
+    mapping: Mapping
+    old_statistics: Statistics = field(default_factory=dict)
+    new_statistics: Statistics = field(default_factory=dict)
+
+    def weights(self, network: nn.Module, saved: State, fresh: State) -> dict[str, Any]:
         """`fresh`, with all that `saved` can give it."""
-        state, offsets = dict(fresh), {}
-        for key, (old, rows, columns) in self._moves(saved, fresh).items():
-            state[key] = _moved(old, fresh[key], rows, columns, fill=0.0)
-            if columns and columns.offset is not None:
-                offsets[key.removesuffix("weight") + "bias"] = rows, old @ columns.offset
-        for key, (rows, offset) in offsets.items():
-            state[key][rows[rows != GONE]] += offset[rows != GONE]
-        if layer_norm:
-            _widen_normalized_layers(state, saved, fresh)
+        state, moves = dict(fresh), self._moves(network, saved, resizes=True)
+        for move in moves.values():
+            old = move.old + move.shift
+            state[move.key] = _moved(old, fresh[move.key], move.rows, move.columns, fill=0.0)
+        _widen_normalized_layers(network, state, moves)
         return state
 
-    def moments(self, saved: State, fresh: State) -> dict[str, Any]:
+    def moments(self, network: nn.Module, saved: State, fresh: State) -> dict[str, Any]:
         """Adam's. A new weight gets its neighbours' mean square, or its steps would be huge."""
         state = {"steps": saved["steps"], "mean": dict(fresh["mean"])}
         everywhere = torch.cat([each.flatten() for each in saved["square"].values()]).mean()
         state["square"] = {key: x.cpu() + everywhere for key, x in fresh["square"].items()}
         for name in ("mean", "square"):
-            for key, (old, rows, columns) in self._moves(saved[name], fresh[name]).items():
-                fill = float(old.mean()) if name == "square" else 0.0
-                start = torch.full_like(fresh[name][key], fill)
-                state[name][key] = _moved(old, start, rows, columns and Axis(columns.places), fill)
+            for move in self._moves(network, saved[name], resizes=True).values():
+                fill = float(move.old.mean()) if name == "square" else 0.0
+                start = torch.full_like(fresh[name][move.key], fill)
+                columns = move.columns and Axis(move.columns.places)
+                state[name][move.key] = _moved(move.old, start, move.rows, columns, fill)
         return state
 
-    def _moves(self, saved: State, fresh: State) -> dict[str, tuple[Tensor, Places, Axis | None]]:
-        """By new key: the old tensor, and the places of its rows and of its columns."""
-        moves = {}
-        for key, new in fresh.items():
-            old = saved.get(_NUMBERED.sub(self._former_number, key))
-            if not (
-                isinstance(old, Tensor) and isinstance(new, Tensor) and old.ndim == new.ndim > 0
-            ):
-                continue
-            if old.shape[2:] != new.shape[2:] or not self._keeps_meaning(key, old, new):
-                continue
-            columns = self._columns(key, old, new, saved, fresh) if old.ndim > 1 else None
-            moves[key] = old, self._rows(key, len(old), len(new)), columns
+    def reordered(self, network: nn.Module, saved: State) -> dict[str, Any]:
+        """`saved` for sensors that only changed places. What did not fit still does not."""
+        state = self._renumbered(network, saved)
+        for move in self._moves(network, saved, resizes=False).values():
+            state[move.key] = _moved(move.old, move.old, move.rows, move.columns, fill=0.0)
+        return state
+
+    def _renumbered(self, network: nn.Module, saved: State) -> dict[str, Any]:
+        """With the modules that belong to one sensor under their new numbers."""
+        state = dict(saved)
+        for prefix, numbers in self._numbered_modules(network):
+            own = {key: state.pop(key) for key in saved if key.startswith(prefix)}
+            for before, now in numbers.items():
+                old, new = f"{prefix}{before}.", f"{prefix}{now}."
+                state |= {new + k.removeprefix(old): x for k, x in own.items() if k.startswith(old)}
+        return state
+
+    def _numbered_modules(self, network: nn.Module) -> Iterator[tuple[str, dict[int, int]]]:
+        sensors = {before: found.index for before, found in self.mapping.sensors.items()}
+        old, new = _sets(self.mapping.old), _sets(self.mapping.new)
+        sets = {old.index(before): new.index(now) for before, now in sensors.items() if now in new}
+        for prefix, module in _modules(network):
+            if isinstance(module, Normalizers):
+                yield prefix, sensors
+            elif isinstance(module, SensorEncoder):
+                yield f"{prefix}images.", sensors
+                yield f"{prefix}entities.embeddings.", sets
+
+    def _moves(self, network: nn.Module, saved: State, *, resizes: bool) -> Moves:
+        """Rows and columns keep their places, unless their module gives them a meaning."""
+        former, moves = self._renumbered(network, saved), Moves()
+        fixed = set(_unresizable(network) if resizes else network.parameters())
+        for key, new in network.named_parameters():
+            old = former.get(key)
+            if old is not None and is_dense(old) and _can_become(old, new, new in fixed):
+                moves[new] = Move(key, old, appended(len(old), len(new)))
+                if new.ndim > 1:
+                    moves[new].columns = Axis(appended(old.shape[1], new.shape[1]))
+        for prefix, module in _modules(network):
+            if isinstance(module, Actor):
+                self._move_actions(module, moves)
+            elif isinstance(module, SensorReader):
+                for each in module.input_layers():
+                    self._move_inputs(each, moves, _sizes(self.mapping.old, saved, prefix))
+            elif isinstance(module, ImageEncoder):
+                first = next(module.dense.parameters())  # its flattened maps cannot be resized
+                if first in moves and moves[first].old.shape[1] != first.shape[1]:
+                    del moves[first]
+            elif isinstance(module, nn.LSTM):  # four gates, one after another
+                for move in _of(module, moves):
+                    within = appended(len(move.old) // 4, module.hidden_size)
+                    move.rows = nested(np.arange(4), within, module.hidden_size)
         return moves
 
-    def _keeps_meaning(self, key: str, old: Tensor, new: Tensor) -> bool:
-        if ".dense.0.weight" in key:  # it reads an image's flattened maps
-            return old.shape[1] == new.shape[1]
-        return old.shape == new.shape or not _SAME_SHAPE_ONLY.fullmatch(key)
+    def _move_actions(self, actor: Actor, moves: Moves) -> None:
+        continuous, choices = self.mapping.continuous, self.mapping.choices
+        for head, places in (
+            (actor.mean, continuous),
+            (actor.log_std, continuous),
+            (actor.logits, choices),
+        ):
+            if isinstance(head, nn.Module):
+                for move in _of(head, moves):
+                    move.rows = places
+            elif head in moves:
+                moves[head].columns = Axis(places)
 
-    def _former_number(self, found: re.Match[str]) -> str:
-        former, number = self._former_sensors, int(found[2])
-        if found[1] == "images":
-            return f"images.{former.get(number)}."
-        before = former.get(_sets(self.mapping.new)[number])
-        return f"embeddings.{None if before is None else _sets(self.mapping.old).index(before)}."
+    def _move_inputs(self, inputs: InputLayer, moves: Moves, old_sizes: dict[int, int]) -> None:
+        layer = inputs.layer
+        if isinstance(layer, HyperLayer):  # it generates a row of weights for each input
+            outputs = len(layer.bias)
+            for each in _of(layer.generator[-1], moves):
+                places = self._encodings(inputs, old_sizes, len(each.old) // outputs).places
+                places[places >= len(places)] = GONE  # it used to read a dense layer
+                each.rows = nested(places, np.arange(outputs), outputs)
+        elif move := moves.get(layer.weight):
+            if inputs.reads == "sensor":
+                move.columns = self._features(inputs, move.old.shape[1])
+            else:
+                move.columns = self._encodings(inputs, old_sizes, move.old.shape[1])
+            if move.columns.offset is not None and layer.bias in moves:
+                moves[layer.bias].shift = move.old @ move.columns.offset
 
-    @property
-    def _former_sensors(self) -> dict[int, int]:
-        return {found.index: before for before, found in self.mapping.sensors.items()}
+    def _features(self, inputs: InputLayer, width: int) -> Axis:
+        """An image's channels, or the agent's own summary and then an entity."""
+        ((now, span),) = inputs.columns.items()
+        places = next(x.places for x in self.mapping.sensors.values() if x.index == now)
+        own = appended(width - len(places), span.start)
+        return Axis(np.concatenate([own, _shifted(places, span.start)]))
 
-    def _rows(self, key: str, old: int, new: int) -> Places:
-        if (head := _ACTION_HEAD.fullmatch(key)) and head[1]:
-            return self.mapping.choices if head[1] == "logits" else self.mapping.continuous
-        if ".lstm." in key:  # four gates, one after another
-            within = appended(old // 4, new // 4)
-            return np.concatenate([_shifted(within, gate * new // 4) for gate in range(4)])
-        return appended(old, new)
-
-    def _columns(self, key: str, old: Tensor, new: Tensor, saved: State, fresh: State) -> Axis:
-        mapping, sizes = self.mapping, (old.shape[1], new.shape[1])
-        if reader := _READER.fullmatch(key):
-            return self._encodings(key, reader["body"] or reader["group"], sizes, saved, fresh)
-        if found := _EMBEDDING.fullmatch(key):  # the agent's own summary, then an entity
-            before = self._former_sensors[now := _sets(mapping.new)[int(found[1])]]
-            own = sizes[0] - size_of(mapping.old.sensors[before])
-            start = sizes[1] - size_of(mapping.new.sensors[now])
-            features = _shifted(mapping.sensors[before].places, start)
-            return Axis(np.concatenate([appended(own, start), features]))
-        if found := _FIRST_FILTERS.fullmatch(key):
-            return Axis(mapping.sensors[self._former_sensors[int(found[1])]].places)
-        if (head := _ACTION_HEAD.fullmatch(key)) and head[2]:
-            return Axis(mapping.continuous)
-        return Axis(appended(*sizes))
-
-    def _encodings(
-        self, key: str, owner: str, sizes: tuple[int, int], saved: State, fresh: State
-    ) -> Axis:
-        """Vectors and images in sensor order, then all entities, then a critic's actions."""
-        mapping, only_goals = self.mapping, "generator" in key
-        old = _spans(mapping.old, saved, owner, only_goals)
-        new = _spans(mapping.new, fresh, owner, only_goals)
-        places, gain, offset = np.full(sizes[0], GONE), torch.ones(sizes[0]), torch.zeros(sizes[0])
-        for before, span in old.items():
+    def _encodings(self, inputs: InputLayer, old_sizes: dict[int, int], width: int) -> Axis:
+        """Vectors and images in sensor order, then all entities, then actions."""
+        mapping, old = self.mapping, self.mapping.old.sensors
+        spans = side_by_side(
+            {i: size for i, size in old_sizes.items() if old[i].is_goal or inputs.reads != "goals"}
+        )
+        at, to = (
+            max((x.stop for x in each.values()), default=0) for each in (spans, inputs.columns)
+        )
+        summary, now = (ENTITY_WIDTH if _sets(x) else 0 for x in (mapping.old, mapping.new))
+        actions = mapping.new.actions
+        places = np.concatenate(
+            [
+                np.full(at, GONE),
+                _shifted(appended(summary, now), to),
+                _shifted(mapping.continuous, to + now),
+                _shifted(mapping.choices, to + now + actions.continuous),
+                to + now + actions.continuous + actions.choices + np.arange(width),
+            ]
+        )
+        gain, offset = torch.ones(len(places)), torch.zeros(len(places))
+        for before, span in spans.items():
             found = mapping.sensors.get(before)
-            if not found or found.index not in new:
+            if not found or found.index not in inputs.columns:
                 continue
-            target, within = new[found.index], found.places
-            if mapping.old.sensors[before].kind == "image":
-                within = appended(span.stop - span.start, target.stop - target.start)
+            target, within = inputs.columns[found.index], found.places
+            if old[before].kind == "image":
+                within = appended(old_sizes[before], target.stop - target.start)
             else:
                 gain[span], offset[span] = self._rescaling(before, found.index, within)
             places[span] = _shifted(within, target.start)
-
-        at, to = (max((x.stop for x in spans.values()), default=0) for spans in (old, new))
-        if sizes[0] > at:
-            before, now = (ENTITY_WIDTH * bool(_sets(x)) for x in (mapping.old, mapping.new))
-            choices = _shifted(mapping.choices, mapping.new.actions.continuous)
-            actions = _shifted(np.concatenate([mapping.continuous, choices]), to + now)
-            rest = np.concatenate([_shifted(appended(before, now), to), actions])
-            places[at:] = rest[: sizes[0] - at]
-        return Axis(places, gain, offset)
+        return Axis(places[:width], gain[:width], offset[:width])
 
     def _rescaling(self, before: int, now: int, places: Places) -> tuple[Tensor, Tensor]:
         """From values as the new normaliser gives them, to what the old one gave."""
@@ -181,43 +230,69 @@ def _moved(old: Tensor, start: Tensor, rows: Places, columns: Axis | None, fill:
     return result
 
 
-def _widen_normalized_layers(state: dict[str, Any], saved: State, fresh: State) -> None:
+def _widen_normalized_layers(network: nn.Module, state: dict[str, Any], moves: Moves) -> None:
     """Under layer normalisation, random new units would shift the mean and variance of the rest.
 
     So each computes the mean of the old ones, and is normalised to 0. Since that is also its
     output, the layer that reads it can keep its random weights, through which it learns.
     """
-    for key in state:
-        if not (layer := _HIDDEN.fullmatch(key)) or state[key].ndim != 2 or key not in saved:
+    for layer, norm, readers in _normalized_layers(network):
+        if not all(each in moves for each in (layer.weight, layer.bias, norm.weight)):
             continue
-        body, index, old, new = layer[1], int(layer[2]), len(saved[key]), len(state[key])
+        old, new = len(moves[layer.weight].old), len(layer.weight)
         if new <= old:
             continue
-        for each in state[key], state[f"{body}layers.{index}.bias"]:
+        for each in (state[move.key] for move in _of(layer, moves)):
             each *= math.sqrt(new / old)
             each[old:] = each[:old].mean(dim=0)
-        state[f"{body}layers.{index + 1}.weight"][:old] *= math.sqrt(old / new)
-        heads = [f"{body.removesuffix('body.')}{x}.weight" for x in ("mean", "logits", "heads")]
-        for readers in (
-            [f"{body}layers.{index + 3}.weight"],
-            [f"{body}memory.lstm.weight_ih_l0"],
-            heads,
-        ):
-            if readers := [each for each in readers if each in state]:
-                break
-        for reader in (each for each in readers if state[each] is not fresh[each]):
-            state[reader][:, old:] = 0.1 * torch.randn_like(state[reader][:, old:]) / math.sqrt(new)
+        state[moves[norm.weight].key][:old] *= math.sqrt(old / new)
+        for reader in (state[moves[each].key] for each in readers if each in moves):
+            reader[:, old:] = 0.1 * torch.randn_like(reader[:, old:]) / math.sqrt(new)
 
 
-def _spans(spec: BehaviorSpec, state: State, owner: str, only_goals: bool) -> dict[int, slice]:
-    spans, start = {}, 0
+def _normalized_layers(network: nn.Module) -> Iterator[tuple[Any, Any, list[Tensor]]]:
+    """Each body's dense layers, with their normalisation and the weights that read them."""
+    for owner in network.modules():
+        if not isinstance(body := getattr(owner, "body", None), Body):
+            continue
+        heads = [each for each in owner.children() if isinstance(each, nn.Linear)]
+        readers: list[Any] = [body.memory] if body.memory else heads
+        for layer, norm in reversed(list(pairwise(body.layers))):
+            if isinstance(norm, LayerNorm):
+                yield layer, norm, [next(each.parameters()) for each in readers]
+                readers = [layer]
+
+
+def _unresizable(network: nn.Module) -> Iterator[Tensor]:
+    for module in network.modules():
+        if isinstance(module, HyperLayer):
+            yield from (module.bias, *nn.ModuleList(list(module.generator)[1:]).parameters())
+        elif isinstance(module, nn.ParameterDict):  # SAC's temperatures
+            yield from module.parameters()
+
+
+def _can_become(old: Tensor, new: Tensor, is_fixed: bool) -> bool:
+    start = 0 if is_fixed else 2  # the first dimension that must stay as it is
+    return old.ndim == new.ndim > 0 and old.shape[start:] == new.shape[start:]
+
+
+def _modules(network: nn.Module) -> list[tuple[str, Any]]:
+    """Each with the prefix of its keys."""
+    return [(f"{name}." if name else "", each) for name, each in network.named_modules()]
+
+
+def _of(module: nn.Module, moves: Moves) -> list[Move]:
+    return [moves[each] for each in module.parameters() if each in moves]
+
+
+def _sizes(spec: BehaviorSpec, saved: State, prefix: str) -> dict[int, int]:
+    """Of each vector's and image's encoding in a saved network, whose settings are not at hand."""
+    sizes = {}
     for index, sensor in enumerate(spec.sensors):
-        if sensor.kind != "entities" and (sensor.is_goal or not only_goals):
-            bias = state.get(f"{owner}senses.images.{index}.dense.0.bias")
-            spans[index] = slice(
-                start, start := start + (sensor.shape[0] if bias is None else len(bias))
-            )
-    return spans
+        if sensor.kind != "entities":
+            bias = saved.get(f"{prefix}senses.images.{index}.dense.0.bias")
+            sizes[index] = sensor.shape[0] if bias is None else len(bias)
+    return sizes
 
 
 def _sets(spec: BehaviorSpec) -> list[int]:

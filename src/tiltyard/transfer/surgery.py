@@ -1,7 +1,7 @@
 """One behavior's whole transfer, which plays the game for a moment before training starts."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import fmean
@@ -12,6 +12,7 @@ import torch
 
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.errors import ConfigError
+from tiltyard.learners.types import Stateful
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.policies import actor_of, as_checkpoint
@@ -51,14 +52,14 @@ class Surgery:
     it did, the new network is taught to, and then plays further rounds itself so that its errors
     are corrected.
 
-    `fresh` is the untrained behavior's checkpoint, and `critics` names its learner's own parts.
+    `fresh` is the untrained behavior's checkpoint, and `critics` are its learner's own parts.
     """
 
     def __init__(
         self,
         source: Source,
         fresh: Checkpoint,
-        critics: Collection[str],
+        critics: Mapping[str, Stateful],
         first: Steps,
         random: np.random.Generator,
         device: torch.device,

@@ -104,6 +104,9 @@ def test_renamed_and_reordered_sensors_keep_their_meaning(tmp_path, log, kind, s
     network = {"num_layers": layers, "vis_encode_type": "fully_connected"}
     pace = {"steps_per_update": 20} if kind == "sac" else {}
     settings = config(kind, max_steps=90, network_settings=network, hyperparameters=pace)
+    if sensors is VECTORS:
+        own = {"strength": 1.0, "network_settings": {"hidden_units": 8, "normalize": True}}
+        settings["default_settings"]["reward_signals"] = {"curiosity": own, "rnd": own}
     old_spec = BehaviorSpec(tuple(sensors), HYBRID)
     new_spec = BehaviorSpec((*sensors[:0:-1], SensorSpec("z", (3,))), HYBRID)
     run(Synthetic({"Test": old_spec}), tmp_path, settings)

@@ -8,9 +8,9 @@ from tiltyard.config.sections.mapping import InitMapping
 from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.runs.checkpoints import Checkpoint, Misfit
 from tiltyard.runs.mlagents.conversion import convert
-from tiltyard.runs.sensors import with_sensors_matched
 from tiltyard.training.monitors.carried_skill import CarriedSkill
 from tiltyard.training.trainer import Trainer
+from tiltyard.transfer.reordering import reordered
 from tiltyard.transfer.sources import ModelFile, Source
 from tiltyard.transfer.surgery import Surgery
 
@@ -62,10 +62,14 @@ class Transfers:
     def _surgery(self, name: str, first: Steps) -> Surgery:
         if name not in self._surgeries:
             trainer, source = self.held[name]
-            critics = trainer.learner.own_parts() if trainer.learner else ()
+            critics = trainer.learner.own_parts() if trainer.learner else {}
             given = trainer.checkpoint(), critics, first, trainer.random, trainer.actor.device
             self._surgeries[name] = Surgery(source, *given)
         return self._surgeries[name]
+
+
+def with_sensors_matched(checkpoint: Checkpoint, trainer: Trainer) -> Checkpoint:
+    return reordered(checkpoint, trainer.actor, trainer.learner.parts() if trainer.learner else {})
 
 
 def _start_as_it_is(trainer: Trainer, source: Source) -> bool:
@@ -73,7 +77,7 @@ def _start_as_it_is(trainer: Trainer, source: Source) -> bool:
     spec, settings = trainer.actor.spec, trainer.settings
     if isinstance(source, ModelFile) or settings.init_mapping != InitMapping():
         return False
-    checkpoint = with_sensors_matched(convert(source, trainer.checkpoint()), spec)
+    checkpoint = with_sensors_matched(convert(source, trainer.checkpoint()), trainer)
     if [each.stack for each in checkpoint.spec.sensors] != [each.stack for each in spec.sensors]:
         return False
     afresh = trainer.start_from(checkpoint)
