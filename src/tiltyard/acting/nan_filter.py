@@ -63,8 +63,7 @@ class NanFilter:
     def complete(self, steps: Steps, rows: NDArray[np.int64], answer: Actions | None) -> Actions:
         """Given the answer to the admitted rows, one for all that wait."""
         spec = self._spec.actions
-        mask = spec.allowed(steps.action_mask, len(steps))[steps.ended :]
-        actions = Actions(*spec.sample(mask, self._random))
+        actions = Actions(*spec.sample(steps.choosable(spec), self._random))
         if answer:
             waiting = rows[rows >= steps.ended] - steps.ended
             actions.continuous[waiting] = answer.continuous

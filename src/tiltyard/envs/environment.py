@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.config.sections.parameters import Sampler
-from tiltyard.specs import BehaviorSpec
+from tiltyard.specs import ActionSpec, BehaviorSpec
 
 # Agent and group ids are unique across players: the player's index sits above this many bits.
 PLAYER_SHIFT = 32
@@ -56,6 +56,13 @@ class Steps:
             self.terminated[rows],
             *columns,
         )
+
+    def choosable(self, spec: ActionSpec) -> NDArray[np.bool_]:
+        """The waiting rows' action mask, whether or not the game sent one."""
+        return spec.allowed(self.action_mask, len(self))[self.ended :]
+
+    def idle_actions(self, spec: ActionSpec) -> "Actions":
+        return Actions(*spec.idle(self.choosable(spec)))
 
 
 def merge(parts: Sequence[Steps]) -> Steps:

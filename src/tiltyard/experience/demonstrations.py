@@ -15,7 +15,7 @@ from tiltyard.envs.unity.demos.format import DemoError
 from tiltyard.envs.unity.demos.reader import Recording, demo_files, read_demo
 from tiltyard.envs.unity.records import ImageLayout
 from tiltyard.experience.columns import Index, move
-from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
+from tiltyard.specs import BehaviorSpec, SensorSpec
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,8 @@ def _columns(recording: Recording, spec: BehaviorSpec, delay: int) -> list[NDArr
     mask = np.ones((len(steps), sum(spec.actions.branches)), np.bool_)
     if recording.forbidden.size:
         mask = ~recording.forbidden[steps]
-    continuous = _within_unit_bounds(recording.continuous[steps + delay], spec.actions)
+    # A person's controls may exceed the bounds, which no policy can.
+    continuous = spec.actions.from_bounds(recording.continuous[steps + delay]).clip(-1, 1)
     discrete = recording.discrete[steps + delay]
     return [*observations, mask, continuous, discrete, recording.terminated[steps + 1]]
 
@@ -133,11 +134,3 @@ def _as_sent_by(sensor: SensorSpec, values: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(values / np.float32(255))
     pixels: NDArray[np.uint8] = (values.clip(0, 1) * 255).round().astype(np.uint8)
     return pixels
-
-
-def _within_unit_bounds(values: NDArray[np.float32], actions: ActionSpec) -> NDArray[np.float32]:
-    """A person's controls may exceed the bounds, which no policy can."""
-    if actions.bounds:
-        low, high = np.array(actions.bounds, np.float32).T
-        values = (2 * values - (high + low)) / np.where(high > low, high - low, np.float32(1))
-    return values.clip(-1, 1)

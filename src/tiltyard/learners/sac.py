@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 import torch
@@ -55,8 +54,8 @@ class SAC(Learner):
         self.target = copy.deepcopy(self.value).requires_grad_(False)
         self._target_entropy = torch.tensor(target_entropies(actions), device=device)
         self._entropy_weight = torch.tensor(entropy_weights(actions), device=device)
-        self._offsets = torch.tensor([*accumulate(actions.branches, initial=0)][:-1], device=device)
         start = torch.full_like(self._target_entropy, given.init_entcoef).clamp(min=1e-30).log()
+        self._offsets = torch.tensor([span.start for span in actions.spans], device=device)
         self.temperature = nn.ParameterDict({"log_alpha": nn.Parameter(start)})
 
         self.actor_optimizer = Adam({"actor": actor, "temperature": self.temperature})

@@ -15,8 +15,7 @@ from tiltyard.acting.frozen import FrozenPolicy, read_model
 from tiltyard.acting.policy import AnyPolicy, Decision
 from tiltyard.acting.unity_rules import package_objections
 from tiltyard.devices.runtime import Floats
-from tiltyard.envs.environment import Environment
-from tiltyard.envs.gymnasium.scaling import random_actions
+from tiltyard.envs.environment import Actions, Environment
 from tiltyard.envs.unity.analytics import UnityGame
 from tiltyard.errors import RunError
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_checkpoint
@@ -115,7 +114,7 @@ class RandomPolicy:
     def act(
         self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_] | None, memory: Floats
     ) -> Decision:
-        actions = random_actions(self._spec, len(memory), mask, self._random)
+        actions = Actions(*self._spec.sample(self._spec.allowed(mask, len(memory)), self._random))
         return Decision(actions, actions.continuous, memory, memory)
 
 

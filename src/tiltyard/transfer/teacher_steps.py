@@ -92,7 +92,7 @@ def bytes_per_row(spec: BehaviorSpec) -> int:
 def waiting(steps: Steps, spec: ActionSpec) -> tuple[list[NDArray[Any]], Mask]:
     """What the agents that wait for an action see, and what they may choose."""
     seen = [np.nan_to_num(x[steps.ended :], posinf=0, neginf=0) for x in steps.observations]
-    return seen, spec.allowed(steps.action_mask, len(steps))[steps.ended :]
+    return seen, steps.choosable(spec)
 
 
 def drawn(advice: Advice, mask: Mask, spec: ActionSpec, random: np.random.Generator) -> Actions:

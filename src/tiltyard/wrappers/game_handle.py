@@ -18,7 +18,6 @@ from tiltyard.envs.unity.protocol.schema import EDITOR_PORT
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError, GameError
 from tiltyard.specs import BehaviorSpec
-from tiltyard.wrappers.spaces import idle_actions
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +133,7 @@ class GameHandle:
     def send(self, actions: Mapping[str, Actions]) -> None:
         """Answer the latest report. Behaviors that are left out idle."""
         idle = {
-            name: idle_actions(steps, self.specs[name].actions)
+            name: steps.idle_actions(self.specs[name].actions)
             for name, steps in self._receive().items()
             if name not in actions
         }

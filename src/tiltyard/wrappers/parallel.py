@@ -13,7 +13,7 @@ from tiltyard.envs.environment import Steps
 from tiltyard.errors import GameError
 from tiltyard.wrappers.finished import FinishedAgents
 from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions, closed_on_error
-from tiltyard.wrappers.spaces import Spaces, earned, idle_actions
+from tiltyard.wrappers.spaces import Spaces, earned
 
 ByAgent = dict[str, Any]
 
@@ -128,7 +128,7 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
     def _send(self, actions: ByAgent) -> None:
         specs = self._game.specs
         answers = {
-            name: idle_actions(each, specs[name].actions) for name, each in self._report.items()
+            name: each.idle_actions(specs[name].actions) for name, each in self._report.items()
         }
         for agent in filter(self._is_fresh, self._live.values()):
             if agent.name not in actions:

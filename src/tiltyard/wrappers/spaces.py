@@ -37,8 +37,8 @@ class Spaces:
         """The row's mask, in the form that `self.action.sample` takes."""
         if not (branches := self._actions.branches):
             return {}
-        flags = allowed(steps, self._actions)[row].astype(np.int8)
-        mask = flags if len(branches) == 1 else tuple(np.split(flags, np.cumsum(branches)[:-1]))
+        flags = self._actions.allowed(steps.action_mask, len(steps))[row].astype(np.int8)
+        mask = flags if len(branches) == 1 else tuple(flags[x] for x in self._actions.spans)
         is_hybrid = self._actions.continuous > 0
         return {"action_mask": {"continuous": None, "discrete": mask} if is_hybrid else mask}
 
@@ -66,25 +66,9 @@ class Spaces:
         )
 
 
-def allowed(steps: Steps, spec: ActionSpec) -> NDArray[np.bool_]:
-    """The action mask, [rows, sum of branches], whether or not the game sent one."""
-    if steps.action_mask is None:
-        return np.ones((len(steps), sum(spec.branches)), np.bool_)
-    return steps.action_mask
-
-
 def earned(steps: Steps) -> NDArray[np.float32]:
     """Each row's own reward plus its group's, since other trainers know only one reward."""
     return steps.reward if steps.group_reward is None else steps.reward + steps.group_reward
-
-
-def idle_actions(steps: Steps, spec: ActionSpec) -> Actions:
-    """Actions for uncontrolled agents: zeros, and each branch's first allowed choice."""
-    mask = allowed(steps, spec)[steps.ended :]
-    discrete = np.zeros((len(mask), len(spec.branches)), np.int64)
-    for branch, end in enumerate(np.cumsum(spec.branches)):
-        discrete[:, branch] = mask[:, end - spec.branches[branch] : end].argmax(axis=1)
-    return Actions(np.zeros((len(mask), spec.continuous), np.float32), discrete)
 
 
 def _box(sensor: SensorSpec) -> spaces.Box:

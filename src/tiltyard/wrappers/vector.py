@@ -16,7 +16,7 @@ from tiltyard.envs.unity.side_channels import IncomingMessage, SideChannel
 from tiltyard.errors import ConfigError
 from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions
 from tiltyard.wrappers.lockstep import Lockstep
-from tiltyard.wrappers.spaces import Spaces, allowed, earned
+from tiltyard.wrappers.spaces import Spaces, earned
 
 
 class UnityVectorEnv(VectorEnv[Any, Any, Any]):
@@ -110,7 +110,7 @@ class UnityVectorEnv(VectorEnv[Any, Any, Any]):
         observations = self._spaces.pack([np.concatenate(parts) for parts in sensors])
         if not self._spec.actions.branches:
             return observations, {}
-        masks = [allowed(steps, self._spec.actions) for steps in decisions]
+        masks = [self._spec.actions.allowed(each.action_mask, len(each)) for each in decisions]
         return observations, {
             "action_mask": np.concatenate(masks, dtype=np.int8),
             "_action_mask": np.ones(self.num_envs, np.bool_),

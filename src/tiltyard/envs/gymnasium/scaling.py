@@ -6,14 +6,14 @@ MiniGrid declares bytes up to 255, like a picture, and holds codes up to 10.
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Actions, Environment, Tick
-from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
+from tiltyard.specs import BehaviorSpec, SensorSpec
 
 logger = logging.getLogger(__name__)
 
@@ -59,22 +59,11 @@ class RandomPlay:
             yield (tick := game.receive())
             actions = {}
             for name, steps in tick.steps.items():
-                if rows := len(steps) - steps.ended:
-                    mask = None if steps.action_mask is None else steps.action_mask[steps.ended :]
-                    actions[name] = random_actions(game.specs[name].actions, rows, mask, random)
+                if len(steps) > steps.ended:
+                    spec = game.specs[name].actions
+                    actions[name] = Actions(*spec.sample(steps.choosable(spec), random))
             self.has_moved = True
             game.send(actions)
-
-
-def random_actions(
-    spec: ActionSpec, rows: int, mask: NDArray[np.bool_] | None, random: np.random.Generator
-) -> Actions:
-    low, high = np.reshape(spec.bounds or [(-1, 1)] * spec.continuous, (-1, 2)).T
-    scores = random.random((rows, sum(spec.branches))) + (0 if mask is None else mask)
-    edges = pairwise(accumulate(spec.branches, initial=0))
-    choices = np.array([scores[:, start:stop].argmax(axis=1) for start, stop in edges], np.int64)
-    continuous = random.uniform(low, high, (rows, len(low))).astype(np.float32)
-    return Actions(continuous, choices.reshape(-1, rows).T)
 
 
 def _scaled(sensor: SensorSpec, peak: float | None) -> SensorSpec:

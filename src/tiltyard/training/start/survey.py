@@ -4,10 +4,8 @@ import math
 import time
 from collections.abc import Mapping
 
-
-from tiltyard.envs.environment import Actions, Environment, Steps
+from tiltyard.envs.environment import Environment, Steps
 from tiltyard.learners.auto.rules import GameFacts
-from tiltyard.specs import ActionSpec
 
 # The fastest round counts, since a game's first steps are slow and a machine may be busy.
 _ROUNDS, _TICKS = 4, 4
@@ -31,7 +29,7 @@ class Survey:
                 self.see(tick.steps)
                 waiting = {k: each for k, each in tick.steps.items() if len(each) > each.ended}
                 rows += sum(len(each) - each.ended for each in waiting.values())
-                actions = {k: _idle(each, game.specs[k].actions) for k, each in waiting.items()}
+                actions = {k: x.idle_actions(game.specs[k].actions) for k, x in waiting.items()}
                 seconds -= time.perf_counter()
                 game.send(actions)
                 seconds += time.perf_counter()
@@ -47,7 +45,3 @@ class Survey:
     def facts(self, behavior: str, agents: int) -> GameFacts:
         teams, has_groups = max(len(self._teams), 1), behavior in self._grouped
         return GameFacts(agents, teams, has_groups, self._speed, self._has_time_limit)
-
-
-def _idle(steps: Steps, spec: ActionSpec) -> Actions:
-    return Actions(*spec.idle(spec.allowed(steps.action_mask, len(steps))[steps.ended :]))

@@ -186,8 +186,6 @@ class ActionReader:
 
     def __init__(self, spec: ActionSpec) -> None:
         self._spec = spec
-        bounds = spec.bounds or ((-1, 1),) * spec.continuous
-        self._low, self._high = np.array(bounds, np.float32).reshape(-1, 2).T
 
     def decode(self, key: str, merged: Any | None, waiting: int) -> Actions:
         """`merged` is what a `PlayerMessage` holds under `key`. As in Unity, none means zeros."""
@@ -195,9 +193,7 @@ class ActionReader:
         choices = merged.discrete_actions if merged else ()
         continuous = _rows(np.array(floats, np.float32), waiting, self._spec.continuous, key)
         discrete = _rows(np.array(choices, np.int64), waiting, len(self._spec.branches), key)
-        if self._spec.bounds:
-            continuous = self._low + (continuous + 1) / 2 * (self._high - self._low)
-        return Actions(np.minimum(np.maximum(continuous, self._low), self._high), discrete)
+        return Actions(self._spec.to_bounds(continuous.clip(-1, 1)), discrete)
 
 
 def _rows(values: NDArray[Any], waiting: int, width: int, key: str) -> NDArray[Any]:
