@@ -10,7 +10,7 @@ import pytest
 
 import tiltyard
 from tests.training.judging.test_scores import paying
-from tests.training.synthetic import Synthetic, plain, run
+from tests.training.synthetic import Synthetic, fail_with, plain, run
 from tiltyard.cli import mlagents
 from tiltyard.config.loading import AUTO_CONFIG, load_settings
 from tiltyard.experience.n_step import NStepReplay
@@ -77,6 +77,17 @@ def test_groups_teams_and_speed_are_seen_in_the_game(tmp_path):
     assert settings.hyperparameters.uses_groups
     assert settings.self_play
     assert load_settings(tmp_path / "ppo" / "configuration.yaml").behavior("Test") == settings
+
+
+def test_group_rewards_count_towards_the_plateau_of_an_endless_game(tmp_path, monkeypatch):
+    def pay_the_group(tick):
+        tick.steps["Test"].group_reward[:] = 2
+
+    seen = []
+    monkeypatch.setattr(budget.Budget, "see_rewards", lambda _, total, *__: seen.append(total))
+    events = dict.fromkeys(range(30), pay_the_group) | {30: fail_with(KeyboardInterrupt())}
+    run(Synthetic(length=10**6, events=events), tmp_path, with_method("on_policy"))
+    assert set(seen) == {8}
 
 
 def test_a_slow_game_is_learned_off_policy(tmp_path):

@@ -59,3 +59,19 @@ def test_a_resumed_run_keeps_its_plan_unless_that_is_spent():
     second.resume(first.state_dict(), end)
     assert second.anneal(end) == 0
     assert planned_end(lambda step: 50, plan=second, start=end)[0] >= 2 * end
+
+
+def test_a_refined_run_goes_back_to_exploring_slowly():
+    plan = budget()
+    plan.carry_on(1000, 1.0)
+    assert [plan.anneal(step) for step in (1000, 1150, 1300)] == [1, 0.5, 0]
+
+
+def test_a_resume_into_a_harder_game_is_not_held_to_the_old_plateau():
+    first, second = budget(), budget()
+    for step in range(1000, 140_000, 1000):
+        first.see_scores([min(step / 500, 100), 0] * 10)
+        assert not first.plan_end(step, agents=4)
+    second.resume(first.state_dict(), step)
+    rising = planned_end(lambda at: min(20 + (at - step) / 10_000, 45), plan=second, start=step)
+    assert rising[0] > step + 250_000

@@ -50,7 +50,7 @@ class OnnxInference:
             observations.append(x)
         mask = memory = ""
         if self._masked:
-            mask = graph.input("mask", [BATCH, sum(spec.actions.branches)], "bool")
+            mask = graph.input("mask", [BATCH, spec.actions.choices], "bool")
             mask = graph.op("Cast", mask, to=onnx.TensorProto.FLOAT)
         if self._recurrent:
             memory = graph.input("memory", [BATCH, 1, memory_size])

@@ -84,7 +84,7 @@ def run_trial(
     gradient = optimizer.gradient.to(CPU, copy=True)
     rows, infer = max(agents, 1), inference_for(actor, cuda_graphs=cuda_graphs)
     seen = [np.ones((rows, *each.shape), each.dtype) for each in spec.sensors]
-    mask = np.ones((rows, sum(spec.actions.branches)), np.bool_)
+    mask = np.ones((rows, spec.actions.choices), np.bool_)
     memory = np.zeros((rows, actor.body.memory_size), np.float32)
     acting = seconds_for(partial(infer, seen, mask, memory), device) / rows
     # An update's cost, in passes through the policy. A group's critic attends to every member.

@@ -14,7 +14,7 @@ class SyntheticBatch:
         self.inputs = [self.normal(*sensor.shape) for sensor in spec.sensors]
         self.continuous = self.normal(spec.actions.continuous)
         self.discrete = torch.zeros(rows, len(spec.actions.branches), device=device).long()
-        self.mask = torch.ones(rows, sum(spec.actions.branches), device=device).bool()
+        self.mask = torch.ones(rows, spec.actions.choices, device=device).bool()
 
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(self._rows, *shape, generator=self._generator).to(self._device)

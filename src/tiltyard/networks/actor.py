@@ -65,7 +65,7 @@ class Actor(Block):
         self.spec, self.head = spec, head
         self.normalizers = Normalizers(spec.sensors, settings.normalize)
         self.body = Body(spec.sensors, settings)
-        continuous, choices = spec.actions.continuous, sum(spec.actions.branches)
+        continuous, choices = spec.actions.continuous, spec.actions.choices
         self.mean = dense(self.body.size, continuous, head.gain) if continuous else None
         self.log_std: Linear | nn.Parameter | None = None
         if continuous and head.state_dependent_std:

@@ -36,7 +36,7 @@ class QNetwork(Block):
     ) -> None:
         super().__init__()
         self.body = Body(spec.sensors, settings, extra_inputs=spec.actions.continuous)
-        self.heads = value_heads(self.body.size, heads, width or max(sum(spec.actions.branches), 1))
+        self.heads = value_heads(self.body.size, heads, width or max(spec.actions.choices, 1))
 
     def compute(
         self, ops: Ops, encoded: Encoded, continuous: Value, memory: Value

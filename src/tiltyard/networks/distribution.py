@@ -68,11 +68,11 @@ class ActionDistribution:
 
 
 def packed_size(spec: ActionSpec) -> int:
-    return 2 * spec.continuous + sum(spec.branches)
+    return 2 * spec.continuous + spec.choices
 
 
 def flat_size(actions: ActionSpec) -> int:
-    return actions.continuous + sum(actions.branches)
+    return actions.continuous + actions.choices
 
 
 def flat_actions(continuous: Tensor, discrete: Tensor, branches: Sequence[int]) -> Tensor:

@@ -5,31 +5,34 @@ import math
 import numpy as np
 import pytest
 import torch
-from tiltyard.learners.auto.joint_policy import (
-    AdaptiveRate,
-    Sharpness,
-    SignalStrength,
-    barrier,
-    kl_estimate,
-)
-from torch import nn, tensor
 
-from tests.learners.harness import make_trainer
-from tiltyard.envs.environment import Steps
-from tiltyard.learners.auto import distributional as bins
-from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize, discount
+from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.experience.messages import PlayedSteps
+from tiltyard.learners.auto.joint_loss import barrier
+from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.off_policy import Temperatures
-from tiltyard.learners.auto.on_policy import rollout_size, trace_decay
+from tiltyard.learners.auto.rules import (
+    Measurements,
+    discount,
+    minibatch_size,
+    plan_for,
+    rollout_size,
+    trace_decay,
+)
+from tiltyard.learners.auto.step_size import AdaptiveRate, LogitScale, UpdateDamping
 from tiltyard.learners.auto.value_scale import ValueScale
+from tiltyard.learners.health import kl_estimate
 from tiltyard.networks.normalizer import Normalizers
 from tiltyard.specs import ActionSpec, SensorSpec
 
 
-def report(rewards, ended=0, terminated=False):
+def report(rewards, ended=0, terminated=False, slots=None, acted=True):
     rows = len(rewards)
     is_over = (np.arange(rows) < ended) & terminated
-    return Steps(ended, np.arange(rows), (), np.array(rewards, "f4"), is_over)
+    steps = Steps(ended, np.arange(rows), (), np.array(rewards, "f4"), is_over)
+    slots = np.array(slots or range(1, rows + 1))
+    return PlayedSteps(steps, slots, np.full(rows, acted), np.zeros((rows, 0)), None, 0)
 
 
 def test_the_discount_has_the_horizon_of_an_episode_within_limits():
@@ -57,24 +60,55 @@ def test_a_rollout_grows_with_episodes_agents_and_training():
 
 
 def test_episode_length_counts_steps_and_is_not_misled_by_those_that_end_first():
-    length, slots = EpisodeLength(), np.array([1, 2])
-    length.follow(report([0, 0]), slots, np.array([False, False]))
-    length.follow(report([0, 0]), slots, np.array([True, True]))
+    length = EpisodeLength()
+    length.on_steps(report([0, 0], acted=False))
+    length.on_steps(report([0, 0]))
     assert length.typical == 1000  # nothing is known yet
-    length.follow(report([0, 0], ended=1), slots, np.array([True, True]))
+    length.on_steps(report([0, 0], ended=1))
     assert length.typical == 2
     for _ in range(7):
-        length.follow(report([0]), slots[1:], np.array([True]))
+        length.on_steps(report([0], slots=[2]))
     assert length.typical == 9
 
 
+def test_a_setting_that_is_given_overrules_the_plan():
+    measured = Measurements(0, anneal=0, episode_length=50, can_end=False, agents=4, exploration=0)
+    given = {"hyperparameters": {"lambd": 0.5}, "reward_signals": {"extrinsic": {"gamma": 0.7}}}
+    free, ruled = (
+        plan_for(BehaviorSettings(trainer_type="auto", **each), ActionSpec(1), measured)
+        for each in ({}, given)
+    )
+    assert (free.discount, free.lambd, free.rollout_size) == pytest.approx((0.98, 0.9, 800))
+    assert ruled == free._replace(discount=0.7, lambd=0.5)
+
+
+def test_minibatches_keep_their_size_as_rollouts_vary():
+    assert {minibatch_size(steps, steps, 256) for steps in range(730, 9000)} == {256}
+    assert {minibatch_size(steps, steps, 256) for steps in range(512, 720)} == {128}
+    assert minibatch_size(4000, 4000, 300) == 300
+    assert {minibatch_size(4096, sequences, 256) for sequences in range(100, 180)} == {8}
+
+
+def pay(size, episodes):
+    for rewards in episodes:
+        size.on_steps(report([9], acted=False), gamma=0.5)
+        for time, reward in enumerate(rewards, 1):
+            size.on_steps(report([reward], ended=int(time == len(rewards))), gamma=0.5)
+
+
 def test_return_size_follows_each_agent_and_restarts_with_its_episode():
-    size, slot = ReturnSize(), np.array([3])
-    for reward, acted in (9, False), (4, True), (4, True), (9, False), (2, True):
-        size.follow(report([reward]), slot, np.array([acted]), gamma=0.5)
-    # The running sums were 4, 6 and 2.
-    assert size.scale(limit=5) == pytest.approx(math.sqrt(8 / 3))
+    pay(size := ReturnSize(), [(4, 4), (2, 5)])  # the running sums are 4, 6, 2 and 6
+    assert size.scale(limit=5) == pytest.approx(math.sqrt(11 / 4))
     assert size.scale(limit=2) == pytest.approx(3)
+
+
+def test_one_outlier_does_not_flatten_the_returns_and_a_second_shows_it_was_none():
+    pay(size := ReturnSize(), [(0, 1)] * 5 + [(0, 1e6)] + [(0, 1)] * 5)
+    assert 0.2 <= size.scale(limit=5) <= 0.5
+    pay(size, [(0, 1e6)])
+    assert size.largest == 1e6
+    pay(size, [(0, 1)] * 200)
+    assert size.largest == 1
 
 
 def novelty_of(rows):
@@ -104,20 +138,41 @@ def test_novelty_ranks_cells_by_how_seldom_they_were_seen():
 def test_the_bonus_fades_only_with_events_that_a_policy_can_learn_from(rewards, terminated, events):
     novelty = novelty_of(torch.eye(2))
     for _ in range(25):
-        novelty.follow(report(rewards, 1, terminated), np.ones(3, bool))
+        novelty.on_steps(report(rewards, 1, terminated))
     assert novelty.weight == (0 if events else 2)
     novelty.steps = 25 * 4_000  # as if they had been rare
     assert novelty.weight == 2 - 0.5 * events
 
 
+@pytest.mark.parametrize(
+    ("reward_at", "explores"),
+    [
+        (lambda random, time: -0.1 * random.normal(size=4).clip(-1, 1) ** 2, True),
+        (lambda random, time: -0.01 * random.uniform(0.9, 1.1, 4), True),
+        (lambda random, time: -0.05 * (random.random(4) < 0.3), True),
+        (lambda random, time: -2 - np.sin(time / 9 + np.arange(4)), False),
+        (lambda random, time: random.random(4), False),
+    ],
+    ids=["energy", "uneven time steps", "bumps", "distance to a goal", "gains"],
+)
+def test_a_varying_cost_of_steps_leaves_exploration_on(reward_at, explores):
+    novelty, random = novelty_of(torch.eye(2)), np.random.default_rng(0)
+    for time in range(500):
+        novelty.on_steps(report(reward_at(random, time)))
+    assert novelty.weight == 2 * explores
+    for _ in range(25):
+        novelty.on_steps(report([100] * 4))
+    assert not novelty.weight
+
+
 def test_value_scale_has_the_pooled_statistics_and_leaves_values_unchanged():
     heads, x = nn.Linear(2, 1), tensor([[1.0, -3]])
     scale = ValueScale(heads)
-    scale.follow(tensor([[10.0], [14]]))
+    scale.update(tensor([[10.0], [14]]))
     assert scale.restore(heads(x)).item() == 12
     nn.init.ones_(heads.weight)
     assert scale.restore(heads(x)).item() == 12 - 2 * 2
-    scale.follow(tensor([[20.0], [24]]))
+    scale.update(tensor([[20.0], [24]]))
     assert (scale.mean.item(), scale.std.item()) == pytest.approx((17, math.sqrt(29)))
     assert scale.restore(heads(x)).item() == pytest.approx(8)
     assert scale.standardize(tensor([[17 + math.sqrt(29)]])).item() == pytest.approx(1)
@@ -126,16 +181,17 @@ def test_value_scale_has_the_pooled_statistics_and_leaves_values_unchanged():
 def test_the_rate_moves_by_the_root_of_the_miss_within_limits():
     rate, found = AdaptiveRate(), []
     for kl in 0.0576, 9.0, 0.04 / 1.21, 0.0, 0.0:
-        rate.follow(kl, target=0.04)
+        rate.update(kl, target=0.04)
         found.append(rate.share)
     assert found == pytest.approx([1 / 1.2, 1 / 1.8, 1.1 / 1.8, 1.1 / 1.2, 1])
 
 
 def test_updates_shrink_once_advantages_are_faint_beside_a_lasting_peak():
-    signal = SignalStrength()
-    found = [signal.follow(spread) for spread in (1000, 10, 10, 0.7425, 0.001, 2)]
-    # The peak is 10, and not the outlier. At the fourth update it has decayed to 9.9.
-    assert found == pytest.approx([1, 1, 1, 0.5, 0.03, 1])
+    signal = UpdateDamping()
+    found = [signal.update(spread) for spread in (1000, 10, 10, 0.7425, 0.7, 0.7, 0, 0, 0)]
+    # The peak is 10, and not the outlier. It then decays by a hundredth at each update.
+    faint = [0.7425 / (1.5 * 0.99**3), 0.7 / (1.5 * 0.99**4), 0.7 / (1.5 * 0.99**5)]
+    assert found == pytest.approx([1] * 5 + [*faint, 0])
 
 
 def test_the_kl_estimate_is_exact_over_the_old_distribution():
@@ -180,7 +236,7 @@ def test_a_choices_value_is_that_of_the_action_with_only_that_choice_changed():
 
 def test_a_temperature_falls_while_entropy_is_too_high_and_rises_while_it_is_too_low():
     temperatures = Temperatures(torch.device("cpu"))
-    temperatures.follow(torch.tensor([30.0, -0.5]))
+    temperatures.update(torch.tensor([30.0, -0.5]))
     assert temperatures.values.tolist() == pytest.approx(
         (0.01 * math.exp(-0.01), 0.01 * math.exp(0.005))
     )
@@ -194,9 +250,9 @@ def test_a_few_actions_start_with_as_much_say_as_many_observations():
     assert float(squares[200:].sum() / 4) == pytest.approx(float(squares[:200].sum()), rel=0.2)
 
 
-def test_logits_triple_by_the_end_and_a_longer_budget_takes_that_back():
-    layer, sharpness, x = torch.nn.Linear(2, 3), Sharpness(), torch.ones(2)
+def test_a_longer_budget_leaves_scaled_logits_as_they_are():
+    layer, sharpness, x = torch.nn.Linear(2, 3), LogitScale(), torch.ones(2)
     before = layer(x).detach()
-    for late, factor in (0, 1), (0.5, 1.31607), (1, 3), (1, 3), (0, 1):
-        sharpness.follow(layer, late)
+    for wanted, factor in (1, 1), (2, 2), (3, 3), (3, 3), (1, 3), (2, 6):
+        sharpness.update(layer, wanted)
         torch.testing.assert_close(layer(x), factor * before)

@@ -153,6 +153,24 @@ def test_new_statistics_alone_do_not_change_the_policy():
     )
 
 
+def test_a_policy_does_not_follow_its_critics_errors_where_every_step_pays_alike():
+    def moved(reward):
+        trainer = auto(ON | {"exploration": 0}, actions=CONTINUOUS)
+        act, before = trainer.act, trainer.actor.mean.weight.clone()
+
+        def paying(steps):
+            steps.reward[:], steps.group_reward[:], steps.terminated[:] = reward(steps), 0, False
+            return act(steps)
+
+        trainer.act = paying
+        trainer.learner.critic.network.heads.weight.detach().normal_()
+        train(trainer)
+        return not trainer.actor.mean.weight.equal(before)
+
+    assert moved(lambda steps: steps.reward)
+    assert not moved(lambda steps: 0.1)
+
+
 def test_each_step_is_learned_from_once_and_by_the_update_that_follows_it():
     trainer, learned = auto(ON), 0
     for tick in range(60):

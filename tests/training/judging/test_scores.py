@@ -18,7 +18,7 @@ from tiltyard.training.judging.scores import ScoreTracker
 def paying(reward_at, resets=1, **options):
     """Episodes of 5 ticks, 4 at a time, worth `reward_at(step)`. Groups get nothing.
 
-    Every model earns the same after that many `resets`, so a play-off leaves it to training's scores.
+    After that many `resets` all models earn the same, which leaves it to training's scores.
     """
 
     def event_at(tick_number):
@@ -66,7 +66,7 @@ def test_the_best_model_has_the_weights_of_the_peak(tmp_path, sign):
     assert result.best_model.read_bytes() != result.model.read_bytes()
     assert result.score == sign * (peak(980) + peak(1000)) / 2
     status = json.loads((tmp_path / "ppo" / "run_logs" / "training_status.json").read_text())
-    assert status["Test"]["best"] == {"steps": 480, "score": sign * -20}
+    assert status["Test"]["best"] == {"steps": 480, "score": sign * -440}  # in the play-off
 
 
 def test_the_weights_kept_are_those_that_played(tmp_path):

@@ -69,7 +69,7 @@ class ActorCritic:
         layers = len(settings.network_settings.layer_sizes)
         shape = {"hidden_units": given.critic_units, "num_layers": layers, "activation": "relu"}
         network = settings.network_settings.model_copy(update=shape)
-        heads = 1 + sum(self._actions.branches)
+        heads = 1 + self._actions.choices
         self._critics = [QNetwork(actor.spec, network, heads, bins.BINS) for _ in range(2)]
         for critic in self._critics:
             nn.init.zeros_(critic.heads.weight)

@@ -96,7 +96,7 @@ def _method(given: BehaviorSettings, spec: BehaviorSpec, facts: GameFacts) -> tu
         "its agents play in groups": facts.has_groups,
         "its opponents keep changing": _plays_itself(given, facts),
         "it observes images or entities": has_encoders(spec),
-        "it has many discrete choices": sum(spec.actions.branches) > MOST_CHOICES,
+        "it has many discrete choices": spec.actions.choices > MOST_CHOICES,
     }
     for method, keys in ONLY_FOR.items():
         for key in keys:

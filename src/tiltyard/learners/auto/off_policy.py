@@ -100,12 +100,9 @@ class OffPolicy(Learner):
 
     def own_parts(self) -> dict[str, Stateful]:
         networks = "critics", "targets", "actor_optimizer", "critic_optimizer"
-        parts = {name: getattr(self.networks, name) for name in networks}
-        return (
-            parts
-            | {"temperatures": self.temperatures, "returns": self.returns}
-            | self.planner.parts()
-        )
+        parts: dict[str, Stateful] = {name: getattr(self.networks, name) for name in networks}
+        parts |= {"temperatures": self.temperatures, "returns": self.returns}
+        return parts | self.planner.parts()
 
     def start_fine_tuning(self, *, has_new_critic: bool) -> None:
         super().start_fine_tuning(has_new_critic=has_new_critic)

@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from tiltyard.config.files.source_lines import KeyPath
+from tiltyard.config.files.values import ENDLESS
 from tiltyard.config.sections.auto import BY_THE_CLOCK, GAMMA
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.specs import ActionSpec, BehaviorSpec
@@ -71,8 +72,8 @@ _SETTINGS: dict[str, KeyPath] = {  # that overrule parts of the plan
 
 def plan_for(settings: BehaviorSettings, actions: ActionSpec, measured: Measurements) -> Plan:
     step, anneal, length, can_end, agents, exploration = measured
-    exploration *= 1 - anneal
-    dimensions = actions.continuous + sum(actions.branches) - len(actions.branches)
+    exploration *= min(4 * (1 - anneal), 1)  # the last updates are for the game's own rewards
+    dimensions = actions.continuous + actions.choices - len(actions.branches)
     is_noisy = can_end or actions.count > FEW_ACTIONS
     is_off_policy = settings.hyperparameters.off_policy
     plan = Plan(
@@ -138,7 +139,8 @@ def first_settings(
 ) -> dict[KeyPath, Any]:
     """A value for each setting that may be open, but for those that the plan covers."""
     interval = min(10_000 if method == "on_policy" else 2_000, max(given.max_steps // 10, 1))
-    budget = 50 * interval if given.is_open("max_steps") else given.max_steps
+    is_endless = given.is_open("max_steps") or given.max_steps >= ENDLESS
+    budget = 50 * interval if is_endless else given.max_steps
     has_own_bonus = given.reward_signals.enabled().keys() - {"extrinsic"}
     hyperparameters = _on_policy(spec, facts) if method == "on_policy" else _off_policy(spec)
     hyperparameters |= {"method": method, "exploration": 0.0 if has_own_bonus else 1.0}

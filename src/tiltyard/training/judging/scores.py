@@ -230,7 +230,8 @@ class ScoreTracker:
         if before.beats(score, by=jump) or has_shrunk or has_leapt:
             self.why_best_is_outdated = (
                 f"scores went from {self.sign * before.mean:.3g} (spread {spread_before:.3g}) to "
-                f"{self.sign * score.mean:.3g} ({spread:.3g}) at the resume, as if the game had changed"
+                f"{self.sign * score.mean:.3g} ({spread:.3g}) at the resume, "
+                "as if the game had changed"
             )
             self.best = self._last_gain = self._first = None
 
