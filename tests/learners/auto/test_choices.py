@@ -62,7 +62,8 @@ def test_asking_for_off_policy_gives_a_larger_game_more_updates(method, actions,
         ({"sensors": (SensorSpec("rays", (65,)),)}, 128),
         ({"sensors": (ENTITIES,)}, 128),
         ({"actions": ActionSpec(2, (2,))}, 128),
-        ({"actions": ActionSpec(13)}, 256),
+        ({"actions": ActionSpec(12)}, 192),
+        ({"actions": ActionSpec(17)}, 256),
     ],
 )
 def test_the_network_is_as_wide_as_the_game_needs(arguments, width):

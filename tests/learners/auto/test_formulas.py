@@ -5,9 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from torch import nn, tensor
 
+from tests.learners.harness import make_trainer
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.envs.environment import Steps
 from tiltyard.experience.messages import PlayedSteps
+from tiltyard.learners.auto import distributional as bins
 from tiltyard.learners.auto.joint_loss import barrier
 from tiltyard.learners.auto.meters import EpisodeLength, ReturnSize
 from tiltyard.learners.auto.novelty import Novelty

@@ -58,7 +58,7 @@ class Novelty(PlainState):
         self.steps, self.events = max(self.steps, _FIRST_STEPS), _ENOUGH_EVENTS
 
     def on_steps(self, played: PlayedSteps) -> None:
-        is_first = self.steps < _FIRST_STEPS
+        is_first = self.steps < _FIRST_STEPS and bool(self._first or not self.usual)
         if not played.taken or (self.events >= _ENOUGH_EVENTS and not is_first):
             return
         steps = played.steps
