@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from contextlib import closing
@@ -94,12 +95,15 @@ def test_not_even_a_hung_worker_outlives_a_killed_trainer(tmp_path, pytestconfig
     (fault := tmp_path / "hang.fault").touch()
     words = "train", f"--env={FAULTY}", f"--results-dir={tmp_path}", "--env-workers=2"
     command = [sys.executable, "-m", "tiltyard", *words, "--env-args", f"folder={tmp_path}"]
-    with subprocess.Popen(command, cwd=pytestconfig.rootpath, stderr=subprocess.DEVNULL) as trainer:
+    (temporary := tmp_path / "temporary").mkdir()
+    options = {"cwd": pytestconfig.rootpath, "env": os.environ | {"TMPDIR": str(temporary)}}
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, **options) as trainer:
         try:
             eventually(lambda: not fault.exists() and len(alive(tmp_path)) == 2)
         finally:
             trainer.kill()
     eventually(lambda: not alive(tmp_path), seconds=30)
+    assert not [file for file in temporary.rglob("*") if file.stat().st_size > 2**20]
 
 
 def test_workers_are_chosen_for_a_slow_game_with_several_copies(monkeypatch):

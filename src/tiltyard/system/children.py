@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO
 
 
 def start_child(
-    module: str, variables: Mapping[str, str], folder: str | None = None
+    module: str,
+    variables: Mapping[str, str],
+    folder: str | None = None,
+    descriptors: Sequence[int] = (),
 ) -> subprocess.Popen[bytes]:
     """It calls the module's `main`. multiprocessing would run the user's script again."""
     return subprocess.Popen(
@@ -16,6 +19,7 @@ def start_child(
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         cwd=folder,
+        pass_fds=descriptors,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **variables},
         start_new_session=True,  # Ctrl-C is for the parent, which then stops its children
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),

@@ -1,10 +1,32 @@
 """Messages between a trainer and its own worker: through a pipe, with large arrays beside it."""
 
 import mmap
+import os
 import pickle
+import sys
+import tempfile
 from typing import IO, Any
+from uuid import uuid4
 
 _LEAST_BYTES = 16_384  # of an array that is worth keeping out of the pipe
+_SHARED_BYTES = 2**26  # only the pages that are used take memory
+
+
+def new_memory_handle() -> str | int:
+    """A name on Windows, and elsewhere a descriptor. Neither leaves a file behind after a kill."""
+    if sys.platform == "win32":
+        return f"tiltyard-{uuid4().hex}"
+    with tempfile.TemporaryFile() as file:
+        file.truncate(_SHARED_BYTES)
+        return os.dup(file.fileno())
+
+
+def open_memory(handle: str | int) -> mmap.mmap:
+    """It closes a descriptor, so the worker must have been given that first."""
+    if sys.platform == "win32":
+        return mmap.mmap(-1, _SHARED_BYTES, tagname=str(handle))
+    with os.fdopen(int(handle), "r+b") as file:
+        return mmap.mmap(file.fileno(), 0)
 
 
 class Channel:

@@ -1,12 +1,9 @@
 """One worker, as the trainer sees it."""
 
-import mmap
 import subprocess
-import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -14,12 +11,11 @@ from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions
 from tiltyard.envs.unity.connection import watchdog
 from tiltyard.envs.unity.connection.watchdog_client import watchdog_client
-from tiltyard.envs.workers.channel import Channel
+from tiltyard.envs.workers.channel import Channel, new_memory_handle, open_memory
 from tiltyard.envs.workers.worker import Reply
 from tiltyard.system.children import start_child
 from tiltyard.system.machine import thread_limits
 
-_SHARED_BYTES = 2**26  # only the pages that are used take memory
 _CHECK_SECONDS, _EXIT_SECONDS = 0.25, 3.0
 
 
@@ -36,20 +32,20 @@ class Worker:
         self._has_timed_out = False
         self._is_closed = threading.Event()
         self.owes_reply = False
-        with tempfile.NamedTemporaryFile(prefix="tiltyard-", delete=False) as file:
-            file.truncate(_SHARED_BYTES)
-            memory, self._file = mmap.mmap(file.fileno(), 0), Path(file.name)
+        handle = new_memory_handle()
         watchdog_client.watch(self._mark)
         self._process = start_child(
-            Reply.__module__, thread_limits(1) | {watchdog.MARK: self._mark}
+            Reply.__module__,
+            thread_limits(1) | {watchdog.MARK: self._mark},
+            descriptors=[handle] if isinstance(handle, int) else [],
         )
         watchdog_client.watch(self._mark, self._process.pid)
         assert self._process.stdin
         assert self._process.stdout
         self._pipes = self._process.stdout, self._process.stdin
         self._channel = Channel(*self._pipes)
-        self._send((dict(arguments), str(self._file)))
-        self._channel.memory, self._is_new = memory, True
+        self._send((dict(arguments), handle))
+        self._channel.memory = open_memory(handle)
         threading.Thread(target=self._time_replies, name="worker-timeout", daemon=True).start()
 
     def request(
@@ -71,10 +67,6 @@ class Worker:
             raise WorkerLost(f"exited with code {self._process.returncode}") from None
         finally:
             self._wait = None
-        if self._is_new:  # both have it open by now, so a kill need not leave it behind
-            self._is_new = False
-            with suppress(OSError):  # Windows allows that only later
-                self._file.unlink()
         return reply
 
     def ask_to_quit(self) -> None:
@@ -92,10 +84,8 @@ class Worker:
             self._kill()
             self._process.wait()
             watchdog_client.unwatch(self._mark)
-            with suppress(OSError):
-                if self._channel.memory:
-                    self._channel.memory.close()
-                self._file.unlink()
+            if self._channel.memory:
+                self._channel.memory.close()
 
     def _send(self, message: Any) -> None:
         with suppress(OSError):  # it has died, which the next reply shows

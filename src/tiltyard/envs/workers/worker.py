@@ -1,14 +1,12 @@
 """The process that steps some copies. It ends when its input does, however the trainer ended."""
 
 import logging
-import mmap
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from tiltyard.envs.environment import Tick
 from tiltyard.envs.local import open_local
-from tiltyard.envs.workers.channel import Channel
+from tiltyard.envs.workers.channel import Channel, open_memory
 from tiltyard.errors import TiltyardError
 from tiltyard.specs import BehaviorSpec
 from tiltyard.system.children import pipes_to_parent
@@ -38,9 +36,8 @@ def serve(channel: Channel) -> None:
     log, logger = _Log(), logging.getLogger("tiltyard")
     logger.handlers, logger.propagate = [log], False
     logger.setLevel(logging.INFO)
-    arguments, memory = channel.receive()
-    with Path(memory).open("r+b") as file:
-        channel.memory = mmap.mmap(file.fileno(), 0)
+    arguments, handle = channel.receive()
+    channel.memory = open_memory(handle)
     try:
         with closing(open_local(**arguments)) as game:
             while True:
