@@ -9,6 +9,7 @@ import psutil
 from tests.cli.test_train import PLAYER, posix_only, start, wait_for  # noqa: F401
 from tests.training.synthetic import small
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.runs.steering.state import read_state
 
 
 def write_config(folder, max_steps, **sections):
@@ -61,13 +62,16 @@ def test_killing_a_trial_and_then_the_search_loses_no_finished_trial(start, tmp_
         until(lambda: log.exists() and "Step: 3000." in log.read_text())
         until((results / name / "3DBall" / "checkpoint.pt").exists)
 
+    def writer_of(name):
+        """The process at work in that folder. On Windows, launchers stand above it."""
+        return psutil.Process(read_state(results / name / "run_logs").pid)
+
     process = start(*command)
     until_trained("ppo_01")
-    (worker,) = (each for each in process.children() if "worker" in each.cmdline()[-1])
-    worker.kill()
+    writer_of("ppo_01").kill()
     until_trained("ppo_02")
-    orphans = process.children()
-    process.kill()
+    orphans = process.children(recursive=True)
+    writer_of("ppo_search").kill()
     first = process.communicate()[0].decode()
     second = start(*command).communicate()[0].decode()
 

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import tiltyard
+from tests.envs.unity.processes import python_program
 from tests.live.conftest import SMALL, eventually, is_training, status_of
 from tiltyard.cli.main import main
 from tiltyard.config.files.reader import read_file
@@ -99,8 +100,7 @@ def test_whether_a_silent_process_counts_as_alive(fields, age, state):
 
 
 def test_a_run_can_be_stopped_while_it_waits_for_its_game(command, tmp_path):
-    (build := tmp_path / "silent").write_text("#!/bin/sh\nexec sleep 200\n")
-    build.chmod(0o755)
+    build = python_program(tmp_path / "silent", '-c "import time; time.sleep(200)"')
     flags = "--run-id=a", "--timeout-wait=200", "--torch-device=cpu"
     trainer = command("train", f"--env={build}", *flags)
     eventually(lambda: "Using the device" in trainer.log.read_text())

@@ -2,8 +2,10 @@
 
 import re
 import signal
+import sys
 from urllib.parse import quote, urlsplit
 
+import psutil
 import pytest
 
 import tiltyard
@@ -41,7 +43,7 @@ def test_the_page_follows_training_in_a_real_browser(start, command, browser):
     assert not seen.messages
     assert all(each.removeprefix("blob:").startswith(address) for each in seen.requests)
 
-    watcher.send_signal(signal.SIGSTOP)
+    psutil.Process(watcher.pid).suspend()
     steps = status_of()["steps"]
     eventually(lambda: status_of()["steps"] > steps)
     watcher.kill()
@@ -89,5 +91,6 @@ def test_a_game_that_cannot_be_played_leaves_the_page_up(start, command):
     address = address_of(watcher := command("watch", "a", "--env=game:grid"))
     eventually(lambda: "cannot play this behavior" in get(address, "/status")[1])
     assert "Finished" in get(address)[1]
-    watcher.send_signal(signal.SIGINT)
-    assert watcher.wait(30) == 0
+    if sys.platform != "win32":  # where Ctrl-C cannot be sent to one process
+        watcher.send_signal(signal.SIGINT)
+        assert watcher.wait(30) == 0

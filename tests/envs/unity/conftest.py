@@ -1,11 +1,11 @@
 import os
 import socket
-import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from tests.envs.unity.processes import python_program
 from tests.envs.unity.scripted import ScriptedPlayer
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.unity.environment import UnityEnvironment
@@ -21,13 +21,7 @@ def free_port():
 def build(tmp_path, monkeypatch):
     """An executable that runs `scripted_build`."""
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]), prepend=os.pathsep)
-    command = f'"{sys.executable}" -m tests.envs.unity.scripted_build'
-    windows = sys.platform == "win32"
-    path = tmp_path / ("game.bat" if windows else "game")
-    text = f"@{command} %*\n" if windows else f'#!/bin/sh\nexec {command} "$@"\n'
-    path.write_text(text, encoding="utf-8")
-    path.chmod(0o755)
-    return path
+    return python_program(tmp_path / "game", "-m tests.envs.unity.scripted_build")
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import time
 
 import pytest
 
@@ -48,7 +49,8 @@ def test_a_kill_costs_only_the_time_since_the_clock_last_saved(tmp_path):
     def kill(tick):
         shutil.copytree(tmp_path / "ppo", tmp_path / "killed")
 
-    run(Synthetic(events={12: kill}), tmp_path, every_100(60), checkpoint_every="1e-9s")
+    events = {11: lambda tick: time.sleep(0.05), 12: kill}  # Windows' clock ticks every 16 ms
+    run(Synthetic(events=events), tmp_path, every_100(60), checkpoint_every="1e-9s")
     folder = RunFolder(tmp_path / "killed").behavior("Test")
     assert folder.saved_steps() == []  # so keep_checkpoints still means what it did
     assert first_step(tmp_path, run_id="killed", resume=True) == 44
