@@ -1,5 +1,7 @@
 import os
 import signal
+import sys
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -34,6 +36,44 @@ def shared():
 def log(caplog):
     caplog.set_level("INFO", "tiltyard")
     return caplog
+
+
+@pytest.fixture
+def hold(monkeypatch):
+    """Opens a file as another program would. Until that is closed, it cannot be moved or deleted.
+
+    Windows sees to that, and elsewhere its refusals are imitated. Tiltyard's waits are shortened.
+    """
+    for name, seconds in {"BRIEF": 0.01, "SHORT": 0.02, "LONG": 0.1}.items():
+        monkeypatch.setattr(f"tiltyard.runs.in_use.{name}_SECONDS", seconds)
+    opened, identities = [], []
+
+    def hold(path):
+        identities.append(path.stat())
+        opened.append(path.open("rb"))
+        return opened[-1]
+
+    def is_held(path, dir_fd):
+        with suppress(OSError):
+            found = os.stat(path, dir_fd=dir_fd)
+            pairs = zip(opened, identities, strict=False)
+            return any(os.path.samestat(found, each) and not file.closed for file, each in pairs)
+        return False
+
+    def refusing(action):
+        def guarded(*paths, **options):
+            if any(is_held(path, options.get("dir_fd")) for path in paths):
+                raise PermissionError(13, "Access is denied", str(paths[0]))
+            return action(*paths, **options)
+
+        return guarded
+
+    if sys.platform != "win32":
+        for name in ("replace", "rename", "unlink"):
+            monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    yield hold
+    for file in opened:
+        file.close()
 
 
 @pytest.fixture(scope="session", autouse=True)

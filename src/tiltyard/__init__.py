@@ -125,9 +125,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> "Any":
+    from tiltyard.system.runtime import explaining_dll_errors
+
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
+            with explaining_dll_errors():
+                return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

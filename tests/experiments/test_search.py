@@ -192,6 +192,22 @@ def test_another_search_or_run_is_never_overwritten_unasked(monkeypatch, tmp_pat
         search({"run_id": "mine"})
 
 
+def test_a_ranking_that_is_open_in_a_spreadsheet_costs_nothing(monkeypatch, tmp_path, hold, log):
+    (folder := tmp_path / "results/ppo_search").mkdir(parents=True)
+    for name in ("ranking.csv", "A.onnx"):
+        (folder / name).write_text("old")
+        hold(folder / name)
+    Scripted(monkeypatch, horizon)
+    assert horizon(load_settings(search().config)) == 4
+    assert "ppo_03" in (folder / "ranking.pending.csv").read_text(encoding="utf-8")
+    assert (folder / "A.pending.onnx").read_text() == "ppo_03"
+    assert "ranking.pending.csv. Close that program" in log.text
+
+    assert search({"force": True}, parameters={"time_horizon": [7, 6]}).winner == "ppo_00"
+    assert (folder / "A.pending.onnx").read_text() == "ppo_00"
+    assert [x.read_text() for x in folder.glob("earlier-*/A.pending.onnx")] == ["ppo_03"]
+
+
 def test_the_csv_keeps_text_as_text_and_numbers_as_numbers(monkeypatch):
     Scripted(monkeypatch, lambda settings: -1.5)
     widths = {"network_settings.hidden_units": [[8, 4]], "init_path": ["=cmd()"]}

@@ -18,6 +18,7 @@ from tiltyard.devices.runtime import Floats, open_session
 from tiltyard.envs.environment import Actions
 from tiltyard.errors import RunError
 from tiltyard.specs import BehaviorSpec
+from tiltyard.system.paths import require_short
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -25,6 +26,7 @@ def read_model(path: Path) -> onnx.ModelProto:
         # From bytes, so that a model cannot name other files to load.
         return onnx.load_from_string(path.read_bytes())
     except OSError as error:
+        require_short(path)
         raise RunError(f"Cannot read the model {path}: {error.strerror}.") from error
     except DecodeError as error:
         raise RunError(f"{path} is damaged, or is not an ONNX model.") from error

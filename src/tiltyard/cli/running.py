@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from tiltyard.errors import TiltyardError
+from tiltyard.system.runtime import explaining_dll_errors
 from tiltyard.training.interrupts import STOP_SIGNALS
 
 
@@ -33,7 +34,8 @@ def run_command(run: Callable[[Namespace], int], args: Namespace) -> int:
     try:
         if clash := clash_with_mlagents():
             logger.warning("%s", clash)
-        return run(args)
+        with explaining_dll_errors():
+            return run(args)
     except KeyboardInterrupt:
         return 0
     except TiltyardError as error:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,6 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from tiltyard.system.scratch import temporary_file
 
 Index = NDArray[np.int64]
 CPU = torch.device("cpu")
@@ -50,7 +51,7 @@ class HostColumn:
         if self._folder is None or not size:
             return np.zeros(shape, dtype)  # pages cost nothing until they are written
         # The mapping keeps the file alive, and the system deletes it however this process ends.
-        with tempfile.TemporaryFile(dir=self._folder) as file:
+        with temporary_file(self._folder) as file:
             if hasattr(os, "posix_fallocate"):
                 # Writing to a sparse mapping on a full disk would kill the process outright.
                 os.posix_fallocate(file.fileno(), 0, size)

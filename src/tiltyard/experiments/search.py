@@ -20,7 +20,9 @@ from tiltyard.experiments.space import Point, Space
 from tiltyard.experiments.study import Study, quiet_optuna
 from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.trials import Round, Trials
+from tiltyard.runs import files
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
+from tiltyard.runs.in_use import deferring, newest
 from tiltyard.runs.naming import unused
 from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.interrupts import Interrupts
@@ -98,10 +100,11 @@ def run_search(
                 )
             # The Editor's user must be told when to press Play.
             verbose = base.debug or base.env_settings.env_path is None
-            with open_display(terminal, verbose=verbose) as display:
-                supervisor = Supervisor(plan, open_executor(base, 1), display)
-                finished = supervisor.run(interrupts, endpoint)
-            result = write_results(space, study, folder, finished=finished)
+            with deferring():
+                with open_display(terminal, verbose=verbose) as display:
+                    supervisor = Supervisor(plan, open_executor(base, 1), display)
+                    finished = supervisor.run(interrupts, endpoint)
+                result = write_results(space, study, folder, finished=finished)
             # Only now, or the same command under --timestamp would start anew, with no winner yet.
             study.set_note("finished", finished)
         except OSError as error:
@@ -112,7 +115,7 @@ def run_search(
     interrupts.pass_on()
     if result.winner is None and any(each.state == "failed" for each in study.trials()):
         raise RunError("Every trial failed, for the reasons above.")
-    return result
+    return replace(result, config=result.config and newest(result.config))
 
 
 def search_folder(space: Space) -> Path:
@@ -173,10 +176,9 @@ def _identity(space: Space) -> str:
 
 def _set_aside(folder: Path) -> Path:
     aside = unused(folder / f"earlier{timestamp()}")
-    aside.mkdir()
-    for file in list(folder.iterdir()):
-        if file.is_file():
-            file.replace(aside / file.name)
+    files.move({folder / STUDY_FILE: aside / STUDY_FILE})  # it must be gone before the next begins
+    with deferring():
+        files.move({file: aside / file.name for file in folder.iterdir() if file.is_file()})
     return aside
 
 

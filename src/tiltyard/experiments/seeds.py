@@ -18,6 +18,7 @@ from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.wording import aligned, as_score, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
+from tiltyard.runs.in_use import deferring
 from tiltyard.runs.reporting.estimates import bootstrap_interval, interquartile_mean
 from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.interrupts import Interrupts
@@ -63,7 +64,7 @@ def train_seeds(settings: Settings, *, quiet: bool = False) -> ManyResult:
     settings = with_timestamp(settings)
     jobs = _jobs(settings)
     endpoint = Endpoint(jobs[0].folder.seeds, interrupts.request_from_folder)
-    with console(settings.debug, quiet=quiet) as terminal, endpoint.serving():
+    with console(settings.debug, quiet=quiet) as terminal, endpoint.serving(), deferring():
         plan = _Seeds(jobs)
         with open_display(terminal, verbose=True) as display:
             Supervisor(plan, open_executor(settings, count), display).run(interrupts, endpoint)

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +24,7 @@ from optuna.trial import FrozenTrial, TrialState
 from tiltyard.errors import RunError
 from tiltyard.experiments.scores import is_minimized
 from tiltyard.experiments.space import Axis, Point, Space
+from tiltyard.runs.in_use import retry
 from tiltyard.training.results import MILESTONES
 
 FORMAT_VERSION = 1
@@ -68,7 +70,7 @@ class Study:
         self._distributions = {path: _distribution(axis) for path, axis in space.axes.items()}
         _drop_torn_line(path)
         try:
-            self._storage = JournalStorage(JournalFileBackend(str(path), _NoLock(str(path))))
+            self._storage = JournalStorage(_Journal(str(path), _NoLock(str(path))))
         except (AssertionError, LookupError, TypeError, ValueError) as error:
             raise RunError(
                 f"{path} is damaged, or is not a study. Move it away to start the search afresh."
@@ -177,6 +179,11 @@ def quiet_optuna() -> Iterator[None]:
         yield
     finally:
         optuna.logging.set_verbosity(level)
+
+
+class _Journal(JournalFileBackend):
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        retry(partial(super().append_logs, logs))  # another program may have it open
 
 
 class _NoLock(JournalFileOpenLock):

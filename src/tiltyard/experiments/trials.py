@@ -102,7 +102,7 @@ class Trials:
             values = f" ({listed(self._space.applied(trial.point))})"
         if time.monotonic() >= self._next_ranking:  # for reports made meanwhile
             self._next_ranking = time.monotonic() + _RANKING_SECONDS
-            with suppress(RunError):  # Windows refuses while a spreadsheet has it open
+            with suppress(RunError):  # it is written again at the end
                 write_ranking(self._space, self._study, self._folder)
         if error is None:
             self._has_success = True

@@ -17,6 +17,7 @@ from tiltyard.hub.local_paths import without_folders
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import newest
 
 # These describe one person's machines, or act on whichever run is trained next.
 _PRIVATE_SECTIONS = ("experiment_settings", "search")
@@ -48,11 +49,11 @@ def copy_shared_files(run: RunFolder, config: Path, target: RunFolder) -> None:
     files.write_json(target.path / "config.json", read_shared_config(config))
     # It says which lessons the model reached. A run opens without it.
     with suppress(OSError, ValueError):
-        files.write_json(target.status, _public(json.loads(run.status.read_bytes())))
+        files.write_json(target.status, _public(json.loads(files.read(run.status))))
     for behavior in run.behaviors():
         for source in behavior.weights():
             if source != behavior.spare:
-                _copy_weights(source, target.path / source.relative_to(run.path))
+                _copy_weights(newest(source), target.path / source.relative_to(run.path))
 
 
 def files_of_a_run(names: Collection[str]) -> list[str]:

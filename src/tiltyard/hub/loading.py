@@ -3,12 +3,15 @@
 import filecmp
 import logging
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 from tiltyard.errors import RunError
 from tiltyard.hub import client
+from tiltyard.runs.files import replacing
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import deferring
 from tiltyard.runs.naming import unused
 
 logger = logging.getLogger(__name__)
@@ -18,9 +21,12 @@ def load(repo_id: str, parent: Path, *, force: bool) -> None:
     """Put a repository's files in a folder of its own name, once they have all arrived."""
     target = parent / client.repository_name(repo_id)
     try:
-        parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".download-", dir=parent) as scratch:
-            client.download(repo_id, staged := Path(scratch))
+        # Not `tempfile`'s, which on Windows tries for ever in a folder that cannot be written.
+        (staged := parent / f".download-{uuid4().hex[:8]}").mkdir(parents=True)
+        with ExitStack() as stack:
+            stack.callback(shutil.rmtree, staged, ignore_errors=True)
+            stack.enter_context(deferring())
+            client.download(repo_id, staged)
             shutil.rmtree(staged / ".cache", ignore_errors=True)  # the client's own notes
             names = sorted(path.relative_to(staged) for path in staged.rglob("*") if path.is_file())
             if changed := [name for name in names if _differs(staged / name, target / name)]:
@@ -31,8 +37,8 @@ def load(repo_id: str, parent: Path, *, force: bool) -> None:
                     )
                 _set_the_rest_aside(RunFolder(target), {target / name for name in names})
             for name in names:
-                (target / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(staged / name, target / name)
+                with (staged / name).open("rb") as new, replacing(target / name) as file:
+                    shutil.copyfileobj(new, file)
     except OSError as error:
         raise RunError(
             f"Cannot write {target}: {error.strerror or error}. Choose another --local-dir."

@@ -10,6 +10,7 @@ from pathlib import Path
 from tiltyard.errors import ConfigError, RunError, TiltyardError
 from tiltyard.live.lookup import Found, is_trial, look_up
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import newest
 from tiltyard.runs.steering.requests import POLL_SECONDS, Ended, Request, asking
 from tiltyard.runs.steering.state import is_running, read_state
 
@@ -28,7 +29,7 @@ def save(run: str | PathLike[str], *, results_dir: str | PathLike[str] = "result
                 models += [folder.behavior(k).path / file for k, file in reply.files.items()]
         except Ended:
             _require_no_failure(folder.logs, folder.path.name)
-            models += [x.final_model for x in folder.behaviors() if x.final_model.is_file()]
+            models += filter(Path.is_file, (newest(x.final_model) for x in folder.behaviors()))
     return models
 
 

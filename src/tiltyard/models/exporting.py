@@ -23,6 +23,7 @@ from tiltyard.runs.naming import file_name
 from tiltyard.runs.policies import saved_actor, saved_package, saved_spec
 from tiltyard.runs.steering.weights import newest_weights
 from tiltyard.specs import BehaviorSpec
+from tiltyard.system.paths import require_short
 
 logger = logging.getLogger(__name__)
 
@@ -96,6 +97,7 @@ def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
     """One behavior's newest weights at `given`, which a running trainer is asked for."""
     path = next((each for each in (given, results / given) if each.exists()), None)
     if path is None:
+        require_short(given, Path(results, given))
         raise RunError(
             f"There is no checkpoint or run at {given}, nor in {results}. Check the path."
         )

@@ -11,10 +11,12 @@ from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.playback.models import RANDOM, Model, Models
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
+from tiltyard.runs.in_use import newest
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.status import Status
 from tiltyard.runs.steering.state import is_running
 from tiltyard.runs.steering.weights import newest_weights
+from tiltyard.system.paths import require_short
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ def find(name: str | PathLike[str], flags: Mapping[str, Any]) -> Path | RunFolde
     beside = [str(given.parent / each) for each in _runs_in(given.parent)]
     beside += map(str, given.parent.glob("*.onnx"))
     guess = did_you_mean(str(given), [*_runs_in(Path(results)), *beside]) or " Check the path."
+    require_short(*candidates)
     raise RunError(f"There is no model or run at {given}, nor in {results}.{guess}")
 
 
@@ -91,9 +94,9 @@ def run_models(run: RunFolder, *, best: bool = False, quiet: bool = False) -> Mo
 def saved_models(run: RunFolder, most: int) -> list[Models]:
     """A run's models from oldest to newest, evenly thinned, then its best and any live one."""
     if is_running(run.logs):
-        newest = Models("newest", run_models(run).models, run)
+        live = Models("newest", run_models(run).models, run)
         has_saved = any(map(_has_model, run.behaviors()))
-        return [*(_saved_models(run, most - 1) if has_saved else []), newest]
+        return [*(_saved_models(run, most - 1) if has_saved else []), live]
     return _saved_models(run, most)
 
 
@@ -128,7 +131,7 @@ def folders_with_models(run: RunFolder) -> list[BehaviorFolder]:
 def _choose(run: RunFolder, folder: BehaviorFolder, best: bool, quiet: bool) -> Path:
     name, numbered = folder.path.name, _numbered_models(folder)
     if best and folder.best_model.is_file():
-        return folder.best_model
+        return newest(folder.best_model)
     if best:
         logger.warning("%s has no best model, so it plays its last.", name)
     if numbered and (not folder.final_model.is_file() or _has_saved_since_final(run, name)):
@@ -138,7 +141,7 @@ def _choose(run: RunFolder, folder: BehaviorFolder, best: bool, quiet: bool) -> 
         return numbered[-1]
     if not folder.final_model.is_file():
         raise RunError(f"{run.path} has only a best model for {name!r}. Add --best.")
-    return folder.final_model
+    return newest(folder.final_model)
 
 
 def _has_saved_since_final(run: RunFolder, folder: str) -> bool:

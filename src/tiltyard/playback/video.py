@@ -2,7 +2,6 @@
 
 import logging
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import numpy as np
 from PIL import Image
@@ -12,6 +11,8 @@ from tiltyard.envs.rendering import CannotFilm
 from tiltyard.errors import ConfigError, GameError, RunError
 from tiltyard.playback.filming import Film
 from tiltyard.runs.files import replacing
+from tiltyard.system.paths import require_short
+from tiltyard.system.scratch import temporary_file
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +28,9 @@ class Video:
         if path.suffix.lower() != ".gif" or path.is_dir():
             raise ConfigError(f"--video writes a GIF. Name a file that ends in .gif, not {path}.")
         try:  # now, and not after all the playing
-            path.parent.mkdir(parents=True, exist_ok=True)
-            TemporaryFile(dir=path.parent).close()
+            temporary_file(path.parent).close()
         except OSError as error:
+            require_short(path)
             raise RunError(
                 f"Cannot write {path}: {error.strerror}. Choose another file."
             ) from error

@@ -18,6 +18,7 @@ from tiltyard.runs.reporting.analytics import (
     RewardSignal,
     read_events,
 )
+from tiltyard.system.paths import is_link, require_short
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def analytics(results_dir: str | os.PathLike[str]) -> dict[str, Any]:
     """
     root = Path(results_dir)
     if not os.path.isdir(root):  # noqa: PTH112  # which, unlike Path's, never raises
+        require_short(root)
         raise RunError(f"There is no folder {root}. Give the one that holds runs, such as results.")
     totals = dict.fromkeys(("runs", "sessions", "runs_without_analytics"), 0)
     topics: dict[str, Counter[str]] = {topic: Counter() for topic in _TOPICS}
@@ -49,10 +51,10 @@ def analytics(results_dir: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _runs(root: Path) -> Iterator[RunFolder]:
     for folder, children, _ in os.walk(root):
-        children.sort()
         run = RunFolder(Path(folder))
         if run.logs.name in children and run.results():
             yield run
+        children[:] = sorted(name for name in children if not is_link(run.path / name))
 
 
 def _events(run: RunFolder) -> list[Event]:

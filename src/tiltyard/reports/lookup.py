@@ -10,6 +10,7 @@ from tiltyard.errors import RunError
 from tiltyard.reports.history import EVENT_FILES
 from tiltyard.reports.wording import natural_order
 from tiltyard.runs.folder import SEARCH_FILE, STUDY_FILE, RunFolder
+from tiltyard.system.paths import require_short
 
 _MOST_LEVELS = 3  # run ids may have slashes, but a whole project is not to be walked
 
@@ -20,6 +21,7 @@ def find(run: str | PathLike[str], results_dir: Path) -> list[Path]:
     found = list(_within(path)) or _named(results_dir / path) or _named(path)
     if not found:
         known = {each.name.removesuffix("_search") for each in _within(results_dir)}
+        require_short(path, results_dir / path)
         raise RunError(
             f"There is no run called {str(run)!r}, here or in {results_dir.absolute()}."
             f"{did_you_mean(path.name, known)} Give its folder, or its id and --results-dir."

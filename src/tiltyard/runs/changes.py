@@ -60,7 +60,7 @@ class ChangeLog:
 
     def _read(self) -> list[Change]:
         try:
-            return _CHANGES.validate_json(self._run.changes.read_bytes())
+            return _CHANGES.validate_json(files.read(self._run.changes))
         except FileNotFoundError:
             return []
         except (OSError, ValueError):

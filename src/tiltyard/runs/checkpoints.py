@@ -17,6 +17,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
 from tiltyard.runs.mlagents.checkpoint import POLICY, MLAgentsCheckpoint
 from tiltyard.specs import BehaviorSpec
+from tiltyard.system.paths import require_short
 from tiltyard.version import __version__
 
 logger = logging.getLogger(__name__)
@@ -78,6 +79,7 @@ Saved = Checkpoint | MLAgentsCheckpoint
 
 def read_checkpoint(path: Path) -> Saved:
     if not path.is_file():
+        require_short(path)
         raise RunError(f"There is no checkpoint at {path}. Check the path.")
     content = _load(path)
     try:

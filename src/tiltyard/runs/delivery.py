@@ -1,10 +1,12 @@
 """Copying a run's final models to where the game loads them."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import retry
 from tiltyard.runs.status import Status
 
 logger = logging.getLogger(__name__)
@@ -17,5 +19,5 @@ def deliver(model: Path, folder: Path) -> None:
     if model in untrained and target.exists():
         logger.warning("%s is untrained, so it does not replace %s.", model, target)
     else:
-        files.write(target, model.read_bytes())
+        files.write(target, retry(partial(files.read, model)))
         logger.info("Copied %s to %s.", model, target)

@@ -1,6 +1,5 @@
 """Where a run keeps its files, and who may overwrite them."""
 
-import shutil
 import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +9,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from tiltyard.errors import RunError
-from tiltyard.runs.files import PARTIAL_SUFFIX
+from tiltyard.runs import in_use
+from tiltyard.runs.files import PARTIAL_SUFFIX, delete, move
 from tiltyard.runs.naming import file_name, unused
 from tiltyard.runs.record import CONFIGURATION, EVENTS, LOGS, STATUS, Record, is_numbered
+from tiltyard.system.paths import is_link, require_short
 
 # In a search's folder. The report reads what the search writes.
 STUDY_FILE = "study.log"
@@ -54,6 +55,9 @@ class BehaviorFolder:
     def model(self, step: int) -> Path:
         return self.checkpoint(step).with_suffix(".onnx")
 
+    def has_step(self, step: int) -> bool:
+        return any(file.is_file() for file in self._numbered([step]))
+
     def saved_steps(self) -> list[int]:
         """The steps at which the run saved a checkpoint or model that is there, oldest first."""
         return Record(self.path.parent).steps(self.path)
@@ -61,15 +65,20 @@ class BehaviorFolder:
     def checkpoints(self) -> list[Path]:
         """Newest first."""
         numbered = map(self.checkpoint, reversed(self.saved_steps()))
-        return [path for path in (self.latest, self.spare, *numbered) if path.is_file()]
+        paths = map(in_use.newest, (self.latest, self.spare, *numbered))
+        return [path for path in paths if path.is_file()]
 
     def prune(self, keep: int, newest: int) -> None:
         """Leave `keep` steps up to `newest`, or all if `keep` is not positive or this is a link."""
         steps = [step for step in self.saved_steps() if step <= newest]
-        old = self._numbered(steps[:-keep] if keep > 0 and not self.path.is_symlink() else [])
-        for file in (*old, self.spare, *self._partial()):
+        old = self._numbered(steps[:-keep] if keep > 0 and not is_link(self.path) else [])
+        for file in _versions([*old, self.spare]):
             with suppress(OSError):  # open in another program, on Windows: next time, then
-                file.unlink(missing_ok=True)
+                file.unlink()
+        for file in self._partial():
+            if not in_use.is_deferred(file):
+                with suppress(OSError):
+                    file.unlink()
 
     def set_aside(self, after: int) -> Path | None:
         """Move later checkpoints to a new folder, where no resume finds them, and return that."""
@@ -89,24 +98,28 @@ class BehaviorFolder:
         paths = self.path, self.final_model, self.best_model
         return {unicodedata.normalize("NFC", path.name).casefold() for path in paths}
 
+    def longest_path(self) -> Path:
+        """Of any file that a run may come to write."""
+        model = self.model(10**9)
+        return model.with_name(model.name + PARTIAL_SUFFIX)
+
     def weights(self) -> list[Path]:
         """Its models and checkpoints."""
-        best = [self.best_model, self.best] if self.has_own_best() else []
-        own = self.final_model, *best, self.latest, self.spare
-        return [file for file in (*own, *self._numbered(self.saved_steps())) if file.is_file()]
+        return [file for file in self._weights() if file.is_file()]
 
     def results(self) -> list[Path]:
         """The files that training wrote, and none that the user put beside them."""
         others = [*self.path.glob(f"{EVENTS}*"), *self._partial()]
-        return self.weights() + [file for file in (self.replay, *others) if file.is_file()]
+        return _versions([*self._weights(), self.replay, *others])
+
+    def _weights(self) -> list[Path]:
+        best = [self.best_model, self.best] if self.has_own_best() else []
+        numbered = self._numbered(self.saved_steps())
+        return [self.final_model, *best, self.latest, self.spare, *numbered]
 
     def _move_into(self, name: str, files: list[Path]) -> Path | None:
-        folder, files = unused(self.path / name), [file for file in files if file.is_file()]
-        try:
-            for file in files:
-                _move(file, folder / file.name)
-        except OSError as error:
-            raise RunError(f"Cannot move {error.filename} aside: {error.strerror}.") from error
+        folder, files = unused(self.path / name), _versions(files)
+        move({file: folder / file.name for file in files})
         return folder if files else None
 
     def _partial(self) -> list[Path]:
@@ -170,28 +183,32 @@ class RunFolder:
     def results(self) -> list[Path]:
         """Players' logs are not among them: a start that failed does not use up a run id."""
         own = self.configuration, self.status, self.timers, self.analytics, self.diagnosis
-        files = [file for file in (*own, self.changes, self.tournament) if file.is_file()]
+        files = _versions([*own, self.changes, self.tournament])
         return files + [file for behavior in self.behaviors() for file in behavior.results()]
 
     def remove(self, files: Iterable[Path], spared: Container[Path], to: Path | None) -> None:
         """Delete some of the results, or move them into `to`. `spared` are resolved paths."""
-        links = {each.path for each in self.behaviors() if each.path.is_symlink()}
+        links = {each.path for each in self.behaviors() if is_link(each.path)}
         own = [file for file in files if file.parent not in links]  # links lead outside
-        # Event files first: they are the likeliest to be open, and a refusal then costs no weights.
-        for file in sorted(own, key=lambda file: not file.name.startswith("events.")):
+        own = [file for file in own if file.resolve() not in spared]
+        kept = [x for x in own if not x.name.startswith("events.")]  # TensorBoard would show them
+        if to and kept:
+            move({file: to / file.relative_to(self.path) for file in kept})
+            RunFolder(to).logs.mkdir(exist_ok=True)
+        for file in own:
             try:
-                if file.resolve() in spared:
-                    continue
-                if to is None or file.name.startswith("events."):  # TensorBoard would show them
-                    file.unlink()
-                else:
-                    RunFolder(to).logs.mkdir(parents=True, exist_ok=True)
-                    _move(file, to / file.relative_to(self.path))
+                delete(file)
             except OSError as error:
                 raise RunError(
-                    f"--force cannot delete {file}: {error.strerror}. Close TensorBoard, or "
-                    "whatever else has it open, or choose another --run-id."
+                    f"--force cannot delete {file}: {error.strerror}. Choose another --run-id."
                 ) from error
+
+    def catch_up(self) -> None:
+        """Put in place what an earlier process had to leave pending, where that is now possible."""
+        for file in self.results():
+            if (newest := in_use.newest(file)) != file:
+                with suppress(OSError):
+                    newest.replace(file)
 
     @property
     def _lock(self) -> Path:
@@ -215,6 +232,7 @@ class RunFolder:
                 f"Another trainer is using {self.path}. Stop it, or choose another --run-id."
             ) from None
         except OSError as error:
+            require_short(self._lock)
             raise RunError(
                 f"Cannot create {self.path}: {error.strerror}. "
                 "Choose another --results-dir or --run-id."
@@ -225,6 +243,6 @@ class RunFolder:
             lock.release()
 
 
-def _move(file: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(file, target)  # a behavior's folder may be a link to another disk
+def _versions(files: Iterable[Path]) -> list[Path]:
+    """Those that exist, with any pending versions."""
+    return [each for file in files for each in (file, in_use.pending(file)) if each.is_file()]

@@ -15,6 +15,7 @@ from typing import Any
 
 from tiltyard.config.files.reader import read_file
 from tiltyard.errors import ConfigError
+from tiltyard.runs.files import read
 from tiltyard.runs.naming import file_name
 
 LOGS, CONFIGURATION, STATUS = "run_logs", "configuration.yaml", "training_status.json"
@@ -24,7 +25,7 @@ EVENTS = "events.out.tfevents."
 def read_status(path: Path) -> dict[str, dict[str, Any]]:
     """By behavior or parameter. Empty if the file is missing or damaged."""
     with suppress(OSError, ValueError, TypeError):
-        entries = dict(json.loads(path.read_bytes()))
+        entries = dict(json.loads(read(path)))
         return {name: entry for name, entry in entries.items() if isinstance(entry, dict)}
     return {}
 

@@ -55,7 +55,10 @@ class Status:
 
     def add_checkpoint(self, behavior: str, step: int, reward: float | None, final: bool) -> None:
         folder, entry = self._run.behavior(behavior), self._entry(behavior, step, reward)
-        self._list(behavior, [each for each in folder.saved_steps() if each != step])
+        # Not by the file, which is behind, or cannot be read, while another program has it open.
+        listed = (x.get("steps") for x in listed_checkpoints(self._entries.get(behavior, {})))
+        steps = {x for x in listed if isinstance(x, int) and x != step and folder.has_step(x)}
+        self._list(behavior, sorted(steps))
         self._entries[behavior]["checkpoints"].append(entry)
         if final:
             self.set(behavior, "final_checkpoint", entry | {"file_path": str(folder.final_model)})

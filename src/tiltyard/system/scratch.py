@@ -1,14 +1,29 @@
-"""Temporary folders for processes that are killed rather than closed, as Ray's actors are."""
+"""Temporary files and folders that a killed process does not leave behind for good."""
 
+import os
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 from uuid import uuid4
 
 from filelock import FileLock
 
 _PREFIX = "tiltyard-scratch-"
+
+
+def temporary_file(folder: Path) -> IO[bytes]:
+    """The system deletes it however this process ends.
+
+    On Windows, `tempfile` takes a refusal for a name that is taken, and tries two billion others.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    if sys.platform == "win32":
+        flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_BINARY | os.O_TEMPORARY
+        return os.fdopen(os.open(folder / f".{uuid4().hex[:12]}.tmp", flags), "r+b")
+    return tempfile.TemporaryFile(dir=folder)
 
 
 class Scratch:

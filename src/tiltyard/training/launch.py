@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -16,10 +17,12 @@ from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
 from tiltyard.runs.changes import ChangeLog
+from tiltyard.runs.in_use import deferring, newest
 from tiltyard.runs.reporting.trackers import require_trackers
 from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.system.garbage import collection_paused, old_objects_ignored
 from tiltyard.system.machine import passive_threads
+from tiltyard.system.runtime import explaining_dll_errors
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, Callback, RunResult
@@ -92,7 +95,11 @@ def train_one(
             settings, interrupts, report, side_channels, source, callback, may_add_workers
         )
     interrupts.pass_on()
-    return result
+    behaviors = {
+        name: replace(x, model=newest(x.model), best_model=x.best_model and newest(x.best_model))
+        for name, x in result.behaviors.items()
+    }
+    return replace(result, behaviors=behaviors)
 
 
 def launch(
@@ -123,6 +130,8 @@ def launch(
         else:
             stack.enter_context(start.run.locked())
             stack.enter_context(endpoint.serving(leaves_trace=has_taken_folder))
+            start.run.catch_up()
+            stack.enter_context(deferring())
         stack.enter_context(restoring_import_path())
         environment = None
         if has_copies(settings.env_settings.env_path) and not side_channels:
@@ -136,7 +145,7 @@ def launch(
         # Imported only now, so that torch loads while the game does. A quarter of that time would
         # go on searching its new objects for garbage.
         is_first = "torch" not in sys.modules
-        with passive_threads(), collection_paused():
+        with passive_threads(), collection_paused(), explaining_dll_errors():
             from tiltyard.devices.choice import torch_set_up
             from tiltyard.training.loop import Loop
 

@@ -1,12 +1,13 @@
 """What a save survives, and that a model is always the one in its checkpoint."""
 
 import json
+import shutil
 import sys
 
 import pytest
 
 from tests.learners.harness import play
-from tests.training.judging.test_scores import config, paying
+from tests.training.judging.test_scores import config, paying, peak
 from tests.training.synthetic import Synthetic, fail_with, plain, prepare, run, small
 from tiltyard.acting.collector import Collector
 from tiltyard.acting.export import export
@@ -14,6 +15,7 @@ from tiltyard.errors import RunError
 from tiltyard.learners.learner import build_actor
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import deferring
 from tiltyard.training.judging.scores import WindowScore
 from tiltyard.training.monitors import saver
 
@@ -72,6 +74,19 @@ def test_the_best_weights_are_those_that_played_and_not_an_update_under_way(tmp_
     loop.saver.finish(finished=True, stopped=False)
     assert plain(read_checkpoint(folder.best).parts["actor"]) == played
     assert plain(read_checkpoint(folder.latest).parts["actor"]) != played
+
+
+def test_a_best_model_that_cannot_be_set_aside_costs_no_other_file(
+    tmp_path, folder, hold, monkeypatch, log
+):
+    run(paying(peak), tmp_path, config())
+    earlier = hold(folder.best_model).read()
+    monkeypatch.setattr(shutil, "copy2", lambda *paths: fail_with(PermissionError(13, "No"))(None))
+    with deferring():
+        loop = run(paying(peak), tmp_path, config(1500), resume=True, env_args=["x=1"])
+    assert folder.final_model.read_bytes() == folder.model(loop.trainers["Test"].step).read_bytes()
+    assert folder.best_model.read_bytes() == earlier
+    assert "best model is not saved yet" in log.text
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege")

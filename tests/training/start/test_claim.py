@@ -89,10 +89,10 @@ def test_a_saved_configuration_carries_no_order_to_overwrite(tmp_path, log):
 
 
 def test_an_export_path_that_takes_no_files_is_refused_before_training(tmp_path, monkeypatch):
-    def refuse(dir):
+    def refuse(folder):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr("tiltyard.training.start.input_files.TemporaryFile", refuse)
+    monkeypatch.setattr("tiltyard.training.start.input_files.temporary_file", refuse)
     with pytest.raises(TiltyardError, match=r"--export-path: cannot use .*Permission denied"):
         require_input_files(load_settings(export_path=str(tmp_path)))
 

@@ -248,15 +248,3 @@ def test_branches_that_only_add_up_the_same_do_not_fit(tmp_path):
     run(Synthetic({"Test": before}), tmp_path, config(max_steps=10))
     with pytest.raises(RunError, match=r"branches are \[4, 3\], not \[3, 4\]"):
         started(tmp_path, spec=after, resume=True)
-
-
-def test_files_that_another_program_holds_cost_no_weights(tmp_path, monkeypatch):
-    def unlink(path, missing_ok=False):
-        if path.suffix != ".partial":
-            raise PermissionError(13, "In use")
-
-    monkeypatch.setattr(type(tmp_path), "unlink", unlink)
-    run(Synthetic(), tmp_path, config(checkpoint_interval=50, keep_checkpoints=1))
-    with pytest.raises(RunError, match=r"cannot delete .*tfevents.*Close TensorBoard"):
-        run(Synthetic(), tmp_path, force=True)
-    assert saved(tmp_path).step == 204

@@ -8,6 +8,7 @@ from pathlib import Path
 from tiltyard.config.files.limits import MAX_BYTES
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import ConfigError
+from tiltyard.system.paths import require_short
 
 _FENCE = re.compile(r"\s*(```|~~~)[\w\s]*")
 _CONFLICT = re.compile(r"(<{7}|={7}|>{7}|\|{7})( |$)")
@@ -48,6 +49,7 @@ def _read_bytes(path: Path) -> bytes:
             content = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         guess = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
+        require_short(path)
         raise ConfigError(f"There is no config file at {path.absolute()}.{guess}") from None
     except (OSError, ValueError) as error:
         raise ConfigError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None

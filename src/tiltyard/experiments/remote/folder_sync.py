@@ -10,6 +10,7 @@ from tiltyard.experiments.remote.job_files import JobFiles, is_inside
 from tiltyard.experiments.remote.node_worker import FileVersion
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import retry
 from tiltyard.training.start.claim import FolderClaim
 
 
@@ -66,7 +67,7 @@ class FolderSync:
         if known and _grows(name) and path.is_file() and path.stat().st_size == known.size:
             version, pieces = self._read(name, known.size)
             if version.inode == known.inode and version.size >= known.size:
-                with path.open("ab") as file:
+                with retry(lambda: path.open("ab")) as file:
                     file.writelines(pieces)
                 self._known[name] = version
                 return

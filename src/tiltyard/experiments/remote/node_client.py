@@ -14,6 +14,7 @@ from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
 from tiltyard.experiments.remote.folder_sync import FolderSync
 from tiltyard.experiments.remote.job_files import JobFiles
 from tiltyard.experiments.remote.node_worker import FileVersion
+from tiltyard.runs.in_use import deferring
 from tiltyard.training.start.claim import FolderClaim
 from tiltyard.training.start.filling_in import fill_in_settings
 from tiltyard.training.start.starting_point import StartingPoint
@@ -39,7 +40,8 @@ class NodeClient:
         job = queued.job
         self.is_usable = False  # after any failure here, its worker may still be running the job
         try:
-            with job.folder.locked():
+            with job.folder.locked(), deferring():
+                job.folder.catch_up()
                 result = self._run(queued)
         except Lost as lost:
             return JobResult(job.name, "lost", error=str(lost))

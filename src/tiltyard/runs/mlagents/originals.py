@@ -9,6 +9,7 @@ from tiltyard.errors import RunError
 from tiltyard.runs.checkpoints import Checkpoint, Saved
 from tiltyard.runs.files import PARTIAL_SUFFIX, replacing
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import deferring, retry
 from tiltyard.runs.naming import namesakes
 
 logger = logging.getLogger(__name__)
@@ -47,12 +48,13 @@ def _copy(run: RunFolder, target: Path) -> None:
     partial = RunFolder(target.with_name(target.name + PARTIAL_SUFFIX))
     shutil.rmtree(partial.path, ignore_errors=True)
     partial.logs.mkdir(parents=True, exist_ok=True)
-    for file in run.results():
-        # Resuming keeps event files, and TensorBoard would show a copy as a second run.
-        if not file.name.startswith("events."):
-            with (
-                file.open("rb") as old,
-                replacing(partial.path / file.relative_to(run.path)) as new,
-            ):
-                shutil.copyfileobj(old, new)
-    partial.path.rename(target)
+    with deferring():  # whose end waits, so that no file is left pending in a renamed folder
+        for file in run.results():
+            # Resuming keeps event files, and TensorBoard would show a copy as a second run.
+            if not file.name.startswith("events."):
+                with (
+                    file.open("rb") as old,
+                    replacing(partial.path / file.relative_to(run.path)) as new,
+                ):
+                    shutil.copyfileobj(old, new)
+    retry(lambda: partial.path.rename(target))  # refused while a scanner has a file in it open

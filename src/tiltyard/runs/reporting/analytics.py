@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from pydantic.alias_generators import to_pascal
 
 from tiltyard.errors import RunError
-from tiltyard.runs.files import write
+from tiltyard.runs.files import read, write
 
 
 class RewardSignal(IntFlag):
@@ -121,7 +121,7 @@ def read_events(path: Path) -> Iterator[Event | None]:
 
 def _lines(path: Path) -> list[bytes]:
     try:
-        return [line for line in path.read_bytes().splitlines() if line.strip()]
+        return [line for line in read(path).splitlines() if line.strip()]
     except FileNotFoundError:
         return []
     except OSError as error:

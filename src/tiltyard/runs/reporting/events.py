@@ -13,6 +13,7 @@ import numpy as np
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from tiltyard.runs.naming import unused
 from tiltyard.runs.reporting.statistics import StatValue
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,8 @@ class EventFile:
     """
 
     def __init__(self, folder: Path, first_step: int) -> None:
-        self._path = folder / f"events.out.tfevents.{int(time.time())}.tiltyard.{os.getpid()}"
+        name = f"events.out.tfevents.{int(time.time())}.tiltyard.{os.getpid()}"
+        self._path = unused(folder / name)  # --force may be waiting to delete an earlier one
         self._waiting, self._is_open = io.BytesIO(), False
         self._append(file_version="brain.Event:2")
         # Tells TensorBoard to drop what a killed run logged after its last checkpoint. Twice, since

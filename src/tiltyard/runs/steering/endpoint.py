@@ -43,7 +43,7 @@ class Endpoint:
         """Unless it `leaves_trace`, the earlier state.json is put back at the end."""
         path, earlier = self._folder / STATE_FILE, None
         with suppress(OSError):
-            earlier = path.read_bytes()
+            earlier = files.read(path)
         self._sweep(0)  # they were meant for an earlier process
         self._write(is_last=False)
         thread = threading.Thread(target=self._serve, name="requests", daemon=True)

@@ -10,6 +10,8 @@ from typing import Literal
 import psutil
 from pydantic import BaseModel, Field
 
+from tiltyard.runs import files
+
 STATE_FILE = "state.json"
 _SILENT_SECONDS = (
     60  # after which a process on another machine, or in a container, is taken to be dead
@@ -68,14 +70,8 @@ def is_running(folder: Path) -> bool:
 
 
 def _read(folder: Path) -> State | None:
-    for pause in (0.0, 0.05, 0.2):
-        time.sleep(pause)
-        try:
-            return State.model_validate_json((folder / STATE_FILE).read_bytes())
-        except PermissionError:  # on Windows, while it is being replaced
-            continue
-        except (OSError, ValueError):
-            break
+    with suppress(OSError, ValueError):
+        return State.model_validate_json(files.read(folder / STATE_FILE))
     return None
 
 

@@ -13,6 +13,7 @@ from tiltyard.networks.actor import Actor
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.delivery import deliver
+from tiltyard.runs.in_use import FileInUse
 from tiltyard.runs.status import Status
 from tiltyard.training.judging.scores import ScoreTracker
 from tiltyard.training.rollback import is_finite
@@ -131,6 +132,8 @@ class Saver:
             self._status.save()
         try:
             self._write_best(trainer)  # before the checkpoint that tells of it
+        except FileInUse as error:  # the earlier best cannot even be copied: at the next save, then
+            logger.warning("%s's best model is not saved yet. %s", trainer.name, error)
         finally:
             # Twice, so that damage to one file costs nothing.
             content = checkpoint.to_bytes()

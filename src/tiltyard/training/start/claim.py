@@ -14,6 +14,7 @@ from tiltyard.errors import RunError
 from tiltyard.runs.naming import namesakes
 from tiltyard.runs.record import Record
 from tiltyard.runs.status import Status
+from tiltyard.system.paths import require_short
 from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
@@ -39,11 +40,12 @@ class FolderClaim:
         return self._start.replaces_run and not self.was_empty
 
     def require_own_files(self, behaviors: Iterable[str], resumed: Container[str]) -> None:
-        """Refuse a new behavior whose files would be those of another, on any system."""
+        """Refuse a behavior whose files could not be saved, or would be those of another."""
         record, earlier = Record(self._run.path), self._start.replaces_run
         names = {*behaviors, *map(record.name_of, [] if earlier else record.behaviors())}
         folders = {name: self._run.behavior(name) for name in sorted(names)}
         self._folders |= {each.path for each in folders.values()}
+        require_short(*(each.longest_path() for each in folders.values()))
         for (first, one), (second, other) in combinations(folders.items(), 2):
             is_new = not (first in resumed and second in resumed)
             if is_new and one.names() & other.names():
@@ -95,11 +97,16 @@ class FolderClaim:
     def after_save(self) -> None:
         if self._replaced and Status(self._run, keep=True).is_all_trained:
             shutil.rmtree(self._replaced, ignore_errors=True)
-            self._replaced = None
+            if not self._replaced.exists():  # or else a file is in use, until a later save
+                self._replaced = None
 
     def close(self) -> None:
         self._lock.close()
-        if self._replaced and self._replaced.is_dir():
+        if not (self._replaced and self._replaced.is_dir()):
+            return
+        if Status(self._run, keep=True).is_all_trained:
+            logger.warning("Delete %s, which another program was using.", self._replaced)
+        else:
             logger.warning(
                 "This run has not trained every behavior, so the one that it replaces is kept in "
                 "%s.",

@@ -1,13 +1,14 @@
 """An early look at the files and folders that a config names. It needs no torch."""
 
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.unity.demos.format import DemoError
 from tiltyard.envs.unity.demos.reader import demo_files
 from tiltyard.errors import ConfigError
+from tiltyard.system.paths import require_short
+from tiltyard.system.scratch import temporary_file
 
 
 def require_input_files(settings: Settings) -> None:
@@ -16,9 +17,9 @@ def require_input_files(settings: Settings) -> None:
         return
     if (export_path := settings.checkpoint_settings.export_path) is not None:
         try:
-            Path(export_path).mkdir(parents=True, exist_ok=True)
-            TemporaryFile(dir=export_path).close()
+            temporary_file(Path(export_path)).close()
         except OSError as error:
+            require_short(error.filename or export_path)
             place = settings.where("checkpoint_settings", "export_path")
             raise ConfigError(
                 f"{place}: cannot use {export_path} as a folder: {error.strerror}. Check the path."
@@ -31,6 +32,7 @@ def require_input_files(settings: Settings) -> None:
     for at, behavior in behaviors.items():
         for path in behavior.self_play.opponents if behavior.self_play else ():
             if not Path(path).is_file():
+                require_short(path)
                 place = settings.where(*at, "self_play", "opponents")
                 raise ConfigError(f"{place}: there is no model at {path}. Check the path.")
         for keys, section in [

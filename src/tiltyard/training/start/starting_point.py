@@ -10,7 +10,9 @@ from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.sections.settings import CheckpointSettings, Settings, is_weights_file
 from tiltyard.errors import RunError
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
+from tiltyard.runs.in_use import newest
 from tiltyard.runs.naming import unused
+from tiltyard.system.paths import require_short
 from tiltyard.training.start.filling_in import run_folder
 
 logger = logging.getLogger(__name__)
@@ -70,7 +72,7 @@ class StartingPoint:
             others = [
                 found for each in self._source_run.behaviors() if (found := each.checkpoints())
             ]
-            if (model := self._source_run.behavior(behavior).final_model).is_file():
+            if (model := newest(self._source_run.behavior(behavior).final_model)).is_file():
                 paths = [model]
             elif is_alone and len(others) == 1:
                 paths = others[0]
@@ -143,7 +145,7 @@ class StartingPoint:
     def _candidates(self, folder: BehaviorFolder) -> list[Path]:
         wanted, paths = self._start.resume_from, folder.checkpoints()
         if (wanted == "best" or not paths) and folder.best.is_file():
-            return [folder.best]
+            return [newest(folder.best)]
         if wanted is None or not paths:
             return paths
         # Each behavior counts its own steps, so only one need have that very number.
@@ -170,6 +172,7 @@ class StartingPoint:
 
     def _require(self, run: RunFolder, key: str) -> None:
         if not (_is_source(run) if key == "initialize_from" else run.results()):
+            require_short(run.status)
             others = [each.name for each in run.path.parent.glob("*") if each != run.path]
             hint = f"{did_you_mean(run.path.name, others)} Check the id and --results-dir."
             if key == "resume" and f"{run.path.name}-0" in others:

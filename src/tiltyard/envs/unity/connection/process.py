@@ -12,6 +12,7 @@ from tiltyard.envs.unity.connection import watchdog
 from tiltyard.envs.unity.connection.proxy import proxy_exceptions
 from tiltyard.envs.unity.connection.watchdog_client import watchdog_client
 from tiltyard.errors import GameError
+from tiltyard.system.paths import require_short
 
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 _LOG_TAIL_BYTES, _LOG_TAIL_LINES = 4096, 15
@@ -27,9 +28,11 @@ def find_executable(env_path: str | Path, platform: str = sys.platform) -> Path:
     stem = given.with_suffix("") if given.suffix in _SUFFIXES else given
     if platform == "darwin":
         folder = Path(f"{stem}.app", "Contents", "MacOS")
-        candidates = [folder / stem.name, *sorted(folder.glob("*"))]
+        # A renamed app keeps its program's name. Finder leaves hidden files beside that.
+        others = sorted(folder.glob("[!.]*"), key=lambda x: (not os.access(x, os.X_OK), x))
+        candidates = [folder / stem.name, *(x for x in others if x.suffix != ".dylib")]
     elif platform == "win32":
-        programs = sorted(stem.glob("*.exe"))
+        programs = sorted(stem.glob("[!.]*.exe"))
         candidates = [Path(f"{stem}.exe")]
         candidates += [path for path in programs if not path.name.startswith("UnityCrashHandler")]
     else:
@@ -37,6 +40,7 @@ def find_executable(env_path: str | Path, platform: str = sys.platform) -> Path:
     for candidate in [*candidates, stem]:
         if candidate.is_file():
             return candidate
+    require_short(candidates[0], given)
     raise NoSuchBuild(
         f"There is no Unity build at {env_path} (looked for {candidates[0]}). Point --env at a "
         "build for this operating system, or leave it out to train in the Editor."

@@ -28,6 +28,7 @@ from tiltyard.envs.unity.protocol import limits, schema
 from tiltyard.envs.unity.protocol.wire import ProtocolError, parse
 from tiltyard.envs.unity.records import ImageLayout, RecordDecoder
 from tiltyard.specs import ActionSpec, SensorSpec
+from tiltyard.system.paths import require_short
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +77,7 @@ def demo_files(path: Path) -> list[Path]:
         if path.is_file():
             return [path]
         if not path.is_dir():
+            require_short(path)
             start = "" if path.is_absolute() else f" Relative paths start from {Path.cwd()}."
             raise DemoError(f"There is no demonstration at {path}. Check the path.{start}")
         files = sorted(each for each in path.iterdir() if each.suffix == ".demo" and each.is_file())
@@ -94,6 +96,7 @@ def read_demo(path: Path, layout: ImageLayout = "auto") -> Recording:
             file.seek(HEADER_BYTES)
             return _decode(path, header, file.read(), layout)
     except OSError as error:
+        require_short(path)
         raise DemoError(f"Cannot read {path}: {error.strerror}.") from error
     except MemoryError:
         raise DemoError(f"{path} does not fit in memory. Record fewer steps.") from None

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pyspng
 from numpy.typing import NDArray
 
 from tiltyard.envs.unity.protocol import limits
 from tiltyard.envs.unity.protocol.wire import ObservationError
 from tiltyard.specs import SensorSpec
+from tiltyard.system.runtime import explaining_dll_errors
+
+with explaining_dll_errors():  # for a script, this is the first import that needs the C++ runtime
+    import pyspng
 
 Pixels = NDArray[np.uint8]
 
