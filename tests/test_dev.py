@@ -81,6 +81,48 @@ def test_interop_fails_without_a_player_instead_of_skipping(programs):
     assert programs.commands[-1] == "python interop/build.py"
 
 
+@pytest.fixture
+def rig(programs, tmp_path, monkeypatch):
+    """Its setup takes only an empty folder, as the real one does."""
+
+    def run(program, *args):
+        if program == "bash":
+            dev.RIG.mkdir()
+            (dev.RIG / "win").touch()
+        return programs(program, *args)
+
+    (tmp_path / "setup").touch()
+    monkeypatch.setattr(dev, "RIG_SETUP", tmp_path / "setup")
+    monkeypatch.setattr(dev, "RIG", tmp_path / "rig")
+    monkeypatch.setattr(dev, "run", run)
+    return programs
+
+
+def test_the_rig_is_built_again_after_a_failure_or_a_change(rig):
+    rig.failing = "bash"
+    with pytest.raises(SystemExit, match="Building the rig failed"):
+        dev.main(["windows"])
+    rig.failing = None
+    for setup, builds in [("", 2), ("", 2), ("# edited", 3)]:
+        dev.RIG_SETUP.write_text(setup, encoding="utf-8")
+        assert dev.main(["windows"]) == 0
+        assert sum(each.startswith("bash") for each in rig.commands) == builds
+    assert not rig.installs
+
+
+def test_a_failure_on_windows_gives_the_status_and_stops_the_rig(rig):
+    rig.failing = "pytest"
+    assert dev.main(["windows"]) == 1
+    assert rig.commands[-1] == "win --stop"
+
+
+def test_every_test_that_is_listed_for_windows_exists():
+    for each in dev.WINDOWS_TESTS:
+        path, _, name = each.partition("::")
+        assert (ROOT / path).exists()
+        assert not name or f"def {name}(" in (ROOT / path).read_text(encoding="utf-8")
+
+
 def test_an_old_python_is_named(programs, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "version_info", (3, 9, 18))
