@@ -24,6 +24,7 @@ def hub(monkeypatch, tmp_path):
             "HF_TOKEN_PATH": str(tmp_path / "token"),
             "HF_HUB_DISABLE_TELEMETRY": True,
             "HF_HUB_DISABLE_XET": True,  # its own client would escape the check below
+            "HF_HUB_ETAG_TIMEOUT": constants.DEFAULT_ETAG_TIMEOUT,
             "HF_HUB_OFFLINE": False,
         }.items():
             monkeypatch.setattr(constants, name, value)

@@ -234,7 +234,8 @@ class TestEditing:
         )
 
     @pytest.mark.parametrize(
-        "start", [b"{", b'\xef\xbb\xbf{"a": 5e5', b'{"caf\xe9": 1,', b'{"a": {}\r\n  // why {}']
+        "start",
+        [b"{", b'\xef\xbb\xbf{"a": 5e5', b'{"a": 1,\n  // caf\xe9', b'{"a": {}\r\n  // why {}'],
     )
     def test_adding_a_search_keeps_the_rest(self, start):
         Path("a.json").write_bytes(start + b"\n}\n")
