@@ -134,3 +134,10 @@ def test_a_constant_reward_is_no_mistake_before_any_episode_could_end(tmp_path, 
     assert "[no_reward]" not in caplog.text
     train(tmp_path / "constant", pay=lambda x: 0.5)
     assert "only the time limit ever ended an episode" in caplog.text
+
+
+def test_a_run_that_ends_before_its_first_update_is_not_blamed_for_no_progress(tmp_path):
+    own = {"trainer_type": "ppo", "max_steps": 10_000, "hyperparameters": {"buffer_size": 12_000}}
+    flags = {"results_dir": str(tmp_path), "seed": 1, "quiet": True}
+    run = tiltyard.train({"default_settings": own}, env="game:ball", **flags)
+    assert tiltyard.diagnose(run.folder) == []

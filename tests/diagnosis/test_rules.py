@@ -93,6 +93,12 @@ def test_no_progress_waits_for_the_scores_of_episodes_that_have_grown_long():
     assert kinds(**early, steps=40_000, episodes=800, is_finished=True) == ["no_progress"]
 
 
+def test_nothing_is_expected_of_a_policy_that_has_had_few_updates():
+    flat = {"windows": windows(1, 1, 1, 1), "is_finished": True}
+    assert kinds(**flat, updates=2) == kinds(**lesson(best_at=0), updates=2) == []
+    assert kinds(**flat, updates=20) == ["no_progress"]
+
+
 def test_an_effect_is_found_even_if_its_sign_depends_on_the_state():
     random = np.random.default_rng(0)
     noise, before = (random.normal(size=(2_000, n)).astype("f4") for n in (2, 3))

@@ -84,6 +84,7 @@ class Evidence(BaseModel):
     behavior: str
     steps: int = 0
     budget: int = 0  # the steps that it was given
+    updates: int | None = None  # None in files of earlier releases
     agents: int = 1  # at once
     is_finished: bool = False
     starts_trained: bool = False

@@ -8,6 +8,7 @@ from tiltyard.diagnosis.evidence import Evidence, Window
 
 _ERRORS = 3.0  # standard errors by which two scores must differ
 _PATIENCE, _LEAST_PATIENCE = 100_000, 10_000  # steps
+_LEAST_UPDATES = 8  # which PPO's default buffer_size gives within that patience
 _EPISODES_EACH, _STEPS_EACH = 3, 300  # of an agent, in which it sees what the game has to show
 _LONGER = 2.0  # times the steps for each episode that ends
 _FEWEST_FIRST = 4  # episodes
@@ -85,7 +86,8 @@ def has_played(evidence: Evidence) -> bool:
 
 def has_had_time(evidence: Evidence, steps: int) -> bool:
     """Whether so many steps should have shown some learning."""
-    if not has_played(evidence):
+    is_early = evidence.updates is not None and evidence.updates < _LEAST_UPDATES
+    if is_early or not has_played(evidence):
         return False
     if evidence.is_finished:
         return steps >= _LEAST_PATIENCE

@@ -49,7 +49,7 @@ class Diagnoser:
         steps = trainer.step - trainer.first_step
         self._next_look[name] = steps + max(_LEAST_INTERVAL, int(_GROWTH * steps))
         trainer.recorder.catch_up()
-        evidence.starts_trained = trainer.starts_trained
+        evidence.starts_trained, evidence.updates = trainer.starts_trained, trainer.updates
         evidence.budget = trainer.settings.max_steps - trainer.first_step
         self._follow_lessons(evidence)
         if trainer.self_play:
