@@ -56,6 +56,18 @@ class Recall(Drift):
         return seen, reward + is_asked * self._cue * action[1], terminated, truncated, info
 
 
+class Lag(Drift):
+    """Each action is applied some steps after it is given."""
+
+    def __init__(self, delay):
+        super().__init__()
+        self._waiting = [np.zeros(2)] * delay
+
+    def step(self, action):
+        self._waiting.append(action.copy())
+        return super().step(self._waiting.pop(0))
+
+
 def train(tmp_path, steps=4_500, game=Drift, **mistake):
     own = {"batch_size": 256, "buffer_size": 1024, "num_epoch": 1}
     behavior = {
@@ -107,6 +119,11 @@ def test_a_mistake_is_named_first_and_warned_of_once(tmp_path, caplog, kind, mis
 @pytest.mark.parametrize("only_at_end", [False, True])
 def test_an_action_that_is_paid_for_a_remembered_cue_has_an_effect(tmp_path, only_at_end):
     assert tiltyard.diagnose(train(tmp_path, game=Recall, only_at_end=only_at_end).folder) == []
+
+
+@pytest.mark.parametrize("delay", [1, 3])
+def test_an_action_that_is_applied_late_has_an_effect(tmp_path, delay):
+    assert tiltyard.diagnose(train(tmp_path, game=Lag, delay=delay).folder) == []
 
 
 def test_an_endless_game_reports_its_reward_by_the_step(tmp_path, log):

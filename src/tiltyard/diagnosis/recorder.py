@@ -21,6 +21,7 @@ _RECENT_UPDATES = 9
 _MOST_FEATURES = 64  # of the observations, in the test of effects
 _NEAR_LIMIT = 0.99
 _TESTED_STEPS = 30_000  # after which an effect that has not shown is too faint to learn from
+_LONGEST_DELAY = 4  # steps by which an effect may be late, in that test
 _IMAGE_GRID = 4  # pixels a side, in that test
 
 
@@ -168,7 +169,12 @@ class Recorder:
             return
         among_waiting = np.cumsum(outcomes[:, 1] == 0) - 1
         causes = noise[among_waiting[before]]
-        self._effects.add(causes, features[before], features[after], outcomes[after])
+        following, later = np.arange(len(slots)), after
+        following[before] = after  # an episode's last row follows itself
+        for _ in range(_LONGEST_DELAY):
+            later = following[later]
+        results = np.hstack([outcomes[after], features[later] - features[after]])
+        self._effects.add(causes, features[before], features[after], results)
         for action, columns in zip(self.evidence.actions, self._columns, strict=True):
             action.effect = float(self._effects.clearest[columns].max())
             action.variation = float(self._effects.variation[columns].sum())

@@ -18,7 +18,7 @@ def actions_without_effect(evidence: Evidence) -> Iterator[str]:
         return
     if evidence.unexplained_reward > _MOST_UNEXPLAINED:  # as when it pays for recalling a cue
         return
-    # The test sees one step ahead, in few values. Where that may miss an effect, the score decides.
+    # The test sees few steps ahead, in few values. Where it may miss an effect, the score decides.
     has_short_episodes = evidence.episodes > evidence.steps / 3
     is_thorough = evidence.sees_all_effects and not has_short_episodes
     if all(each.effect < CLEAR_EFFECT for each in evidence.actions):
