@@ -23,6 +23,7 @@ LEARNERS = {
     "sac": ("sac", SAC | {"learning_rate_schedule": "linear"}, SCALED | {"actions": CONTINUOUS}),
     "sac-memory": ("sac", SAC, REMEMBERS),
     "on": ("auto", ON, SCALED),
+    "on-min-gru": ("auto", ON, {"network": {"memory": MEMORY | {"cell": "min_gru"}}}),
     "on-groups": ("auto", ON | {"group_credit": True}, SCALED | CURIOUS),
     "off": ("auto", OFF, SCALED),
     "off-curious": ("auto", OFF, SCALED | CURIOUS | EVERYTHING),

@@ -16,7 +16,9 @@ from tiltyard.learners.types import Resources
 META = torch.device("meta")
 # On-policy auto reads its KL after each rollout, and a recurrent critic the order of the rows.
 NEVER_WAIT = [
-    name for name in LEARNERS if name not in ("on", "on-groups", "ppo-memory", "poca-memory")
+    name
+    for name in LEARNERS
+    if name not in ("on", "on-min-gru", "on-groups", "ppo-memory", "poca-memory")
 ]
 
 

@@ -32,7 +32,9 @@ SMALL = {
     "off-discrete": ("auto", OFF, SCALED | {"actions": DISCRETE}),
 }
 # With convolutions, attention or memory.
-OTHERS = {k: LEARNERS[k] for k in ("ppo-shared", "ppo-memory", "poca-memory", "sac-memory")}
+OTHERS = {
+    k: LEARNERS[k] for k in ("ppo-shared", "ppo-memory", "on-min-gru", "poca-memory", "sac-memory")
+}
 
 
 @pytest.fixture(autouse=True)

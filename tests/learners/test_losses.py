@@ -10,6 +10,7 @@ from torch import nn, tensor
 from tiltyard.learners import losses, schedules
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.minibatches import cut_sequences, shuffled
+from tiltyard.learners.muon import Muon
 
 CPU = torch.device("cpu")
 
@@ -118,3 +119,18 @@ def test_adam_steps_as_the_paper_says_and_resumes_from_its_state():
     mean = (0.9 * 0.1 * 3 - 0.1) / (1 - 0.9**2)
     square = (0.999 * 0.001 * 9 + 0.001) / (1 - 0.999**2)
     assert resumed_layer.weight.item() == pytest.approx(1 - 0.1 * mean / math.sqrt(square))
+
+
+def test_muon_steps_equally_far_along_strong_and_weak_directions_and_leaves_biases_to_adam():
+    torch.manual_seed(0)
+    layer = nn.Linear(25, 16)
+    adam = Adam({"layer": layer})
+    muon, weight, bias = Muon(adam, bfloat16=False), layer.weight.clone(), layer.bias.clone()
+    left, _, right = torch.linalg.svd(torch.randn(16, 25), full_matrices=False)
+    adam.gradients["layer.weight"].copy_(left * torch.logspace(0, -1.5, 16) @ right)
+    adam.gradients["layer.bias"].fill_(7)
+    muon.step(0.1)
+    along = left.T @ (weight - layer.weight) @ right.T  # 0.1 * 0.2 * sqrt(25) for each, or near it
+    assert 0.06 < along.diag().min() <= along.diag().max() < 0.125
+    torch.testing.assert_close(along, along.diag().diag(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(layer.bias, bias - 0.1)

@@ -14,7 +14,7 @@ def planned_end(curve, noise=1.0, plan=None, start=0):
     plan, random = plan or budget(), np.random.default_rng(0)
     for step in range(start + 1000, 4_000_000, 1000):
         plan.see_scores((curve(step) + noise * random.normal(size=10)).tolist())
-        if end := plan.plan_end(step, agents=4):
+        if end := plan.close_window(step, agents=4) and plan.plan_end(step):
             return step, end
     return None
 
@@ -46,7 +46,7 @@ def test_a_game_whose_episodes_never_end_is_judged_by_its_reward_for_each_step()
     plan = budget()
     for step in range(1000, 3_000_000, 1000):
         plan.see_rewards(min(step, 200_000), steps=1000, age=step / 4)
-        if plan.plan_end(step, agents=4):
+        if plan.close_window(step, agents=4) and plan.plan_end(step):
             break
     assert 380_000 < step < 520_000
 
@@ -71,7 +71,7 @@ def test_a_resume_into_a_harder_game_is_not_held_to_the_old_plateau():
     first, second = budget(), budget()
     for step in range(1000, 140_000, 1000):
         first.see_scores([min(step / 500, 100), 0] * 10)
-        assert not first.plan_end(step, agents=4)
+        assert not (first.close_window(step, agents=4) and first.plan_end(step))
     second.resume(first.state_dict(), step)
     rising = planned_end(lambda at: min(20 + (at - step) / 10_000, 45), plan=second, start=step)
     assert rising[0] > step + 250_000

@@ -31,8 +31,8 @@ class Adam:
         self._sizes = {k: sum(p.numel() for p in m.parameters()) for k, m in modules.items()}
         self._counts = self.weights.new_zeros(len(modules))  # of steps, for `split`
         self._steps = self._counts[0]
-        self.gradients = self._views(self.gradient)
-        for name, view in self._views(self.weights).items():
+        self.gradients = self.views(self.gradient)
+        for name, view in self.views(self.weights).items():
             self._parameters[name].data = view
 
     def split(self) -> list["Adam"]:
@@ -79,15 +79,15 @@ class Adam:
 
     def state_dict(self) -> dict[str, Any]:
         """Moments by parameter name, so that checkpoints do not depend on the vector's order."""
-        return {"steps": self._steps} | {k: self._views(v) for k, v in self._moments.items()}
+        return {"steps": self._steps} | {k: self.views(v) for k, v in self._moments.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._counts.fill_(float(state["steps"]))
         for moment, vector in self._moments.items():
-            for name, view in self._views(vector).items():
+            for name, view in self.views(vector).items():
                 view.copy_(state[moment][name])
 
-    def _views(self, vector: Tensor) -> dict[str, Tensor]:
+    def views(self, vector: Tensor) -> dict[str, Tensor]:
         pieces = vector.split_with_sizes([p.numel() for p in self._parameters.values()])
         named = zip(self._parameters.items(), pieces, strict=True)
         return {name: piece.view(parameter.shape) for (name, parameter), piece in named}

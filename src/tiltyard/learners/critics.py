@@ -107,7 +107,7 @@ def build_critic(actor: Actor, settings: BehaviorSettings, signals: int) -> Crit
     critic: Critic
     if own.uses_groups:
         critic = GroupCritic(GroupNetwork(*shape), actor.spec.actions)
-    elif own.shares_critic:
+    elif own.shares_critic or settings.network_settings.has_min_gru:  # values teach it what to keep
         critic = SharedCritic(actor.body, signals)
     else:
         critic = SeparateCritic(ValueNetwork(*shape))
@@ -166,7 +166,7 @@ class GroupCritic(Critic):
 
     def __init__(self, network: GroupNetwork, actions: ActionSpec) -> None:
         self.network = network
-        self.memory_size = 4 * network.memory.width if network.memory else 0
+        self.memory_size = 2 * network.memory.size if network.memory else 0
         self._branches = actions.branches
 
     def estimate(self, rollout: Rollout) -> Estimates:
@@ -238,7 +238,7 @@ def _apply_memory(
     layer: Memory, features: Tensor, memory: Tensor, counts: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Run `layer` on [rows, size] or on [rows, views, size], with the views' memories joined."""
-    apart = memory.reshape(-1, 2 * layer.width)
+    apart = memory.reshape(-1, layer.size)
     counts = None if counts is None else counts * (len(apart) // len(memory))
     outputs, after = layer(features.flatten(0, -2), apart, counts)
     return outputs.view(*features.shape[:-1], -1), after.view_as(memory)

@@ -11,7 +11,7 @@ from tiltyard.config.sections.network import NetworkSettings
 from tiltyard.networks.attention import ENTITY_WIDTH, EntityEncoder
 from tiltyard.networks.hypernetwork import HyperLayer
 from tiltyard.networks.layers import stack
-from tiltyard.networks.memory import Memory
+from tiltyard.networks.memory import build_memory
 from tiltyard.networks.normalizer import Normalizers
 from tiltyard.networks.ops.basic import concat
 from tiltyard.networks.ops.primitive import Block, Ops, Value
@@ -130,7 +130,7 @@ class Body(Block, SensorReader):
         self.memory_size = 0
         if settings.memory is not None:
             self.memory_size = settings.memory.memory_size
-            self.memory = Memory(self.size, self.memory_size)
+            self.memory = build_memory(self.size, settings.memory)
             self.size = self.memory.width
 
     def compute(self, ops: Ops, inputs: Sequence[Value], memory: Value) -> tuple[Value, Value]:

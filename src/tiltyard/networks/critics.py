@@ -11,7 +11,7 @@ from tiltyard.networks.attention import HEADS, SetAttention, small_gain
 from tiltyard.networks.body import Body, Encoded, InputLayer, SensorEncoder, SensorReader
 from tiltyard.networks.distribution import flat_size
 from tiltyard.networks.layers import stack, value_heads
-from tiltyard.networks.memory import Memory
+from tiltyard.networks.memory import build_memory
 from tiltyard.networks.ops.primitive import Block, Ops, Value
 from tiltyard.specs import BehaviorSpec
 
@@ -74,7 +74,7 @@ class GroupNetwork(SensorReader):
         self.layers = stack(
             [width, *sizes], settings.activation, small_gain(width), settings.layer_norm
         )
-        self.memory = Memory(sizes[-1], settings.memory.memory_size) if settings.memory else None
+        self.memory = build_memory(sizes[-1], settings.memory) if settings.memory else None
         self.heads = value_heads((self.memory.width if self.memory else sizes[-1]) + 1, signals)
         self.register_buffer("most_members", torch.ones(()))
 

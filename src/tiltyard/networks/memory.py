@@ -1,9 +1,11 @@
-"""The recurrent layer."""
+"""The recurrent layer: an LSTM, as in ML-Agents, or a MinGRU."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from tiltyard.config.sections.network import MemorySettings
+from tiltyard.networks.min_gru import MinGRU
 from tiltyard.networks.ops.onnx_ops import OnnxOps
 from tiltyard.networks.ops.primitive import Block, Ops, Primitive, Value
 
@@ -53,12 +55,12 @@ def _onnx(graph: OnnxOps, x: str, memory: str, lstm: nn.LSTM, _: None) -> tuple[
 lstm = Primitive(torch=_torch, onnx=_onnx)
 
 
-class Memory(Block):
-    """An LSTM whose state is one vector of `size`: the hidden half, then the cell half."""
+class LSTM(Block):
+    """Its state is one vector of `size`: the hidden half, then the cell half."""
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.width = size // 2
+        self.width, self.size = size // 2, size
         self.lstm = nn.LSTM(inputs, self.width)
         for name, parameter in self.lstm.named_parameters():
             for index, gate in enumerate(parameter.detach().chunk(4)):
@@ -76,3 +78,10 @@ class Memory(Block):
     ) -> Value:  # [time * sequences, size / 2], and the memory after the last step
         """With `counts`, the longest sequences come first, and so many have a row at each time."""
         return ops(lstm, x, memory, self.lstm, counts)
+
+
+Memory = LSTM | MinGRU  # each has a state of `size`, and gives `width` features
+
+
+def build_memory(inputs: int, settings: MemorySettings) -> Memory:
+    return (MinGRU if settings.cell == "min_gru" else LSTM)(inputs, settings.memory_size)

@@ -75,6 +75,7 @@ class _Plateau(BaseModel, extra="forbid"):
     opened_at: int
     window: list[float]
     is_resumed: bool = False
+    spread: float = 0.0
 
 
 class _Budget(BaseModel):

@@ -13,6 +13,8 @@ _LEAST_EPISODES = 20  # in a window, which also spans a tenth of the steps so fa
 _LEAST_GAIN = 0.02  # of all that has been gained
 _PATIENCE = {False: 100_000, True: 15_000}  # at least, by whether the learner is off-policy
 _SEARCH = 10  # times that patience, while nothing has been gained at all
+_UNEVEN = 0.25  # of all that has been gained: the spread of scores in a game that is not mastered
+_PERSISTENCE = 3  # times the patience, while that is so
 _REFINING = 0.3  # of the steps so far
 _ENDLESS = 5_000  # steps of each agent with no episode's end
 _STAND_IN = 1_000  # steps whose rewards then count as an episode
@@ -29,12 +31,27 @@ class Plateau:
     opened_at: int = 0
     window: list[float] = field(default_factory=list)
     is_resumed: bool = False  # until the next window closes
+    spread: float = 0.0  # of the scores in the last window
 
-    def is_reached(self, step: int, patience: int, agents: int) -> bool:
+    @property
+    def is_uneven(self) -> bool:
+        return self.spread > _UNEVEN * ((self.level or 0) - (self.first or 0))
+
+    def length(self, step: int, patience: int) -> float:
+        """The steps since the last gain, as a share of those that it took or else of `patience`."""
+        return (step - self.gained_at) / max(patience, self.gained_at - self.started_at)
+
+    def is_reached(self, step: int, patience: int) -> bool:
+        factor = _SEARCH if self.level == self.first else _PERSISTENCE if self.is_uneven else 1
+        return self.length(step, factor * patience) >= 1
+
+    def close_window(self, step: int, agents: int) -> bool:
+        """If it is long enough."""
         is_long = step - self.opened_at >= (step - self.started_at) // 10
         if len(self.window) < max(_LEAST_EPISODES, agents) or not is_long:
             return False
-        mean, error = fmean(self.window), stdev(self.window) / math.sqrt(len(self.window))
+        mean, self.spread = fmean(self.window), stdev(self.window)
+        error = self.spread / math.sqrt(len(self.window))
         self.window, self.opened_at = [], step
         if self.first is None or self.level is None:
             self.first, self.level, self.gained_at = mean, mean, step
@@ -43,9 +60,7 @@ class Plateau:
         elif self.is_resumed and mean + 3 * error < self.level:  # the game may have been edited
             self.first, self.level, self.gained_at = min(self.first, mean), mean, step
         self.is_resumed = False
-        if self.level == self.first:
-            patience *= _SEARCH
-        return step - self.gained_at >= max(patience, self.gained_at - self.started_at)
+        return True
 
 
 class Budget:
@@ -53,8 +68,8 @@ class Budget:
 
     def __init__(self, settings: BehaviorSettings, time_used: Callable[[], float]) -> None:
         self._time_used = time_used
-        self._patience = _PATIENCE[settings.hyperparameters.off_policy]
-        self._plateau = Plateau()
+        self.patience = _PATIENCE[settings.hyperparameters.off_policy]
+        self.plateau = Plateau()
         self._has_episodes = False
         self._earned, self._steps = 0.0, 0  # towards the next stand-in for an episode
         self._refined = 0, 0.0  # the step at which the plan last changed, and its refinement then
@@ -85,43 +100,55 @@ class Budget:
         """Under a new plan a refined policy goes back to exploring slowly, and keeps its skill."""
         self._refined = step, anneal
 
+    @property
+    def is_ending(self) -> bool:
+        """Whether it has reached a plateau."""
+        return self._refining is not None
+
     def is_spent(self, step: int) -> bool:
         return self._refining is not None and step >= self._refining[1]
 
     def see_scores(self, scores: Sequence[float]) -> None:
         """Higher must be better."""
-        if self.is_open and scores and not self._refining:
+        if scores and not self._refining:
             if not self._has_episodes:
-                self._has_episodes, self._plateau = True, Plateau(self._plateau.started_at)
-            self._plateau.window += scores
+                self._has_episodes, self.plateau = True, Plateau(self.plateau.started_at)
+            self.plateau.window += scores
 
     def see_rewards(self, total: float, steps: int, age: float) -> None:
         """So that a game whose episodes never end has scores too. `age` is steps per agent."""
         if age > _ENDLESS and not self._has_episodes:
             self._earned, self._steps = self._earned + total, self._steps + steps
             if self._steps >= _STAND_IN:
-                self._plateau.window.append(self._earned / self._steps)
+                self.plateau.window.append(self._earned / self._steps)
                 self._earned, self._steps = 0.0, 0
 
-    def plan_end(self, step: int, agents: int) -> int | None:
+    def close_window(self, step: int, agents: int) -> bool:
+        return not self._refining and self.plateau.close_window(step, agents)
+
+    def wait_again(self, step: int) -> None:
+        """Something new is being tried, which gets the whole of the patience."""
+        self.plateau.gained_at = step
+
+    def plan_end(self, step: int) -> int | None:
         """If the score has just stopped improving, the step at which training will end."""
-        if self._refining or not self._plateau.is_reached(step, self._patience, agents):
+        if not (self.is_open and self.plateau.is_reached(step, self.patience)):
             return None
         self._refining = step, step + math.ceil(_REFINING * step)
         return self._refining[1]
 
     def restart(self, step: int) -> None:
         """Earlier scores say nothing about those to come."""
-        self._plateau, self._refining = Plateau(step, opened_at=step), None
+        self.plateau, self._refining = Plateau(step, opened_at=step), None
         self._refined = 0, 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        plateau = asdict(replace(self._plateau, window=[]))
+        plateau = asdict(replace(self.plateau, window=[]))
         return {"plateau": plateau, "refining": self._refining, "episodes": self._has_episodes}
 
     def resume(self, state: Mapping[str, Any], step: int) -> None:
-        self._plateau, self._refining = Plateau(**state["plateau"]), state["refining"]
-        self._plateau.is_resumed = True
+        self.plateau, self._refining = Plateau(**state["plateau"]), state["refining"]
+        self.plateau.is_resumed = True
         self._has_episodes = state["episodes"]
         if self.is_spent(step):  # so the user asks for more
-            self._plateau.gained_at, self._refining = step, None
+            self.plateau.gained_at, self._refining = step, None

@@ -26,6 +26,7 @@ from tiltyard.learners.device_trial import better_device
 from tiltyard.learners.types import Resources
 from tiltyard.networks.ops.arithmetic import has_bfloat16
 from tiltyard.runs.checkpoints import Checkpoint, Misfit, Saved, read_newest
+from tiltyard.runs.in_use import newest
 from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.originals import back_up
 from tiltyard.runs.mlagents.shapes import settings_of
@@ -241,7 +242,7 @@ class Setup:
     def _resume_scores(self, trainer: Trainer, saved: Checkpoint) -> None:
         best = None
         with suppress(RunError):  # there is none yet, or it is damaged
-            best = read_resumable(self._start.run.behavior(trainer.name).best)
+            best = read_resumable(newest(self._start.run.behavior(trainer.name).best))
         change = None
         if saved.spec != trainer.actor.spec:
             change = "the sensors or actions have changed"

@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from tiltyard.acting.agents import Episodes
 from tiltyard.acting.collector import Collector
 from tiltyard.acting.weights import Weights
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.network import MemorySettings
 from tiltyard.diagnosis.recorder import Recorder
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.experience.messages import Message, PlayedSteps
@@ -19,11 +21,13 @@ from tiltyard.experience.replay import Replay
 from tiltyard.learners.health import KL
 from tiltyard.learners.learner import build_actor, build_learner
 from tiltyard.learners.types import Metrics, Resources, Stateful
-from tiltyard.runs.checkpoints import Checkpoint
+from tiltyard.runs.checkpoints import Checkpoint, Misfit
+from tiltyard.runs.policies import actor_of
 from tiltyard.runs.restoring import misfits, restore
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.budget import Budget
-from tiltyard.training.judging.scores import ScoreTracker, WindowScore
+from tiltyard.training.coach import Coach
+from tiltyard.training.judging.scores import ScoreTracker
 from tiltyard.training.monitors.episode_stats import EpisodeStats
 from tiltyard.training.rollback import is_finite
 from tiltyard.training.self_play import SelfPlay
@@ -56,20 +60,16 @@ class Trainer:
         self.best: Checkpoint | None = None
         self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
-        resources = replace(resources, anneal=self.budget.anneal)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self.random.integers(2**63)))
-            self.actor = build_actor(spec, settings).to(resources.device)
-            self.learner = build_learner(self.actor, settings, resources) if learns else None
-        modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": stops_on_nan}
-        self.collector = Collector(name, self.actor, settings, self.random, **modes)
-        self._weights = Weights.of(self.actor, version=0)
+        self._resources = replace(resources, anneal=self.budget.anneal)
+        self._spec, self._learns, self._stops_on_nan = spec, learns, stops_on_nan
+        self.updates = 0  # since the run was started or resumed
+        self._build()
         self.stats = EpisodeStats(spec.actions, settings)
-        self.scores = ScoreTracker(settings, self.collector.agents, self.budget.see_scores)
+        is_auto = settings.hyperparameters.chooses_settings
+        on_scores = self.budget.see_scores if is_auto else None
+        self.scores = ScoreTracker(settings, self.collector.agents, on_scores)
         self.recorder = Recorder(name, spec, settings)
-        self._may_go_back = True
-        kind = BackgroundUpdater if settings.threaded else Updater
-        self._updater = self.learner and kind(name, self.learner, self._publish, self._see_metrics)
+        self._coach = Coach(self) if is_auto else None
         self.self_play = None
         if settings.self_play and learns:  # else every team plays the trained policy
             acting = self.collector.actor
@@ -79,11 +79,6 @@ class Trainer:
     @property
     def is_training(self) -> bool:
         return bool(self.learner) and self.step <= self.settings.max_steps and not self.is_stopped
-
-    @property
-    def updates(self) -> int:
-        """Since the run was started or resumed."""
-        return self._updater.updates if self._updater else 0
 
     @property
     def is_trained(self) -> bool:
@@ -118,8 +113,8 @@ class Trainer:
         """Before an update, while it still has the weights that earned the score."""
         if self.learner and self.is_training and self.learner.buffer.updates_due:
             self._score()
-            if self.budget.is_open and self._shared.curriculum.is_in_last_lessons:
-                self._end_on_plateau()
+            if self._coach and self.is_training:
+                self._coach.before_update(self._shared.curriculum.is_in_last_lessons)
 
     def start_lessons(self) -> None:
         """Earlier scores say nothing about those to come."""
@@ -211,11 +206,11 @@ class Trainer:
             self.self_play.load_state_dict(state)
 
     def can_play(self, checkpoint: Checkpoint) -> bool:
-        """Whether its policy fits this one's game and network as they are."""
-        layers = misfits("actor", checkpoint.parts["actor"], self.actor.state_dict())
-        return (
-            checkpoint.spec == self.actor.spec and not any(layers) and is_finite(checkpoint.parts)
-        )
+        """Whether its policy is whole, and fits the game as it is."""
+        with suppress(Misfit):
+            actor_of(checkpoint)
+            return checkpoint.spec == self._spec and is_finite(checkpoint.parts)
+        return False
 
     def keep_as_best(self) -> None:
         # First, since a checkpoint waits for a threaded update, whose weights have yet to play.
@@ -228,10 +223,42 @@ class Trainer:
         """Take up its own earlier weights and optimisers. The count of steps goes on."""
         assert self._updater
         self._updater.discard()
+        if (
+            memory := checkpoint.settings.network_settings.memory
+        ) != self.settings.network_settings.memory:
+            self.set_memory(memory)
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self._publish()
         self.scores.go_back_to(checkpoint.progress.get("judge") or {}, self.step)
         self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
+
+    def set_memory(self, memory: MemorySettings | None) -> None:
+        """Add or drop a MinGRU. The policy keeps its weights, and so does each part that fits."""
+        assert self._updater
+        self._updater.close()
+        before = {name: part.state_dict() for name, part in self._parts().items()}
+        self.settings = self.settings.with_memory(memory)
+        self._build()
+        self.actor.load_state_dict(before["actor"], strict=False)
+        for name, part in self._parts().items():
+            if not any(misfits(name, before[name], part.state_dict())):
+                part.load_state_dict(before[name])
+        self._publish()
+        self.scores.agents = self.collector.agents
+        self.scores.skip_window(self.step)
+        self.recorder.evidence.remembers = memory is not None
+
+    def _build(self) -> None:
+        name, settings, resources = self.name, self.settings, self._resources
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self.random.integers(2**63)))
+            self.actor = build_actor(self._spec, settings).to(resources.device)
+            self.learner = build_learner(self.actor, settings, resources) if self._learns else None
+        modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": self._stops_on_nan}
+        self.collector = Collector(name, self.actor, settings, self.random, **modes)
+        self._weights = Weights.of(self.actor, version=0)
+        kind = BackgroundUpdater if settings.threaded else Updater
+        self._updater = self.learner and kind(name, self.learner, self._publish, self._see_metrics)
 
     def _receive(self) -> None:
         for message, episodes in self.collector.take():
@@ -272,7 +299,8 @@ class Trainer:
     def _score(self) -> None:
         """Score the present weights, if there is enough to go by. That may end their training."""
         was_outdated = self.scores.why_best_is_outdated
-        if (score := self.scores.close_window(self.step)) is None:
+        is_trial = bool(self._coach and self._coach.is_trying_memory)
+        if (score := self.scores.close_window(self.step, must_be_clear=is_trial)) is None:
             return
         if self.scores.why_best_is_outdated != was_outdated:
             self.budget.restart(self.step)
@@ -282,25 +310,11 @@ class Trainer:
             self.is_stopped = True
         if score is self.scores.best:
             self.keep_as_best()
-        if self.settings.hyperparameters.chooses_settings and self.is_training:
-            self._undo_collapse(score)
-
-    def _undo_collapse(self, score: WindowScore) -> None:
-        """Only once until the score recovers, since the game itself may have become harder."""
-        is_collapse = self.scores.is_collapse(score)
-        if is_collapse and self._may_go_back and self.best:
-            message = "%s's score has fallen to %.3g, so it goes back to its weights of step %d."
-            logger.info(message, self.name, self.scores.shown(score), self.best.step)
-            self.go_back_to(self.best)
-        self._may_go_back = not is_collapse
-
-    def _end_on_plateau(self) -> None:
-        if end := self.budget.plan_end(self.step, len(self.collector.agents)):
-            message = "%s has stopped improving. It will refine its play, and end at step %d."
-            logger.info(message, self.name, end)
-        self.is_stopped |= self.budget.is_spent(self.step)
+        if self._coach and self.is_training:
+            self._coach.on_window(score)
 
     def _see_metrics(self, metrics: Metrics) -> None:
+        self.updates += 1
         self.scores.verdict = None
         self.stats.statistics.add_all(metrics)
         if KL in metrics:

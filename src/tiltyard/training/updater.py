@@ -31,7 +31,6 @@ class Updater:
     ) -> None:
         self._learner, self._on_weights, self._on_metrics = learner, on_weights, on_metrics
         self._rollback = Rollback(behavior, learner.parts(), learner.buffer.most_due > 1)
-        self.updates = 0  # that were not undone
         self._unchecked: list[Metrics] | None = None  # of updates that may have changed the weights
 
     def learn_if_due(self, step: int) -> None:
@@ -56,7 +55,6 @@ class Updater:
             self._on_weights()
             self._unchecked = None
         for metrics in made if is_kept else ():
-            self.updates += 1
             self._on_metrics(metrics)
 
     def discard(self) -> None:

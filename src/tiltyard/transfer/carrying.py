@@ -102,10 +102,12 @@ def carry_critics(
 def _same_trunk(old: NetworkSettings, new: NetworkSettings) -> bool:
     """Whether they differ only in width."""
     before, now = (
-        (each.layer_norm, each.activation, len(each.layer_sizes), bool(each.memory))
+        (each.layer_norm, each.activation, len(each.layer_sizes), each.memory and each.memory.cell)
         for each in (old, new)
     )
-    return before == now
+    # A MinGRU's output is added to its input, which no change of width would keep.
+    is_resized = (old.layer_sizes, old.memory) != (new.layer_sizes, new.memory)
+    return before == now and not (old.has_min_gru and is_resized)
 
 
 def _learner(settings: BehaviorSettings) -> tuple[Any, ...]:

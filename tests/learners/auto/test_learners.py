@@ -87,6 +87,8 @@ def test_the_target_leans_to_the_critic_that_expects_less():
         (ON, (VECTOR, GOAL), {"memory": MEMORY}, {}),
         (ON | {"shared_critic": True}, (CAMERA, ENTITIES), {}, {"threaded": True}),
         (ON | {"group_credit": True}, (VECTOR,), {"memory": MEMORY}, {}),
+        (ON, (VECTOR,), {"memory": MEMORY | {"cell": "min_gru"}}, {}),
+        (ON | {"group_credit": True}, (VECTOR,), {"memory": MEMORY | {"cell": "min_gru"}}, {}),
         (OFF, (VECTOR, CAMERA, ENTITIES, GOAL), {}, {"threaded": True}),
     ],
 )

@@ -100,6 +100,7 @@ ONLY_FOR = {
     "off_policy": ("steps_per_update", "buffer_init_steps", "tau", "return_steps", "critic_units"),
 }
 GAMMA = ("reward_signals", "extrinsic", "gamma")
+MEMORY = ("network_settings", "memory")
 _COMMON = ("method", "batch_size", "buffer_size", "learning_rate", "exploration")
 _NETWORK = ("normalize", "hidden_units", "layer_norm", "vis_encode_type", "goal_conditioning_type")
 CHOOSABLE: tuple[KeyPath, ...] = (
@@ -107,6 +108,7 @@ CHOOSABLE: tuple[KeyPath, ...] = (
     *(("network_settings", key) for key in _NETWORK),
     *((key,) for key in ("max_steps", "time_horizon", "summary_freq", "self_play")),
     ("checkpoint_interval",),
+    MEMORY,
     GAMMA,
 )
 

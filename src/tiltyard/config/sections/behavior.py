@@ -36,7 +36,7 @@ from tiltyard.config.sections.hyperparameters import (
     PPOHyperparameters,
 )
 from tiltyard.config.sections.mapping import InitMapping
-from tiltyard.config.sections.network import NetworkSettings
+from tiltyard.config.sections.network import MemorySettings, NetworkSettings
 from tiltyard.config.sections.objective import Objective
 from tiltyard.config.sections.rewards import (
     DemoAlignment,
@@ -139,6 +139,10 @@ class BehaviorSettings(Section):
             return False
         section = self.value_at(keys[:-1])
         return section is not None and keys[-1] not in section.model_fields_set
+
+    def with_memory(self, memory: MemorySettings | None) -> Self:
+        network = self.network_settings.model_copy(update={"memory": memory})
+        return self.model_copy(update={"network_settings": network})
 
     def value_at(self, keys: KeyPath) -> Any:
         value: Any = self

@@ -24,11 +24,14 @@ class MemorySettings(Section):
     """A recurrent layer."""
 
     tolerates_unknown_keys = True
+    omitted_at_default = ("cell",)
 
     sequence_length: PositiveCount = 64
     """Steps in each training sequence."""
     memory_size: PositiveCount = 128
     """Floats that an agent remembers. Must be even."""
+    cell: Annotated[Literal["lstm", "min_gru"], AnyCase] = "lstm"
+    """The kind of layer. auto adds a min_gru, which an on-policy critic then shares."""
 
     @field_validator("memory_size")
     @classmethod
@@ -88,6 +91,10 @@ class NetworkSettings(Section):
     def sequence_length(self) -> int:
         """The steps that are trained on together: one, unless there is memory."""
         return self.memory.sequence_length if self.memory else 1
+
+    @property
+    def has_min_gru(self) -> bool:
+        return self.memory is not None and self.memory.cell == "min_gru"
 
     @property
     def layer_sizes(self) -> tuple[int, ...]:

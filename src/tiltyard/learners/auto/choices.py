@@ -69,13 +69,16 @@ def keep_choices(
     if not resumes:
         network, former = given.network_settings, earlier.network_settings
         can_remember = given.is_open(*_METHOD) or not given.hyperparameters.off_policy
-        keys = {*_SHAPING, *["memory"] * can_remember} - network.model_fields_set
+        keys = {*_SHAPING, "memory"} if former.memory and can_remember else {*_SHAPING}
+        keys -= network.model_fields_set
         if network.model_fields_set & {"hidden_units", "num_layers"}:  # a list of widths sets both
             keys -= {"num_layers", *["hidden_units"] * isinstance(former.hidden_units, tuple)}
         network = network.model_copy(update={key: getattr(former, key) for key in keys})
         given = given.model_copy(update={"network_settings": network})
     if not earlier.hyperparameters.chooses_settings:
         return given
+    if resumes and given.network_settings.has_min_gru and not earlier.network_settings.memory:
+        given = given.with_memory(None)  # it was added after that checkpoint, or has been dropped
     resumes &= given.is_open(*_METHOD) or given.value_at(_METHOD) == earlier.value_at(_METHOD)
     kept = [
         keys

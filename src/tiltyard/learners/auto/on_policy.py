@@ -22,6 +22,7 @@ from tiltyard.learners.auto.value_scale import ValueScale
 from tiltyard.learners.critics import Estimates, SeparateCritic, lambda_returns
 from tiltyard.learners.losses import acted_log_prob, standardized
 from tiltyard.learners.minibatches import Minibatch, cut_sequences, shuffled
+from tiltyard.learners.muon import Muon
 from tiltyard.learners.on_policy import OnPolicyLearner, PolicyBatch, Targets
 from tiltyard.learners.types import Metrics, Report, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
@@ -41,6 +42,8 @@ class OnPolicy(OnPolicyLearner):
         self.hyperparameters = cast(AutoHyperparameters, settings.hyperparameters)
         self.value_scale = ValueScale(cast(nn.Linear, self.critic.network.heads))
         self.actor_optimizer.epsilon = 1e-5  # so that a vanishing gradient is not magnified
+        rounds = resources.bfloat16 or resources.device.type == "cuda"
+        self._muons = Muon(self.actor_optimizer, rounds), Muon(self.critic_optimizer, rounds)
         is_dense = not (rules.has_encoders(actor.spec) or actor.body.hyper or actor.body.memory)
         self._is_critic_cheap = is_dense and isinstance(self.critic, SeparateCritic)
         self.rate, self.damping, self.logit_scale = AdaptiveRate(), UpdateDamping(), LogitScale()
@@ -90,6 +93,8 @@ class OnPolicy(OnPolicyLearner):
         rate = given.learning_rate * min(self.rate.share, plan.rate_share) * strength
 
         metrics: Metrics = {}
+        for muon in self._muons:  # the last update's targets were others, and it may be undone
+            muon.forget()
         for epoch in range(given.num_epoch):
             if epoch and self._is_critic_cheap:  # a better critic gives better advantages
                 before = self._estimate(rollout)
@@ -117,8 +122,8 @@ class OnPolicy(OnPolicyLearner):
     def step_optimizers(self, rate: float, in_critic_warmup: bool) -> Report:
         gradient = self.actor_optimizer.gradient
         gradient /= (norm := gradient.norm()).clamp(min=1)
-        self.actor_optimizer.step(rate)
-        self.critic_optimizer.step(self.hyperparameters.learning_rate)
+        self._muons[0].step(rate)
+        self._muons[1].step(self.hyperparameters.learning_rate)
         return {health.GRADIENT_NORM: norm}
 
     def _reduce_noise(self, plan: rules.Plan) -> None:

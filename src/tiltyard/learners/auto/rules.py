@@ -81,7 +81,8 @@ def plan_for(settings: BehaviorSettings, actions: ActionSpec, measured: Measurem
         rate_share=1 - 0.95 * anneal,
         exploration=exploration,
         novelty_discount=discount(length, 100),
-        lambd=trace_decay(length, dimensions),
+        # A critic is slow to learn what to remember, so real rewards must reach further back.
+        lambd=0.95 if settings.network_settings.has_min_gru else trace_decay(length, dimensions),
         rollout_size=min(rollout_size(step, length, agents), max(settings.max_steps // 8, 64)),
         kl_share=1 - 0.9 * anneal,
         barrier=0.01 * (1 - anneal) + 0.05 * exploration,
@@ -176,9 +177,9 @@ def has_encoders(spec: BehaviorSpec) -> bool:
 
 def _on_policy(spec: BehaviorSpec, facts: GameFacts) -> dict[str, Any]:
     return {
-        "batch_size": 256,
-        "learning_rate": 1e-3,
-        "num_epoch": 4 if has_encoders(spec) or facts.has_groups else 8,
+        "batch_size": 256 if _width(spec, "on_policy") < 128 else 512,  # to repay Muon's step
+        "learning_rate": 3e-3,
+        "num_epoch": 4,
         "target_kl": 0.04,
         "shared_critic": has_encoders(spec) and not facts.has_groups,
         "group_credit": facts.has_groups,

@@ -57,7 +57,7 @@ class ScoreTracker:
     ) -> None:
         self._on_scores = on_scores  # for which higher is always better
         self._objective = objective = settings.objective
-        self._agents = agents
+        self.agents = agents
         is_elo = objective.measure == "auto" and settings.self_play
         self._measure = "elo" if is_elo else objective.measure
         self.sign = -1 if objective.minimize else 1
@@ -97,7 +97,7 @@ class ScoreTracker:
         if lessons != self._lessons:
             self._lessons, self._expected = dict(lessons), []
             self.best = self._last_gain = self._first = self._last = None
-            self._skip_window(step)
+            self.skip_window(step, is_playing=len(self.agents) > 0)
 
     def outdate(self, reason: str) -> None:
         """The game has changed, so the next `enter` starts a new contest."""
@@ -128,13 +128,13 @@ class ScoreTracker:
         parts = {"reward": steps.reward, "group_reward": steps.total_reward - steps.reward}
         return self.sign * parts.get(self._measure, steps.total_reward)
 
-    def close_window(self, step: int) -> WindowScore | None:
-        """Close the window, if it is long enough. It may become `best`."""
+    def close_window(self, step: int, *, must_be_clear: bool = False) -> WindowScore | None:
+        """Close the window, if it is long enough. It may become `best`, by a hair or clearly."""
         count, needed = self._count, self._objective.episodes
         if count < needed or step - self._opened_at < self._least_steps:
             return None
-        is_patient = count < _LONGEST_WAIT * max(needed, len(self._agents))
-        if is_patient and self._agents.oldest_episode < self._episodes_begun:
+        is_patient = count < _LONGEST_WAIT * max(needed, len(self.agents))
+        if is_patient and self.agents.oldest_episode < self._episodes_begun:
             return None
         if self._is_skipped:
             self._open_window(step)
@@ -143,7 +143,9 @@ class ScoreTracker:
         self._compare_with_expected(score.estimate, self._window.error * math.sqrt(count - 1))
         self._open_window(step)
         self._first = self._first or score
-        if self.best is None or score.floor > self.best.floor:
+        if not (best := self.best) or (
+            score.estimate.beats(best.estimate) if must_be_clear else score.floor > best.floor
+        ):
             self.best = score
         if self._last_gain is None or score.floor > self._last_gain.mean:
             self._last_gain = score
@@ -165,7 +167,7 @@ class ScoreTracker:
         """The weights have been replaced with those that had this state."""
         self._recent.clear()
         self._recent.extend(state.get("recent", ()))
-        self._skip_window(step)
+        self.skip_window(step, is_playing=len(self.agents) > 0)
 
     def conclude(self, step: int, verdict: Verdict) -> None:
         """The weights of that step are the best. A resumed run must beat their score."""
@@ -248,7 +250,7 @@ class ScoreTracker:
 
     def _add(self, values: list[float]) -> None:
         if not self._count:
-            self._episodes_begun = self._agents.episodes_begun
+            self._episodes_begun = self.agents.episodes_begun
         if self._on_scores:
             self._on_scores([self.sign * value for value in values])
         self._recent.extend(values)
@@ -256,10 +258,10 @@ class ScoreTracker:
         self._total += sum(values)
         self._squares += sum(value * value for value in values)
 
-    def _skip_window(self, step: int) -> None:
+    def skip_window(self, step: int, *, is_playing: bool = True) -> None:
         """The episodes under way began with another lesson or other weights."""
         self._open_window(step)
-        self._is_skipped = len(self._agents) > 0
+        self._is_skipped = is_playing
 
     def _open_window(self, step: int) -> None:
         self._opened_at, self._is_skipped = step, False

@@ -1,6 +1,5 @@
 """Writing checkpoints and models, so that a kill at any instant leaves a run that resumes."""
 
-import copy
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -9,11 +8,11 @@ from pathlib import Path
 from tiltyard.acting.export import export, verify
 from tiltyard.config.sections.settings import CheckpointSettings
 from tiltyard.errors import RunError, TiltyardError
-from tiltyard.networks.actor import Actor
 from tiltyard.runs import files
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.delivery import deliver
 from tiltyard.runs.in_use import FileInUse
+from tiltyard.runs.policies import actor_of
 from tiltyard.runs.status import Status
 from tiltyard.training.judging.scores import ScoreTracker
 from tiltyard.training.rollback import is_finite
@@ -140,7 +139,7 @@ class Saver:
             files.write(folder.checkpoint(step) if numbered else folder.spare, content)
             files.write(folder.latest, content)
         if numbered:  # after the checkpoint, so that a fault in the export cannot cost it
-            model = _exported(trainer.actor, checkpoint)
+            model = _exported(checkpoint)
             files.write(folder.model(step), model)
             logger.info("Exported %s", folder.model(step))
             if final:
@@ -171,7 +170,7 @@ class Saver:
             trainer.best = None
         scores.why_best_is_outdated = None
         if (best := trainer.best) and best is not written and is_finite(best.parts):
-            model = _exported(trainer.actor, best)
+            model = _exported(best)
             files.write(folder.best, best.to_bytes())  # first: a model alone cannot be resumed
             files.write(folder.best_model, model)
             self._written_best[trainer.name] = best
@@ -192,10 +191,9 @@ class Saver:
         self._status.save()
 
 
-def _exported(template: Actor, checkpoint: Checkpoint) -> bytes:
+def _exported(checkpoint: Checkpoint) -> bytes:
     """With the checkpoint's own weights, which the acting ones need not be."""
-    actor = copy.deepcopy(template)
-    actor.load_state_dict(checkpoint.parts["actor"])
+    actor = actor_of(checkpoint)
     deterministic = checkpoint.settings.network_settings.deterministic
     package = checkpoint.progress.get("unity_package")
     verify(model := export(actor, deterministic, package), actor, package)

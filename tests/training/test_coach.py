@@ -1,0 +1,96 @@
+"""`auto` tries memory when it stalls, and keeps it only if it pays."""
+
+import numpy as np
+import onnx
+import pytest
+
+import tiltyard
+from tests.training.experts import Point, aim
+from tests.training.synthetic import prepare, run
+from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.training import budget
+
+
+class Recall(Point):
+    """The target to name is the one that was shown a step earlier."""
+
+    def start(self, who, parameters):
+        self._shown, self._targets = self._draw(), np.zeros((self.agents, 1), "f4")
+
+    def step(self, actions):
+        result = super().step(actions)
+        self._targets, self._shown = self._shown, self._draw()
+        return result
+
+    def observe(self):
+        return (self._shown,)
+
+
+class Luck(Point):
+    def observe(self):
+        return (self._draw(),)
+
+
+@pytest.fixture(autouse=True)
+def _impatient(monkeypatch):
+    monkeypatch.setitem(budget._PATIENCE, False, 3000)
+
+
+def config(**network):
+    behavior = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}
+    return {"behaviors": {"Aim": behavior | {"network_settings": network}}}
+
+
+def remembers(model):
+    return "recurrent_in" in [each.name for each in onnx.load(model).graph.input]
+
+
+def test_memory_is_added_where_it_is_needed_and_the_run_resumes_and_starts_others(tmp_path):
+    result = prepare(aim(0, Recall), tmp_path, config(), max_steps=16_000).run().behaviors["Aim"]
+    assert remembers(result.model)
+    assert result.mean_reward > 0.65  # of 0.75, since the first step has nothing to recall
+    resumed = run(aim(1, Recall), tmp_path, config(), max_steps=18_000, resume=True)
+    assert resumed.trainers["Aim"].stats.mean_reward > 0.65
+    wider = config(hidden_units=96)
+    again = run(aim(1, Recall), tmp_path, wider, max_steps=600, initialize_from="ppo", run_id="b")
+    assert again.trainers["Aim"].stats.mean_reward > 0.6
+    tiltyard.export(tmp_path / "ppo", tmp_path / "again.onnx")
+    assert remembers(tmp_path / "again.onnx")
+
+
+def test_memory_null_turns_that_off(tmp_path):
+    loop = prepare(aim(0, Recall), tmp_path, config(memory=None), max_steps=16_000)
+    result = loop.run().behaviors["Aim"]
+    assert not remembers(result.model)
+    assert result.mean_reward < 0.2
+
+
+def test_memory_that_gains_nothing_is_dropped_for_good(tmp_path, log):
+    result = prepare(aim(0, Luck), tmp_path, config(), max_steps=12_000).run().behaviors["Aim"]
+    assert not remembers(result.model)
+    run(aim(1, Luck), tmp_path, config(), max_steps=30_000, resume=True)
+    assert log.text.count("tries memory") == log.text.count("goes on without it") == 1
+
+
+def test_a_run_resumes_in_mid_trial_and_from_before_it(tmp_path, log):
+    loop = prepare(game := aim(0, Luck), tmp_path, config(), max_steps=12_000)
+    send = game.send
+
+    def stop_in_the_trial(actions):
+        if loop.trainers and loop.trainers["Aim"].actor.body.memory:
+            loop._time_limit.seconds = 1e-9
+        send(actions)
+
+    game.send = stop_in_the_trial
+    loop.saver.finish = lambda **_: loop.saver.save_all()
+    loop._play_off = lambda: None
+    loop.run()
+    latest = read_checkpoint(tmp_path / "ppo" / "Aim" / "checkpoint.pt")
+    assert latest.settings.network_settings.has_min_gru
+    result = prepare(aim(1, Luck), tmp_path, config(), max_steps=12_000, resume=True).run()
+    assert not remembers(result.behaviors["Aim"].model)
+
+
+def test_a_mastered_game_gets_no_memory(tmp_path, log):
+    run(aim(0, Point), tmp_path, config(), max_steps=30_000)
+    assert "tries memory" not in log.text
