@@ -72,18 +72,16 @@ def test_memory_that_gains_nothing_is_dropped_for_good(tmp_path, log):
     assert log.text.count("tries memory") == log.text.count("goes on without it") == 1
 
 
-def test_a_run_resumes_in_mid_trial_and_from_before_it(tmp_path, log):
+def test_a_run_resumes_in_mid_trial(tmp_path):
     loop = prepare(game := aim(0, Luck), tmp_path, config(), max_steps=12_000)
     send = game.send
 
     def stop_in_the_trial(actions):
         if loop.trainers and loop.trainers["Aim"].actor.body.memory:
-            loop._time_limit.seconds = 1e-9
+            raise KeyboardInterrupt
         send(actions)
 
     game.send = stop_in_the_trial
-    loop.saver.finish = lambda **_: loop.saver.save_all()
-    loop._play_off = lambda: None
     loop.run()
     latest = read_checkpoint(tmp_path / "ppo" / "Aim" / "checkpoint.pt")
     assert latest.settings.network_settings.has_min_gru

@@ -69,7 +69,7 @@ class Trainer:
         on_scores = self.budget.see_scores if is_auto else None
         self.scores = ScoreTracker(settings, self.collector.agents, on_scores)
         self.recorder = Recorder(name, spec, settings)
-        self._coach = Coach(self) if is_auto else None
+        self.coach = Coach(self) if is_auto else None
         self.self_play = None
         if settings.self_play and learns:  # else every team plays the trained policy
             acting = self.collector.actor
@@ -113,8 +113,8 @@ class Trainer:
         """Before an update, while it still has the weights that earned the score."""
         if self.learner and self.is_training and self.learner.buffer.updates_due:
             self._score()
-            if self._coach and self.is_training:
-                self._coach.before_update(self._shared.curriculum.is_in_last_lessons)
+            if self.coach and self.is_training:
+                self.coach.before_update(self._shared.curriculum.is_in_last_lessons)
 
     def start_lessons(self) -> None:
         """Earlier scores say nothing about those to come."""
@@ -299,7 +299,7 @@ class Trainer:
     def _score(self) -> None:
         """Score the present weights, if there is enough to go by. That may end their training."""
         was_outdated = self.scores.why_best_is_outdated
-        is_trial = bool(self._coach and self._coach.is_trying_memory)
+        is_trial = bool(self.coach and self.coach.is_trying_memory)
         if (score := self.scores.close_window(self.step, must_be_clear=is_trial)) is None:
             return
         if self.scores.why_best_is_outdated != was_outdated:
@@ -310,8 +310,8 @@ class Trainer:
             self.is_stopped = True
         if score is self.scores.best:
             self.keep_as_best()
-        if self._coach and self.is_training:
-            self._coach.on_window(score)
+        if self.coach and self.is_training:
+            self.coach.on_window(score)
 
     def _see_metrics(self, metrics: Metrics) -> None:
         self.updates += 1

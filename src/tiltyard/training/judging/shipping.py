@@ -59,6 +59,8 @@ def choice_by_training(trainer: Trainer) -> Choice | None:
         return None
     if scores.best and _has_fallen(trainer):
         return Choice(trainer.best, Verdict(scores.best.estimate))
+    if trainer.coach and trainer.coach.is_trying_memory:  # which a resume goes on with
+        return None
     return Choice(None, Verdict(scores.latest))
 
 
