@@ -75,3 +75,10 @@ def test_a_resume_into_a_harder_game_is_not_held_to_the_old_plateau():
     second.resume(first.state_dict(), step)
     rising = planned_end(lambda at: min(20 + (at - step) / 10_000, 45), plan=second, start=step)
     assert rising[0] > step + 250_000
+
+
+def test_one_lucky_window_does_not_hide_a_slow_rise():
+    def curve(step):
+        return 0 if step < 20_000 else 50 if step < 24_000 else min(20 + step / 20_000, 45)
+
+    assert planned_end(curve)[0] > 500_000

@@ -125,7 +125,7 @@ class Learner(ABC):
 
     def in_critic_warmup(self, step: int) -> bool:
         """Whether only the critics may learn for now."""
-        return self.gradient_steps < self._warmup_steps and step < self._warmup_end
+        return self.gradient_steps < self._warmup_steps and step <= self._warmup_end
 
     def is_measuring_due(self) -> bool:
         """Whether to take the figures of `learners/health.py` now."""

@@ -75,6 +75,7 @@ class _Plateau(BaseModel, extra="forbid"):
     opened_at: int
     window: list[float]
     is_resumed: bool = False
+    is_unconfirmed: bool = False
     spread: float = 0.0
 
 

@@ -31,6 +31,7 @@ class Plateau:
     opened_at: int = 0
     window: list[float] = field(default_factory=list)
     is_resumed: bool = False  # until the next window closes
+    is_unconfirmed: bool = False  # the level rests on the last window alone
     spread: float = 0.0  # of the scores in the last window
 
     @property
@@ -53,13 +54,17 @@ class Plateau:
         mean, self.spread = fmean(self.window), stdev(self.window)
         error = self.spread / math.sqrt(len(self.window))
         self.window, self.opened_at = [], step
+        is_gain = True
         if self.first is None or self.level is None:
-            self.first, self.level, self.gained_at = mean, mean, step
-        elif mean - 2 * error > self.level + _LEAST_GAIN * (self.level - self.first):
+            self.first = mean
+        else:
+            is_gain = mean - 2 * error > self.level + _LEAST_GAIN * (self.level - self.first)
+            is_gain |= self.is_resumed and mean + 3 * error < self.level  # the game may be harder
+            if self.is_unconfirmed or self.is_resumed:  # a lucky window would hide all later gains
+                self.first, self.level = min(self.first, mean), min(self.level, mean)
+        if is_gain:
             self.level, self.gained_at = mean, step
-        elif self.is_resumed and mean + 3 * error < self.level:  # the game may have been edited
-            self.first, self.level, self.gained_at = min(self.first, mean), mean, step
-        self.is_resumed = False
+        self.is_unconfirmed, self.is_resumed = is_gain, False
         return True
 
 

@@ -45,7 +45,10 @@ def test_optional_blocks_have_ml_agents_defaults():
         self_play={},
         behavioral_cloning={"demo_path": "d"},
     )
-    assert dict(behavior.network_settings.memory) == {"sequence_length": 64, "memory_size": 128}
+    assert behavior.network_settings.memory.model_dump() == {
+        "sequence_length": 64,
+        "memory_size": 128,
+    }
     rates = {name: each.learning_rate for name, each in behavior.reward_signals.enabled().items()}
     assert rates == {"curiosity": 3e-4, "rnd": 1e-4, "gail": 3e-4}
     assert behavior.self_play.model_dump() == {

@@ -29,6 +29,7 @@ from tiltyard.learners.synthetic import SyntheticBatch
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.policies import actor_of
 from tiltyard.specs import BehaviorSpec
+from tiltyard.training.loop import Loop
 
 ON = {"method": "on_policy", "num_epoch": 2}
 OFF = {"method": "off_policy", "buffer_size": 200, "buffer_init_steps": 40, "critic_units": 8}
@@ -236,9 +237,10 @@ class ShortCorridor(gymnasium.Env):
         return np.zeros(1, "f4"), -1.0, self._place == 3, False, {}
 
 
-def test_a_mix_of_choices_survives_where_it_is_best(tmp_path):
+def test_a_mix_of_choices_survives_where_it_is_best(tmp_path, monkeypatch):
     """The best takes 11.7 steps, by going right 59% of the time. Its logits tripled take 13.3."""
-    config = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"num_epoch": 8}}}
+    monkeypatch.setattr(Loop, "_play_off", lambda self: None)  # so that these weights are the last
+    config = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"num_epoch": 4}}}
     flags = {"num_envs": 16, "max_steps": 20_000, "seed": 1, "results_dir": tmp_path, "quiet": True}
     tiltyard.train(config, env=ShortCorridor, **flags)
     checkpoint = read_checkpoint(next(tmp_path.glob("*/*/checkpoint.pt")))

@@ -33,6 +33,11 @@ class WindowScore(NamedTuple):
     def estimate(self) -> Estimate:
         return Estimate(self.mean, (self.mean - self.floor) / STANDARD_ERRORS)
 
+    @property
+    def without_luck(self) -> Estimate:
+        """For the best of many windows, whose mean is higher than its weights deserve."""
+        return self.estimate._replace(mean=self.floor)
+
 
 class Verdict(NamedTuple):
     """The score of the model to ship."""
@@ -159,7 +164,7 @@ class ScoreTracker:
         """Whether half of the gain is lost or, if the run began at its best, half of the score."""
         if not (self.best and self._first) or self._measure == "elo":
             return False
-        best, first = self.best.estimate, self._first.estimate
+        best, first = self.best.without_luck, self._first.estimate
         gain = best.mean - first.mean if best.beats(first) else abs(best.mean)
         return best.beats(score.estimate, by=_COLLAPSE * gain)
 

@@ -78,7 +78,7 @@ def ship(trainer: Trainer, choice: Choice) -> None:
 
 def _has_fallen(trainer: Trainer) -> bool:
     best, latest = trainer.scores.best, trainer.scores.latest
-    return bool(best and latest and not trainer.self_play and best.estimate.beats(latest))
+    return bool(best and latest and not trainer.self_play and best.without_luck.beats(latest))
 
 
 def _best_checkpoint(trainer: Trainer, folder: BehaviorFolder) -> Checkpoint | None:
