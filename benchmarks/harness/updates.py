@@ -45,7 +45,7 @@ def train(
     game, *options = workload.game
     (behavior,) = workload.config["behaviors"].values()
     with ExitStack() as stack:
-        stack.enter_context(patch("tiltyard.training.trainer.Updater", Timed))
+        stack.enter_context(patch("tiltyard.training.trainer.updater_for", lambda _: Timed))
         if game in STAND_INS:
             stand_in, game = open_stand_in(game, 1, seed), "game:ball"
             opener = "tiltyard.training.launch.open_environment"

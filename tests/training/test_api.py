@@ -1,6 +1,7 @@
 import itertools
 import signal
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tiltyard.config.loading import load_settings
 from tiltyard.envs.environment import Steps, Tick
 from tiltyard.playback.evaluation import play
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.training.interrupts import Interrupts
 
 PLAYER = Path(sys.executable).with_name("tiltyard-player")
 
@@ -141,3 +143,16 @@ def test_blackjacks_tuple_of_discrete_observations_trains(tmp_path):
     saved = read_checkpoint(result.folder / "Blackjack-v1" / "checkpoint.pt")
     assert sum(sensor.shape[0] for sensor in saved.spec.sensors) == 32 + 11 + 2
     assert saved.parts["optimizer"]["steps"] > 0
+
+
+@pytest.mark.parametrize(("lasts", "is_finished"), [(0.05, True), (5, False)])
+def test_a_stop_waits_a_moment_for_a_call_to_the_game_and_no_longer(lasts, is_finished):
+    interrupts, finished = Interrupts(), False
+    with interrupts.installed(), pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        with interrupts.after(0.5):
+            interrupts.request()
+            for _ in range(round(lasts * 100)):
+                time.sleep(0.01)
+            finished = True
+        interrupts.check()
+    assert finished == is_finished

@@ -1,6 +1,7 @@
 """What every algorithm has: an actor to improve, reward signals, and a buffer to learn from."""
 
 import logging
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache, partial
@@ -24,7 +25,7 @@ from tiltyard.devices.recording.recorded import recorded
 from tiltyard.devices.recording.trees import Arguments, Result
 from tiltyard.devices.threads import multiply_adds, threads_for
 from tiltyard.experience.buffer import Buffer
-from tiltyard.experience.columns import Placement
+from tiltyard.experience.columns import CPU, Placement
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
 from tiltyard.experience.messages import Departure, Message, PlayedSteps, covering
 from tiltyard.experience.replay import Replay, ReplaySettings, rows_for
@@ -37,7 +38,7 @@ from tiltyard.learners.rewards.curiosity import Curiosity
 from tiltyard.learners.rewards.gail import GAIL
 from tiltyard.learners.rewards.rnd import RND
 from tiltyard.learners.rewards.signals import Extrinsic, Rewards, RewardSignal
-from tiltyard.learners.types import Resources, Stateful, UpdateResult
+from tiltyard.learners.types import Metrics, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import packed_size
 from tiltyard.networks.ops.arithmetic import allow_bfloat16
@@ -56,16 +57,19 @@ class Learner(ABC):
     """A subclass builds its critics and optimisers, sets `buffer`, and defines two methods."""
 
     buffer: Buffer[Any]
+    defers = False  # whether its updates pass a part to `defer`
 
     def __init__(self, actor: Actor, settings: BehaviorSettings, resources: Resources) -> None:
         self.actor, self.settings, self.resources = actor, settings, resources
         self.gradient_steps = 0  # since it was built
         self._rows = np.zeros(0, np.int64)  # by slot: each agent's latest in the store
         self._next_measure, self._warmup_steps, self._warmup_end = 1, 0, 0.0
+        # Does a part of an update that leaves the actor alone. An updater may give it a thread.
+        self.defer: Callable[[Callable[[], Metrics]], Metrics] = operator.call
         cores = max(resources.cores - settings.threaded, 1)
-        work = settings.hyperparameters.batch_size * multiply_adds(actor)
-        self.threads = threads_for(work, cores)
-        self.has_spare_core = self.threads == 1 < cores
+        self.work = settings.hyperparameters.batch_size * multiply_adds(actor)
+        self.threads = threads_for(self.work, cores)
+        self.has_spare_core = resources.device == CPU and self.threads == 1 < cores
         # Cached, since GAIL and cloning mostly share their recordings.
         load = cache(partial(load_demonstrations, spec=actor.spec, layout=resources.image_layout))
         signals = {k: self._signal(v, load) for k, v in settings.reward_signals.enabled().items()}

@@ -101,7 +101,8 @@ class OnPolicyLearner(Learner):
 
     def batches(
         self, rollout: Rollout, at: Minibatch, targets: Targets
-    ) -> tuple[PolicyBatch, CriticBatch]:
+    ) -> tuple[PolicyBatch, CriticBatch | None]:
+        """There is none for a critic whose update is deferred."""
         rows, inputs = rollout.rows, rollout.observed(at.steps)
         columns = rows.mask, rows.continuous, rows.discrete, targets.old_log_prob, targets.advantage
         mask, continuous, discrete, old, advantage = [x.index_select(0, at.steps) for x in columns]
@@ -110,7 +111,12 @@ class OnPolicyLearner(Learner):
             PolicyBatch(
                 inputs, memory, mask, continuous, discrete, old, advantage, at.valid, *weights
             ),
-            self.critic.batch(rollout, at, targets.before, targets.returns, targets.baseline_clip),
+            None if self.defers else self.critic_batch(rollout, at, targets),
+        )
+
+    def critic_batch(self, rollout: Rollout, at: Minibatch, targets: Targets) -> CriticBatch:
+        return self.critic.batch(
+            rollout, at, targets.before, targets.returns, targets.baseline_clip
         )
 
     @torch.no_grad()
@@ -120,15 +126,18 @@ class OnPolicyLearner(Learner):
         log_ratio = batch.log_ratio(actions)
         return health.policy_shift(log_ratio, batch.valid, batch.clip, clips_jointly=clips_jointly)
 
-    def _differentiate(self, policy: PolicyBatch, critic: CriticBatch) -> Report:
+    def _differentiate(self, policy: PolicyBatch, critic: CriticBatch | None) -> Report:
         """Put one minibatch's gradient into the optimiser."""
         actions, heads = self.actor.distribution(policy.inputs, policy.mask, policy.memory)
         loss, report = self.policy_loss(actions, policy)
-        losses = self.critic.losses(critic, policy.inputs, heads.features)
-        self.optimizer.differentiate(loss + weighted(losses))
-        return {tag: value.detach() for tag, value in (losses | report).items()}
+        if critic is None:
+            self.actor_optimizer.differentiate(loss)
+        else:
+            report |= (losses := self.critic.losses(critic, policy.inputs, heads.features))
+            self.optimizer.differentiate(loss + weighted(losses))
+        return {tag: value.detach() for tag, value in report.items()}
 
     def _gradient_step(
-        self, policy: PolicyBatch, critic: CriticBatch, rate: float, in_critic_warmup: bool
+        self, policy: PolicyBatch, critic: CriticBatch | None, rate: float, in_critic_warmup: bool
     ) -> Report:
         return self.differentiate(policy, critic) | self.step_optimizers(rate, in_critic_warmup)

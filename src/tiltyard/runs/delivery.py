@@ -12,12 +12,12 @@ from tiltyard.runs.status import Status
 logger = logging.getLogger(__name__)
 
 
-def deliver(model: Path, folder: Path) -> None:
-    """Copy it under its own name. Unity's .meta beside it stays, and so do its references."""
+def deliver(model: Path, folder: Path, source: Path | None = None) -> None:
+    """Copy it, or `source`, under its name. Unity's .meta beside it stays, with its references."""
     run, target = RunFolder(model.parent), folder / model.name
     untrained = [run.behavior(name).final_model for name in Status(run, keep=True).untrained]
     if model in untrained and target.exists():
         logger.warning("%s is untrained, so it does not replace %s.", model, target)
     else:
-        files.write(target, retry(partial(files.read, model)))
-        logger.info("Copied %s to %s.", model, target)
+        files.write(target, retry(partial(files.read, source or model)))
+        logger.info("Copied %s to %s.", source or model, target)

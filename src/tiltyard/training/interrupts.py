@@ -25,6 +25,8 @@ class Interrupts:
         self._allowed = False
         self._requested: int | None = None  # the signal
         self._is_installed = False
+        self._patience = 0.0  # seconds for which the present block may go on after a request
+        self._timer: threading.Timer | None = None
         self.is_from_folder = False  # `tiltyard stop`, which ends the run and not the program
 
     def __enter__(self) -> None:
@@ -34,13 +36,34 @@ class Interrupts:
     def __exit__(self, *exception: object) -> None:
         self._allowed = False
 
+    @contextmanager
+    def after(self, seconds: float) -> Iterator[None]:
+        """For a block that is better finished. A request ends it only if it lasts that much longer.
+
+        A second request ends it at once.
+        """
+        self._allowed, self._patience = True, seconds
+        try:
+            if self._requested:
+                self._raise_if_due()
+            yield
+        finally:
+            self._allowed, self._patience = False, 0.0
+            if self._timer:
+                self._timer.cancel()
+
+    def check(self) -> None:
+        """Raise now, if there has been a request."""
+        with self:
+            pass
+
     @property
     def is_requested(self) -> bool:
         return self._requested is not None
 
     def request(self) -> None:
         """From another thread."""
-        self._requested = signal.SIGINT
+        self._requested = self._requested or signal.SIGINT
         if self._allowed and self._is_installed:  # the main thread may be waiting for the game
             _thread.interrupt_main()
 
@@ -70,10 +93,15 @@ class Interrupts:
             signal.raise_signal(self._requested)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        self._requested = number
+        self._requested = self._requested or number
         self._raise_if_due()
 
     def _raise_if_due(self) -> None:
-        if self._requested and self._allowed:
+        if self._requested and self._allowed and self._patience:
+            seconds, self._patience = self._patience, 0.0
+            if self._is_installed:
+                self._timer = threading.Timer(seconds, self.request)
+                self._timer.start()
+        elif self._requested and self._allowed:
             self._allowed = False
             raise KeyboardInterrupt

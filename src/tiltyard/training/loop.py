@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tiltyard.config.sections.parameters import seeded
 from tiltyard.config.sections.settings import Settings
@@ -15,7 +16,15 @@ from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.control import Control
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.interrupts import Interrupts
-from tiltyard.training.judging.shipping import choice_by_training, play_off, ship
+from tiltyard.training.judging.play_off import PlayOff
+from tiltyard.training.judging.shipping import (
+    choice_by_play,
+    choice_by_training,
+    needs_score,
+    play_off_seconds,
+    rivals_of,
+    ship,
+)
 from tiltyard.training.monitors.analytics import Analytics
 from tiltyard.training.monitors.diagnosis import Diagnoser
 from tiltyard.training.monitors.results import ResultReporter
@@ -30,6 +39,8 @@ from tiltyard.training.time_limit import TimeLimit
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
+
+_GAMES_GRACE = 0.5  # seconds
 
 
 class Loop:
@@ -50,6 +61,7 @@ class Loop:
         self.curriculum, self.league = self.shared.curriculum, self.shared.league
         self.setup = Setup(settings, start, self.shared)
         self.trainers: dict[str, Trainer] = {}
+        self._is_game_ready = False  # for a reset: no call to it was cut short
 
         self._summaries = SummaryWriter(
             start.run, settings, self.curriculum, self._timers, callback
@@ -98,7 +110,6 @@ class Loop:
             while not finished:
                 self._tick()
                 finished = self._is_finished()
-            self._play_off()
         except (KeyboardInterrupt, GameClosed, StoppedByCallback) as reason:
             stopped = True
             stopping = "Stopping. Please wait for the save." if self.saver else "Stopping."
@@ -115,7 +126,7 @@ class Loop:
 
     def _tick(self) -> None:
         lap = self._timers.lap
-        with self._interrupts:
+        with self._calling_game():
             tick = self._environment.receive()
         lap("waiting for the game" if self.trainers else "setting up")
         transfers = self.setup.transfers
@@ -132,7 +143,7 @@ class Loop:
         if transfers.held:
             actions |= transfers.answer(tick)
         lap("acting")
-        with self._interrupts:
+        with self._calling_game():
             self._environment.send(actions)
         lap("waiting for the game")
 
@@ -215,8 +226,17 @@ class Loop:
         for trainer in self.trainers.values():
             trainer.interrupt()
         self.setup.transfers.forget_agents()
-        with self._interrupts:
+        with self._calling_game():
             self._environment.reset()
+
+    @contextmanager
+    def _calling_game(self) -> Iterator[None]:
+        """A stop waits a moment for the call to end, so that the game can still hold a play-off."""
+        self._interrupts.check()
+        self._is_game_ready = False
+        with self._interrupts.after(_GAMES_GRACE):
+            yield
+        self._is_game_ready = True
 
     def _is_finished(self) -> bool:
         if self._time_limit.left <= 0:
@@ -225,22 +245,28 @@ class Loop:
         is_learning = bool(self.saver and self.trainers and not self.setup.transfers.held)
         return is_learning and not any(each.is_training for each in self.trainers.values())
 
-    def _play_off(self) -> None:
-        if not self.saver or self.setup.transfers.held:
+    def _play_off(self, *, finished: bool) -> None:
+        """A run that was stopped gets only the shortest."""
+        is_possible = self._is_game_ready and not self.setup.transfers.held
+        if not (is_possible and self.saver and self.saver.claim.is_held):
             return
-        for trainer in self.trainers.values():
-            trainer.stop_learning()
-        game, seconds = self._environment, self._time_limit.elapsed
+        seconds = play_off_seconds(self._time_limit.elapsed if finished else 0)
+        fields = {name: rivals_of(x, self._run.behavior(name)) for name, x in self.trainers.items()}
+        playing = [
+            x for x in self.trainers.values() if fields[x.name] or (finished and needs_score(x))
+        ]
+        if playing:
+            self.saver.save_all(numbered=False)  # in case it is killed meanwhile
+        play_off = PlayOff(self._environment, self.trainers)
         try:
-            for name, trainer in self.trainers.items():
-                with self._interrupts:
-                    choice = play_off(
-                        trainer, self._run.behavior(name), game, self.trainers, seconds
-                    )
+            for trainer in playing:
+                with self._interrupts.after(0 if finished else seconds + _GAMES_GRACE):
+                    rivals = fields[trainer.name]
+                    choice = choice_by_play(trainer, rivals, play_off, seconds / len(playing))
                 if choice:
                     ship(trainer, choice)
-        except GameError as error:
-            logger.warning("%s Training's scores choose the model instead.", error)
+        except (KeyboardInterrupt, GameClosed, GameError) as reason:
+            logger.info("The play-off was cut short. %s", reason)
 
     def _finish(self, *, finished: bool, stopped: bool) -> None:
         if not self.trainers:
@@ -248,6 +274,9 @@ class Loop:
         try:
             for trainer in self.trainers.values():
                 trainer.stop_learning()
+            if finished or stopped:
+                self._play_off(finished=finished)
+            for trainer in self.trainers.values():
                 if self.saver and (choice := choice_by_training(trainer)):
                     ship(trainer, choice)
         finally:

@@ -18,6 +18,7 @@ from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.devices.choice import choose_device, select
 from tiltyard.devices.memory_budget import MemoryBudget, keep_freed_memory
+from tiltyard.envs.opening import in_workers
 from tiltyard.errors import GameError, RunError
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update
@@ -138,6 +139,7 @@ class Setup:
             folder=self._start.run.behavior(name).path,
             where=self._settings.where("behaviors", name, "hyperparameters", "buffer_device"),
             agents=agents,
+            game_runs_in_background=is_unity(env.env_path) or in_workers(env),
             image_layout=env.image_layout,
         )
         modes = {"learns": self._learns, "stops_on_nan": env.on_nan == "stop"}

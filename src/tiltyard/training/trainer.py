@@ -32,7 +32,7 @@ from tiltyard.training.monitors.episode_stats import EpisodeStats
 from tiltyard.training.rollback import is_finite
 from tiltyard.training.self_play import SelfPlay
 from tiltyard.training.shared import SharedState
-from tiltyard.training.updater import BackgroundUpdater, Updater
+from tiltyard.training.updater import updater_for
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +58,7 @@ class Trainer:
         self.step = self.first_step = 0
         self.is_stopped = False  # before max_steps, by its objective or on a plateau
         self.best: Checkpoint | None = None
+        self.rivals: list[Checkpoint] = []  # other weights that may be better than the last
         self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
         self._resources = replace(resources, anneal=self.budget.anneal)
@@ -133,6 +134,8 @@ class Trainer:
     def learn_if_due(self) -> None:
         """Make every update that is due or, if threaded, set them going."""
         if self._updater and self.is_training:
+            if self.coach and self.starts_trained and not (self.updates or self.rivals):
+                self.rivals.append(copy.deepcopy(self.checkpoint()))
             self._updater.learn_if_due(self.step)
 
     def stop_learning(self) -> None:
@@ -257,8 +260,9 @@ class Trainer:
         modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": self._stops_on_nan}
         self.collector = Collector(name, self.actor, settings, self.random, **modes)
         self._weights = Weights.of(self.actor, version=0)
-        kind = BackgroundUpdater if settings.threaded else Updater
-        self._updater = self.learner and kind(name, self.learner, self._publish, self._see_metrics)
+        self._updater = self.learner and updater_for(self.learner)(
+            name, self.learner, self._publish, self._see_metrics
+        )
 
     def _receive(self) -> None:
         for message, episodes in self.collector.take():
@@ -304,6 +308,8 @@ class Trainer:
             return
         if self.scores.why_best_is_outdated != was_outdated:
             self.budget.restart(self.step)
+            if self.best:  # the weights may have fallen, and the game not changed
+                self.rivals.append(self.best)
         may_stop = self.is_training and self._shared.curriculum.is_in_last_lessons
         if may_stop and (why := self.scores.reason_to_stop(score)):
             logger.info("%s stops training at step %d: %s.", self.name, score.step, why)
@@ -313,9 +319,10 @@ class Trainer:
         if self.coach and self.is_training:
             self.coach.on_window(score)
 
-    def _see_metrics(self, metrics: Metrics) -> None:
-        self.updates += 1
-        self.scores.verdict = None
+    def _see_metrics(self, metrics: Metrics, updates: int) -> None:
+        self.updates += updates
+        if updates:
+            self.scores.verdict = None
         self.stats.statistics.add_all(metrics)
         if KL in metrics:
             self.recorder.add_kl(metrics[KL])

@@ -10,7 +10,7 @@ from tiltyard.devices.choice import select
 from tiltyard.experience.columns import CPU, Index
 from tiltyard.learners.learner import Learner
 from tiltyard.learners.types import Metrics, UpdateResult
-from tiltyard.training.rollback import Rollback
+from tiltyard.training.rollback import Rollback, is_finite
 
 _Result = tuple[Index, UpdateResult]  # with its batch's bootstrap rows
 
@@ -18,8 +18,8 @@ _Result = tuple[Index, UpdateResult]  # with its batch's bootstrap rows
 class Updater:
     """Makes each update at once, while the game waits.
 
-    `on_weights` is called when the actor has changed, and `on_metrics` with each update's metrics.
-    An update that was undone because of NaN or infinity is not reported.
+    `on_weights` is called when the actor has changed, and `on_metrics` with metrics and the
+    number of updates that they complete. One that was undone for NaN is not reported.
     """
 
     def __init__(
@@ -27,7 +27,7 @@ class Updater:
         behavior: str,
         learner: Learner,
         on_weights: Callable[[], None],
-        on_metrics: Callable[[Metrics], None],
+        on_metrics: Callable[[Metrics, int], None],
     ) -> None:
         self._learner, self._on_weights, self._on_metrics = learner, on_weights, on_metrics
         self._rollback = Rollback(behavior, learner.parts(), learner.buffer.most_due > 1)
@@ -38,9 +38,7 @@ class Updater:
             self.finish()
             self._unchecked = []
             self._keep(self._update(self._learner.buffer.due(), step))
-            # An accelerator works on while this process goes on, and a check would wait for it.
-            if self._learner.resources.device == CPU:
-                self.finish()
+            self._after_updates()
 
     def before_acting(self) -> None:
         self.finish()
@@ -55,7 +53,7 @@ class Updater:
             self._on_weights()
             self._unchecked = None
         for metrics in made if is_kept else ():
-            self._on_metrics(metrics)
+            self._on_metrics(metrics, 1)
 
     def discard(self) -> None:
         """Finish, and skip the updates that are due: their steps were played by other weights."""
@@ -66,6 +64,11 @@ class Updater:
     def close(self) -> None:
         """No more updates will follow."""
         self.finish()
+
+    def _after_updates(self) -> None:
+        # An accelerator works on while this process goes on, and a check would wait for it.
+        if self._learner.resources.device == CPU:
+            self.finish()
 
     def _update(self, batches: Iterable[Any], step: int) -> Iterator[_Result]:
         """Touches only the learner's networks, and never the store."""
@@ -86,6 +89,53 @@ class Updater:
                     bootstrap_rows, memory.nan_to_num()
                 )
         self._unchecked = made
+
+
+class DeferringUpdater(Updater):
+    """Gives what the learner defers to a thread. The game waits only for the rest of the update.
+
+    That part's metrics are reported with the next update, however soon it ends or a save waits for
+    it. So they do not depend on the clock.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._thread = ThreadPoolExecutor(1, "critic", torch.set_num_threads, (1,))
+        self._under_way: Future[Metrics] | None = None
+        self._unreported: Metrics = {}
+        self._learner.defer = self._start
+
+    def before_acting(self) -> None:
+        """The critic may go on."""
+
+    def finish(self) -> None:
+        if self._unchecked is not None:
+            self._thread.submit(int).result()  # which waits, even if Ctrl-C lost us the future
+            super().finish()
+        done, self._under_way = self._under_way, None
+        if done and is_finite(metrics := done.result()):
+            self._unreported = metrics
+
+    def close(self) -> None:
+        self.finish()
+        self._on_metrics(self._unreported, 0)
+        self._thread.shutdown()
+
+    def _start(self, work: Callable[[], Metrics]) -> Metrics:
+        self._under_way = self._thread.submit(work)
+        earlier, self._unreported = self._unreported, {}
+        return earlier
+
+    def _after_updates(self) -> None:
+        """The learner's own parts are still changing, so their check waits."""
+        parts = self._learner.parts()
+        if all(is_finite(parts[k].state_dict()) for k in parts.keys() - self._learner.own_parts()):
+            self._on_weights()
+            made, self._unchecked = self._unchecked, []
+            for metrics in made or ():
+                self._on_metrics(metrics, 1)
+        else:
+            self.finish()
 
 
 class BackgroundUpdater(Updater):
@@ -132,3 +182,9 @@ class BackgroundUpdater(Updater):
             batches.append(batch)
         self._unchecked = []
         self._under_way = self._thread.submit(list, self._update(batches, step))
+
+
+def updater_for(learner: Learner) -> type[Updater]:
+    if learner.settings.threaded:
+        return BackgroundUpdater
+    return DeferringUpdater if learner.defers else Updater

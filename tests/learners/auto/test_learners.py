@@ -239,7 +239,9 @@ class ShortCorridor(gymnasium.Env):
 
 def test_a_mix_of_choices_survives_where_it_is_best(tmp_path, monkeypatch):
     """The best takes 11.7 steps, by going right 59% of the time. Its logits tripled take 13.3."""
-    monkeypatch.setattr(Loop, "_play_off", lambda self: None)  # so that these weights are the last
+    monkeypatch.setattr(
+        Loop, "_play_off", lambda self, finished: None
+    )  # so that these weights are the last
     config = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"num_epoch": 4}}}
     flags = {"num_envs": 16, "max_steps": 20_000, "seed": 1, "results_dir": tmp_path, "quiet": True}
     tiltyard.train(config, env=ShortCorridor, **flags)

@@ -9,10 +9,13 @@ import tiltyard
 from tests.training.experts import Point, aim
 from tests.training.synthetic import prepare, small
 from tiltyard.acting.frozen import FrozenPolicy
+from tiltyard.envs.environment import Stat
+from tiltyard.envs.games.game import GameEnvironment
 from tiltyard.errors import GameError
 from tiltyard.learners.learner import Learner
 from tiltyard.runs.checkpoints import read_checkpoint
-from tiltyard.training.judging import shipping
+from tiltyard.training import loop
+from tiltyard.training.trainer import Trainer
 
 STEPS = 3000
 
@@ -27,7 +30,7 @@ def skill(model):
 
 @pytest.fixture
 def train(tmp_path, monkeypatch):
-    def train(kind, skill_at, game=None, resume=False, **settings):
+    def train(kind, skill_at, game=None, resume=False, flags=(), **settings):
         """`skill_at(step)` is 1, 0 or -1, or None to leave the weights alone."""
 
         def update(self, batch, step):
@@ -48,10 +51,14 @@ def train(tmp_path, monkeypatch):
         given = {"max_steps": STEPS, "objective": {"episodes": 40}} | settings
         behavior = small(kind, hyperparameters=own, network_settings=network, **given)
         monkeypatch.setattr(Learner, "update", update)
-        loop = prepare(
-            game or aim(0, Point), tmp_path, {"behaviors": {"Aim": behavior}}, resume=resume
+        prepared = prepare(
+            game or aim(0, Point),
+            tmp_path,
+            {"behaviors": {"Aim": behavior}},
+            resume=resume,
+            **dict(flags),
         )
-        return loop.run().behaviors["Aim"]
+        return prepared.run().behaviors["Aim"]
 
     learn = Learner.update
     return train
@@ -105,8 +112,8 @@ def test_the_lower_score_wins_if_the_objective_says_so(train):
 
 
 @pytest.mark.parametrize("error", [GameError("It crashed."), KeyboardInterrupt()])
-@pytest.mark.parametrize(("falls_at", "final_is_best"), [(2000, False), (STEPS + 99, True)])
-def test_trainings_scores_choose_if_there_can_be_no_play_off(train, error, falls_at, final_is_best):
+@pytest.mark.parametrize("falls_at", [2000, STEPS - 100])
+def test_the_best_model_stays_if_there_can_be_no_play_off(train, error, falls_at):
     def reset():
         if resets:
             raise error
@@ -117,7 +124,7 @@ def test_trainings_scores_choose_if_there_can_be_no_play_off(train, error, falls
     result = train("ppo", lambda step: 1 if step < falls_at else -1, game)
     assert skill(result.best_model) == 1
     status = json.loads((result.model.parent / "run_logs" / "training_status.json").read_bytes())
-    assert (status["Aim"]["best"]["steps"] == result.steps) == final_is_best
+    assert status["Aim"]["best"]["steps"] < result.steps
 
 
 def test_episodes_too_long_for_the_play_off_are_compared_as_far_as_they_got(
@@ -127,7 +134,7 @@ def test_episodes_too_long_for_the_play_off_are_compared_as_far_as_they_got(
         monkeypatch.setattr(Point, "time_limit", 4 if step < STEPS - 100 else 10**9)
         return 1 if step < STEPS - 100 else -1
 
-    monkeypatch.setattr(shipping, "_LEAST_SECONDS", 0.5)
+    monkeypatch.setattr(loop, "play_off_seconds", lambda _: 0.5)
     result = train("auto", skill_at)
     assert skill(result.model) == 1
     assert "cut short after" in log.messages[-1]
@@ -142,3 +149,80 @@ def test_a_finished_run_resumes_as_refined_as_it_ended(train):
     after = read_checkpoint(path)
     assert after.progress["is_refining"] > 0.7
     assert after.parts["actor"]["logits.weight"].norm() >= 0.99 * before.norm()
+
+
+@pytest.mark.parametrize(("skills", "wanted"), [((1, -1), 1), ((0, 1), 1)])
+def test_a_run_that_is_stopped_just_after_an_update_has_a_play_off_too(
+    train, monkeypatch, skills, wanted
+):
+    def learn_if_due(self):
+        learn(self)
+        if self.step > 2000 and self.updates > counts.setdefault("then", self.updates):
+            raise KeyboardInterrupt
+
+    counts, learn = {}, Trainer.learn_if_due
+    monkeypatch.setattr(Trainer, "learn_if_due", learn_if_due)
+    result = train("auto", lambda step: skills["then" in counts])
+    assert result.steps < STEPS
+    assert skill(result.model) == skill(result.best_model) == wanted
+
+
+@pytest.mark.parametrize("kind", ["ppo", "auto"])
+def test_a_fall_after_a_resume_does_not_cost_the_best_model(train, kind):
+    train(kind, lambda step: 1)
+    result = train(kind, lambda step: -1, resume=True, max_steps=2 * STEPS, keep_checkpoints=1)
+    assert skill(result.best_model) == 1
+
+
+def test_the_weights_that_a_run_started_from_are_among_its_models(train):
+    train("auto", lambda step: 1)
+    flags = {"initialize_from": "ppo", "run_id": "second"}
+    assert skill(train("auto", lambda step: -1, flags=flags, max_steps=300).model) == 1
+
+
+@pytest.mark.parametrize("agents", [1, 8])
+def test_a_game_without_episodes_ships_its_best_checkpoint(train, monkeypatch, agents):
+    monkeypatch.setattr(Point, "time_limit", 10**9)
+    monkeypatch.setattr(loop, "play_off_seconds", lambda _: 0.5)
+    game = GameEnvironment(Point(agents, np.random.default_rng(0)), 0)
+    settings = {"max_steps": 900, "checkpoint_interval": 300}
+    assert skill(train("auto", lambda step: 1 if step < 500 else -1, game, **settings).model) == 1
+
+
+def test_a_model_that_never_reports_the_objectives_statistic_loses(train):
+    def receive():
+        steps = (tick := plain_receive()).steps["Aim"]
+        tick.stats = [Stat("Lap time", 3.0)] * int((steps.reward[: steps.ended] > 0).sum())
+        return tick
+
+    game = aim(0, Point)
+    plain_receive, game.receive = game.receive, receive
+    objective = {"stat": "Lap time", "minimize": True, "episodes": 40}
+    result = train("auto", lambda step: 1 if step < 2000 else -1, game, objective=objective)
+    assert skill(result.model) == 1
+
+
+def test_a_round_in_which_a_player_is_lost_is_played_again(train):
+    def receive():
+        tick = plain_receive()
+        if len(resets) == 2:  # the final weights' first round
+            tick.lost_players, tick.steps["Aim"].reward[:] = [0], -9
+        return tick
+
+    game, resets = aim(0, Point), []
+    plain_receive, plain_reset, game.receive = game.receive, game.reset, receive
+    game.reset = lambda: resets.append(plain_reset())
+    assert skill(train("ppo", lambda step: int(step > STEPS - 100), game).best_model) == 1
+
+
+def test_the_run_is_saved_before_the_play_off_and_the_winner_is_delivered(train, tmp_path):
+    def reset():
+        saved.append((tmp_path / "ppo" / "Aim" / "checkpoint.pt").is_file())
+        plain_reset()
+
+    game, saved = aim(0, Point), []
+    plain_reset, game.reset = game.reset, reset
+    flags = {"export_path": str(tmp_path / "Assets")}
+    train("ppo", lambda step: 1 if step < STEPS - 100 else -1, game, flags=flags)
+    assert saved[:2] == [False, True]
+    assert skill(tmp_path / "Assets" / "Aim.onnx") == 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx, nn
@@ -43,6 +43,15 @@ def _compiled(tape: Tape, ends: Sequence[fx.Node]) -> _Part:
     """A function from the arguments' leaves, to the outputs among `ends` by their places."""
     graph, nodes = fx.Graph(), tape.needed_for(ends)
     kept = {x: tape.constants[x] for x in nodes if tape.is_fixed(x)} | tape.state
+    for node in nodes:  # a view of the weights, such as their transpose, stays one
+        if (
+            getattr(node.target, "is_view", False)
+            and node.meta.get("base") in tape.state
+            and node.args[0] in kept
+        ):
+            kept[node] = cast(Any, node.target)(
+                kept[node.all_input_nodes[0]].detach(), *node.args[1:]
+            )
     places = {node: index for index, node in tape.arguments.items()}
     copies = {x: graph.placeholder(f"input_{i}") for i, x in enumerate([*kept, *places])}
     for node in nodes:

@@ -3,10 +3,10 @@
 Training's scores lag behind the weights, since episodes span updates and windows span episodes.
 """
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +22,12 @@ from tiltyard.training.judging.estimate import Estimate
 from tiltyard.training.trainer import Trainer
 
 _LEAST_EPISODES = 10  # in a round, which otherwise has one for each agent
+_BLOCKS = 10  # into which a lone episode is divided, for a standard error
 
 
 class Outcome(NamedTuple):
     scores: dict[int, Estimate]  # by place, for the models that were not clearly beaten
-    episodes: int  # that each of them played
+    episodes: int  # that each of them played, at most
     cut_at: int | None  # the ticks that count, if there was no time for whole episodes
 
 
@@ -37,6 +38,7 @@ class _Round:
     episodes: list[list[float]] = field(default_factory=list)
     values: list[list[float]] = field(default_factory=list)
     is_whole: bool = False
+    is_spoiled: bool = False  # by a player that was lost, through no fault of the model
 
     def scores(self, ticks: int | None = None) -> list[float]:
         episodes, values = (np.concatenate([[], *x[:ticks]]) for x in (self.episodes, self.values))
@@ -44,6 +46,11 @@ class _Round:
             np.unique(episodes, return_inverse=True)[1], values
         ).tolist()
         return scores
+
+    def blocks(self, ticks: int) -> list[float]:
+        """Scores whose mean is the total that was paid in so many ticks."""
+        paid = np.pad([sum(each) for each in self.values[:ticks]], (0, ticks))[:ticks]
+        return [_BLOCKS * float(block.sum()) for block in np.array_split(paid, _BLOCKS)]
 
 
 class PlayOff:
@@ -60,24 +67,36 @@ class PlayOff:
         """None if no model could be scored in that time."""
         deadline, outcome = time.monotonic() + seconds, None
         scores: dict[int, list[float]] = {place: [] for place in range(len(actors))}
-        while True:
+        while time.monotonic() < deadline:
             rounds = {}
             for index, place in enumerate(scores):
                 share = (deadline - time.monotonic()) / (len(scores) - index)
                 rounds[place] = self._play(trainer, actors[place], time.monotonic() + share)
+            if any(each.is_spoiled for each in rounds.values()):
+                continue
             cut_at = min((len(x.values) for x in rounds.values() if not x.is_whole), default=None)
-            if cut_at is not None and outcome:
+            if cut_at is not None and (outcome or cut_at < _BLOCKS):
                 return outcome
             scores = {place: scores[place] + rounds[place].scores(cut_at) for place in scores}
-            if (count := min(map(len, scores.values()))) < 2:
+            count = max(map(len, scores.values()))
+            if (
+                cut_at
+                and count
+                and not trainer.settings.objective.stat
+                and min(map(len, scores.values())) < 2
+            ):
+                scores = {place: rounds[place].blocks(cut_at) for place in scores}
+            # One that never reports its objective's statistic, such as a lap time, has lost.
+            estimates = {place: Estimate.of(x) for place, x in scores.items() if len(x) > 1}
+            if not estimates:
                 return None
-            estimates = {place: Estimate.of(values) for place, values in scores.items()}
             leader = max(estimates.values())
             left = {place: each for place, each in estimates.items() if not leader.beats(each)}
             outcome, scores = Outcome(left, count, cut_at), {place: scores[place] for place in left}
             is_settled = len(left) == 1 or not any(each.error for each in left.values())
             if is_settled or cut_at is not None or count >= trainer.settings.objective.episodes:
-                return outcome
+                break
+        return outcome
 
     def _play(self, trainer: Trainer, actor: Actor, deadline: float) -> _Round:
         """Only the episodes that begin first count, or short ones would be favoured."""
@@ -95,13 +114,14 @@ class PlayOff:
             tick = self._game.receive()
             if not collectors.keys() >= tick.steps.keys():  # nothing can play a new behavior
                 break
-            for player, collector in product(tick.lost_players, collectors.values()):
-                collector.interrupt(player)
+            if tick.lost_players:
+                played.is_spoiled = True
+                break
             answers = {name: collectors[name].act(steps) for name, steps in tick.steps.items()}
             self._game.send({name: actions for name, actions in answers.items() if actions})
 
             taken = {name: list(collector.take()) for name, collector in collectors.items()}
-            values = trainer.scores.of_stats(tick.stats)
+            values = list(filter(math.isfinite, trainer.scores.of_stats(tick.stats)))
             episodes = [len(played.values) + index / len(values) for index in range(len(values))]
             for message, _ in taken[trainer.name]:
                 if isinstance(message, PlayedSteps):

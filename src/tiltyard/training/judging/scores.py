@@ -45,6 +45,7 @@ class Verdict(NamedTuple):
     estimate: Estimate
     episodes: int = 0  # of a play-off. Without one, the score is from training
     cut_at: int | None = None  # the ticks that count, if there was no time for whole episodes
+    is_clear: bool | None = None  # its lead over the run's other models, if it had a rival
 
 
 class ScoreTracker:
@@ -64,7 +65,7 @@ class ScoreTracker:
         self._objective = objective = settings.objective
         self.agents = agents
         is_elo = objective.measure == "auto" and settings.self_play
-        self._measure = "elo" if is_elo else objective.measure
+        self.measure = "elo" if is_elo else objective.measure
         self.sign = -1 if objective.minimize else 1
         self._least_steps = min(settings.summary_freq, settings.max_steps // _MOST_WINDOWS)
         self._recent: deque[float] = deque(maxlen=objective.episodes)
@@ -101,6 +102,7 @@ class ScoreTracker:
         """Scores from other lessons say nothing about these."""
         if lessons != self._lessons:
             self._lessons, self._expected = dict(lessons), []
+            self._recent.clear()
             self.best = self._last_gain = self._first = self._last = None
             self.skip_window(step, is_playing=len(self.agents) > 0)
 
@@ -109,7 +111,7 @@ class ScoreTracker:
         self._lessons, self.why_best_is_outdated = None, reason
 
     def see_episodes(self, episodes: Episodes, elo: float | None) -> None:
-        match self._measure:
+        match self.measure:
             case "auto":
                 self._add((episodes.reward + episodes.group_reward).tolist())
             case "reward":
@@ -128,10 +130,10 @@ class ScoreTracker:
 
     def of_steps(self, steps: Steps) -> NDArray[np.float32] | None:
         """What each row adds to its episode's score, if rewards count. Higher is better."""
-        if self._measure == "stat":
+        if self.measure == "stat":
             return None
         parts = {"reward": steps.reward, "group_reward": steps.total_reward - steps.reward}
-        return self.sign * parts.get(self._measure, steps.total_reward)
+        return self.sign * parts.get(self.measure, steps.total_reward)
 
     def close_window(self, step: int, *, must_be_clear: bool = False) -> WindowScore | None:
         """Close the window, if it is long enough. It may become `best`, by a hair or clearly."""
@@ -162,7 +164,7 @@ class ScoreTracker:
 
     def is_collapse(self, score: WindowScore) -> bool:
         """Whether half of the gain is lost or, if the run began at its best, half of the score."""
-        if not (self.best and self._first) or self._measure == "elo":
+        if not (self.best and self._first) or self.measure == "elo":
             return False
         best, first = self.best.without_luck, self._first.estimate
         gain = best.mean - first.mean if best.beats(first) else abs(best.mean)
@@ -176,11 +178,13 @@ class ScoreTracker:
 
     def conclude(self, step: int, verdict: Verdict) -> None:
         """The weights of that step are the best. A resumed run must beat their score."""
-        is_whole = verdict.cut_at is None and self._measure != "elo"
+        is_whole = verdict.cut_at is None and self.measure != "elo"
         known = self.best.estimate if self.best and self.best.step == step else self.latest
         score = verdict.estimate if is_whole else known or verdict.estimate
         self.best = WindowScore(step, score.mean, score.floor)
-        self.verdict = Verdict(score) if self._measure == "elo" else verdict
+        self.verdict = verdict
+        if self.measure == "elo":  # a play-off gives no rating
+            self.verdict = Verdict(score, is_clear=verdict.is_clear)
 
     def reason_to_stop(self, score: WindowScore) -> str | None:
         target, patience = self._objective.target, self._objective.patience
@@ -196,7 +200,7 @@ class ScoreTracker:
             "lessons": self._lessons,
             "recent": list(self._recent),
             "expected": self._expected if self._count else [],
-            "is_concluded": self.verdict is not None,
+            "verdict": self.verdict and (tuple(self.verdict.estimate), *self.verdict[1:]),
             "first": self._first and tuple(self._first),
             "best": self.best and tuple(self.best),
             "last_gain": self._last_gain and tuple(self._last_gain),
@@ -220,13 +224,13 @@ class ScoreTracker:
         self._last_gain = state["last_gain"] and WindowScore(*state["last_gain"])
         if best.get("scale") == self._scale and best["lessons"] == self._lessons and best["best"]:
             self.best = WindowScore(*best["best"])
-        if self.best and state.get("is_concluded"):
-            self.verdict = Verdict(self.best.estimate)
+        if self.best and (verdict := state.get("verdict")):
+            self.verdict = Verdict(Estimate(*verdict[0]), *verdict[1:])
 
     def _compare_with_expected(self, score: Estimate, spread: float) -> None:
         """A game can be edited with no change to any setting. The same policy then scores anew."""
         expected, self._expected = [self.sign * each for each in self._expected], []
-        if len(expected) < 2 or self._measure == "elo":
+        if len(expected) < 2 or self.measure == "elo":
             return
         before, spread_before = Estimate.of(expected), stdev(expected)
         jump = max(_CHANGE * abs(before.mean), spread_before / 2)
@@ -251,7 +255,7 @@ class ScoreTracker:
     @property
     def _scale(self) -> list[Any]:
         """Scores can be compared only if this is the same."""
-        return [self._measure, self._objective.stat, self.sign]
+        return [self.measure, self._objective.stat, self.sign]
 
     def _add(self, values: list[float]) -> None:
         if not self._count:

@@ -1,12 +1,10 @@
 """Choosing the model to ship, among the final weights and earlier ones."""
 
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
-from tiltyard.envs.environment import Environment
 from tiltyard.errors import RunError
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.folder import BehaviorFolder
@@ -17,62 +15,79 @@ from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-_SHARE_OF_TIME, _LEAST_SECONDS = 0.1, 2.0  # for all of a run's play-offs
-
 
 class Choice(NamedTuple):
     earlier: Checkpoint | None  # None for the final weights
     verdict: Verdict
 
 
-def play_off(
-    trainer: Trainer,
-    folder: BehaviorFolder,
-    game: Environment,
-    trainers: Mapping[str, Trainer],
-    seconds_trained: float,
+def play_off_seconds(seconds_trained: float) -> float:
+    """For all of a run's behaviors together."""
+    return max(0.1 * seconds_trained, 2.0)
+
+
+def rivals_of(trainer: Trainer, folder: BehaviorFolder) -> list[Checkpoint]:
+    """The earlier weights that may be better than the final ones."""
+    if not trainer.updates:
+        return []
+    rivals = [
+        trainer.best,
+        *trainer.rivals,
+        *(_checkpoints(trainer, folder) if trainer.coach else ()),
+    ]
+    return list({x.step: x for x in reversed(rivals) if x and x.step != trainer.step}.values())
+
+
+def needs_score(trainer: Trainer) -> bool:
+    """Whether its final weights should play even with no rival."""
+    has_episodes = trainer.scores.score is not None
+    return bool(trainer.updates and has_episodes and (trainer.best or trainer.coach))
+
+
+def choice_by_play(
+    trainer: Trainer, rivals: list[Checkpoint], play_off: PlayOff, seconds: float
 ) -> Choice | None:
-    """None if there is nothing to choose, or too little time to."""
-    is_auto = trainer.settings.hyperparameters.chooses_settings
-    if not (trainer.updates and (trainer.best or (is_auto and trainer.scores.score is not None))):
-        return None
-    rivals = [trainer.best, _best_checkpoint(trainer, folder) if is_auto else None]
-    earlier = {each.step: each for each in rivals if each and each.step != trainer.step}
-    models = [None, *earlier.values()]  # the final weights come first
-    actors = [actor_of(each) if each else trainer.actor for each in models]
-    seconds = max(_SHARE_OF_TIME * seconds_trained, _LEAST_SECONDS) / len(trainers)
+    """None if there was too little time to tell."""
     logger.info("Choosing the model of %s by play, for at most %.0f s.", trainer.name, seconds)
-    if not (outcome := PlayOff(game, trainers).settle(trainer, actors, seconds)):
+    models = [None, *rivals]  # the final weights come first
+    actors = [trainer.actor, *map(actor_of, rivals)]
+    if not (outcome := play_off.settle(trainer, actors, seconds)):
         return None
-    place = max(outcome.scores, key=lambda each: outcome.scores[each].mean)
-    if 0 in outcome.scores and not _has_fallen(trainer):  # it is as good as the leader
-        place = 0
-    elif 0 in outcome.scores:  # so training's scores decide
-        place = next((each for each in outcome.scores if models[each] is trainer.best), 0)
-    return Choice(models[place], Verdict(outcome.scores[place], outcome.episodes, outcome.cut_at))
+    left = outcome.scores
+    place = max(left, key=lambda each: left[each].mean)
+    if 0 in left and len(left) > 1:
+        # The rest of their episodes, or of a trial of memory, may yet tell them apart.
+        if outcome.cut_at is not None or (trainer.coach and trainer.coach.is_trying_memory):
+            return None
+        best = next((each for each in left if models[each] is trainer.best), 0)
+        place = best if _has_fallen(trainer) else 0
+    is_clear = len(left) == 1 if rivals else None
+    return Choice(models[place], Verdict(left[place], outcome.episodes, outcome.cut_at, is_clear))
 
 
 def choice_by_training(trainer: Trainer) -> Choice | None:
-    """If no play-off has decided, the final weights win, unless their scores have fallen."""
+    """Where no play-off has decided. None if training's scores cannot tell either."""
     scores = trainer.scores
-    if scores.verdict or not (trainer.updates and trainer.best and scores.latest):
+    if scores.verdict or not (trainer.updates and trainer.best and scores.best and scores.latest):
         return None
-    if scores.best and _has_fallen(trainer):
-        return Choice(trainer.best, Verdict(scores.best.estimate))
-    if trainer.coach and trainer.coach.is_trying_memory:  # which a resume goes on with
-        return None
-    return Choice(None, Verdict(scores.latest))
+    if _has_fallen(trainer):
+        return Choice(trainer.best, Verdict(scores.best.estimate, is_clear=True))
+    if scores.latest.beats(scores.best.estimate):
+        return Choice(None, Verdict(scores.latest, is_clear=True))
+    return None
 
 
 def ship(trainer: Trainer, choice: Choice) -> None:
     """`auto` takes the winner's weights, so that a resume or an export starts from them too."""
     winner, verdict = choice
-    if winner and trainer.settings.hyperparameters.chooses_settings:
+    if winner and trainer.coach:
         logger.info("%s goes back to its weights of step %d.", trainer.name, winner.step)
         trainer.go_back_to(winner)
         winner = None
     trainer.scores.conclude(winner.step if winner else trainer.step, verdict)
-    if not winner:
+    if winner:
+        trainer.best = winner
+    else:
         trainer.keep_as_best()
 
 
@@ -81,14 +96,19 @@ def _has_fallen(trainer: Trainer) -> bool:
     return bool(best and latest and not trainer.self_play and best.without_luck.beats(latest))
 
 
-def _best_checkpoint(trainer: Trainer, folder: BehaviorFolder) -> Checkpoint | None:
-    """By the episodes before each. The best window may have closed on weights that had fallen."""
-    scored, present = [], trainer.scores.state_dict()
+def _checkpoints(trainer: Trainer, folder: BehaviorFolder) -> list[Checkpoint]:
+    """The one whose last episodes scored best, or all if no episode has ever ended.
+
+    The best window alone is not enough, since it may have closed on weights that had just fallen.
+    """
+    found, present = [], trainer.scores.state_dict()
     for step in folder.saved_steps():
         with suppress(RunError, LookupError):  # damaged, or saved without scores
             saved = read_checkpoint(folder.checkpoint(step))
             if isinstance(saved, Checkpoint) and trainer.can_play(saved) and step < trainer.step:
                 state = saved.progress["judge"]
-                if state["recent"] and all(state[k] == present[k] for k in ("scale", "lessons")):
-                    scored.append((trainer.scores.sign * fmean(state["recent"]), step, saved))
-    return max(scored)[2] if scored else None
+                if all(state[key] == present[key] for key in ("scale", "lessons")):
+                    found.append((state["recent"], step, saved))
+    sign = trainer.scores.sign
+    scored = [(sign * fmean(recent), step, saved) for recent, step, saved in found if recent]
+    return [max(scored)[2]] if scored else [saved for _, _, saved in found]

@@ -58,17 +58,24 @@ class ResultReporter:
                 ratings = table({path: x.rating for path, x in trainer.self_play.frozen.items()})
                 logger.info("Results against the frozen opponents of %s:\n%s", name, ratings)
         for trainer in self._trainers.values():
-            if is_saved and trainer.is_trained:
+            if is_saved:
                 logger.info("%s", self._recommendation(trainer))
 
     def _recommendation(self, trainer: Trainer) -> str:
         scores, folder = trainer.scores, self._run.behavior(trainer.name)
+        if not trainer.is_trained:
+            return (
+                f"{folder.final_model} is untrained, since the run ended before its first update. "
+                "Give it more steps, or a smaller buffer_size."
+            )
         line = f"The model to ship is {folder.final_model}"
-        if scores.verdict and scores.best and scores.best.step != trainer.step:
+        if scores.verdict and scores.best and not trainer.coach and scores.best.step < trainer.step:
             line = f"The model to ship is {folder.best_model}, from step {scores.best.step}"
         if (score := scores.shipped) is None:
             return f"{line}. It has no score, since no episode has been scored."
-        source = "in training"
+        source = "ELO" if scores.measure == "elo" else "in its last episodes of training"
+        if not scores.verdict and scores.best:
+            source += f", and no play-off has compared it with {folder.best_model.name}"
         if scores.verdict and scores.verdict.episodes:
             source = f"over {scores.verdict.episodes} episodes"
             if scores.verdict.cut_at is not None:

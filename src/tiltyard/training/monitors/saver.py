@@ -153,7 +153,9 @@ class Saver:
             with files.replacing(folder.replay) as file:
                 replay.save(file)
         if final and self._settings.export_path is not None:
-            deliver(folder.final_model, Path(self._settings.export_path))
+            is_beaten = trainer.scores.verdict and trainer.best and trainer.best.step < step
+            source = folder.best_model if is_beaten else folder.final_model
+            deliver(folder.final_model, Path(self._settings.export_path), source)
         self._schedule(trainer)
 
     def _write_best(self, trainer: Trainer) -> None:
