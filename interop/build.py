@@ -12,6 +12,7 @@ import zipfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+STARTER = HERE.parent / "examples" / "unity"
 TARGET = HERE.parent / "build" / "interop"
 PLAYER = TARGET / "player.x86_64"
 ORIGINALS = TARGET / "originals"  # as Unity built them
@@ -64,7 +65,7 @@ def find_cecil() -> Path:
 def fingerprint() -> str:
     """Changes whenever the player would come out differently."""
     digest = hashlib.sha256(f"{sys.executable} {TARGET}".encode())
-    for source in sorted([*HERE.glob("*.py"), *HERE.glob("src/*.cs")]):
+    for source in sorted([*HERE.glob("*.py"), *HERE.glob("src/*.cs"), *STARTER.glob("*.*")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()
 
@@ -92,6 +93,13 @@ def compile_csharp(output: Path, sources: list[str], references: list[Path], *fl
     run("mcs", "-optimize", *flags, f"-out:{output}", *linked, *files)
 
 
+def starter_script() -> Path:
+    """Mono's compiler cannot override a method with an `in` parameter, as Unity's can."""
+    script, copy = (STARTER / "CoinAgent.cs").read_text(encoding="utf-8"), TARGET / "CoinAgent.cs"
+    copy.write_text(script.replace("override void Heuristic", "void Heuristic"), encoding="utf-8")
+    return copy
+
+
 def build(cecil: Path) -> None:
     fetch_assemblies()
     unity = [FACADES / "netstandard.dll", *(ORIGINALS / f"{name}.dll" for name in ASSEMBLIES)]
@@ -99,7 +107,9 @@ def build(cecil: Path) -> None:
     patcher = ORIGINALS / "Patcher.exe"
     engine = ["Engine", "Textures", "Transport"]
     compile_csharp(stand_ins, engine, unity, "-unsafe", "-target:library")
-    compile_csharp(program, ["Player", "Scenes", "AnalyticsLog"], [*unity, stand_ins])
+    scenes = ["Player", "Scenes", "Starter", "AnalyticsLog"]
+    starter = str(starter_script()), f"-resource:{STARTER / 'README.md'}"
+    compile_csharp(program, scenes, [*unity, stand_ins], "-langversion:7.2", *starter)
     compile_csharp(patcher, ["Patcher"], [cecil])
     run("mono", patcher, ORIGINALS, MANAGED, FACADES)
 

@@ -16,6 +16,7 @@ static class Scenes
     public static readonly Dictionary<string, Action<int>> All = new Dictionary<string, Action<int>>
     {
         { "reach", n => Repeat(n, i => ReachAgent.Spawn()) },
+        { "starter", n => Repeat(n, i => Starter.Spawn()) },
         { "masks", n => Repeat(n, MaskAgent.Spawn) },
         { "teams", n => Repeat((n + Arena.TeamSize - 1) / Arena.TeamSize, i => new GameObject("Arena").AddComponent<Arena>()) },
         { "visual", n => Repeat(n, i => VisualAgent.Spawn(20, 20)) },
