@@ -66,7 +66,9 @@ def test_the_best_model_has_the_weights_of_the_peak(tmp_path, sign):
     assert result.best_model.read_bytes() != result.model.read_bytes()
     assert result.score == sign * (peak(980) + peak(1000)) / 2
     status = json.loads((tmp_path / "ppo" / "run_logs" / "training_status.json").read_text())
-    assert status["Test"]["best"] == {"steps": 480, "score": sign * -440}  # in the play-off
+    best = status["Test"]["best"]
+    assert (best["steps"], best["score"]) == (480, sign * -440)  # in the play-off
+    assert best["verdict"]["episodes"] == 10
 
 
 def test_the_weights_kept_are_those_that_played(tmp_path):

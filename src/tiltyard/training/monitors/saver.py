@@ -185,9 +185,21 @@ class Saver:
             if self_play["frozen"]:
                 self._status.set(name, "opponents", self_play["frozen"])
         if scores.best:
-            self._status.set(
-                name, "best", {"steps": scores.best.step, "score": scores.shown(scores.best)}
-            )
+            best: dict[str, object] = {
+                "steps": scores.best.step,
+                "score": scores.shown(scores.best),
+                "error": scores.best.estimate.error,
+            }
+            if verdict := scores.verdict:
+                best["verdict"] = {
+                    "score": scores.shipped,
+                    "episodes": verdict.episodes,
+                    "cut_at": verdict.cut_at,
+                    "is_clear": verdict.is_clear,
+                }
+            self._status.set(name, "best", best)
+        elif earlier := self._status.get(name, "best", None):  # the winner of an earlier lesson
+            earlier.pop("verdict", None)
         for parameter, lesson in checkpoint.progress["run"]["curriculum"]["lessons"].items():
             self._status.set(parameter, "lesson_num", lesson)
         self._status.save()
