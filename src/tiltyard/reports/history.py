@@ -1,5 +1,6 @@
 """What a behavior's event files say, ours or ML-Agents', as one unbroken history."""
 
+import math
 import re
 import struct
 from collections import defaultdict
@@ -7,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,15 +18,20 @@ from numpy.typing import NDArray
 from tensorboard.compat.proto import event_pb2
 from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 
+from tiltyard.runs.reporting.events import EARLY_POINTS
+from tiltyard.runs.reporting.statistics import FEW_SUMMARIES
+
 EVENT_FILES = "events.out.tfevents.*"
 
 Numbers = NDArray[np.float64]
+_Point = tuple[float, float, float]  # a step, its seconds and a value
 
 _HEADER = struct.Struct("<QI")  # a record's length, and that number's checksum
 # Where a header may begin: a length under 16 MB, its checksum, and the tag of an event's time.
 _SMALL_LENGTH = re.compile(rb"(?=...\0{5}....\x09)", re.DOTALL)
 _checksum = lru_cache(maxsize=4096)(masked_crc32c)
 _FOOTER_BYTES = 4
+_EARLY, _EARLY_PARTS = f"{EARLY_POINTS}/", 20
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,20 @@ def read_history(files: Iterable[Path]) -> History:
     sessions.sort(key=lambda events: events[0].wall_time)
     summaries = _join(chain.from_iterable(sessions))
 
-    rows: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
+    rows: dict[str, list[_Point]] = defaultdict(list)
     for step, seconds, values in summaries:
         for tag, value in values.items():
             rows[tag].append((step, seconds, value))
+    for early in [tag for tag in rows if tag.startswith(_EARLY)]:
+        points, tag = _evenly_spaced(rows.pop(early)), early.removeprefix(_EARLY)
+        own = rows[tag]
+        # Another trainer, or another summary_freq, may have left steps with no early points.
+        if len(own) < min(FEW_SUMMARIES, len(points)):
+            own[:] = [
+                *(each for each in own if each[0] < points[0][0]),
+                *points,
+                *(each for before, each in pairwise(own) if before[0] >= points[-1][0]),
+            ]
     series, not_finite = {}, []
     for tag, points in rows.items():
         table = np.array(points)
@@ -75,6 +91,13 @@ def read_history(files: Iterable[Path]) -> History:
     return History(series, not_finite, last.step, last.seconds)
 
 
+def _evenly_spaced(points: list[_Point]) -> list[_Point]:
+    """Early points are densest at the start. Merge them into equal parts of the run."""
+    parts = groupby(points, lambda each: math.ceil(_EARLY_PARTS * each[0] / points[-1][0]))
+    merged = (list(part) for _, part in parts)
+    return [(*part[-1][:2], sum(each[2] for each in part) / len(part)) for part in merged]
+
+
 def _join(events: Iterable[Any]) -> list[_Summary]:
     """Put the sessions end to end, on a clock that runs only while one of them does."""
     summaries: list[_Summary] = []
@@ -82,9 +105,10 @@ def _join(events: Iterable[Any]) -> list[_Summary]:
     is_joined = False
     for event in events:
         values = {
-            each.tag: each.simple_value
+            each.tag: each.simple_value if is_simple else each.tensor.float_val[0]
             for each in event.summary.value
-            if each.HasField("simple_value")
+            if (is_simple := each.HasField("simple_value"))
+            or (each.tag.startswith(_EARLY) and each.tensor.float_val)
         }
         if event.file_version:
             started, is_joined = event.wall_time, False

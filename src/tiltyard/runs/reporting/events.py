@@ -18,6 +18,7 @@ from tiltyard.runs.reporting.statistics import StatValue
 
 logger = logging.getLogger(__name__)
 
+EARLY_POINTS = "tiltyard"  # the name of a plug-in that TensorBoard lacks, so it does not show them
 _BINS = 30
 
 
@@ -42,14 +43,22 @@ class EventFile:
         self._is_open = True
         self._flush()
 
-    def add_figures(self, step: int, figures: Mapping[str, StatValue]) -> None:
+    def add_figures(self, step: int, figures: Mapping[str, StatValue], when: float) -> None:
         summary = summary_pb2.Summary()
         for tag, figure in figures.items():
             summary.value.add(tag=tag, simple_value=figure.value)
             values = np.array(figure.values)
             if len(values := values[np.isfinite(values)]):
                 summary.value.add(tag=f"{tag}_hist", histo=_histogram(values))
-        self._append(step=step, summary=summary)
+        self._append(step=step, summary=summary, wall_time=when)
+
+    def add_early_points(self, step: int, values: Mapping[str, float], when: float) -> None:
+        summary = summary_pb2.Summary()
+        for tag, number in values.items():
+            tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_FLOAT, float_val=[number])
+            value = summary.value.add(tag=f"{EARLY_POINTS}/{tag}", tensor=tensor)
+            value.metadata.plugin_data.plugin_name = EARLY_POINTS
+        self._append(step=step, summary=summary, wall_time=when)
 
     def add_text(self, step: int, tag: str, text: str) -> None:
         summary = summary_pb2.Summary()
@@ -60,7 +69,7 @@ class EventFile:
         self._append(step=step, summary=summary)
 
     def _append(self, **fields: Any) -> None:
-        event = event_pb2.Event(wall_time=time.time(), **fields)
+        event = event_pb2.Event(**{"wall_time": time.time()} | fields)
         RecordWriter(self._waiting).write(event.SerializeToString())
         if self._is_open:
             self._flush()

@@ -16,6 +16,8 @@ EPISODE_LENGTH = "Environment/Episode Length"
 REWARD_RATE = "Environment/Reward per 1000 Steps"  # until an episode has ended
 ELO = "Self-play/ELO"
 
+FEW_SUMMARIES = 10  # too few for a curve, so until then a run also writes early points
+
 
 @dataclass(slots=True)
 class StatValue:
@@ -69,6 +71,9 @@ class Statistics:
             figure.count += 1
             if aggregation is Aggregation.HISTOGRAM:
                 figure.values.append(value)
+
+    def get(self, tag: str) -> StatValue | None:
+        return self._figures.get(tag)
 
     def values(self) -> dict[str, float]:
         return {tag: figure.value for tag, figure in self._figures.items()}

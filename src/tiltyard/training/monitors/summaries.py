@@ -1,6 +1,7 @@
 """What a run reports as it goes: summaries, charts and timings."""
 
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from tiltyard.runs.reporting.statistics import StatValue, outline, summary_line
 from tiltyard.runs.reporting.timers import Timers
 from tiltyard.runs.reporting.writers import Writers
 from tiltyard.training.curriculum import Curriculum
+from tiltyard.training.monitors.early_points import EarlyPoints
 from tiltyard.training.results import Callback, Summary
 from tiltyard.training.start.changes import keep_if_changed
 from tiltyard.training.trainer import Trainer, next_multiple
@@ -29,8 +31,12 @@ class StoppedByCallback(Exception):
 
 @dataclass
 class _Log:
+    trainer: Trainer
     events: EventFile
-    next_summary: int
+    early: EarlyPoints
+    last_summary: int  # or the step at which this session began
+    # A play-off and a save come between the last tick and the last summary.
+    last_tick: float = field(default_factory=time.time)
     unsent: list[tuple[int, dict[str, StatValue]]] = field(default_factory=list)  # to the plug-ins
 
 
@@ -58,7 +64,8 @@ class SummaryWriter:
         logger.log(level, "Hyperparameters for behavior name %s: \n%s", name, text)
         events = EventFile(self._run.behavior(name).path, step)
         events.add_text(step, "Hyperparameters", text)
-        self._logs[name] = _Log(events, next_multiple(step, settings.summary_freq))
+        early = EarlyPoints(trainer.stats.statistics, events, settings.summary_freq)
+        self._logs[name] = _Log(trainer, events, early, step)
 
     def start_writing(self, trainer: Trainer) -> None:
         own = trainer.settings
@@ -82,9 +89,11 @@ class SummaryWriter:
     def write_if_due(self, active: Sequence[Trainer]) -> None:
         for trainer in active:
             log, interval = self._logs[trainer.name], trainer.settings.summary_freq
-            if trainer.step >= log.next_summary:
-                log.next_summary = next_multiple(trainer.step, interval)
-                self._summarize(trainer, log.next_summary - interval)
+            log.last_tick = time.time()
+            if trainer.step >= next_multiple(log.last_summary, interval):
+                self._summarize(trainer, next_multiple(trainer.step, interval) - interval)
+            elif self._writes and trainer.step >= log.early.next_step:
+                log.early.write(trainer.step, log.last_tick)
 
     def close_writers(self, *, failed: bool) -> None:
         if self._plugins:
@@ -92,20 +101,31 @@ class SummaryWriter:
 
     def close(self, *, writes: bool) -> None:
         if writes:
+            for log in self._logs.values():
+                # The steps since the last summary, unless they only overshot the budget.
+                if min(log.trainer.step, log.trainer.settings.max_steps) > log.last_summary:
+                    self._record(log.trainer, log.trainer.step)
             self.timers.lap("saving")
             self.timers.save(self._run.timers)
 
-    def _summarize(self, trainer: Trainer, step: int) -> None:
-        statistics = trainer.stats.statistics
+    def _record(self, trainer: Trainer, step: int) -> dict[str, StatValue]:
+        """Take the figures since the last summary, for the event file and the plug-ins."""
+        log = self._logs[trainer.name]
+        log.last_summary = step
         for name, lesson in self._curriculum.lessons.items():
-            statistics.set(f"Environment/Lesson Number/{name}", lesson)
-        figures = trainer.stats.take()
+            trainer.stats.statistics.set(f"Environment/Lesson Number/{name}", lesson)
+        if not self._writes:
+            return trainer.stats.take()
+        log.early.write_before_summary(step, log.last_tick)
+        log.events.add_figures(step, figures := trainer.stats.take(), log.last_tick)
+        log.unsent.append((step, figures))
+        self._send(trainer.name)
+        return figures
+
+    def _summarize(self, trainer: Trainer, step: int) -> None:
+        statistics, figures = trainer.stats.statistics, self._record(trainer, step)
         training = self._writes and step <= trainer.settings.max_steps and not trainer.is_stopped
         logger.info("%s", summary_line(trainer.name, step, self.timers.elapsed, figures, training))
-        if self._writes:
-            self._logs[trainer.name].events.add_figures(step, figures)
-            self._logs[trainer.name].unsent.append((step, figures))
-            self._send(trainer.name)
         statistics.set("Step", step)
         statistics.set("Is Training", float(training))
         self.timers.gauge(trainer.name, figures | statistics.take())
