@@ -5,11 +5,14 @@ import shutil
 import signal
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import tiltyard
 from tests.cluster.nodes import ADDRESS, SCRIPTS, Cluster, can_isolate, is_running, until
+from tiltyard.live.pages import Pages
+from tiltyard.playback.lookup import run_models
 from tiltyard.runs.folder import RunFolder
 
 pytest.importorskip("ray")
@@ -116,6 +119,26 @@ def test_seeds_take_their_files_along_and_come_back_as_if_trained_here(cluster, 
         assert tiltyard.inspect(run.path / model.name)
     assert (earlier / "notes.txt").read_text() == "mine"
     assert not [each for node in cluster.nodes for each in node.temporary.glob("tiltyard-*")]
+
+
+def test_runs_on_the_nodes_are_watched_and_stopped_from_here(cluster, home, start):
+    behavior, gate = SMALL | {"summary_freq": 100}, cluster.root / "watch-gate"
+    driver = start("train", "--num-runs", 2, "--jobs", 1, *gated(gate), behavior=behavior)
+    driver.until(lambda: max(saved_steps("results/ppo-0"), default=0) >= 200)
+    pages = Pages("ppo", "results")
+    driver.until(lambda: 'class="running"' in pages.respond("/status").content)
+    assert "It has 2 runs to finish" in pages.respond("/status").content
+    driver.until(lambda: "The best model so far" in pages.respond("/status?run=ppo-0").content)
+    assert "Reward by step" in pages.respond("/charts?run=ppo-0").content
+    with patch("tiltyard.runs.steering.weights.asking", side_effect=AssertionError):
+        # As `watch` does. The trainer would never see a request for its weights.
+        assert run_models(RunFolder(Path("results/ppo-0"))).models
+
+    tiltyard.stop("ppo")
+    driver.finish()
+    page = pages.respond("/status?run=ppo-0").content
+    assert "Stopped" in page
+    assert "The model to ship" in page
 
 
 def test_a_search_outlives_a_node(cluster, home, start):

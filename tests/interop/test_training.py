@@ -12,6 +12,7 @@ import onnx
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import tiltyard
 from tests.live.conftest import eventually, get
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -117,6 +118,20 @@ def test_auto_needs_no_config(train):
     assert set(run.statistic("Masks", "Masks/Violations")) == {0}
 
 
+def test_the_starter_trains_with_no_config_and_its_model_plays(train):
+    options = "--max-steps=30000", "--env-args", "--scene", "starter", "--agents", "16"
+    run = train("starter", "tiltyard train", 1, *options, has_config=False)
+    falls = run.statistic("Coins", "Coins/Fell in lava")
+    assert falls[-1] < min(falls[0], 0.01)
+    assert tiltyard.diagnose(run.folder) == []
+    assert "starter/Coins.onnx" in tiltyard.report(run.folder).read_text("utf-8")
+
+    model, game = run.folder / "Coins.onnx", ("--env", PLAYER, *options[1:])
+    words = "evaluate", model, "--episodes=300", "--seed=2", "--json", *game
+    (score,) = json.loads(subprocess.check_output([TILTYARD, *words], timeout=120))["scores"]
+    assert score["mean_reward"] > 0.9
+
+
 def test_groups_that_lose_members_under_self_play(train):
     run = train("teams")
     assert run.final_reward("Teams") >= 0.7
@@ -149,8 +164,11 @@ def test_a_run_is_watched_in_another_player_and_then_stopped(tmp_path):
         step = eventually(lambda: re.search(r"step [\d,]+", get(address, "/status")[1]))[0]
         eventually(lambda: step not in get(address, "/status")[1])
         eventually(lambda: get(address, "/frame")[0] == 200)
+        eventually(lambda: "Visual earned" in get(address, "/status")[1])
+        eventually(lambda: "<svg" in get(address, "/charts")[1])
         assert subprocess.run([TILTYARD, "stop", "a"], cwd=tmp_path).returncode == 0
         assert trainer.wait(60) == 0
+        assert "The model to ship" in get(address, "/status")[1]
         watcher.terminate()
         assert watcher.wait(60) == 0
     assert re.search(r"engine: time_scale=1$", log.read_text("utf-8"), re.MULTILINE)

@@ -46,7 +46,9 @@ def status_of(run="a"):
 
 
 def is_training(run="a"):
-    return (found := status_of(run))["state"] == "running" and found["steps"] > 0
+    found = status_of(run)
+    has_loaded = found["max_steps"] or found["steps_per_second"]  # a resume has steps before that
+    return found["state"] == "running" and found["steps"] > 0 and has_loaded
 
 
 @pytest.fixture(autouse=True)

@@ -144,6 +144,8 @@ def test_a_runs_tournament_is_in_its_report(tmp_path):
     assert {each.player for each in result.ratings} - {"best"} == names
     page = tiltyard.report(run).read_text().partition("Tournament")[2]
     assert all(name in page for name in names)
+    tiltyard.train(resume=True, max_steps=600, results_dir=tmp_path, run_id=run.name)
+    assert "newer models have been saved by ppo" in tiltyard.report(run).read_text("utf-8")
 
 
 def test_without_draws_the_interval_is_clopper_and_pearsons():

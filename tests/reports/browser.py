@@ -11,6 +11,8 @@ from http.client import HTTPConnection
 
 import pytest
 
+TAB, ENTER = "\ue004", "\ue007"
+
 _FLAGS = [
     *("--headless", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run"),
     "--remote-debugging-pipe",
@@ -64,6 +66,10 @@ class Browser:
 
     def evaluate(self, expression):
         return self._call("/execute/sync", script=f"return {expression}", args=[])
+
+    def press(self, key):
+        keys = [{"type": kind, "value": key} for kind in ("keyDown", "keyUp")]
+        self._call("/actions", actions=[{"type": "key", "id": "keyboard", "actions": keys}])
 
     def command(self, name, **parameters):
         return self._call("/goog/cdp/execute", cmd=name, params=parameters)

@@ -5,8 +5,10 @@ import json
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from tiltyard.runs import files
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.reporting.statistics import REWARD
+from tiltyard.runs.steering.state import State
 
 
 def write_session(file, started, summaries, resumed_at=None):
@@ -41,6 +43,29 @@ def write_run(folder, rewards=(1, 2, 3), *, behavior="Ball", also=None, own=None
     (folder / "run_logs").mkdir(exist_ok=True)
     (folder / "run_logs/timers.json").write_text(json.dumps(timers))
     return folder
+
+
+def write_state(run, state="finished", **fields):
+    written = State(state=state, **fields).model_dump_json()
+    files.write(run / "run_logs/state.json", written, durable=False)
+    return run
+
+
+def write_models(run, last, best=None, *, behavior="Ball", state="finished", **others):
+    """The final model is from step 3000 and scored `last`. `best` is its entry in the status."""
+    saved = {"steps": 3000, "reward": last, "creation_time": 1}
+    entry = {"checkpoints": [saved], "best": best}
+    entry |= {"final_checkpoint": saved} if state == "finished" else {}
+    files.write_json(run / "run_logs/training_status.json", {behavior: entry} | others)
+    for name in (behavior, f"{behavior}-best", f"{behavior}/{behavior}-3000"):
+        files.write(run / f"{name}.onnx", f"{run} {name}", durable=False)
+    return write_state(run, state, behaviors={behavior: {"steps": 3000, "score": last}})
+
+
+def write_seeds(*runs):
+    """The record that --num-runs keeps of its runs."""
+    state = State(state="finished", runs=[each.name for each in runs])
+    files.write(runs[0] / "run_logs/seeds/state.json", state.model_dump_json(), durable=False)
 
 
 def trial(run_id, score, parameters, **rest):

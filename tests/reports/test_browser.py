@@ -8,7 +8,7 @@ import pytest
 
 import tiltyard
 from tests.reports.browser import Visit, browser  # noqa: F401
-from tests.reports.folders import trial, write_run, write_search
+from tests.reports.folders import trial, write_models, write_run, write_search, write_seeds
 
 QUIET = Visit(messages=[], requests=[])
 OPEN_ALL = "document.querySelectorAll('details').forEach(each => each.open = true)"
@@ -49,7 +49,7 @@ def test_a_request_that_the_pages_policy_blocks_is_noticed_too(browser, tmp_path
 
 def test_upstreams_run(browser, shared, tmp_path):
     text = check(browser, tiltyard.report(shared / "real-files/results/ppo", output=tmp_path))
-    for part in ("Jayden", "No episode had ended", "Entropy", "66%", "train on a build"):
+    for part in ("ppo/Jayden.onnx", "No episode had ended", "Entropy", "66%", "train on a build"):
         assert part in text
 
 
@@ -58,6 +58,8 @@ def test_seeds_and_a_search_whose_names_stay_text(browser, tmp_path):
     stem = "$a$ &amp; 'b' 球" if os.name == "nt" else "$a$ <img src=x> 球"
     for name, level in ((f"{stem}-0", HOSTILE), (f"{stem}-1", HOSTILE), ("tune_1", "plain")):
         write_run(tmp_path / name, behavior=HOSTILE, also={HOSTILE: 1}, own={HOSTILE: level})
+    write_seeds(tmp_path / f"{stem}-0", tmp_path / f"{stem}-1")
+    write_models(write_run(tmp_path / (shipped := stem + "long" * 15)), 1)
     short = ["$x^$", "<b>\x07", "球"]  # these fit on an axis, so matplotlib draws them
     parameters = {HOSTILE: {"choices": [HOSTILE, {"a": [1]}]}, "short": {"choices": short}}
     trials = [
@@ -68,6 +70,7 @@ def test_seeds_and_a_search_whose_names_stay_text(browser, tmp_path):
 
     text = check(browser, tiltyard.report(tmp_path))
     assert browser.evaluate("document.querySelectorAll('img, script').length") == 0
+    assert f"{shipped}/Ball.onnx" in text
     assert stem in browser.evaluate("document.title")
     for part in (f"Behavior {SHOWN}", f"{SHOWN} ranks", f"mean {SHOWN} over", f"1: {SHOWN}."):
         assert part in text

@@ -7,7 +7,7 @@ import pytest
 
 from tests.reports.folders import search_data, trial, write_run
 from tiltyard.reports import headlines, wording
-from tiltyard.reports.curves import MOST_POINTS, band, final, smoothed
+from tiltyard.reports.curves import MOST_POINTS, band, extremes, final, smoothed
 from tiltyard.reports.effects import effect_charts, explained
 from tiltyard.reports.history import Series
 from tiltyard.reports.search import StoredSearch
@@ -28,6 +28,13 @@ def test_smoothing_removes_noise_without_lag():
     assert smoothed(x[:200], noise)[1].std() < 0.5
 
 
+def test_a_brief_collapse_still_shows_in_a_long_run():
+    values = np.ones(10_000)
+    values[7_010] = -5
+    low, high = extremes(values)
+    assert (len(low), low.argmin(), low.min(), high.min()) == (MOST_POINTS, 140, -5, 1)
+
+
 def test_a_band_does_not_extend_a_seed_that_ended_early():
     merged = band([(np.array([0, 2.0]), np.array([0, 4.0])), (np.arange(4.0), np.ones(4))])
     assert merged.mean.tolist() == [0.5, 1.5, 2.5, 1]
@@ -44,6 +51,8 @@ def test_by_time_a_fast_seed_that_ends_does_not_look_like_a_collapse():
 
 def test_the_final_score_is_the_mean_of_the_last_tenth():
     assert (final(series(range(30))), final(series([5, 7]))) == (28, 7)
+    steps = np.array([1000, 2000, 2002.0])  # a run's last summary may cover only a few steps
+    assert final(Series(steps, steps, np.array([0, 10, 0.0]))) == pytest.approx(9.9, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """Which folders a name stands for, and which runs are seeds of one another."""
 
-import shutil
+import json
 
 import pytest
 
-from tests.reports.folders import write_run, write_search
+from tests.reports.folders import write_run, write_search, write_seeds
 from tiltyard import RunError
 from tiltyard.reports.groups import read_groups
 from tiltyard.reports.lookup import find
@@ -65,18 +65,26 @@ def test_only_settings_that_bear_on_learning_part_runs(tmp_path):
             environment_parameters={"mass": {"curriculum": [{"value": sampler}]}},
         )
 
-    folders = [run("a-0", 1), run("b", 1, gamma=0.8), run("a-1", 2), run("c", 1, high=3)]
+    folders = [run("a-0", 1), run("a-2", 1, gamma=0.8), run("a-1", 2), run("a-3", 1, high=3)]
+    write_seeds(*folders)
     assert [(each.name, len(each.runs)) for each in read_groups(folders)] == [
         ("a", 2),
-        ("b", 1),
-        ("c", 1),
+        ("a-2", 1),
+        ("a-3", 1),
     ]
 
 
-def test_runs_of_unknown_settings_or_of_two_trainers_are_not_seeds(tmp_path):
-    folders = [write_run(tmp_path / name / "ppo") for name in "abcd"]
+def test_only_the_runs_of_one_num_runs_are_seeds(tmp_path):
+    names = "before", "after", "try-1", "try-2", "a-0", "a-1", "a-2", "b-1", "b-2"
+    folders = [write_run(tmp_path / name) for name in names]
+    write_seeds(*folders[4:6])
+    listed = {"runs": [{"run_id": f"team/b-{n}"} for n in range(3)]}  # b-0 has been deleted
+    (tmp_path / "b_runs.json").write_text(json.dumps(listed))
+    assert [each.name for each in read_groups(folders)] == [*names[:4], "a", "a-2", "b"]
+
+
+def test_namesakes_are_told_apart_whatever_their_settings(tmp_path):
+    folders = [write_run(tmp_path / name / "ppo") for name in "abc"]
     (folders[0] / "configuration.yaml").unlink()
     (folders[1] / "configuration.yaml").write_text("behaviors: [")
-    (events,) = (folders[2] / "Ball").iterdir()
-    shutil.move(events, events.with_name("events.out.tfevents.1.host.1.0"))
-    assert [each.name for each in read_groups(folders)] == ["a/ppo", "b/ppo", "c/ppo", "d/ppo"]
+    assert [each.name for each in read_groups(folders)] == ["a/ppo", "b/ppo", "c/ppo"]

@@ -9,12 +9,14 @@ import sys
 import matplotlib
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tiltyard
-from tests.reports.folders import trial, write_run, write_search
+from tests.reports.folders import trial, write_run, write_search, write_seeds, write_state
 from tests.training.synthetic import small
 from tiltyard.cli.main import main
-from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD
+from tiltyard.reports.history import read_history
+from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD, REWARD
 
 
 def words(page):
@@ -31,6 +33,39 @@ def test_a_real_run_that_was_resumed(tmp_path):
     assert page == tmp_path / "a/report.html"
     for part in ("Steps 1200", "Reward by time", "Entropy", "Value Loss", "Where the time went"):
         assert part in words(page)
+
+
+def test_a_short_run_has_a_curve_up_to_its_last_step(tmp_path):
+    config = {"behaviors": {"3DBall": small(max_steps=1500, summary_freq=1000)}}
+    run = tiltyard.train(config, env="game:ball", results_dir=tmp_path, seed=1, quiet=True)
+    last = run.behaviors["3DBall"].steps
+    series = read_history(run.folder.glob("3DBall/events.*")).series
+    assert len(series[REWARD].steps) >= 10
+    assert series[REWARD].steps[-1] > 1400
+    assert series["Policy/Entropy"].steps.tolist() == [1000, last]
+    summaries = EventAccumulator(str(run.folder / "3DBall")).Reload().Scalars(REWARD)
+    assert [each.step for each in summaries] == [1000, last]
+    means = [each.value for each in summaries]
+    assert series[REWARD].values.mean() == pytest.approx(np.mean(means), rel=0.2)
+
+
+def test_a_crashed_run_shows_its_error_but_no_secret(tmp_path):
+    write_state(tmp_path / "early", "failed", error="It has no level. Its token=made-up")
+    late = write_run(tmp_path / "late")
+    write_state(late, "running", pid=2**31 - 1, behaviors={"Ball": {"steps": 3100}})
+    text = words(tiltyard.report(tmp_path))
+    assert "early failed. It has no level. Its token=REDACTED It has no trained model" in text
+    assert "late failed at step 3,100. It was killed" in text
+    assert "no statistics" not in text
+
+
+def test_a_run_in_progress_is_not_said_to_have_ended(tmp_path):
+    write_run(tmp_path, [*range(10), *[10] * 30])
+    assert "levelled off by the end" in words(tiltyard.report(write_state(tmp_path)))
+    text = words(tiltyard.report(write_state(tmp_path, "running")))
+    assert "is still running" in text
+    assert "It has been level of late." in text
+    assert "the end" not in text
 
 
 def test_a_page_shows_no_secret(tmp_path):
@@ -77,6 +112,7 @@ def test_the_output_may_be_a_new_folder_but_not_a_model(tmp_path):
 def test_seeds_are_merged_and_differences_are_shown(tmp_path):
     for seed, end in enumerate([4, 8]):
         write_run(tmp_path / f"a-{seed}", [0, end], own={"beta": 0.5}, env_settings={"seed": seed})
+    write_seeds(tmp_path / "a-0", tmp_path / "a-1")
     write_run(tmp_path / "b", [0, 5], own={"beta": 0.25})
     page = tiltyard.report("a", "b", "b", results_dir=tmp_path)
     assert page == tmp_path / "report.html"

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from statistics import fmean
@@ -24,6 +25,7 @@ from tiltyard.playback.models import Model, Models
 from tiltyard.playback.playing import play
 from tiltyard.playback.samples import Sample
 from tiltyard.playback.setup import PlaySetup
+from tiltyard.reports.measures import configuration_of
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.steering.state import is_running, read_state
@@ -53,37 +55,61 @@ class Player:
         self._run, self._screen, self._env, self._editor = run, screen, env, editor
         self._flags = _FOR_WATCHING | {k: v for k, v in flags.items() if v is not None}
         self._models: Models | None = None
+        self._session: object = None  # of training, which the models come from
         self._film: Film | None = Film()
         self._samples: dict[str, Sample] = {}
         self._due = 0.0  # the time for the next frame
 
     def play(self) -> None:
-        """Until Ctrl-C, or until the game closes or fails, which the screen then says."""
+        """Until Ctrl-C, or until the user closes the game.
+
+        The game starts afresh if the run is resumed or replaced. If it fails, it waits for that.
+        """
         is_done = threading.Event()
         threading.Thread(target=self._follow, args=[is_done], name="weights", daemon=True).start()
         try:
-            while self._models is None:
-                time.sleep(_TICK_SECONDS)
-            self._play()
-        except (TiltyardError, GameClosed) as error:
-            logger.warning("%s The page goes on without the game.", error)
-            self._screen.note = str(error)
+            while True:
+                while (models := self._models) is None:
+                    time.sleep(_TICK_SECONDS)
+                session, self._film, self._samples = self._session, Film(), {}
+                try:
+                    self._play(models, session)
+                    self._screen.clear("Waiting for the run's weights.")
+                except GameClosed as reason:
+                    return self._give_up(str(reason))
+                except TiltyardError as error:
+                    self._give_up(str(error))
+                except (Exception, SystemExit) as error:  # from a game that is written in Python
+                    logger.warning("%s", traceback.format_exc().rstrip())
+                    self._give_up(f"The game failed with {error!r}.")
+                while self._session == session:
+                    time.sleep(_TICK_SECONDS)
         finally:
             is_done.set()
+
+    def _give_up(self, reason: str) -> None:
+        logger.warning("%s The page goes on without the game.", reason)
+        self._screen.clear(reason)
 
     def _follow(self, is_done: threading.Event) -> None:
         """On a thread, since a trainer may be slow to answer."""
         seen: object = object()
         while not is_done.is_set():
-            state = read_state(self._run.logs)
+            state, settings = read_state(self._run.logs), configuration_of(self._run)
+            # Under --force, the new run's settings come only with its first update.
+            session = state and state.started, settings.get("env_settings")
+            if session != self._session:
+                self._models, self._session, seen = None, session, object()
             if (now := state and state.written) != seen:
                 try:
                     self._models, seen = run_models(self._run, quiet=True), now
-                except TiltyardError as error:
-                    self._screen.note = self._screen.note if self._models else str(error)
+                except (TiltyardError, OSError) as error:
+                    if self._models is None:
+                        self._screen.clear(str(error))
             is_done.wait(_REFRESH_SECONDS)
 
-    def _play(self) -> None:
+    def _play(self, models: Models, session: object) -> None:
+        """Until another session of training begins."""
         setup = PlaySetup(
             self._run, self._env, self._flags, editor=self._editor, deterministic=False
         )
@@ -103,14 +129,15 @@ class Player:
                 game = stack.enter_context(setup.opened(rendering=True))
             except ConfigError:  # perhaps it only has no render_mode
                 game = stack.enter_context(setup.opened())
-            assert self._models
-            models, lessons = self._announced(self._models), setup.last_lessons()
+            models, lessons = self._announced(models), setup.last_lessons()
             self._screen.note = ""
             for tick, _ in play(game, policy_for):
                 self._tally(tick)
                 self._show(self._frames(game, tick, is_unity), is_unity)
-                if self._models is not models:
-                    models = self._announced(self._models)
+                if (newer := self._models) is None or self._session != session:
+                    return
+                if newer is not models:
+                    models = self._announced(newer)
                     for name, newest in policies.items():
                         newest.take(setup.policies(models, game)(name, game.specs[name]))
                     with suppress(ConfigError):  # its settings are being replaced
@@ -166,7 +193,7 @@ class _Newest:
 
     def take(self, policy: AnyPolicy) -> None:
         if policy.memory_size != self.memory_size:
-            raise ConfigError("The run was replaced by one with another memory. Watch it anew.")
+            raise ConfigError("The run was replaced by one with another memory.")
         self._policy = policy
 
     def act(

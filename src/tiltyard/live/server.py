@@ -29,7 +29,7 @@ class Response(NamedTuple):
     status: HTTPStatus = HTTPStatus.OK
 
 
-def _refusal(status: HTTPStatus, text: str) -> Response:
+def refusal(status: HTTPStatus, text: str) -> Response:
     return Response(text, "text/plain; charset=utf-8", status)
 
 
@@ -43,15 +43,15 @@ def serving(respond: Callable[[str], Response | None], port: int) -> Iterator[st
         def do_GET(self) -> None:
             hosts = self.headers.get_all("Host", [])
             if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
-                return self._send(_refusal(HTTPStatus.FORBIDDEN, "Open this page as 127.0.0.1."))
+                return self._send(refusal(HTTPStatus.FORBIDDEN, "Open this page as 127.0.0.1."))
             try:
                 response = respond(self.path)
             except TiltyardError as error:
-                response = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
-            return self._send(response or _refusal(HTTPStatus.NOT_FOUND, "There is no such page."))
+                response = refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+            return self._send(response or refusal(HTTPStatus.NOT_FOUND, "There is no such page."))
 
         def do_POST(self) -> None:
-            self._send(_refusal(HTTPStatus.METHOD_NOT_ALLOWED, "This page is read-only."))
+            self._send(refusal(HTTPStatus.METHOD_NOT_ALLOWED, "This page is read-only."))
 
         do_PUT = do_DELETE = do_PATCH = do_POST
 

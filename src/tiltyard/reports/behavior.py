@@ -50,6 +50,7 @@ class BehaviorSection:
     def __init__(self, name: str, groups: Sequence[Group]) -> None:
         self.name = name
         self._groups = [group for group in groups if group.histories(name)]
+        self.is_training = any(group.is_training for group in self._groups)
         self.measures = {tag: label for tag, label in tags.SCORES.items() if self._is_scored(tag)}
         # Runs are compared on the first measure that the most of them have.
         self._lead = max(self.measures, key=lambda tag: len(self._having(tag)), default="")
@@ -59,6 +60,8 @@ class BehaviorSection:
         self.rows = [self._row(group) for group in self._groups]
 
     def headline(self) -> str:
+        if not self._lead and self.is_training:
+            return "No episode has ended yet, so there is no reward to show."
         if not self._lead:
             return (
                 "No episode had ended by the last summary, so there is no reward to show. "
@@ -67,10 +70,11 @@ class BehaviorSection:
         measure, scored = self.measures[self._lead], self._having(self._lead)
         if len(scored) == 1:
             whose = f" in “{scored[0].name}”" if len(self._groups) > 1 else ""
-            return headlines.progress(measure + whose, scored[0].series(self.name, self._lead))
+            seeds = scored[0].series(self.name, self._lead)
+            return headlines.progress(measure + whose, seeds, is_training=scored[0].is_training)
         finals = [(group.name, self._finals(group, self._lead)) for group in scored]
         caveat = " Each run is rated only against its own past." if self._lead == ELO else ""
-        return headlines.comparison(measure, finals) + caveat
+        return headlines.comparison(measure, finals, is_training=self.is_training) + caveat
 
     def score_charts(self) -> Iterator[Chart]:
         marks = self._lesson_changes()

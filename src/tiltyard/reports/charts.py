@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from tiltyard.reports.curves import band, smoothed, thinned
+from tiltyard.reports.curves import band, extremes, smoothed, thinned
 from tiltyard.reports.history import Series
 from tiltyard.reports.wording import compact, visible
 
@@ -78,7 +78,7 @@ def curves(
                     x, merged.low, merged.high, step=step, color=colour, alpha=0.16, linewidth=0
                 )
             elif len(seeds) == 1 and not whole:
-                axes.plot(*thinned(*raw[0]), color=colour, alpha=0.25, linewidth=1)
+                axes.fill_between(lines[0][0], *extremes(raw[0][1]), color=colour, alpha=0.2)
             if not merged.has_all.all():
                 axes.plot(x, merged.mean, ":", color=colour, linewidth=1.3, drawstyle=shape)
             solid = np.where(merged.has_all, merged.mean, np.nan)

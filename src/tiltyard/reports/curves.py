@@ -26,9 +26,18 @@ class Band:
 
 def thinned(x: Numbers, y: Numbers) -> Line:
     """Reduce a line to at most `MOST_POINTS` points, by averaging neighbours."""
-    starts = np.linspace(0, len(x), min(len(x), MOST_POINTS), endpoint=False).astype(int)
+    starts = _starts(x)
     sizes = np.diff(starts, append=len(x))
     return np.add.reduceat(x, starts) / sizes, np.add.reduceat(y, starts) / sizes
+
+
+def extremes(y: Numbers) -> tuple[Numbers, Numbers]:
+    """The lowest and highest of the values that `thinned` averages, which hides a brief fall."""
+    return np.minimum.reduceat(y, _starts(y)), np.maximum.reduceat(y, _starts(y))
+
+
+def _starts(values: Numbers) -> NDArray[np.int64]:
+    return np.linspace(0, len(values), min(len(values), MOST_POINTS), endpoint=False).astype(int)
 
 
 def smoothed(x: Numbers, y: Numbers) -> Line:
@@ -54,5 +63,7 @@ def band(lines: Sequence[Line], *, hold: bool = False) -> Band:
 
 
 def final(series: Series) -> float:
-    """The mean of the last tenth of the summaries, since the last alone is noisy."""
-    return float(series.values[-max(len(series.values) // 10, 1) :].mean())
+    """The mean over the last tenth of the steps, since the last summary alone is noisy."""
+    last = series.steps[-1]
+    weights = np.diff(series.steps.clip(min=0.9 * last), prepend=0.9 * last)
+    return float(np.average(series.values, weights=weights) if last > 0 else series.values[-1])

@@ -1,19 +1,24 @@
 """Runs read from their folders, and grouped with their other seeds."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from tiltyard.config.files.reader import read_file
 from tiltyard.config.files.source_lines import KeyPath
-from tiltyard.errors import ConfigError, RunError
+from tiltyard.errors import RunError
+from tiltyard.reports.candidates import Candidate, candidates_of
 from tiltyard.reports.history import EVENT_FILES, History, Series, read_history
+from tiltyard.reports.measures import configuration_of
 from tiltyard.reports.time_breakdown import TimeBreakdown, read_breakdown
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.last_state import last_state
 from tiltyard.runs.naming import file_name
+from tiltyard.runs.steering.state import State, read_state
 
 Settings = dict[KeyPath, Any]
 
@@ -42,21 +47,20 @@ class Run:
     """The settings that affect learning. Empty if configuration.yaml is missing or damaged."""
     behaviors: dict[str, History]
     timing: TimeBreakdown | None
+    state: State
+    candidates: dict[str, Candidate]
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Runs that differ only by chance."""
+    """One run, or the seeds of one --num-runs or of one trial, which differ only by chance."""
 
+    name: str
     runs: list[Run]
 
     @property
-    def name(self) -> str:
-        first, *others = (run.name for run in self.runs)
-        stems = {re.sub(r"-[0-9]+$", "", name) for name in (first, *others)}
-        if not others:
-            return first
-        return stems.pop() if len(stems) == 1 else f"{first} and {len(others)} more"
+    def is_training(self) -> bool:
+        return any(run.state.state == "running" for run in self.runs)
 
     @property
     def settings(self) -> Settings:
@@ -69,14 +73,43 @@ class Group:
         return [each.series[tag] for each in self.histories(behavior) if tag in each.series]
 
 
-def read_groups(folders: Sequence[Path]) -> list[Group]:
-    groups: list[Group] = []
-    for run in map(_read_run, folders, _names(folders)):
-        if twin := next((g for g in groups if run.settings and g.settings == run.settings), None):
-            twin.runs.append(run)
+def read_groups(folders: Sequence[Path], trials: Mapping[Path, Path] = {}) -> list[Group]:
+    """`trials` has the trial of each run of a search.
+
+    Equal settings alone do not make seeds, since the game may have been edited between two runs.
+    """
+    families: dict[Path, list[Run]] = {}
+    alone = []
+    for run in (runs := list(map(_read_run, folders, _names(folders)))):
+        stem = trials.get(run.folder) or _stem(run.folder)
+        family = families.setdefault(stem, []) if stem and run.settings else None
+        if family is not None and (not family or family[0].settings == run.settings):
+            family.append(run)
         else:
-            groups.append(Group([run]))
-    return groups
+            alone.append(Group(run.name, [run]))
+    groups = [Group(_family_name(stem, own), own) for stem, own in families.items()]
+    places = {run.folder: place for place, run in enumerate(runs)}
+    return sorted(groups + alone, key=lambda group: places[group.runs[0].folder])
+
+
+def _stem(folder: Path) -> Path | None:
+    """What was given as --run-id, if --num-runs made this run."""
+    if not (match := re.fullmatch("(.+)-[0-9]+", folder.name)):
+        return None
+    ids = []
+    if state := read_state(RunFolder(folder.with_name(f"{match[1]}-0")).seeds):
+        ids = state.runs
+    else:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            summary = json.loads(folder.with_name(f"{match[1]}_runs.json").read_bytes())
+            ids = [str(each["run_id"]) for each in summary["runs"]]
+    is_listed = folder.name in (PureWindowsPath(each).name for each in ids)  # either kind of slash
+    return folder.with_name(match[1]) if is_listed else None
+
+
+def _family_name(stem: Path, runs: Sequence[Run]) -> str:
+    first = runs[0]
+    return first.name.removesuffix(first.folder.name) + stem.name if runs[1:] else first.name
 
 
 def _names(folders: Sequence[Path]) -> list[str]:
@@ -90,11 +123,7 @@ def _names(folders: Sequence[Path]) -> list[str]:
 
 def _read_run(path: Path, name: str) -> Run:
     folder = RunFolder(path)
-    try:
-        # As written, not validated: it may come from ML-Agents, or from a later release.
-        settings = dict(_flatten(read_file(folder.configuration)[0]))
-    except ConfigError:
-        settings = {}
+    settings = dict(_flatten(configuration_of(folder)))
     listed = {str(keys[1]) for keys in settings if keys[0] == "behaviors" and len(keys) > 1}
     true_names = {file_name(each): each for each in listed}
     behaviors, is_ours = {}, False
@@ -109,9 +138,10 @@ def _read_run(path: Path, name: str) -> Run:
             ) from error
         if history.series:
             behaviors[true_names.get(behavior.path.name, behavior.path.name)] = history
-    if settings:  # two trainers are not two seeds
+    if settings:
         settings = {("trained by",): "Tiltyard" if is_ours else "ML-Agents"} | settings
-    return Run(name, path, settings, behaviors, read_breakdown(folder.timers))
+    state, timing = last_state(folder), read_breakdown(folder.timers)
+    return Run(name, path, settings, behaviors, timing, state, candidates_of(name, folder, state))
 
 
 def _flatten(data: Any, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from tiltyard.diagnosis.findings import Finding
 from tiltyard.errors import RunError
-from tiltyard.playback.matches.results import read_tournament
 from tiltyard.reports.behavior import BehaviorSection
 from tiltyard.reports.diagnosis import findings_of
 from tiltyard.reports.groups import Group, Run, read_groups
 from tiltyard.reports.lookup import find, is_search
 from tiltyard.reports.search import StoredSearch
+from tiltyard.reports.shipping import advice_for
 from tiltyard.reports.templating import render
 from tiltyard.reports.time_breakdown import TimeBreakdown, advice
+from tiltyard.reports.tournaments import tournaments_of
 from tiltyard.reports.wording import counted
 from tiltyard.runs import files
-from tiltyard.runs.folder import RunFolder
 from tiltyard.version import __version__
 
 _FILE_NAME = "report.html"
@@ -39,14 +39,15 @@ def report(
         raise RunError("There is nothing to report on. Name a run, or a results folder.")
     found = list(dict.fromkeys(each for run in runs for each in find(run, Path(results_dir))))
     searches, notes = _read_searches(found)
-    trials = {each for folder, search in searches.items() for each in search.folders(folder)}
+    families = (x.folders(folder) for folder, search in searches.items() for x in search.trials)
+    trials = {each: family[0] for family in families for each in family}
     # The ranking covers every trial, so only the best are read, and any that were asked for.
     named = {Path(run).name for run in runs}
     folders = [each for folder, search in searches.items() for each in search.best_folders(folder)]
     folders += [f for f in found if not is_search(f) and (f not in trials or f.name in named)]
-    groups = read_groups(list(dict.fromkeys(folders)))
+    groups = read_groups(list(dict.fromkeys(folders)), trials)
     of_search = [group for group in groups if all(run.folder in trials for run in group.runs)]
-    page = _render(groups, list(searches.values()), of_search, notes)
+    page = _render(groups, searches, of_search, notes)
 
     if output is None:
         output = found[0] if len(found) == 1 else found[0].parent
@@ -76,22 +77,25 @@ def _read_searches(found: Sequence[Path]) -> tuple[dict[Path, StoredSearch], lis
 
 
 def _render(
-    groups: list[Group], searches: list[StoredSearch], trials: list[Group], notes: list[str]
+    groups: list[Group], searches: dict[Path, StoredSearch], trials: list[Group], notes: list[str]
 ) -> str:
-    names = [each.run_id for each in searches] + [g.name for g in groups if g not in trials]
+    names = [each.run_id for each in searches.values()]
+    names += [group.name for group in groups if group not in trials]
     runs = [run for group in groups for run in group.runs]
     behaviors = dict.fromkeys(name for run in runs for name in run.behaviors)
     sections = [BehaviorSection(name, groups) for name in behaviors]
-    tournaments = (read_tournament(RunFolder(run.folder)) for run in runs)
+    tournaments = tournaments_of(runs)
     charted = [each for each in groups if any(each in section.charted for section in sections)]
 
     return render(
         "page.html",
         title=" · ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} others",
+        advices=list(advice_for(runs, searches, tournaments)),
+        runs=runs,
         findings=list(_findings(runs)),
-        tournaments=list(dict.fromkeys(filter(None, tournaments))),
+        tournaments=tournaments,
         trials=trials,
-        searches=searches,
+        searches=list(searches.values()),
         sections=sections,
         timings=list(_timings(charted)),
         notes=notes + [note for run in runs for note in _notes(run)],
@@ -124,11 +128,13 @@ def _timings(groups: Sequence[Group]) -> Iterator[tuple[str, TimeBreakdown, str]
 
 
 def _notes(run: Run) -> Iterator[str]:
+    is_explained = run.state.state in ("running", "failed")  # by the state, which the page gives
     if not run.behaviors:
-        yield f"{run.name} has no statistics yet. The first come after summary_freq steps."
+        if run.state.state != "failed":
+            yield f"{run.name} has no statistics{' yet' * is_explained}."
         return
-    if not run.timing:
-        yield f"{run.name} has no timers.json to read. It may be running, or have been killed."
+    if not (run.timing or is_explained):
+        yield f"{run.name} has no timers.json to read, so its use of time is unknown."
     if not run.settings:
         yield f"{run.name} has no configuration.yaml to read, so its settings are unknown."
     for name, history in run.behaviors.items():

@@ -10,10 +10,10 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from tiltyard.config.redaction import redacted
 from tiltyard.errors import RunError
+from tiltyard.reports.measures import NAMES
 from tiltyard.runs.folder import SEARCH_FILE
 
 _BEST_TRIALS = 4
-_MEASURES = {"auto": "score", "reward": "reward", "group_reward": "group reward", "elo": "ELO"}
 
 _Score = Annotated[
     float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)
@@ -28,7 +28,7 @@ class StoredObjective(BaseModel):
 
     @property
     def name(self) -> str:
-        return self.stat or _MEASURES.get(self.measure, self.measure)
+        return self.stat or NAMES.get(self.measure, "score")
 
 
 class StoredParameter(BaseModel):
@@ -91,6 +91,15 @@ class StoredSearch(BaseModel):
         scored = (trial for trial in self.trials if trial.score is not None)
         kept = ([each for each in trial.folders(own) if each.is_dir()] for trial in scored)
         return [each for folders in islice(filter(None, kept), _BEST_TRIALS) for each in folders]
+
+    def best_run(self, own: Path) -> Path | None:
+        """Of the winner's runs, the one whose models the search copies to its own folder."""
+        if self.best is None:
+            return None
+        scores = [self.best.score, *(each.score for each in self.best.reruns)]
+        runs = zip(scores, self.best.folders(own), strict=True)
+        kept = {folder: score for score, folder in runs if score is not None and folder.is_dir()}
+        return (min if self.objective.minimize else max)(kept, key=kept.__getitem__, default=None)
 
     @property
     def best(self) -> StoredTrial | None:

@@ -6,7 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from tiltyard.config.redaction import redacted
 from tiltyard.reports.effects import effect_charts
+from tiltyard.reports.shipping import margin, source
 from tiltyard.reports.wording import compact, counted, duration, ending, number, setting, visible
 
 
@@ -24,7 +26,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (compact, counted, duration, effect_charts, ending, number, setting)
+    wording = (compact, counted, duration, ending, number, setting)
+    filters = (*wording, effect_charts, margin, redacted, source)
     templates.filters |= {each.__name__: each for each in filters}
     return templates
 

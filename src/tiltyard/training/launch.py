@@ -18,6 +18,7 @@ from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.errors import ConfigError
 from tiltyard.runs.changes import ChangeLog
 from tiltyard.runs.in_use import deferring, newest
+from tiltyard.runs.last_state import last_state
 from tiltyard.runs.reporting.trackers import require_trackers
 from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.system.garbage import collection_paused, old_objects_ignored
@@ -123,6 +124,10 @@ def launch(
     def has_taken_folder() -> bool:
         return was_empty or bool(loop and loop.saver and loop.saver.claim.is_held)
 
+    if settings.checkpoint_settings.resume:
+        endpoint.carry_on_from(last_state(start.run))
+    else:
+        endpoint.is_replacing = lambda: not has_taken_folder()
     with ExitStack() as stack:
         stack.enter_context(interrupts.installed())
         if settings.checkpoint_settings.inference:

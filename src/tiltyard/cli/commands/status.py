@@ -36,7 +36,9 @@ def _lines(runs: list[dict[str, Any]], experiments: list[dict[str, Any]]) -> Ite
     for each in experiments:
         left = f", with {counted(each['runs_left'], 'run')} to finish" * (each["runs_left"] > 0)
         time = "" if each["seconds_left"] is None else f" in about {duration(each['seconds_left'])}"
-        yield f"{each['id']} ({each['kind']}): {each['state']}{left}{time}."
+        title = "The winner" if each["state"] == "finished" else "The best so far"
+        winner = f" {title} is {each['winner']}." if each["winner"] else ""
+        yield f"{each['id']} ({each['kind']}): {each['state']}{left}{time}.{winner}"
     yield from (f"{each['id']}: {each['error']}" for each in (*runs, *experiments) if each["error"])
 
 
@@ -46,7 +48,13 @@ def _cells(run: Mapping[str, Any]) -> tuple[str, ...]:
         run["id"],
         run["state"],
         f"{run['steps']:,}" + ("" if budget is None else f" of {budget:,}"),
-        ", ".join(as_score(each["score"]) for each in run["behaviors"].values()) or "-",
+        ", ".join(map(_score, run["behaviors"].values())) or "-",
         "-" if speed is None else f"{speed:,.0f}",
         "-" if left is None else duration(left),
     )
+
+
+def _score(behavior: Mapping[str, Any]) -> str:
+    """A score is a reward, unless it says otherwise."""
+    score, measure = behavior["score"], behavior["measure"]
+    return as_score(score) + f" ({measure})" * (score is not None and measure != "reward")

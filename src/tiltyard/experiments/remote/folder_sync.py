@@ -1,5 +1,6 @@
 """Copying a run's files from its node to its folder on this machine, as they change."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -11,6 +12,7 @@ from tiltyard.experiments.remote.node_worker import FileVersion
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import retry
+from tiltyard.runs.steering.state import STATE_FILE
 from tiltyard.training.start.claim import FolderClaim
 
 
@@ -76,6 +78,9 @@ class FolderSync:
             files.write(path, self._job_files.restored_configuration(b"".join(pieces)))
         elif path == self._run.status:
             files.write(path, self._job_files.restored_status(b"".join(pieces)))
+        elif path == self._run.logs / STATE_FILE:
+            state = json.loads(b"".join(pieces)) | {"is_copy": True}
+            files.write(path, json.dumps(state, indent=2), durable=False)
         else:
             with files.replacing(path) as file:
                 file.writelines(pieces)

@@ -1,7 +1,10 @@
 """What a match hands back, and the file in which a run keeps a tournament for its report."""
 
+import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
@@ -53,11 +56,33 @@ class MatchResult:
         return None
 
 
-def write_tournament(run: RunFolder, result: MatchResult) -> None:
-    files.write(run.tournament, TypeAdapter(MatchResult).dump_json(result, indent=2))
+@dataclass(frozen=True, kw_only=True)
+class Tournament(MatchResult):
+    """A result with what it was about. Its file has paths relative to the run that keeps it."""
+
+    played: float = 0.0  # when it began
+    runs: tuple[Path, ...] = ()
+    models: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)  # by player
+
+    def moved(self, move: Callable[[Path], Path]) -> "Tournament":
+        models = {player: tuple(map(move, own)) for player, own in self.models.items()}
+        return replace(self, runs=tuple(map(move, self.runs)), models=models)
 
 
-def read_tournament(run: RunFolder) -> MatchResult | None:
+def write_tournament(run: RunFolder, tournament: Tournament) -> None:
+    def relative(path: Path) -> Path:
+        with suppress(ValueError):  # on another drive
+            return Path(os.path.relpath(path.resolve(), run.path.resolve()))
+        return path.resolve()
+
+    content = TypeAdapter(Tournament).dump_json(tournament.moved(relative), indent=2)
+    files.write(run.tournament, content)
+
+
+def read_tournament(run: RunFolder) -> Tournament | None:
     with suppress(OSError, ValueError):
-        return TypeAdapter(MatchResult).validate_json(run.tournament.read_bytes())
+        found = TypeAdapter(Tournament).validate_json(run.tournament.read_bytes())
+        if not found.played:  # release 0.1.0 kept only the result
+            found = replace(found, played=run.tournament.stat().st_mtime, runs=(Path(),))
+        return found.moved(lambda path: (run.path / path).resolve())
     return None

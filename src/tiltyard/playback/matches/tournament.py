@@ -1,11 +1,13 @@
 """Every player against every other. A match is a tournament of two."""
 
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from tiltyard.acting.outcomes import Referee
@@ -16,7 +18,7 @@ from tiltyard.errors import ConfigError, RunError
 from tiltyard.playback.lookup import find, find_models, run_of, saved_models
 from tiltyard.playback.matches.pairing import Contest, find_teams, share_of_points
 from tiltyard.playback.matches.ratings import find_cycles, rate, score_interval
-from tiltyard.playback.matches.results import MatchResult, write_tournament
+from tiltyard.playback.matches.results import MatchResult, Tournament, write_tournament
 from tiltyard.playback.models import RANDOM, Model, Models
 from tiltyard.playback.playing import MAX_DECISIONS, require_episodes
 from tiltyard.playback.setup import PlaySetup
@@ -46,7 +48,7 @@ def match(
     """
     require_episodes(episodes, max_decisions)
     with console(bool(flags.get("debug")), quiet=quiet):
-        entrants = _entrants(players, flags, best)
+        started, entrants = time.time(), _entrants(players, flags, best)
         runs = list(dict.fromkeys(each.run for each in entrants if each.run))
         home = runs[0] if runs else None
         setup = PlaySetup(home, env, flags, editor=editor, deterministic=deterministic)
@@ -62,9 +64,15 @@ def match(
                 contests[-1].play(game, teams, episodes, max_decisions)
             is_whole = True
         result = _summarize([each.name for each in entrants], contests, is_whole, setup.seed)
+        tournament = Tournament(
+            **vars(result),
+            played=started,
+            runs=tuple(run.path for run in runs),
+            models={each.name: _files(each) for each in entrants},
+        )
         for run in runs if is_whole and len(players) != 2 else ():
             try:
-                write_tournament(run, result)
+                write_tournament(run, tournament)
             except RunError as error:
                 logger.warning("The report will not show this tournament. %s", error)
     return result
@@ -90,6 +98,12 @@ def _entrants(
         name = next(each for each in names if each not in entrants)
         entrants[name] = replace(found, name=name)
     return list(entrants.values())
+
+
+def _files(player: Models) -> tuple[Path, ...]:
+    """Chance has none, and nor have the weights of a run that is training."""
+    models = [player.models] if isinstance(player.models, Model) else player.models.values()
+    return tuple(each.path for each in models if each.content and each.path.is_file())
 
 
 def _summarize(

@@ -30,13 +30,20 @@ class Endpoint:
 
     def __init__(self, folder: Path, on_stop: Callable[[], None]) -> None:
         self._folder, self._on_stop = folder, on_stop
-        self._state = State()
+        self._state = State(started=time.time())
         self._is_closing = threading.Event()
+        self.is_replacing: Callable[[], bool] = lambda: False
         self.calls: deque[tuple[Call, Request]] = deque()
 
     def update(self, **fields: Any) -> None:
         """For the next write. Set `state` before the end, or it is `stopped`."""
         self._state = self._state.model_copy(update=fields)
+
+    def carry_on_from(self, earlier: State) -> None:
+        """Show how far a resumed run had come, while its game and checkpoint load."""
+        at_rest = {"steps_per_second": None, "max_steps": None}  # its budget may have changed
+        behaviors = {k: each.model_copy(update=at_rest) for k, each in earlier.behaviors.items()}
+        self.update(behaviors=behaviors, lessons=earlier.lessons)
 
     @contextmanager
     def serving(self, *, leaves_trace: Callable[[], bool] = lambda: True) -> Iterator[None]:
@@ -95,6 +102,7 @@ class Endpoint:
     def _write(self, *, is_last: bool) -> None:
         # Only the last write tells of an end, by which time the game has been closed.
         fields = {"written": time.time()} | ({} if is_last else {"state": "running"})
+        fields["is_replacing"] = self.is_replacing()
         content = self._state.model_copy(update=fields).model_dump_json(indent=2)
         with suppress(RunError):  # a full disk must not end the training
             files.write(self._folder / STATE_FILE, content, durable=is_last)

@@ -40,6 +40,8 @@ class State(BaseModel):
     error: str | None = None
     seconds_left: float | None = None
     # Of a run.
+    is_replacing: bool = False  # under --force, while the folder still holds the earlier run
+    is_copy: bool = False  # of the state on a Ray node, whose trainer sees no requests from here
     behaviors: dict[str, BehaviorState] = {}
     lessons: dict[str, int] = {}
     stages: dict[str, float] = {}  # the seconds that each has taken
@@ -51,6 +53,7 @@ class State(BaseModel):
     pid_namespace: str = Field(default_factory=_pid_namespace)
     pid: int = Field(default_factory=os.getpid, gt=0, lt=2**31)
     process_started: float = Field(default_factory=lambda: psutil.Process().create_time())
+    started: float = 0.0  # this session of training: a resume or --force begins another
     written: float = 0.0
 
 

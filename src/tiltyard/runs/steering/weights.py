@@ -6,7 +6,7 @@ from dataclasses import replace
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.steering.requests import REQUESTS, Ended, NoAnswer, Request, asking
-from tiltyard.runs.steering.state import is_running
+from tiltyard.runs.steering.state import read_state
 
 logger = logging.getLogger(__name__)
 
@@ -15,7 +15,8 @@ _SECONDS = 60
 
 def newest_weights(run: RunFolder, *, quiet: bool = False) -> dict[str, Checkpoint]:
     """By behavior, with only the actor in each. Empty unless the run is training, and answers."""
-    if not is_running(run.logs):
+    state = read_state(run.logs)
+    if state is None or state.state != "running" or state.is_copy:
         return {}
     found = {}
     try:

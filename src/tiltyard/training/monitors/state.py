@@ -34,6 +34,8 @@ class StateReporter:
             self.report()
 
     def report(self) -> None:
+        if not self._trainers:  # a resumed run keeps its earlier figures until it has new ones
+            return
         behaviors = {name: self._state(each) for name, each in self._trainers.items()}
         waits = [_wait(behaviors[k]) for k, each in self._trainers.items() if each.is_training]
         left = min(max(waits, default=math.inf), self._time_limit.left)

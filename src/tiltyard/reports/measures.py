@@ -1,0 +1,51 @@
+"""What a run's score is a measure of."""
+
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tiltyard.config.files.reader import read_file
+from tiltyard.errors import ConfigError
+from tiltyard.runs.folder import RunFolder
+
+NAMES = {"reward": "reward", "group_reward": "group reward", "elo": "ELO"}
+
+
+class Measure(NamedTuple):
+    name: str = "reward"
+    minimize: bool = False
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.minimize else 1
+
+    @property
+    def is_rating(self) -> bool:
+        """A rating holds only among the models of one run."""
+        return self.name == NAMES["elo"]
+
+
+def measure_of(run: RunFolder, behavior: str) -> Measure:
+    with suppress(AttributeError, LookupError, TypeError):  # its settings are missing or damaged
+        config = configuration_of(run)
+        own = (config.get("behaviors") or {}).get(behavior) or config["default_settings"]
+        objective = own.get("objective") or {}
+        usual = "reward" if own.get("self_play") is None else "ELO"
+        name = objective.get("stat") or NAMES.get(objective.get("measure", ""), usual)
+        return Measure(str(name), bool(objective.get("minimize")))
+    return Measure()
+
+
+def configuration_of(run: RunFolder) -> dict[str, Any]:
+    """As written, not validated: it may come from ML-Agents, or from a later release."""
+    with suppress(OSError, ConfigError):
+        stat = run.configuration.stat()
+        if isinstance(data := _read(run.configuration, stat.st_ino, stat.st_mtime_ns), dict):
+            return data
+    return {}
+
+
+@lru_cache(maxsize=1024)  # the live page asks about every run, every second
+def _read(path: Path, *version: int) -> Any:
+    return read_file(path)[0]
