@@ -80,6 +80,12 @@ def test_with_no_verdict_trainings_scores_decide(tmp_path, last, given, words):
     assert "compared by play" in opening(run)
 
 
+def test_a_run_that_could_not_tell_its_models_apart_ships_its_last(tmp_path):
+    run = write_models(write_run(tmp_path / "a"), 4, {"steps": 1000, "score": 5, "error": 1})
+    assert "The model to ship a/Ball.onnx" in opening(run)
+    assert "tiltyard evaluate a --rank" in opening(run)
+
+
 def test_a_model_that_is_untrained_or_deleted_is_not_named(tmp_path):
     run = judged(tmp_path / "a", 9, steps=2000)
     (run / "Ball-best.onnx").unlink()

@@ -75,7 +75,8 @@ def candidates_of(name: str, run: RunFolder, state: State) -> dict[str, Candidat
         elif best:
             # With no verdict, training's scores decide. But a rating says little about which of
             # two models wins, and the best may be that of an easier lesson.
-            is_fair = not (measure.is_rating or lessons)
+            # A run that knew its scores' errors has found that they cannot decide.
+            is_fair = not (measure.is_rating or lessons or (is_final and best.error is not None))
             is_ahead = last is None or _merit(best.score, measure) > _merit(last.score, measure)
             model = folder.best_model, best.model_copy(update={"verdict": None})
             models.insert(0 if is_fair and is_ahead else 1, model)
