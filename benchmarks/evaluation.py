@@ -1,7 +1,6 @@
 """How often the intervals of `evaluate` and `match` hold, and how the time-scale test does.
 
-Run it with `python benchmarks/evaluation.py`. It prints the tables of docs/evaluation.md and
-docs/matches.md.
+Run it with `python benchmarks/evaluation.py`. It prints the tables of docs/evaluation.md.
 """
 
 import numpy as np

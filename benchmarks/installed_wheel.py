@@ -32,8 +32,8 @@ def main() -> None:
         (wheel,) = folder.glob("*.whl")
         run("pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", wheel)
 
-        page = (ROOT / "docs" / "mlagents-envs.md").read_text("utf-8")
-        script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0]
+        page = (ROOT / "docs" / "unity-in-python.md").read_text("utf-8")
+        (script,) = re.findall(r"```python\n(from mlagents_envs.*?)```", page, re.DOTALL)
         game = f"{str(scripts / 'tiltyard-player')!r}, additional_args=['game:ball']"
         checks = "import sys; assert 'torch' not in sys.modules; assert episodes > 0"
         run("python", "-c", script.replace('"Builds/Game"', game) + checks)

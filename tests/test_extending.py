@@ -1,4 +1,4 @@
-"""The examples in docs/extending.md work as they are written."""
+"""The examples in docs/development.md work as they are written."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ from tests.training.experts import Point, aim
 from tests.training.synthetic import prepare, small
 from tiltyard.config import trainer_types
 
-PAGE = Path(__file__).parents[1] / "docs" / "extending.md"
+PAGE = Path(__file__).parents[1] / "docs" / "development.md"
 BLOCK, BLOCK_TEST, LEARNER, LINE = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)
 
 

@@ -1,4 +1,4 @@
-"""Who won a game, in self-play and in matches. docs/matches.md gives the rule in words.
+"""Who won a game, in self-play and in matches. docs/evaluation.md gives the rule in words.
 
 Games report only rewards. Some pay for the result as they end, and all that they pay before is
 shaping. Others pay points, and their last reward is one more of those.
