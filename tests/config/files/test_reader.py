@@ -119,6 +119,30 @@ def test_no_repair_changes_a_value(tmp_path, written, value):
     assert read_file(path)[0] == {"key": value}
 
 
+@pytest.mark.parametrize(
+    "comment", ["// note", '//it\'s "b": {2},', "/* one\n two */", "/*x*/ // y"]
+)
+def test_a_json_comment_may_follow_any_token(tmp_path, comment):
+    text = '@{@"a":@1@,@"b":[@true@,-1.5@,"x"@,@null@]@,"c":{}@}@'
+    (path := tmp_path / "c.json").write_text(text.replace("@", f" {comment}\n"))
+    assert read_file(path)[0] == {"a": 1, "b": [True, -1.5, "x", None], "c": {}}
+
+
+@pytest.mark.parametrize(
+    "value", ["http://a/b", "a // b", "//server/share", "/*.demo", "1/*/b", "C:\\a\\"]
+)
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_slashes_in_a_json_value_are_no_comment(tmp_path, value, quote):
+    (path := tmp_path / "c.json").write_text(f'{{"a": {quote}{value}{quote}, "b": "// /*" // c\n}}')
+    assert read_file(path)[0] == {"a": value, "b": "// /*"}
+
+
+def test_an_unfinished_json_comment_is_refused(tmp_path):
+    (path := tmp_path / "c.json").write_text('{"a": 1,\n /* "b": 2}')
+    with pytest.raises(ConfigError, match=r"c\.json:2: this comment never ends"):
+        read_file(path)
+
+
 def test_tabs_line_up_with_a_lists_dashes(tmp_path):
     (path := tmp_path / "c.yaml").write_text("a:\n\t- b: 1\n\t\tc: 2\n\t-\td: 3\n")
     assert read_file(path)[0] == {"a": [{"b": 1, "c": 2}, {"d": 3}]}

@@ -25,6 +25,9 @@ _QUOTED = re.compile(r'"([^"\n]*)"')
 _PATH_KEY = re.compile(r'(_path|_dir|initialize_from)"?\s*:\s*$')
 _DRIVE = re.compile(r"[A-Za-z]:\\")
 _BARE_BACKSLASH = re.compile(r"\\(?!u[0-9a-fA-F]{4}|x[0-9A-F]{2}|/)")
+# Values without quotes can start alike: //server/share and /*.demo.
+_JSON_COMMENT = re.compile(r"//(?![\w.$-]+/)[^\n\0]*|/\*(?![./]).*?(\*/|\0)", re.DOTALL)
+_JSON_LITERAL = re.compile(r"(true|false|null|-?Infinity|-?[0-9][0-9._eE+-]*)\s*")
 
 
 class LineError(Exception):
@@ -58,6 +61,28 @@ class LenientScanner(Scanner):
             return super().fetch_more_tokens()
         finally:  # also in place of a syntax error, since a code page's bytes can pass for syntax
             _refuse_unreadable(reader.buffer, start, reader.pointer)
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()
+        while comment := self._json_comment(self.reader.pointer):
+            if comment.endswith("\0"):
+                raise LineError(f"{self.reader.line + 1}: this comment never ends. Add */.")
+            self.reader.forward(len(comment))
+            super().scan_to_next_token()
+
+    def scan_plain(self) -> Any:
+        """End a number at a JSON comment, where YAML would read on. Text keeps its slashes."""
+        literal = _JSON_LITERAL.match(self.reader.buffer, self.reader.pointer)
+        if not (literal and self._json_comment(literal.end())):
+            return super().scan_plain()
+        start = self.reader.get_mark()
+        self.reader.forward(len(literal[1]))
+        return ScalarToken(literal[1], True, start, self.reader.get_mark())
+
+    def _json_comment(self, at: int) -> str:
+        is_json = self.indent < 0  # inside none of YAML's indented blocks
+        found = is_json and _JSON_COMMENT.match(self.reader.buffer, at)
+        return found[0] if found else ""
 
     def scan_flow_scalar(self, style: Any) -> Any:
         r"""Take a quoted path such as "C:\new" literally, where YAML would read escapes."""
