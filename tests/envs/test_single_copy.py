@@ -23,6 +23,7 @@ class Simulator(gymnasium.Env):
     observation_space = spaces.Box(0, 1, (2,))
     action_space = spaces.Box(-np.inf, np.inf, (1,))
     holder = None
+    refusal = OSError
 
     def __init__(self, binds="init"):
         if binds == "init":
@@ -30,7 +31,7 @@ class Simulator(gymnasium.Env):
 
     def bind(self):
         if Simulator.holder not in (None, self):
-            raise OSError("the port is in use")
+            raise self.refusal("the port is in use")
         Simulator.holder = self
 
     def reset(self, *, seed=None, options=None):
@@ -65,6 +66,12 @@ def test_a_game_that_can_be_copied_keeps_its_copies():
 def test_copies_that_were_asked_for_get_a_short_error():
     with pytest.raises(GameError, match=r"Copy 2 .*port is in use.*--num-envs 1"):
         open_local(NAME, copies=3)
+
+
+def test_a_copy_that_exits_gets_the_same_error(monkeypatch):
+    monkeypatch.setattr(Simulator, "refusal", SystemExit)
+    with pytest.raises(GameError, match=r"Copy 2 .*SystemExit.*--num-envs 1"):
+        open_local(NAME, copies=2)
 
 
 def test_no_spare_is_opened_beside_the_only_copy_of_a_vector():

@@ -75,7 +75,7 @@ def missing_package(subject: str, error: BaseException) -> GameError:
 def open_copy(make: Callable[[], Result], already_open: int) -> Result:
     try:
         return make()
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # some games exit when their port is taken
         if already_open:
             raise cannot_copy(already_open, error) from error
         raise
