@@ -11,6 +11,7 @@ explain_missing_modules(
     __name__,
     {
         "": _LAUNCHERS,
+        "envs": "Import from mlagents_envs, as in mlagents_envs.environment.",
         "tf_utils": "It does not use TensorFlow.",
         "torch_utils": "Import torch itself, and choose the device with --torch-device.",
         "trainers.demo_loader": "Use tiltyard.inspect() to look inside a recording.",

@@ -99,6 +99,8 @@ def test_a_registry_has_only_a_scripts_own_entries():
         ("from mlagents import torch_utils", "Import torch itself"),
         ("from mlagents.trainers.settings import TrainerSettings", "tiltyard.train"),
         ("from mlagents.trainers.learn import TrainerController", "tiltyard.train"),
+        ("from mlagents.trainers.learn import logger", "tiltyard.train"),
+        ("from mlagents.envs.environment import UnityEnvironment", "Import from mlagents_envs"),
     ],
 )
 def test_what_is_absent_says_what_to_use(statement, advice):

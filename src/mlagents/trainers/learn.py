@@ -23,6 +23,8 @@ _INTERNALS = frozenset(
         *("create_environment_factory", "register_stats_writer_plugins", "torch_utils"),
         *("register_trainer_plugins", "setup_init_path", "validate_existing_directories"),
         *("write_run_options", "write_timing_tree", "write_training_status"),
+        *("TRAINING_STATUS_FILE_NAME", "add_timer_metadata", "get_timer_tree", "logger"),
+        *("BaseEnv", "SideChannel", "hierarchical_timer", "logging_util"),
     )
 )
 _INSTEAD = "Use tiltyard.train() with a callback or side_channels, or write a plug-in."
