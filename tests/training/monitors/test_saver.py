@@ -29,7 +29,7 @@ def folder(tmp_path):
 def test_a_failed_export_does_not_cost_the_checkpoint(tmp_path, folder, monkeypatch, has_best):
     monkeypatch.setattr(saver, "export", lambda *arguments: fail_with(RunError("No model"))(None))
     with pytest.raises(RunError, match="No model"):
-        run(paying(lambda step: step), tmp_path, config(200, episodes=8 if has_best else 999))
+        run(paying(lambda step, **_: step), tmp_path, config(200, episodes=8 if has_best else 999))
     assert read_checkpoint(folder.latest).step == 204
 
 
@@ -69,7 +69,7 @@ def test_the_best_weights_are_those_that_played_and_not_an_update_under_way(tmp_
     trainer.learn_if_due()
     played = plain(trainer.actor.state_dict())
     trainer.scores.best = WindowScore(1, 0, 0)
-    trainer.scores.close_window = lambda step: trainer.scores.best
+    trainer.scores.close_window = lambda step, **_: trainer.scores.best
     trainer.stop_learning()
     loop.saver.finish(finished=True, stopped=False)
     assert plain(read_checkpoint(folder.best).parts["actor"]) == played
