@@ -36,6 +36,11 @@ class Status:
     def behaviors(self) -> list[str]:
         return [name for name, entry in self._entries.items() if is_behavior(entry)]
 
+    def is_final_beaten(self, behavior: str) -> bool:
+        """Whether earlier weights won the play-off."""
+        best, final = (self.get(behavior, key, None) or {} for key in ("best", "final_checkpoint"))
+        return "verdict" in best and best["steps"] < final.get("steps", 0)
+
     def get(self, name: str, key: str, default: Any) -> Any:
         return self._entries.get(name, {}).get(key, default)
 

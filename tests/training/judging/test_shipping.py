@@ -14,6 +14,7 @@ from tiltyard.envs.games.game import GameEnvironment
 from tiltyard.errors import GameError
 from tiltyard.learners.learner import Learner
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.runs.delivery import deliver
 from tiltyard.training import loop
 from tiltyard.training.trainer import Trainer
 
@@ -226,3 +227,6 @@ def test_the_run_is_saved_before_the_play_off_and_the_winner_is_delivered(train,
     train("ppo", lambda step: 1 if step < STEPS - 100 else -1, game, flags=flags)
     assert saved[:2] == [False, True]
     assert skill(tmp_path / "Assets" / "Aim.onnx") == 1
+    deliver(tmp_path / "ppo" / "Aim.onnx", tmp_path / "Later")  # as seeds and searches do
+    assert skill(tmp_path / "Later" / "Aim.onnx") == 1
+    assert skill(tmp_path / "ppo" / "Aim.onnx") < 1

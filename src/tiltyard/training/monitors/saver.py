@@ -153,9 +153,7 @@ class Saver:
             with files.replacing(folder.replay) as file:
                 replay.save(file)
         if final and self._settings.export_path is not None:
-            is_beaten = trainer.scores.verdict and trainer.best and trainer.best.step < step
-            source = folder.best_model if is_beaten else folder.final_model
-            deliver(folder.final_model, Path(self._settings.export_path), source)
+            deliver(folder.final_model, Path(self._settings.export_path))
         self._schedule(trainer)
 
     def _write_best(self, trainer: Trainer) -> None:
