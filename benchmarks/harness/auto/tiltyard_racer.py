@@ -20,9 +20,7 @@ def add_stopwatch() -> None:
 
     def hand_in(trainer: Trainer) -> None:
         checkpoint = trainer.checkpoint()  # on the clock, since it waits for learning in a thread
-        stopwatch.hand_in(
-            trainer.step, lambda path: path.write_bytes(_exported(trainer.actor, checkpoint))
-        )
+        stopwatch.hand_in(trainer.step, lambda path: path.write_bytes(_exported(checkpoint)))
 
     def hand_in_and_act(self: Trainer, steps):
         if stopwatch.is_due(self.step):

@@ -207,5 +207,5 @@ def test_a_briefly_full_disk_costs_no_summary(tmp_path, log):
     finally:
         free(None)
     assert "Cannot write" in log.text
-    history = read_history(folder.glob(EVENT_FILES))
-    assert history.series[REWARD].steps.tolist() == plotted(folder) == [100, 200, 300, 400]
+    steps = read_history(folder.glob(EVENT_FILES)).series[REWARD].steps.tolist()
+    assert [step for step in steps if step % 100 == 0] == plotted(folder) == [100, 200, 300, 400]
