@@ -190,6 +190,23 @@ def test_an_exception_in_the_watched_game_does_not_end_the_watching(monkeypatch,
         eventually(lambda: "no such tile" in screen.note, seconds=30)
 
 
+def test_the_player_follows_a_run_that_gains_a_memory(monkeypatch):
+    network = {"hidden_units": 8, "memory": {"memory_size": 8, "sequence_length": 4}}
+    config = {"default_settings": SMALL | {"max_steps": 900, "network_settings": network}}
+    tiltyard.train(config, env="game:ball", run_id="b", quiet=True)
+    train(300)
+    with playing(monkeypatch) as screen:
+        eventually(lambda: "3DBall" in screen.rewards, seconds=30)
+        earlier, models = screen.weights, player.run_models(RunFolder(RESULTS / "b"), quiet=True)
+        monkeypatch.setattr(player, "run_models", lambda run, quiet: models)
+        state = player.read_state(RunFolder(RESULTS / "a").logs)
+        later = SimpleNamespace(started=state.started, written=None)
+        monkeypatch.setattr(player, "read_state", lambda logs: later)
+        eventually(lambda: screen.weights != earlier, seconds=10)
+        screen.rewards = {}
+        eventually(lambda: "3DBall" in screen.rewards, seconds=10)
+
+
 def test_the_player_follows_a_run_that_is_replaced_or_moved(monkeypatch):
     train(300)
     with playing(monkeypatch) as screen:

@@ -75,6 +75,7 @@ class Player:
                 try:
                     self._play(models, session)
                     self._screen.clear("Waiting for the run's weights.")
+                    continue
                 except GameClosed as reason:
                     return self._give_up(str(reason))
                 except TiltyardError as error:
@@ -109,7 +110,7 @@ class Player:
             is_done.wait(_REFRESH_SECONDS)
 
     def _play(self, models: Models, session: object) -> None:
-        """Until another session of training begins."""
+        """Until another session of training begins, or `auto` adds or drops a memory."""
         setup = PlaySetup(
             self._run, self._env, self._flags, editor=self._editor, deterministic=False
         )
@@ -139,7 +140,9 @@ class Player:
                 if newer is not models:
                     models = self._announced(newer)
                     for name, newest in policies.items():
-                        newest.take(setup.policies(models, game)(name, game.specs[name]))
+                        newest.policy = setup.policies(models, game)(name, game.specs[name])
+                        if newest.policy.memory_size != newest.memory_size:
+                            return
                     with suppress(ConfigError):  # its settings are being replaced
                         if (latest := setup.last_lessons()) != lessons:
                             game.set_parameters(lessons := latest)
@@ -189,14 +192,9 @@ class _Newest:
     """Its agents keep their memories when the weights change."""
 
     def __init__(self, policy: AnyPolicy) -> None:
-        self._policy, self.memory_size = policy, policy.memory_size
-
-    def take(self, policy: AnyPolicy) -> None:
-        if policy.memory_size != self.memory_size:
-            raise ConfigError("The run was replaced by one with another memory.")
-        self._policy = policy
+        self.policy, self.memory_size = policy, policy.memory_size
 
     def act(
         self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_] | None, memory: Floats
     ) -> Decision:
-        return self._policy.act(observations, mask, memory)
+        return self.policy.act(observations, mask, memory)
