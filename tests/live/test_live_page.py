@@ -197,13 +197,14 @@ def test_the_player_follows_a_run_that_gains_a_memory(monkeypatch):
     train(300)
     with playing(monkeypatch) as screen:
         eventually(lambda: "3DBall" in screen.rewards, seconds=30)
-        earlier, models = screen.weights, player.run_models(RunFolder(RESULTS / "b"), quiet=True)
+        notes, clear = [], screen.clear
+        screen.clear = lambda note: clear(note) or notes.append(note)
+        models = player.run_models(RunFolder(RESULTS / "b"), quiet=True)
         monkeypatch.setattr(player, "run_models", lambda run, quiet: models)
         state = player.read_state(RunFolder(RESULTS / "a").logs)
         later = SimpleNamespace(started=state.started, written=None)
         monkeypatch.setattr(player, "read_state", lambda logs: later)
-        eventually(lambda: screen.weights != earlier, seconds=10)
-        screen.rewards = {}
+        assert eventually(lambda: notes, seconds=10) == ["Waiting for the run's weights."]
         eventually(lambda: "3DBall" in screen.rewards, seconds=10)
 
 
