@@ -13,6 +13,7 @@ from tiltyard.runs.files import replacing
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import deferring
 from tiltyard.runs.naming import unused
+from tiltyard.runs.record import EVENTS
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def _differs(new: Path, old: Path) -> bool:
 def _set_the_rest_aside(run: RunFolder, replaced: set[Path]) -> None:
     """Or an earlier run's best model and later checkpoints would pass for the download's."""
     # `remove` would delete event files, and they hold no weights.
-    rest = [x for x in run.results() if x not in replaced and not x.name.startswith("events.")]
+    rest = [x for x in run.results() if x not in replaced and not x.name.startswith(EVENTS)]
     if rest:
         run.remove(rest, (), to := unused(run.logs / "earlier"))
         logger.info("Moved the files that the Hub's run lacks to %s", to)

@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 from tensorboard.compat.proto import event_pb2
 from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 
+from tiltyard.runs.record import EVENTS
 from tiltyard.runs.reporting.events import EARLY_POINTS
 from tiltyard.runs.reporting.statistics import FEW_SUMMARIES
 
-EVENT_FILES = "events.out.tfevents.*"
+EVENT_FILES = f"{EVENTS}*"
 
 Numbers = NDArray[np.float64]
 _Point = tuple[float, float, float]  # a step, its seconds and a value

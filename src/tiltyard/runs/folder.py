@@ -191,7 +191,7 @@ class RunFolder:
         links = {each.path for each in self.behaviors() if is_link(each.path)}
         own = [file for file in files if file.parent not in links]  # links lead outside
         own = [file for file in own if file.resolve() not in spared]
-        kept = [x for x in own if not x.name.startswith("events.")]  # TensorBoard would show them
+        kept = [x for x in own if not x.name.startswith(EVENTS)]  # TensorBoard would show them
         if to and kept:
             move({file: to / file.relative_to(self.path) for file in kept})
             RunFolder(to).logs.mkdir(exist_ok=True)

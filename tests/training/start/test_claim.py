@@ -17,6 +17,7 @@ from tiltyard.config.loading import load_settings
 from tiltyard.errors import GameError, RunError, TiltyardError
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.delivery import deliver
+from tiltyard.runs.folder import RunFolder
 from tiltyard.specs import SensorSpec
 from tiltyard.training.start.input_files import require_input_files
 
@@ -188,3 +189,11 @@ def test_seeds_that_fail_at_once_leave_the_earlier_runs(tmp_path):
     earlier = seeds()
     assert not tiltyard.train_many(resume=True, **flags).errors
     assert seeds() == earlier
+
+
+def test_a_model_named_like_an_event_file_is_set_aside_and_not_deleted(tmp_path):
+    folder = RunFolder(tmp_path / "run")
+    folder.logs.mkdir(parents=True)
+    (model := folder.behavior("events").final_model).write_text("trained", "ascii")
+    folder.remove([model], (), to=folder.path / "replaced")
+    assert (folder.path / "replaced" / "events.onnx").read_text("ascii") == "trained"

@@ -12,6 +12,7 @@ from tiltyard.experiments.remote.node_worker import FileVersion
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import retry
+from tiltyard.runs.record import EVENTS
 from tiltyard.runs.steering.state import STATE_FILE
 from tiltyard.training.start.claim import FolderClaim
 
@@ -114,4 +115,4 @@ def _is_log(name: str) -> bool:
 
 def _grows(name: str) -> bool:
     """Whether the run appends to this file. Every other file is replaced whole."""
-    return _is_log(name) or PurePosixPath(name).name.startswith("events.out.tfevents.")
+    return _is_log(name) or PurePosixPath(name).name.startswith(EVENTS)

@@ -11,6 +11,7 @@ from tiltyard.runs.files import PARTIAL_SUFFIX, replacing
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import deferring, retry
 from tiltyard.runs.naming import namesakes
+from tiltyard.runs.record import EVENTS
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def _copy(run: RunFolder, target: Path) -> None:
     with deferring():  # whose end waits, so that no file is left pending in a renamed folder
         for file in run.results():
             # Resuming keeps event files, and TensorBoard would show a copy as a second run.
-            if not file.name.startswith("events."):
+            if not file.name.startswith(EVENTS):
                 with (
                     file.open("rb") as old,
                     replacing(partial.path / file.relative_to(run.path)) as new,

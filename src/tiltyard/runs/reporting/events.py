@@ -14,6 +14,7 @@ from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_p
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tiltyard.runs.naming import unused
+from tiltyard.runs.record import EVENTS
 from tiltyard.runs.reporting.statistics import StatValue
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ class EventFile:
     """
 
     def __init__(self, folder: Path, first_step: int) -> None:
-        name = f"events.out.tfevents.{int(time.time())}.tiltyard.{os.getpid()}"
+        name = f"{EVENTS}{int(time.time())}.tiltyard.{os.getpid()}"
         self._path = unused(folder / name)  # --force may be waiting to delete an earlier one
         self._waiting, self._is_open = io.BytesIO(), False
         self._append(file_version="brain.Event:2")
