@@ -1,5 +1,6 @@
 """What a behavior observes and how it can act."""
 
+import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -111,6 +112,10 @@ class BehaviorSpec:
 
     sensors: tuple[SensorSpec, ...]
     actions: ActionSpec
+
+    @property
+    def observed_values(self) -> int:
+        return sum(math.prod(sensor.shape) for sensor in self.sensors)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

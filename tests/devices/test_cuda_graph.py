@@ -29,6 +29,14 @@ def train(trainer, ticks):
     return trainer.checkpoint().parts["actor"], trainer.stats.statistics.values()
 
 
+def train_through_an_undone_update(trainer):
+    train(trainer, range(30))
+    for part in trainer.learner.parts().values():
+        if hasattr(part, "weights"):
+            part._moments["square"].fill_(torch.nan)
+    return train(trainer, range(30, 70))
+
+
 def test_a_graph_takes_new_tensors_and_floats_and_keeps_its_results_apart(device):
     calls, total = [], torch.zeros(2, device=device)
 
@@ -82,11 +90,7 @@ def test_graphs_go_on_from_weights_that_were_put_back(name, device, log):
     results = []
     for cuda_graphs in (False, True):
         trainer = build(name, device, cuda_graphs)
-        train(trainer, range(30))
-        for part in trainer.learner.parts().values():
-            if hasattr(part, "weights"):
-                part._moments["square"].fill_(torch.nan)
-        results.append(train(trainer, range(30, 70)))
+        results.append(train_through_an_undone_update(trainer))
     assert log.text.count("was undone") == 2
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.devices.learners import LEARNERS, OFF, ON, SAC, SCALED
-from tests.devices.test_cuda_graph import train
+from tests.devices.test_cuda_graph import train, train_through_an_undone_update
 from tests.learners.harness import make_trainer
 from tests.networks.shapes import CONTINUOUS, DISCRETE, VECTOR
 from tiltyard.devices.recording import onnx_forms, recorded, torch_calls
@@ -176,11 +176,7 @@ def test_a_recording_goes_on_from_weights_that_were_put_back(name, monkeypatch, 
     for calls_before in (2, torch.inf):
         monkeypatch.setattr(recorded, "CALLS_BEFORE", calls_before)
         trainer = make_trainer(kind, hyperparameters=own, max_steps=400, **other)
-        train(trainer, range(30))
-        for part in trainer.learner.parts().values():
-            if hasattr(part, "weights"):
-                part._moments["square"].fill_(torch.nan)
-        results.append(train(trainer, range(30, 70)))
+        results.append(train_through_an_undone_update(trainer))
     assert log.text.count("was undone") == 2
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 

@@ -1,6 +1,5 @@
 """Trying an accelerator against the CPU before training: small networks gain nothing by it."""
 
-import math
 from functools import partial
 from typing import NamedTuple
 
@@ -64,9 +63,8 @@ def run_trial(
         torch.default_generator.manual_seed(0)
         actor = build_actor(spec, settings).to(device)
     optimizer, own = Adam({"actor": actor}), settings.hyperparameters
-    values = sum(math.prod(sensor.shape) for sensor in spec.sensors)
     length = settings.network_settings.sequence_length
-    sequences = max(min(own.batch_size, _MOST_VALUES // values) // length, 1)
+    sequences = max(min(own.batch_size, _MOST_VALUES // spec.observed_values) // length, 1)
     made = SyntheticBatch(spec, sequences * length, device)
     blank = torch.zeros(sequences, actor.body.memory_size, device=device)
 

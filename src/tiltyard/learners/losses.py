@@ -66,9 +66,8 @@ def clipped_policy_loss(
     """
     ratio = log_ratio.exp()
     free, clipped = ratio * advantage, ratio.detach().clamp(1 - clip, 1 + clip) * advantage
-    return -masked_mean(
-        free.where(free <= clipped, clipped), valid
-    )  # `minimum` differentiates slowly
+    lesser = free.where(free <= clipped, clipped)  # `minimum` differentiates slowly
+    return -masked_mean(lesser, valid)
 
 
 def value_loss(value: Tensor, target: Tensor, valid: Tensor | None) -> Tensor:

@@ -5,8 +5,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from tiltyard.acting.cost import cost_of
 from tiltyard.acting.export import export, verify
 from tiltyard.acting.policy import AnyPolicy
@@ -14,6 +12,7 @@ from tiltyard.config.loading import load_settings
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.mapping import InitMapping
 from tiltyard.console import Terminal, console
+from tiltyard.devices.seeding import seeded_from
 from tiltyard.envs.environment import Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError, GameError
@@ -168,8 +167,7 @@ class _Distiller:
 
     def _taught(self, settings: BehaviorSettings, width: int, examples: TeacherSteps) -> Actor:
         logger.info("Teaching a network of %d units.", width)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self._random.integers(2**63)))
+        with seeded_from(self._random):
             student = build_actor(self.original.spec, _with_width(settings, width))
         student.normalizers.load_state_dict(self.original.normalizers.state_dict())
         for index in range(_ROUNDS):

@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from tiltyard.acting.agents import Episodes
 from tiltyard.acting.collector import Collector
 from tiltyard.acting.weights import Weights
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.network import MemorySettings
+from tiltyard.devices.seeding import seeded_from
 from tiltyard.diagnosis.recorder import Recorder
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.experience.messages import Message, PlayedSteps
@@ -253,8 +252,7 @@ class Trainer:
 
     def _build(self) -> None:
         name, settings, resources = self.name, self.settings, self._resources
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self.random.integers(2**63)))
+        with seeded_from(self.random):
             self.actor = build_actor(self._spec, settings).to(resources.device)
             self.learner = build_learner(self.actor, settings, resources) if self._learns else None
         modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": self._stops_on_nan}

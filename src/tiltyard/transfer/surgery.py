@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tiltyard.devices.seeding import seeded_from
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.errors import ConfigError
 from tiltyard.learners.types import Stateful
@@ -191,8 +192,7 @@ class Surgery:
             for doubt in doubts(old, mapping, examples.observations):
                 logger.warning("%s: %s", self._fresh.behavior, doubt)
             rewiring = Rewiring(mapping, *map(carrying.statistics_of, (old, student)))
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(int(self._random.integers(2**63)))
+            with seeded_from(self._random):
                 carrying.carry_actor(student, self._saved, self._fresh.settings, rewiring)
                 self._parts = carrying.carry_critics(
                     self._saved, self._fresh, self._critics, rewiring

@@ -45,10 +45,8 @@ class Recorded(Generic[*Arguments, Result]):
         has_spare_core: bool = False,
         at_once: bool = False,
     ) -> None:
-        self._function, self._calls_before = (
-            function,
-            2 if at_once else CALLS_BEFORE,
-        )  # the first may set things up
+        self._function = function
+        self._calls_before = 2 if at_once else CALLS_BEFORE  # the first may set things up
         self._kinds = OnnxProgram, partial(TorchCalls, has_spare_core=has_spare_core)
         self.executors: dict[Hashable, tuple[Executor, Any]] = {}  # each with an example result
         self._unchecked: dict[Hashable, Tape] = {}

@@ -193,7 +193,7 @@ def _off_policy(spec: BehaviorSpec) -> dict[str, Any]:
     size = 32 * round(by_actions(128, 256) / 32)
     return {
         "batch_size": size,
-        "buffer_size": min(1_000_000, max(_REPLAY_VALUES // _observed(spec), 10_000)),
+        "buffer_size": min(1_000_000, max(_REPLAY_VALUES // spec.observed_values, 10_000)),
         "learning_rate": round(by_actions(2e-3, 1e-3), 4),
         "buffer_init_steps": min(250 * spec.actions.count, 2_000),
         "tau": round(by_actions(0.1, 0.02), 2),
@@ -203,14 +203,10 @@ def _off_policy(spec: BehaviorSpec) -> dict[str, Any]:
 
 def _width(spec: BehaviorSpec, method: str) -> int:
     """A narrow network learns a small game in as few steps, and each of them costs less."""
-    is_small = spec.actions.count <= FEW_ACTIONS and _observed(spec) <= _FEW_VALUES
+    is_small = spec.actions.count <= FEW_ACTIONS and spec.observed_values <= _FEW_VALUES
     if is_small and method == "on_policy" and not has_encoders(spec):
         return 64
     return 32 * round(_between(spec.actions.continuous, (8, 128), (16, 256)) / 32)
-
-
-def _observed(spec: BehaviorSpec) -> int:
-    return sum(math.prod(sensor.shape) for sensor in spec.sensors)
 
 
 def _between(x: float, low: tuple[float, float], high: tuple[float, float]) -> float:

@@ -57,8 +57,8 @@ class ResultReporter:
             if trainer.self_play and trainer.self_play.frozen:
                 ratings = table({path: x.rating for path, x in trainer.self_play.frozen.items()})
                 logger.info("Results against the frozen opponents of %s:\n%s", name, ratings)
-        for trainer in self._trainers.values():
-            if is_saved:
+        if is_saved:
+            for trainer in self._trainers.values():
                 logger.info("%s", self._recommendation(trainer))
 
     def _recommendation(self, trainer: Trainer) -> str:
