@@ -66,8 +66,8 @@ def test_the_best_weights_are_those_that_played_and_not_an_update_under_way(tmp_
     loop._add_behaviors(game.receive())
     trainer = loop.trainers["Test"]
     play(trainer, 40)
+    played = plain(trainer.actor.state_dict())  # first, since the update runs on a thread
     trainer.learn_if_due()
-    played = plain(trainer.actor.state_dict())
     trainer.scores.best = WindowScore(1, 0, 0)
     trainer.scores.close_window = lambda step, **_: trainer.scores.best
     trainer.stop_learning()
