@@ -3,13 +3,15 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
-from tiltyard.envs.environment import PLAYER_SHIFT, Environment, Stat, Steps, Tick
+from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Environment, Stat, Steps, Tick
 from tiltyard.errors import GameError
 from tiltyard.playback import playing
+from tiltyard.playback.smoothness import ActionChanges
 from tiltyard.runs.reporting.statistics import Statistics
+from tiltyard.specs import ActionSpec
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ class Episode:
     cluster: int  # shared by groupmates that played together, whose rewards are not independent
     reward: float = 0.0  # the agent's own, and its group's
     length: int = 0  # in decisions
+    actions: ActionChanges = field(default_factory=ActionChanges)
 
 
 class Sample:
@@ -72,6 +75,17 @@ class Sample:
                 starting.append(row)  # whose reward pays for no action
         if starting:
             self._begin(steps, starting)
+
+    def add_actions(self, steps: Steps, actions: Actions, spec: ActionSpec) -> None:
+        """The answer to the steps that were last added."""
+        columns = (
+            steps.agent_id[steps.ended :],
+            spec.from_bounds(actions.continuous),
+            actions.discrete,
+        )
+        for agent, continuous, discrete in zip(*(each.tolist() for each in columns), strict=True):
+            if episode := self.playing.get(agent):
+                episode.actions.add(continuous, discrete)
 
     def drop_player(self, player: int) -> None:
         """Forget a lost player's episodes. The next episodes to begin replace them."""
@@ -138,10 +152,13 @@ class Samples(dict[str, Sample]):
     ) -> None:
         """Play until all are complete. `unplayed` names behaviors to wait for, if not yet shown."""
         idle = 0  # ticks since any incomplete sample had a step
-        for tick in self._ticks(environment, policy_for):
+        for tick, actions in self._ticks(environment, policy_for):
             if on_tick:
                 on_tick(environment, tick)
             idle = 0 if self._add(tick) else idle + 1
+            for name in actions.keys() & self.keys():
+                spec = environment.specs[name].actions
+                self[name].add_actions(tick.steps[name], actions[name], spec)
             if not any(each.is_complete for each in self.values()):
                 continue
             wanted = [self._only] if self._only else [*environment.specs, *unplayed()]
@@ -156,11 +173,13 @@ class Samples(dict[str, Sample]):
                 )
                 return
 
-    def _ticks(self, environment: Environment, policy_for: playing.PolicyFor) -> Iterator[Tick]:
+    def _ticks(
+        self, environment: Environment, policy_for: playing.PolicyFor
+    ) -> Iterator[tuple[Tick, Mapping[str, Actions]]]:
         """It resets the game when nothing is left but episodes that have reached the cap."""
         while True:
-            for tick, _ in playing.play(environment, policy_for, self._only):
-                yield tick
+            for tick, actions in playing.play(environment, policy_for, self._only):
+                yield tick, actions
                 samples = self.values()
                 if any(x.is_stuck for x in samples) and not any(x.playing for x in samples):
                     break

@@ -17,6 +17,9 @@ class Score:
     # 95%, for the mean. None if the episodes are too few, all alike, or fewer than were asked for.
     interval: tuple[float, float] | None
     mean_length: float | None  # in decisions
+    # Between an agent's consecutive decisions in an episode. None without that kind of action.
+    action_change_rate: float | None = None  # the share on which any discrete branch changes
+    action_jump: float | None = None  # the mean change of a continuous value, whose range is 2
     team_rewards: Mapping[int, float]  # each team's mean
     team_intervals: Mapping[int, tuple[float, float] | None] = field(default_factory=dict)
     unfinished: int  # episodes that a stop cut short, which count in none of the above

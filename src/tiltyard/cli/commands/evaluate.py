@@ -158,6 +158,10 @@ def _facts(score: Score, result: Evaluation) -> Iterator[tuple[str, str]]:
             for team, reward in score.team_rewards.items():
                 yield f"Team {team}", f"{reward:.{decimals}f}"
         yield "Mean length", f"{score.mean_length:.1f} decisions"
+    if score.action_change_rate is not None:
+        yield "Action changes", f"on {score.action_change_rate:.1%} of decisions"
+    if score.action_jump is not None:
+        yield "Action jump", f"{score.action_jump:.3f} on average, in a range of -1 to 1"
     if score.capped:
         cut = f"cut at {result.max_decisions:,} decisions, and count with their reward by then"
         yield "Did not end", f"{score.capped} were {cut}. See --max-decisions"
