@@ -1,7 +1,7 @@
 """What each ingredient of `auto` adds: the same short runs, with one left out at a time.
 
 The runs are shorter than those of auto.py, so that how soon a game is learned shows in its score.
-docs/benchmarks.md has the method.
+benchmarks/README.md has the method.
 """
 
 import logging

@@ -1,6 +1,6 @@
 """Checks `trainer_type: auto`: its returns, every game without tuning, and races by the clock.
 
-The exit status is 1 if a target is missed. docs/benchmarks.md has the method.
+The exit status is 1 if a target is missed. benchmarks/README.md has the method.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Checks the diagnosis: planted mistakes are named, healthy runs get no finding, and it is cheap.
 
-The exit status is 1 if a target is missed. docs/benchmarks.md has the method.
+The exit status is 1 if a target is missed. benchmarks/README.md has the method.
 """
 
 import json

@@ -1,7 +1,7 @@
 """Training on a CUDA device, with graphs and without, against the same machine's processor.
 
 The exit status is 1 if graphs make a gradient step slower, or if Tiltyard picks the slower device.
-docs/benchmarks.md has the method.
+benchmarks/README.md has the method.
 """
 
 import logging

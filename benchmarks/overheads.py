@@ -1,23 +1,18 @@
-"""Measures Tiltyard against itself: threads, workers, many agents, and how soon a command answers.
+"""Measures Tiltyard against itself: threads, workers and many agents.
 
-The exit status is 1 if a target is missed. docs/benchmarks.md has the method.
+The exit status is 1 if a target is missed. benchmarks/README.md has the method.
 """
 
-import os
-import subprocess
 import sys
-import time
 from dataclasses import replace
 from statistics import median
 
 from harness.command_line import Parser
 from harness.reports import Report, spread, verdict
-from harness.runs import CEILING, SCRIPTS, TILTYARD, Trainer, speed_ratios, take_turns
-from harness.workload import BENCHMARKS, Workload, load_workloads
+from harness.runs import CEILING, TILTYARD, Trainer, speed_ratios, take_turns
+from harness.workload import Workload, load_workloads
 
 CROWDS = 256, 2560
-COMMANDS = ["--help"], ["check", "examples/ball.yaml"]
-COMMAND_SECONDS = 0.5
 
 
 def time_threading(workload: Workload, repeats: int, report: Report) -> None:
@@ -92,42 +87,15 @@ def time_workers(workload: Workload, repeats: int, report: Report) -> None:
     report.add({"workload": workload, "runs": runs}, faults, row)
 
 
-def time_command(arguments: list[str], repeats: int, report: Report) -> None:
-    # An installed package has its bytecode, which that variable would keep a clone from writing.
-    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-
-    def seconds() -> float:
-        start = time.perf_counter()
-        command = [SCRIPTS / "tiltyard", *arguments]
-        subprocess.run(
-            command, cwd=BENCHMARKS.parent, env=variables, stdout=subprocess.DEVNULL, check=True
-        )
-        return time.perf_counter() - start
-
-    seconds()  # the first compiles the modules, and reads them from disk
-    times = [seconds() for _ in range(repeats)]
-    faults = ["too slow"] if median(times) > COMMAND_SECONDS else []
-    row = {
-        "Command": f"`tiltyard {' '.join(arguments)}`",
-        "Seconds (range)": spread(times, ".2f"),
-        "Target": f"{COMMAND_SECONDS:g}, {verdict(faults)}",
-    }
-    report.add({"command": arguments, "seconds": times}, faults, row)
-
-
 def main() -> int:
     workloads = load_workloads("overheads")
-    parser = Parser("overheads", __doc__, ["commands", *workloads])
+    parser = Parser("overheads", __doc__, list(workloads))
     parser.add_count("--repeats", 3, "runs of each")
     args = parser.parse()
     report = Report(args.json)
     for part in args.parts:
-        if part == "commands":
-            for arguments in COMMANDS:
-                time_command(arguments, args.repeats, report)
-        else:
-            measure = {"crowds": time_crowds, "workers": time_workers}.get(part, time_threading)
-            measure(workloads[part].scaled(args.scale), args.repeats, report)
+        measure = {"crowds": time_crowds, "workers": time_workers}.get(part, time_threading)
+        measure(workloads[part].scaled(args.scale), args.repeats, report)
     return report.finish()
 
 

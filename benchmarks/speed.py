@@ -1,7 +1,7 @@
 """Compares Tiltyard's speed and memory with mlagents-learn's and Stable-Baselines3's.
 
 They take turns on the same game and the same YAML, and the game keeps the time. The exit status is
-1 if a workload misses its target. docs/benchmarks.md has the method.
+1 if a workload misses its target. benchmarks/README.md has the method.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Checks that --initialize-from carries a skill across changes, against starting afresh.
 
-The exit status is 1 if a target is missed. docs/benchmarks.md has the method.
+The exit status is 1 if a target is missed. benchmarks/README.md has the method.
 """
 
 import logging

@@ -27,13 +27,10 @@ class Cache:
     def run(self, trainer: Trainer, workload: Workload, seed: int) -> Run:
         """A kept run if there is one, whose steps still count but whose times do not."""
         path = self._path(trainer, workload, seed)
-        if not path.is_file():
-            return self.run_anew(trainer, workload, seed)
-        kept = json.loads(path.read_bytes())
-        return Run(**kept | {"work": Work(**kept["work"])})
-
-    def run_anew(self, trainer: Trainer, workload: Workload, seed: int) -> Run:
-        run, path = train(trainer, workload, seed), self._path(trainer, workload, seed)
+        if path.is_file():
+            kept = json.loads(path.read_bytes())
+            return Run(**kept | {"work": Work(**kept["work"])})
+        run = train(trainer, workload, seed)
         self._folder.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".tmp")
         draft.write_text(json.dumps(asdict(run)), encoding="utf-8")

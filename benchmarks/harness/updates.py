@@ -30,12 +30,10 @@ class Run:
     steps_per_second: float
 
 
-def train(
-    workload: Workload, torch_settings: dict[str, Any], seed: int, updater: type[Updater] = Updater
-) -> Run:
+def train(workload: Workload, torch_settings: dict[str, Any], seed: int) -> Run:
     rounds: list[Round] = []
 
-    class Timed(updater):
+    class Timed(Updater):
         def learn_if_due(self, step: int) -> None:
             before, start = self._learner.gradient_steps, time.perf_counter()
             super().learn_if_due(step)  # whose check waits for the device

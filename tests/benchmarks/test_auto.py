@@ -71,13 +71,14 @@ def test_the_stopwatch_stands_still_while_a_model_is_exported_and_judged(monkeyp
         assert [json.loads(handed_in.readline())[1:] for _ in range(2)] == [[1, 120], [9, 120.5]]
 
 
-def test_the_better_rival_counts_and_a_run_that_gives_up_never_wins():
+def test_the_better_rival_counts_and_a_side_that_was_stopped_gives_no_ratio():
     def runs(*seconds):
         return [judge.Finish(each > 0, 0, 0, abs(each), 0) for each in seconds]
 
     clock = races.CLOCKS["first decision"]
-    assert races.times_sooner(runs(2, 4, -1), [runs(90, 80, 70), runs(9, -40, -50)], clock) == 10
-    assert races.times_sooner(runs(2, -1, -1), [runs(90)], clock) == 0
+    assert races.times_sooner(runs(2, 4, -1), [runs(90, 80, 70), runs(9, 40, -50)], clock) == 10
+    assert races.times_sooner(runs(2, 4, 6), [runs(90), runs(9, -40, -50)], clock) is None
+    assert races.times_sooner(runs(2, -1, -1), [runs(90)], clock) is None
 
 
 def test_a_race_ends_at_the_first_model_that_scores_the_goal(monkeypatch):

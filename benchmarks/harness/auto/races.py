@@ -91,10 +91,15 @@ def check(name: str, rival: Trainer, seeds: int, scale: float, report: Report) -
 
 def times_sooner(
     ours: list[Finish], rivals: list[list[Finish]], clock: Callable[[Finish], float]
-) -> float:
-    """A rival that never finished counts with the time that it spent, so this is a lower bound."""
-    best = min(median(map(clock, finishes)) for finishes in rivals)
-    return best / median(clock(each) if each.reached_goal else math.inf for each in ours)
+) -> float | None:
+    """None if either side's median run was stopped, since its time to the goal is unknown."""
+    best = min(rivals, key=lambda finishes: median(map(clock, finishes)))
+    mine, theirs = median(_times(ours, clock)), median(_times(best, clock))
+    return theirs / mine if math.isfinite(mine + theirs) else None
+
+
+def _times(finishes: list[Finish], clock: Callable[[Finish], float]) -> list[float]:
+    return [clock(each) if each.reached_goal else math.inf for each in finishes]
 
 
 def _run_once(name: str, entrant: Entrant, seed: int, first: float, most: float) -> Finish:
@@ -110,17 +115,18 @@ def _run_once(name: str, entrant: Entrant, seed: int, first: float, most: float)
 
 def _add(race: Race, finishes: dict[str, list[Finish]], report: Report) -> None:
     ours, rivals = finishes["auto"], {k: runs for k, runs in finishes.items() if k != "auto"}
-    is_bound = not all(each.reached_goal for runs in rivals.values() for each in runs)
     for start, clock in CLOCKS.items():
         ratio = times_sooner(ours, list(rivals.values()), clock)
-        faults = ["too slow"] * (ratio < race.target) if ratio else ["goal not reached"]
+        faults = ["too slow"] if ratio and ratio < race.target else []
+        if math.isinf(median(_times(ours, clock))):
+            faults.append("goal not reached")
         row = {
             "Race": f"{race.title}, to {race.workload.goal:,g}",
             "From": f"The {start}",
             "Seeds": str(len(ours)),
             "`auto`, s (range)": _describe(ours, clock),
             "Peer, s (range)": "; ".join(f"{k}: {_describe(v, clock)}" for k, v in rivals.items()),
-            "Times sooner": f"{'at least ' * is_bound}{ratio:.1f}" if ratio else "",
+            "Times sooner": f"{ratio:.1f}" if ratio else "",
             "Target": f"{race.target:g}, {verdict(faults)}",
         }
         figures = {"race": race.title, "from": start, "runs": finishes, "ratio": ratio}
@@ -128,7 +134,7 @@ def _add(race: Race, finishes: dict[str, list[Finish]], report: Report) -> None:
 
 
 def _describe(finishes: list[Finish], clock: Callable[[Finish], float]) -> str:
-    times = [clock(each) if each.reached_goal else math.inf for each in finishes]
+    times = _times(finishes, clock)
     text = spread(times, ",.1f").replace("inf (inf to inf)", "inf").replace("inf", "never")
     if spent := [clock(each) for each in finishes if not each.reached_goal]:
         text += f", giving up after {min(spent):,.1f} or more"

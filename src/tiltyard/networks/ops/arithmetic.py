@@ -1,7 +1,7 @@
 """The quickest way for this processor to multiply matrices of a given shape.
 
 The choice follows from the processor and the shape, and never from a timing, so a seeded run
-repeats. benchmarks/arithmetic.py measures it.
+repeats.
 """
 
 from collections.abc import Callable, Mapping

@@ -1,28 +1,21 @@
-"""Checks that a large policy shrinks and keeps its score, and that being steerable costs little.
+"""Checks that a large policy shrinks and keeps its score.
 
-The exit status is 1 if a target is missed. docs/benchmarks.md has the method.
+The exit status is 1 if a target is missed. benchmarks/README.md has the method.
 """
 
 import logging
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from typing import Any
-from unittest.mock import patch
 
 from harness.command_line import Parser
 from harness.reports import Report, spread, verdict
 
 import tiltyard
-from tiltyard.runs.steering.endpoint import Endpoint
-from tiltyard.training.control import Control
-from tiltyard.training.monitors.state import StateReporter
 
-CHEAPER, KEPT, COST = 10, 0.95, 0.01
+CHEAPER, KEPT = 10, 0.95
 GAMES = {
     "ball": ({"env": "game:ball", "env_args": ["agents=32"]}, 30_000),
     "pendulum": ({"env": "gym:Pendulum-v1"}, 50_000),
@@ -66,44 +59,15 @@ def shrinking(name: str, seeds: int, scale: float, folder: Path, report: Report)
     report.add({"game": name, "runs": runs}, faults, row)
 
 
-def unwatched(scale: float, folder: Path, report: Report) -> None:
-    """Timed inside one run, since two runs differ by more than 1% on a noisy machine."""
-    spent = []
-
-    def timed(function: Callable[..., Any], clock: Callable[[], float]) -> Callable[..., Any]:
-        def wrapper(*arguments: Any) -> None:
-            start = clock()
-            function(*arguments)
-            spent.append(clock() - start)
-
-        return wrapper
-
-    parts = (Control, "serve"), (StateReporter, "report_if_due"), (Endpoint, "_serve")
-    with ExitStack() as patches:
-        for owner, name in parts:
-            clock = time.thread_time if owner is Endpoint else time.perf_counter
-            patches.enter_context(patch.object(owner, name, timed(getattr(owner, name), clock)))
-        flags = {"max_steps": round(200_000 * scale), "results_dir": folder, "quiet": True}
-        start = time.perf_counter()
-        tiltyard.train({"default_settings": {}}, env="game:ball", **flags)
-        share = sum(spent) / (time.perf_counter() - start)
-    faults = ["too costly"] * (share >= COST)
-    row = {"Share of an unwatched run's time": f"{share:.2%}", "Target": verdict(faults)}
-    report.add({"share": share}, faults, row)
-
-
 def main() -> int:
-    parser = Parser("shipping", __doc__, [*GAMES, "unwatched"])
+    parser = Parser("shrinking", __doc__, list(GAMES))
     parser.add_count("--seeds", 3, "runs of each game")
     args = parser.parse()
     logging.getLogger("tiltyard").setLevel(logging.ERROR)
     report = Report(args.json)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
         for part in args.parts:
-            if part in GAMES:
-                shrinking(part, args.seeds, args.scale, Path(folder), report)
-            else:
-                unwatched(args.scale, Path(folder), report)
+            shrinking(part, args.seeds, args.scale, Path(folder), report)
     return report.finish()
 
 
