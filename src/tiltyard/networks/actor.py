@@ -81,6 +81,9 @@ class Actor(Block):
     def compute(self, ops: Ops, inputs: Sequence[Value], mask: Value, memory: Value) -> Heads:
         """`inputs` are normalised, and `mask` is True where a choice is allowed."""
         features, memory = self.body.compute(ops, inputs, memory)
+        return self.heads(ops, features, mask, memory)
+
+    def heads(self, ops: Ops, features: Value, mask: Value, memory: Value) -> Heads:
         mean = log_std = logits = None
         if self.mean is not None:
             mean = self.mean.compute(ops, features)
