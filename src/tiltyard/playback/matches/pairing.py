@@ -22,7 +22,7 @@ _TICKS_FOR_RIVAL, _TICKS_FOR_MORE = 1_000, 50
 Teams = Mapping[int, set[str]]  # the behaviors in each
 
 
-def find_teams(game: Environment, chance: Policies) -> Teams:
+def shown_teams(game: Environment, chance: Policies) -> Teams:
     """Plays at random for a moment, since in a turn-based game they show up one by one."""
     teams: dict[int, set[str]] = {}
     together = 0
@@ -32,12 +32,16 @@ def find_teams(game: Environment, chance: Policies) -> Teams:
                 teams.setdefault(team, set()).add(name)
         if (together := together + (len(teams) > 1)) >= _TICKS_FOR_MORE:
             break
-    if len(teams) < 2:
+    return dict(sorted(teams.items()))
+
+
+def find_teams(game: Environment, chance: Policies) -> Teams:
+    if len(teams := shown_teams(game, chance)) < 2:
         raise GameError(
             "A match needs two teams, and this game has shown one. Give the sides different Team "
             "Ids (in PettingZoo, --env-args team.WHO=N), or compare models with tiltyard evaluate."
         )
-    return dict(sorted(teams.items()))
+    return teams
 
 
 @dataclass(frozen=True)
