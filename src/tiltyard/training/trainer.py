@@ -9,7 +9,7 @@ from typing import Any
 
 from tiltyard.acting.agents import Episodes
 from tiltyard.acting.collector import Collector
-from tiltyard.acting.weights import Weights
+from tiltyard.acting.weights import Publisher
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.network import MemorySettings
 from tiltyard.devices.seeding import seeded_from
@@ -257,7 +257,7 @@ class Trainer:
             self.learner = build_learner(self.actor, settings, resources) if self._learns else None
         modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": self._stops_on_nan}
         self.collector = Collector(name, self.actor, settings, self.random, **modes)
-        self._weights = Weights.of(self.actor, version=0)
+        self._publisher = Publisher(self.actor)
         self._updater = self.learner and updater_for(self.learner)(
             name, self.learner, self._publish, self._see_metrics
         )
@@ -272,8 +272,7 @@ class Trainer:
     def _learn_of(self, message: Message, episodes: Episodes | None) -> None:
         assert self.learner
         self.learner.receive(message)
-        self._weights = self._weights._replace(normalizers=self.actor.normalizers.statistics)
-        self.collector.load(self._weights)
+        self.collector.load(self._publisher.weights)
         if not isinstance(message, PlayedSteps):
             return
         steps = message.steps
@@ -326,8 +325,8 @@ class Trainer:
             self.recorder.add_kl(metrics[KL])
 
     def _publish(self) -> None:
-        self._weights = Weights.of(self.actor, self._weights.version + 1)
-        self.collector.load(self._weights)
+        self._publisher.on_new_parameters()
+        self.collector.load(self._publisher.weights)
 
     def _parts(self) -> dict[str, Stateful]:
         return self.learner.parts() if self.learner else {"actor": self.actor}

@@ -57,6 +57,7 @@ def _compiled(tape: Tape, ends: Sequence[fx.Node]) -> _Part:
     for node in nodes:
         if node not in copies:
             copies[node] = graph.node_copy(node, copies.__getitem__)
+            copies[node].target = _binding(node.target)
     results: Any = {index: copies[x] for index, x in enumerate(tape.outputs) if x in ends}
     graph.output(results)
     forward = fx.GraphModule(nn.Module(), graph).forward
@@ -70,6 +71,13 @@ def _compiled(tape: Tape, ends: Sequence[fx.Node]) -> _Part:
             return outputs
 
     return run
+
+
+def _binding(operator: Any) -> Any:
+    """torch's own Python function for it, if there is one: a call holds the GIL a third as long."""
+    name = getattr(operator, "_opname", "")
+    homes = torch._C._VariableFunctions, torch._C._nn, torch._C.TensorBase
+    return next((getattr(home, name) for home in homes if hasattr(home, name)), operator)
 
 
 def _halves(tape: Tape, ends: Sequence[fx.Node]) -> list[list[fx.Node]]:

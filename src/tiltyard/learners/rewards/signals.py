@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol
 
 import torch
@@ -29,9 +30,9 @@ class Transitions:
 
     @classmethod
     def of(cls, batch: Sequences) -> "Transitions":
-        now = torch.arange(len(batch.valid), device=batch.valid.device)
-        is_padded = len(now) > batch.count
-        return cls(batch.rows, now, now + batch.count, batch.valid if is_padded else None)
+        steps, count = batch.valid.shape[0], batch.count
+        places = _places(steps, count, batch.valid.device)
+        return cls(batch.rows, *places, batch.valid if steps > count else None)
 
     def observed(self, index: Tensor) -> list[Tensor]:
         return self.rows.observed(index)
@@ -45,6 +46,12 @@ class Transitions:
         for start in range(0, len(self.now), _STEPS_AT_ONCE):
             chunk = slice(start, start + _STEPS_AT_ONCE)
             yield Transitions(self.rows, self.now[chunk], self.then[chunk])
+
+
+@lru_cache(8)
+def _places(steps: int, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    now = torch.arange(steps, device=device)
+    return now, now + count
 
 
 class RewardSignal(Protocol):
@@ -76,7 +83,7 @@ class Extrinsic:
 
     def reward(self, transitions: Transitions) -> Tensor:
         rows = transitions.rows
-        return rows.reward[transitions.then] + rows.group_reward[transitions.then]
+        return (rows.reward + rows.group_reward).index_select(0, transitions.then)
 
     def learn(self, transitions: Transitions) -> Metrics:
         return {}
@@ -117,8 +124,8 @@ class Rewards:
         for column in self._learned:
             tag = f"Policy/{self.labels[column]} Reward{PER_STEP}"
             self._paid[tag] = masked_mean(rewards[:, column], transitions.valid)
-        terminated = transitions.rows.terminated[transitions.then]
-        return rewards, 1 - terminated[:, None] * self._ends
+        terminated = transitions.rows.terminated.index_select(0, transitions.then)
+        return rewards, 1 - terminated.outer(self._ends)
 
     def of_rollout(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """`evaluate`, for every step."""
