@@ -82,13 +82,13 @@ class CopiesStepper(Stepper):
             observed: Any = getattr(env, "observation_space", None)
             actions: Any = getattr(env, "action_space", None)
             raw, *_ = [switch_off_normalizers(x.env, tell=x.env is env) for x in self._copies]
-            self._observations = ObservationCodec(
+            self.observations = ObservationCodec(
                 observed if raw is None else raw, declared_stack(env), normalize=raw is not None
             )
             self._actions = ActionCodec(actions)
             self._masks = MaskReader(observed, actions)
-            self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
-            self.unscaled = self._observations.unscaled
+            self.spec = BehaviorSpec(self.observations.sensors, self._actions.spec)
+            self.unscaled = self.observations.unscaled
             self.may_hide_stacks = any(map(may_hide_stack, self.spec.sensors))
             self._opened = opened.pop_all()
 
@@ -148,5 +148,5 @@ class CopiesStepper(Stepper):
     def _view(self, copies: Sequence[_Copy], method: str, finished: Container[int] = ()) -> View:
         observations = [each.observation for each in copies]
         infos, methods = [each.info for each in copies], [each.mask_methods for each in copies]
-        seen = self._observations.encode(observations, method)
+        seen = self.observations.encode(observations, method)
         return seen, self._masks.read(observations, infos, methods, finished)

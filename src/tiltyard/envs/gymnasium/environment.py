@@ -38,15 +38,22 @@ class GymnasiumEnvironment:
         self.is_vectorised = isinstance(source, VectorEnv)
         self._behavior = behavior
         self._tick = Tick({})
-        self._has_started = False
+        self._has_started, self._is_seed_due = False, True
         self.specs: Mapping[str, BehaviorSpec] = {behavior: self._stepper.spec}
+        self.sensor_spaces = {behavior: self._stepper.observations.spaces}
+
+    def reseed(self, seed: int) -> None:
+        """Have the next reset start as a new game with this seed would, with no parameters set."""
+        self._stepper.reseed(seed)
+        self._is_seed_due = True
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._stepper.set_parameters(parameters)
 
     def reset(self) -> None:
         is_first, self._has_started = not self._has_started, True
-        self._publish(self._stepper.reset(seeded=is_first))
+        seeded, self._is_seed_due = self._is_seed_due, False
+        self._publish(self._stepper.reset(seeded=seeded))
         if is_first:
             self._probe()
 

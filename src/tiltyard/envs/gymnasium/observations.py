@@ -48,6 +48,7 @@ class ObservationCodec:
             replace(sensor, normalize=normalize and sensor.kind == "vector") for sensor, _ in parts
         )
         self._converts = [convert for _, convert in parts]
+        self.spaces = tuple(found.values())  # one for each sensor
         self._paths = list(found)
         self._space = space
         # The images whose scale only their values can tell.

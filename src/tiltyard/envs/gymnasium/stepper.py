@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.envs.gymnasium.info_stats import InfoStats
-from tiltyard.envs.gymnasium.observations import Observations
+from tiltyard.envs.gymnasium.observations import ObservationCodec, Observations
 from tiltyard.envs.rendering import VideoFrames
 from tiltyard.envs.sampling import Among, ParameterDraws, first_seed
 from tiltyard.specs import BehaviorSpec
@@ -22,15 +22,20 @@ class Stepper(ABC):
     """Steps some environments, each an agent, and restarts those whose episodes end."""
 
     spec: BehaviorSpec
+    observations: ObservationCodec
     unscaled: Sequence[int]  # the image sensors whose scale only their values can tell
     may_hide_stacks: bool  # which only playing the game can tell
 
     def __init__(self, agents: int, seed: int, among: Among = None) -> None:
         self._everyone = np.arange(agents, dtype=np.int64)
-        self._draws = ParameterDraws(seed, among)
-        self._first_seed = first_seed(seed, agents, among)
+        self._among = among
+        self.reseed(seed)
         self._info_stats = InfoStats(agents)
         self._stats: list[Stat] = []
+
+    def reseed(self, seed: int) -> None:
+        self._draws = ParameterDraws(seed, self._among)
+        self._first_seed = first_seed(seed, len(self._everyone), self._among)
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._draws.update(parameters)

@@ -63,10 +63,10 @@ class VectorStepper(Stepper):
             )
         raw = switch_off_normalizers(env)
         observed = env.single_observation_space if raw is None else raw
-        self._observations = ObservationCodec(observed, stack, normalize=raw is not None)
+        self.observations = ObservationCodec(observed, stack, normalize=raw is not None)
         self._actions = ActionCodec(env.single_action_space)
-        self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
-        self.unscaled = self._observations.unscaled
+        self.spec = BehaviorSpec(self.observations.sensors, self._actions.spec)
+        self.unscaled = self.observations.unscaled
         self.may_hide_stacks = any(map(may_hide_stack, self.spec.sensors))
         self._masks = MaskReader(env.single_observation_space, env.single_action_space)
         self._mask_methods: MaskMethods | None = None  # found after the first reset
@@ -99,7 +99,7 @@ class VectorStepper(Stepper):
         over = terminated | self._column(truncated, "truncated", np.bool_)
         infos = self._read_infos(infos, "step()")
         has_reset = self._mode is AutoresetMode.SAME_STEP
-        seen = self._observations.encode_batch(batch)
+        seen = self.observations.encode_batch(batch)
         mask = self._read_masks(batch, infos, self._all if has_reset else ~terminated)
         steps = Steps(0, self._everyone, seen, reward, terminated, mask)
         self._tally_step(infos, over)
@@ -115,7 +115,7 @@ class VectorStepper(Stepper):
             return self._roll_over(steps, ended, self._restart(ended))
         # The step has already reset them, and left their last observations in the info.
         first = tuple(column[ended] for column in seen), None if mask is None else mask[ended]
-        finals = self._observations.encode([entry(infos, "final_obs", each) for each in ended])
+        finals = self.observations.encode([entry(infos, "final_obs", each) for each in ended])
         for column, final in zip(seen, finals, strict=True):
             column[ended] = final
         return self._roll_over(steps, ended, first)
@@ -137,7 +137,7 @@ class VectorStepper(Stepper):
         if self._has_parameters:  # that reset gave everyone the same draw
             self._info_stats.clear()
             return self._restart(self._everyone)
-        return self._observations.encode_batch(batch, "reset()"), mask
+        return self.observations.encode_batch(batch, "reset()"), mask
 
     def _restart(self, who: Agents) -> View:
         # One reset takes one set of options, so each draw needs a reset of its own.
@@ -148,7 +148,7 @@ class VectorStepper(Stepper):
             batch, mask = self._reset(chosen, None, options)
             if mask is not None:
                 allowed = mask if allowed is None else allowed & mask
-        seen = tuple(column[who] for column in self._observations.encode_batch(batch, "reset()"))
+        seen = tuple(column[who] for column in self.observations.encode_batch(batch, "reset()"))
         return seen, None if allowed is None else allowed[who]
 
     def _reset(

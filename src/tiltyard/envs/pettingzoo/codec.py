@@ -37,6 +37,7 @@ class AgentCodec:
         self._observations = ObservationCodec(sensed)
         self._actions = ActionCodec(actions)
         self._masks = MaskReader(observed, actions)
+        self.sensor_spaces = self._observations.spaces
         self.unscaled = self._observations.unscaled
         self.spec = BehaviorSpec(self._observations.sensors, self._actions.spec)
         self._waiting: Sequence[Row] = ()

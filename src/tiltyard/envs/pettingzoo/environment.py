@@ -59,12 +59,18 @@ class PettingZooEnvironment:
             name: codec.spec for name, codec in self._codecs.items()
         }
         self._slots = [_slots(self._roles, copy) for copy in range(copies)]
-        self._draws = ParameterDraws(seed, among)
-        first = first_seed(seed, copies, among)
-        self._first_seeds = {copy: first + copy for copy in range(copies)}
-        self._seeds = dict(self._first_seeds)
+        self.sensor_spaces = {name: codec.sensor_spaces for name, codec in self._codecs.items()}
+        self._among = among
+        self.reseed(seed)
         self._info_stats = InfoStats(copies * len(self._roles))
         self._tick = Tick({})
+
+    def reseed(self, seed: int) -> None:
+        """Have the next reset start as a new game with this seed would, with no parameters set."""
+        self._draws = ParameterDraws(seed, self._among)
+        first = first_seed(seed, copies := len(self._matches), self._among)
+        self._first_seeds = {copy: first + copy for copy in range(copies)}
+        self._seeds = dict(self._first_seeds)
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._draws.update(parameters)

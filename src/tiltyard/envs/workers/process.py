@@ -24,18 +24,23 @@ class WorkerLost(Exception):
 
 
 class Worker:
-    """`arguments` are those of `open_local`. It is killed if a reply takes `timeout` seconds."""
+    """A process that runs `module`'s `main`. It is killed if a reply takes `timeout` seconds.
 
-    def __init__(self, arguments: Mapping[str, Any], timeout: float) -> None:
-        self._timeout, self._mark = timeout, uuid4().hex
+    Its first message has the `arguments`, which for the usual module are those of `open_local`.
+    """
+
+    def __init__(
+        self, arguments: Mapping[str, Any], timeout: float, module: str = Reply.__module__
+    ) -> None:
+        self.timeout, self._mark = timeout, uuid4().hex
         self._wait: object = None  # a new object for each time that the trainer waits
-        self._has_timed_out = False
+        self.has_timed_out = False
         self._is_closed = threading.Event()
         self.owes_reply = False
         handle = new_memory_handle()
         watchdog_client.watch(self._mark)
         self._process = start_child(
-            Reply.__module__,
+            module,
             thread_limits(1) | {watchdog.MARK: self._mark},
             descriptors=[handle] if isinstance(handle, int) else [],
         )
@@ -55,13 +60,18 @@ class Worker:
         self.owes_reply = True
         self._send((parameters, actions))
 
+    def ask(self, message: Any) -> Any:
+        """Send a message, and wait for the reply."""
+        self._send(message)
+        return self.reply()
+
     def reply(self) -> Reply:
         self._wait, self.owes_reply = object(), False
         try:
             reply: Reply = self._channel.receive()
         except EOFError:
-            if self._has_timed_out:
-                raise WorkerLost(f"timed out after {self._timeout:g} s") from None
+            if self.has_timed_out:
+                raise WorkerLost(f"timed out after {self.timeout:g} s") from None
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_EXIT_SECONDS)
             raise WorkerLost(f"exited with code {self._process.returncode}") from None
@@ -97,8 +107,8 @@ class Worker:
         while not self._is_closed.wait(_CHECK_SECONDS):
             is_same = (wait := self._wait) is not None and wait is seen
             seen, waited = wait, (waited + _CHECK_SECONDS) * is_same
-            if is_same and waited >= self._timeout:
-                self._has_timed_out = True
+            if is_same and waited >= self.timeout:
+                self.has_timed_out = True
                 self._kill()
 
     def _kill(self) -> None:
