@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.inference import Inference, inference_for
+from tiltyard.acting.scripts import Script
 from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.networks.actor import Actor
@@ -85,11 +86,14 @@ class AnyPolicy(Protocol):
     ) -> Decision: ...
 
 
-def decide(policy: AnyPolicy, steps: Steps, memory: Floats) -> Decision | None:
+def decide(policy: AnyPolicy | Script, steps: Steps, memory: Floats) -> Decision | None:
     """Act for the waiting rows, if there are any. `memory` has a row for each row of `steps`."""
     ended = steps.ended
     if ended == len(memory):
         return None
+    if isinstance(policy, Script):  # it needs to know whom it answers
+        actions = policy.actions(steps)
+        return Decision(actions, actions.continuous, memory[ended:], memory[ended:])
     mask = None if steps.action_mask is None else steps.action_mask[ended:]
     return policy.act([sensor[ended:] for sensor in steps.observations], mask, memory[ended:])
 
@@ -97,7 +101,7 @@ def decide(policy: AnyPolicy, steps: Steps, memory: Floats) -> Decision | None:
 class PolicyRunner:
     """Plays a policy without learning, and keeps each agent's memory and score."""
 
-    def __init__(self, policy: AnyPolicy) -> None:
+    def __init__(self, policy: AnyPolicy | Script) -> None:
         self.policy = policy
         self.agents = AgentTable(policy.memory_size)
         self.steps_taken = 0

@@ -1,6 +1,14 @@
-"""What the value of `--env` says about the kind of game."""
+"""What the value of `--env` says about the kind of game, and a player's name about its kind."""
+
+from pathlib import Path
 
 FROM_PYTHON = "python:"  # the `env_path` of a run whose environment was given as an object
+
+
+def is_script(name: str) -> bool:
+    """Whether a player is named as `module:function`, rather than by the path of a model."""
+    module, _, function = name.rpartition(":")
+    return bool(module) and function.isidentifier() and not Path(name).is_file()
 
 
 def is_local(name: str) -> bool:

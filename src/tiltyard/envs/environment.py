@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -165,3 +165,16 @@ class Environment(Protocol):
 
     def close(self) -> None:
         """Release everything, child processes included. Safe at any moment, and twice."""
+
+
+@runtime_checkable
+class PythonGame(Protocol):
+    """An `Environment` over Gymnasium or PettingZoo, which have spaces and seeds of their own."""
+
+    def action_space(self, behavior: str) -> Any: ...
+
+    def observations(self, behavior: str, agents: Sequence[int]) -> Sequence[Any]:
+        """What the game gave these agents, which wait in the last `Tick`."""
+
+    def seed_episodes(self, seed: int) -> None:
+        """Seed every later episode, so that the nth to begin is the same whoever plays."""

@@ -1,7 +1,7 @@
 """Per-episode values of environment parameters, for games that cannot draw their own."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, assert_never
 
 import numpy as np
@@ -26,6 +26,12 @@ def first_seed(seed: int, copies: int, among: Among) -> int:
     """
     first, total = among or (0, copies)
     return seed * total % (2**31 - total + 1) + first
+
+
+def episode_seeds(seed: int) -> Iterator[int]:
+    random = np.random.default_rng([seed, zlib.crc32(b"episodes")])
+    while True:
+        yield int(random.integers(2**31))
 
 
 class ParameterDraws:

@@ -121,7 +121,7 @@ class Player:
         is_unity, policies = setup.time_scale is not None, dict[str, _Newest]()
 
         def policy_for(name: str, spec: BehaviorSpec) -> AnyPolicy:
-            policies[name] = _Newest(setup.policies(models, game)(name, spec))
+            policies[name] = _Newest(setup.policies(models, game).policy(name, spec))
             return policies[name]
 
         with ExitStack() as stack:
@@ -140,7 +140,7 @@ class Player:
                 if newer is not models:
                     models = self._announced(newer)
                     for name, newest in policies.items():
-                        newest.policy = setup.policies(models, game)(name, game.specs[name])
+                        newest.policy = setup.policies(models, game).policy(name, game.specs[name])
                         if newest.policy.memory_size != newest.memory_size:
                             return
                     with suppress(ConfigError):  # its settings are being replaced

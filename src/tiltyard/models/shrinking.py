@@ -181,7 +181,7 @@ class _Distiller:
         runner = TeacherRunner(spec, self._teacher, self._random, advisor)
 
         def policy_for(name: str, spec: BehaviorSpec) -> AnyPolicy | Runner:
-            return runner if name == self._name else others(name, spec)
+            return runner if name == self._name else others.policy(name, spec)
 
         rows = max(min(_ROWS, _MOST_BYTES // bytes_per_row(spec)), 1)
         for _ in play(self._game, policy_for, self._name):

@@ -14,7 +14,7 @@ from tiltyard.console import console
 from tiltyard.envs.environment import Environment, GameClosed
 from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError
-from tiltyard.playback.lookup import find, find_models, saved_models
+from tiltyard.playback.lookup import Player, find, find_models, saved_models
 from tiltyard.playback.models import RANDOM, Models
 from tiltyard.playback.playing import MAX_DECISIONS, PolicyFor, require_episodes
 from tiltyard.playback.rounds import Round, chance_of_differing, mean
@@ -31,7 +31,7 @@ _MOST_RANKED = 12
 
 
 def evaluate(
-    model: str | PathLike[str],
+    model: Player,
     *,
     env: "str | PathLike[str] | GymSource | None" = None,
     editor: bool = False,
@@ -112,7 +112,7 @@ def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict
     return {name: [each.reward for each in sample.finished] for name, sample in samples.items()}
 
 
-def _saved(model: str | PathLike[str], flags: Mapping[str, Any], best: bool) -> list[Models]:
+def _saved(model: Player, flags: Mapping[str, Any], best: bool) -> list[Models]:
     """Newest first, since the first of equal scores wins and more training is the safer bet."""
     if best or not isinstance(run := find(model, flags), RunFolder):
         raise ConfigError("--rank compares all of a run's models. Name a run, without --best.")
@@ -121,7 +121,7 @@ def _saved(model: str | PathLike[str], flags: Mapping[str, Any], best: bool) -> 
     return rivals
 
 
-def _require_one_side(played: Round, run: str | PathLike[str]) -> None:
+def _require_one_side(played: Round, run: Player) -> None:
     """Behaviors in different teams may yet work together, so those only get a warning."""
     teams = [set(each.team_rewards) for each in played.scores()]
     advice = f"rewards do not show which model is better. Rank them with: tiltyard match {run}"

@@ -1,12 +1,15 @@
 """Finding the models that a name stands for. It only reads, so a run may still be training."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+from tiltyard.acting.scripts import Function, import_script
 from tiltyard.config.files.source_lines import did_you_mean
+from tiltyard.config.game_names import is_script
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.playback.models import RANDOM, Model, Models
@@ -21,18 +24,25 @@ from tiltyard.system.paths import require_short
 logger = logging.getLogger(__name__)
 
 
-def find(name: str | PathLike[str], flags: Mapping[str, Any]) -> Path | RunFolder | None:
-    """The file or the run, in the working folder or the results folder. None means chance."""
+Player = str | PathLike[str] | Function
+
+
+def find(name: Player, flags: Mapping[str, Any]) -> Path | RunFolder | Models:
+    """The file or the run, in the working folder or the results folder, or a script or chance."""
+    if callable(name):
+        return _scripted(getattr(name, "__name__", type(name).__name__), name)
     results = load_settings(results_dir=flags.get("results_dir")).checkpoint_settings.results_dir
     given = Path(name)
     if name == RANDOM.name and not _is_run(Path(results, given)):
-        return None
+        return RANDOM
     candidates = given, results / given
     for path in candidates:
         if path.is_file():
             return path
         if _is_run(path):
             return RunFolder(path)
+    if is_script(str(name)):
+        return _scripted(str(name), import_script(str(name)))
     for path in filter(Path.is_dir, candidates):
         if inside := _runs_in(path):
             raise RunError(f"{path} holds several runs. Name one, such as {path / inside[0]}.")
@@ -46,19 +56,34 @@ def find(name: str | PathLike[str], flags: Mapping[str, Any]) -> Path | RunFolde
     raise RunError(f"There is no model or run at {given}, nor in {results}.{guess}")
 
 
-def find_models(name: str | PathLike[str], flags: Mapping[str, Any], *, best: bool) -> Models:
+def find_models(name: Player, flags: Mapping[str, Any], *, best: bool) -> Models:
     """A checkpoint is played in its run's game, and an `.onnx` file in none."""
     found = find(name, flags)
     if isinstance(found, RunFolder):
         return run_models(found, best=best)
     if best:
-        kind = f"{found} is a file" if found else "random is no run"
+        kind = f"{found} is a file" if isinstance(found, Path) else f"{found.name} is no run"
         raise ConfigError(f"--best chooses among a run's models, but {kind}.")
-    if found is None:
-        return RANDOM
+    if isinstance(found, Models):
+        return found
     model, run = Model.read(found), run_of(found) if found.suffix == ".pt" else None
     others = other_models(run, found.parent.name)
     return Models(str(name), others | {found.parent.name: model} if others else model, run)
+
+
+def find_all(players: Sequence[Player], flags: Mapping[str, Any], *, best: bool) -> list[Models]:
+    """With distinct names. `best` is for the runs among them, and a file belongs to its run."""
+    found: dict[str, Models] = {}
+    for player in players:
+        is_run = isinstance(place := find(player, flags), RunFolder)
+        models = find_models(player, flags, best=best and is_run)
+        if isinstance(place, Path) and isinstance(models.models, Model):
+            models = replace(models, run=run_of(place))
+        given = models.name if callable(player) else str(player)
+        names = (given + f" ({copy})" * (copy > 1) for copy in range(1, len(players) + 1))
+        name = next(each for each in names if each not in found)
+        found[name] = replace(models, name=name)
+    return list(found.values())
 
 
 def other_models(run: RunFolder | None, folder: str) -> dict[str, Model]:
@@ -126,6 +151,10 @@ def folders_with_models(run: RunFolder) -> list[BehaviorFolder]:
     if folders := list(filter(_has_model, run.behaviors())):
         return folders
     raise RunError(f"{run.path} has no model yet. One is saved with each checkpoint.")
+
+
+def _scripted(name: str, function: Function) -> Models:
+    return Models(name, Model(Path(name), None, function))
 
 
 def _choose(run: RunFolder, folder: BehaviorFolder, best: bool, quiet: bool) -> Path:

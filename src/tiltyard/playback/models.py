@@ -1,4 +1,4 @@
-"""What can be played: an `.onnx` file, a checkpoint, chance, or one of those for each behavior."""
+"""What can be played: an `.onnx` file, a checkpoint, a script or chance, for each behavior."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tiltyard.acting.export import export
 from tiltyard.acting.frozen import FrozenPolicy, read_model
 from tiltyard.acting.policy import AnyPolicy, Decision
+from tiltyard.acting.scripts import Function, Script
 from tiltyard.acting.unity_rules import package_objections
 from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Actions, Environment
@@ -32,7 +33,8 @@ class Model:
     """It is read at once, since a run that is training deletes its older files."""
 
     path: Path
-    content: onnx.ModelProto | Saved | None  # None acts at random
+    content: onnx.ModelProto | Saved | None  # None acts at random, unless there is a script
+    script: Function | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Model":
@@ -84,7 +86,14 @@ class Policies:
         self._deterministic = deterministic
         self.played: dict[str, Model] = {}
 
-    def __call__(self, name: str, spec: BehaviorSpec) -> AnyPolicy:
+    def __call__(self, name: str, spec: BehaviorSpec) -> AnyPolicy | Script:
+        if isinstance(model := self._models.models, Model) and model.script:
+            self.played[name] = model
+            return Script(str(model.path), model.script, self._game, name)
+        return self.policy(name, spec)
+
+    def policy(self, name: str, spec: BehaviorSpec) -> AnyPolicy:
+        """For models that are known to be no script."""
         game, alone = self._game, len(self._game.specs) == 1
         model = self.played.get(name) or self._models.of(name, alone=alone)
         try:

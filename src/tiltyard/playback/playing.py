@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Protocol, runtime_checkable
 
 from tiltyard.acting.policy import AnyPolicy, PolicyRunner
+from tiltyard.acting.scripts import Script
 from tiltyard.envs.environment import Actions, Environment, Steps, Tick
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
@@ -27,11 +28,11 @@ class Runner(Protocol):
     def forget(self, player: int | None) -> None: ...
 
 
-PolicyFor = Callable[[str, BehaviorSpec], AnyPolicy | Runner]
+PolicyFor = Callable[[str, BehaviorSpec], AnyPolicy | Script | Runner]
 
 
 class OnePolicy:
-    def __init__(self, policy: AnyPolicy) -> None:
+    def __init__(self, policy: AnyPolicy | Script) -> None:
         self._runner = PolicyRunner(policy)
 
     def answer(self, steps: Steps) -> Actions | None:

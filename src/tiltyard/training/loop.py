@@ -57,7 +57,9 @@ class Loop:
         self._timers = Timers()
         self._time_limit = TimeLimit(settings.checkpoint_settings.time_limit, self._timers)
         parameters = seeded(settings.environment_parameters, settings.env_settings.seed)
-        self.shared = SharedState(Curriculum(parameters), time_used=self._time_limit.share_used)
+        self.shared = SharedState(
+            Curriculum(parameters), game=environment, time_used=self._time_limit.share_used
+        )
         self.curriculum, self.league = self.shared.curriculum, self.shared.league
         self.setup = Setup(settings, start, self.shared)
         self.trainers: dict[str, Trainer] = {}

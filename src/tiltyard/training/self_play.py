@@ -14,9 +14,11 @@ import numpy as np
 from tiltyard.acting.agents import Episodes, Who
 from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
+from tiltyard.acting.scripts import Script, import_script
 from tiltyard.acting.teams import by_team
+from tiltyard.config.game_names import is_script
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Environment, Steps
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.reporting.statistics import ELO, Statistics
 from tiltyard.training.league import League, Rating
@@ -30,7 +32,7 @@ class Snapshot(NamedTuple):
 
 
 class Frozen(NamedTuple):
-    policy: FrozenPolicy
+    policy: FrozenPolicy | Script
     rating: Rating
 
 
@@ -42,6 +44,7 @@ class SelfPlay:
         behavior: BehaviorSettings,
         random: np.random.Generator,
         league: League,
+        game: Environment | None = None,
     ) -> None:
         assert behavior.self_play
         self._name, self._actor, self._random, self._league = name, actor, random, league
@@ -50,7 +53,10 @@ class SelfPlay:
         self.rating = Rating(settings.initial_elo)
         self.frozen = {
             path: Frozen(
-                FrozenPolicy(Path(path), actor.spec, random), Rating(self.rating.elo, path)
+                Script(path, import_script(path), game, name)
+                if game and is_script(path)
+                else FrozenPolicy(Path(path), actor.spec, random),
+                Rating(self.rating.elo, path),
             )
             for path in settings.opponents
         }

@@ -73,7 +73,9 @@ class Trainer:
         self.self_play = None
         if settings.self_play and learns:  # else every team plays the trained policy
             acting = self.collector.actor
-            self.self_play = SelfPlay(name, acting, settings, self.random, shared.league)
+            self.self_play = SelfPlay(
+                name, acting, settings, self.random, shared.league, shared.game
+            )
             self.collector.opponents = self.self_play
 
     @property

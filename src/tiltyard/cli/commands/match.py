@@ -25,7 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "players",
         nargs="+",
         metavar="PLAYER",
-        help="a run, an .onnx file, a checkpoint or random. One run stands for its saved models",
+        help="a run, an .onnx file, a checkpoint, MODULE:FUNCTION or random. One run stands "
+        "for its saved models",
     )
     add_episode_arguments(parser, episodes=100)
     add_scoring_arguments(parser)

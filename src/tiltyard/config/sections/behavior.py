@@ -87,7 +87,7 @@ class SelfPlaySettings(Section):
     initial_elo: Annotated[Real, ANY] = 1200.0
     """The rating at the start."""
     opponents: tuple[Text, ...] = ()
-    """Exported .onnx models of this behavior, which are drawn as often as any snapshot."""
+    """Exported .onnx models, or scripts as module:function. Each is as likely as a snapshot."""
 
     @model_validator(mode="after")
     def _follow_save_steps(self) -> Self:

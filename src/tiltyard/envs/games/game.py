@@ -80,6 +80,7 @@ class GameEnvironment:
         self._team = team if team.any() else None
         self._group = 1 + arena * len(game.teams) + team
         self._time = 0
+        self._after_step: Callable[[], object] = tuple
         self._deadline = np.zeros(game.agents, np.int64)
         self._steps: Steps
         self._final_steps: Steps | None = None  # set if the first arena has just finished
@@ -106,6 +107,7 @@ class GameEnvironment:
     def send(self, actions: Mapping[str, Actions]) -> None:
         game = self._game
         reward, terminated = game.step(self._for_everyone(actions[game.behavior]))
+        self._after_step()
         self._time += 1
         self._final_steps = None
         last = steps = self._make_steps(reward, terminated, game.group_reward())
@@ -123,15 +125,19 @@ class GameEnvironment:
 
     def render(self) -> VideoFrames:
         """Draw the first arena. If an episode just ended, its last frame comes first."""
+        if self._painter is None or self._final_steps is None:
+            return self.render_agent(0)
+        last = self._final_steps.take(self._everyone[: len(self._game.teams)])
+        return [self._painter(last.observations, last.total_reward), *self.render_agent(0)]
+
+    def render_agent(self, agent: int) -> VideoFrames:
         if self._painter is None:
             return []
-        arena = self._everyone[: len(self._game.teams)]
-        now = self._painter(tuple(sensor[arena] for sensor in self._game.observe()), None)
-        if self._final_steps is None:
-            return [now]
-        last = self._final_steps.take(arena)
-        earned = last.reward if last.group_reward is None else last.reward + last.group_reward
-        return [self._painter(last.observations, earned), now]
+        arena = self._everyone.reshape(-1, size := len(self._game.teams))[agent // size]
+        return [self._painter(tuple(sensor[arena] for sensor in self._game.observe()), None)]
+
+    def after_each_step(self, call: Callable[[], None]) -> None:
+        self._after_step = call
 
     def close(self) -> None:
         """Do nothing, since a game holds only arrays."""

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Actions
-from tiltyard.envs.gymnasium.nesting import assemble, leaves, name_of
+from tiltyard.envs.gymnasium.nesting import assemble, leaves, name_of, pick
 from tiltyard.errors import GameError
 from tiltyard.specs import ActionSpec
 
@@ -24,6 +24,7 @@ class ActionCodec:
     def __init__(self, space: spaces.Space[Any]) -> None:
         self._space = space
         self._parts: list[_Continuous | _Choices] = []
+        self._paths = [path for path, _ in leaves(space, "action")]
         bounds: list[tuple[float, float]] = []
         branches: list[int] = []
         for path, leaf in leaves(space, "action"):
@@ -49,6 +50,17 @@ class ActionCodec:
         """The action of a `VectorEnv`, whose leaves have an axis of agents."""
         return assemble(self._space, (part.decode(actions) for part in self._parts))
 
+    def encode(self, action: Any) -> tuple[list[float], list[int]]:
+        """One agent's continuous values and choices. Raises a built-in error if it does not fit."""
+        continuous: list[float] = []
+        discrete: list[int] = []
+        for path, part in zip(self._paths, self._parts, strict=True):
+            values = np.asarray(pick(action, path)).astype(np.float64, casting="same_kind")
+            if not np.isfinite(values).all():
+                raise ValueError("not finite")
+            (continuous if isinstance(part, _Continuous) else discrete).extend(part.encode(values))
+        return continuous, discrete
+
 
 class _Continuous:
     def __init__(self, space: spaces.Box, first: int) -> None:
@@ -63,6 +75,10 @@ class _Continuous:
             values = values if space.low.dtype.kind == "f" else values.round()
             values = values.clip(space.low, space.high)
         return values.astype(space.dtype)
+
+    def encode(self, values: NDArray[np.float64]) -> list[Any]:
+        space = self._space
+        return list(values.reshape(space.shape).clip(space.low, space.high).flat)
 
     def split(self, batch: NDArray[Any]) -> Sequence[Any]:
         return [batch[row, ...] for row in range(len(batch))]  # arrays, even for the shape ()
@@ -79,6 +95,12 @@ class _Choices:
     def decode(self, actions: Actions) -> NDArray[Any]:
         chosen = actions.discrete[:, self._columns].reshape(self._shape) + self._start
         return chosen.astype(self._dtype, copy=False)
+
+    def encode(self, values: NDArray[np.float64]) -> list[Any]:
+        chosen = (values.reshape(self._shape[1:]) - self._start).ravel()
+        if ((chosen < 0) | (chosen >= self.branches) | (chosen % 1 != 0)).any():
+            raise ValueError("no such choice")
+        return list(chosen.astype(np.int64))
 
     def split(self, batch: NDArray[Any]) -> Sequence[Any]:
         return list(batch)

@@ -85,7 +85,7 @@ class CopiesStepper(Stepper):
             self.observations = ObservationCodec(
                 observed if raw is None else raw, declared_stack(env), normalize=raw is not None
             )
-            self._actions = ActionCodec(actions)
+            self._actions, self.action_space = ActionCodec(actions), actions
             self._masks = MaskReader(observed, actions)
             self.spec = BehaviorSpec(self.observations.sensors, self._actions.spec)
             self.unscaled = self.observations.unscaled
@@ -98,6 +98,7 @@ class CopiesStepper(Stepper):
         rewards, terminated, truncated = zip(
             *[each.step(move) for each, move in pairs], strict=True
         )
+        self.after_step()
         has_ends = any(terminated) or any(truncated)
         finished = {agent for agent, flag in enumerate(terminated) if flag} if has_ends else ()
         # Encoded before any reset, which may overwrite the arrays that a step returned.
@@ -113,8 +114,11 @@ class CopiesStepper(Stepper):
         self._report(ended)
         return self._roll_over(steps, ended, self._restart(ended))
 
-    def render(self) -> VideoFrames:
-        return render_rgb(self._copies[0].env)
+    def given_observations(self) -> Sequence[Any]:
+        return [each.observation for each in self._copies]
+
+    def render(self, agent: int) -> VideoFrames:
+        return render_rgb(self._copies[agent].env)
 
     def close(self) -> None:
         self._opened.close()
@@ -140,7 +144,7 @@ class CopiesStepper(Stepper):
         copies = []
         for agent in who.tolist():
             copies.append(each := self._copies[agent])
-            seed = None if first_seed is None else first_seed + agent
+            seed = next(self.seeds) if first_seed is None else first_seed + agent
             each.reset(seed, self._draws.reset_options(agent))
             self._info_stats.add(agent, each.info)
         return self._view(copies, "reset()")

@@ -1,6 +1,6 @@
 """The `Environment` over Gymnasium."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from tiltyard.envs.gymnasium.stacking import first_episode, with_stacks
 from tiltyard.envs.gymnasium.stepper import Stepper
 from tiltyard.envs.gymnasium.vector import VectorStepper
 from tiltyard.envs.rendering import VideoFrames
-from tiltyard.envs.sampling import Among
+from tiltyard.envs.sampling import Among, episode_seeds
 from tiltyard.errors import ConfigError
 from tiltyard.specs import BehaviorSpec
 
@@ -64,7 +64,23 @@ class GymnasiumEnvironment:
         self._publish(self._stepper.step(actions.get(self._behavior)))
 
     def render(self) -> VideoFrames:
-        return self._stepper.render()
+        return self.render_agent(0)
+
+    def render_agent(self, agent: int) -> VideoFrames:
+        return self._stepper.render(agent)
+
+    def after_each_step(self, call: Callable[[], None]) -> None:
+        self._stepper.after_step = call
+
+    def action_space(self, behavior: str) -> Any:
+        return self._stepper.action_space
+
+    def observations(self, behavior: str, agents: Sequence[int]) -> Sequence[Any]:
+        everyone = self._stepper.given_observations()
+        return [everyone[agent] for agent in agents]
+
+    def seed_episodes(self, seed: int) -> None:
+        self._stepper.seeds = episode_seeds(seed)
 
     def close(self) -> None:
         self._stepper.close()

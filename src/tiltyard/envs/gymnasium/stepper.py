@@ -1,7 +1,9 @@
 """What the two ways of stepping Gymnasium environments have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,7 @@ class Stepper(ABC):
 
     spec: BehaviorSpec
     observations: ObservationCodec
+    action_space: Any  # of one agent
     unscaled: Sequence[int]  # the image sensors whose scale only their values can tell
     may_hide_stacks: bool  # which only playing the game can tell
 
@@ -32,6 +35,8 @@ class Stepper(ABC):
         self.reseed(seed)
         self._info_stats = InfoStats(agents)
         self._stats: list[Stat] = []
+        self.seeds: Iterator[int | None] = repeat(None)  # for episodes after the first
+        self.after_step: Callable[[], object] = tuple
 
     def reseed(self, seed: int) -> None:
         self._draws = ParameterDraws(seed, self._among)
@@ -57,8 +62,11 @@ class Stepper(ABC):
         """Carry out the waiting agents' actions, which are None when nobody is waiting."""
 
     @abstractmethod
-    def render(self) -> VideoFrames:
-        """Render the first environment."""
+    def given_observations(self) -> Sequence[Any]:
+        """Each environment's latest, as it gave it."""
+
+    @abstractmethod
+    def render(self, agent: int) -> VideoFrames: ...
 
     @abstractmethod
     def close(self) -> None: ...

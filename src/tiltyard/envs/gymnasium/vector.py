@@ -67,6 +67,8 @@ class VectorStepper(Stepper):
         self._actions = ActionCodec(env.single_action_space)
         self.spec = BehaviorSpec(self.observations.sensors, self._actions.spec)
         self.unscaled = self.observations.unscaled
+        self.action_space = env.single_action_space
+        self._batch: Any = None  # the latest observations
         self.may_hide_stacks = any(map(may_hide_stack, self.spec.sensors))
         self._masks = MaskReader(env.single_observation_space, env.single_action_space)
         self._mask_methods: MaskMethods | None = None  # found after the first reset
@@ -94,6 +96,8 @@ class VectorStepper(Stepper):
             self._latest.discrete[self._waiting] = actions.discrete
         result = call("step()", self._env.step, self._actions.decode_batch(self._latest))
         batch, reward, terminated, truncated, infos = unpack("step()", result, STEP)
+        self._batch = batch
+        self.after_step()
         reward = self._column(reward, "the reward", np.float32)
         terminated = self._column(terminated, "terminated", np.bool_)
         over = terminated | self._column(truncated, "truncated", np.bool_)
@@ -120,8 +124,11 @@ class VectorStepper(Stepper):
             column[ended] = final
         return self._roll_over(steps, ended, first)
 
-    def render(self) -> VideoFrames:
-        return render_rgb(self._env)
+    def given_observations(self) -> Sequence[Any]:
+        return list(iterate(self._env.observation_space, self._batch))
+
+    def render(self, agent: int) -> VideoFrames:
+        return render_rgb(self._env, agent)
 
     def close(self) -> None:
         if not self._env.unwrapped.closed:
@@ -156,6 +163,7 @@ class VectorStepper(Stepper):
     ) -> tuple[Any, Flags | None]:
         result = call("reset()", self._env.reset, seed=seed, options=options)
         batch, infos = unpack("reset()", result, RESET)
+        self._batch = batch
         infos = self._read_infos(infos, "reset()")
         self._mask_methods = self._mask_methods or MaskMethods(self._env)
         self._tally(infos, who)

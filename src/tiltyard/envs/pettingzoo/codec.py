@@ -35,7 +35,7 @@ class AgentCodec:
         if isinstance(observed, spaces.Dict) and MASK in observed.spaces:
             sensed = spaces.Dict([part for part in observed.spaces.items() if part[0] != MASK])
         self._observations = ObservationCodec(sensed)
-        self._actions = ActionCodec(actions)
+        self._actions, self.action_space = ActionCodec(actions), actions
         self._masks = MaskReader(observed, actions)
         self.sensor_spaces = self._observations.spaces
         self.unscaled = self._observations.unscaled
@@ -63,6 +63,10 @@ class AgentCodec:
             group_id,
             np.where(rewards_group, reward, np.float32(0)),
         )
+
+    def observations(self) -> dict[int, Any]:
+        """By the ids of the agents that are waiting."""
+        return {slot.agent_id: step.observation for slot, step in self._waiting}
 
     def write(self, actions: Actions) -> Iterator[tuple[int, Hashable, Any]]:
         """Yield the copy of the game, the agent and the move for each row that was waiting."""

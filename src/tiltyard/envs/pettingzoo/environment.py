@@ -1,7 +1,8 @@
 """The `Environment` over PettingZoo."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import repeat
 from typing import Any
 
 from tiltyard.config.sections.parameters import Sampler
@@ -16,7 +17,7 @@ from tiltyard.envs.pettingzoo.from_gymnasium import ParallelView
 from tiltyard.envs.pettingzoo.matches import AgentStep, Match, ParallelMatch, TurnBasedMatch
 from tiltyard.envs.pettingzoo.roles import Role, Spaces, assign_roles
 from tiltyard.envs.rendering import VideoFrames, render_rgb
-from tiltyard.envs.sampling import Among, ParameterDraws, first_seed
+from tiltyard.envs.sampling import Among, ParameterDraws, episode_seeds, first_seed
 from tiltyard.errors import GameError
 from tiltyard.specs import BehaviorSpec
 
@@ -40,12 +41,13 @@ class PettingZooEnvironment:
         among: Among = None,
     ) -> None:
         self._matches: list[Match] = []
+        self._games: list[Any] = []
         with ExitStack() as opened:
             for _ in range(copies):
                 game = open_copy(make, len(self._matches))
                 self._matches.append(_as_match(game))
+                self._games.append(game)
                 opened.callback(game.close)
-            self._rendered = game
             spaces = _spaces(game)
             turn_based = isinstance(self._matches[0], TurnBasedMatch)
             self._roles = assign_roles(
@@ -62,6 +64,8 @@ class PettingZooEnvironment:
         self.sensor_spaces = {name: codec.sensor_spaces for name, codec in self._codecs.items()}
         self._among = among
         self.reseed(seed)
+        self._later_seeds: Iterator[int | None] = repeat(None)
+        self._after_step: Callable[[], object] = tuple
         self._info_stats = InfoStats(copies * len(self._roles))
         self._tick = Tick({})
 
@@ -81,7 +85,7 @@ class PettingZooEnvironment:
         if not is_first:
             return
         if all(steps.action_mask is None for steps in self._tick.steps.values()):
-            warn_if_mask_is_hidden(self._rendered, next(iter(self._roles)))
+            warn_if_mask_is_hidden(self._games[-1], next(iter(self._roles)))
         if any((unscaled := {name: each.unscaled for name, each in self._codecs.items()}).values()):
             play = RandomPlay(self)
             self.specs = with_scales(self.specs, unscaled, play)
@@ -98,10 +102,31 @@ class PettingZooEnvironment:
             if len(steps) > steps.ended:
                 for copy, agent, move in self._codecs[name].write(actions[name]):
                     moves[copy][agent] = move
-        self._publish(self._play(copy, each) for copy, each in enumerate(moves))
+        played = [match.play(each) for match, each in zip(self._matches, moves, strict=True)]
+        self._after_step()
+        self._publish(
+            steps + self._start(copy) if all(each.ended for each in steps) else steps
+            for copy, steps in enumerate(played)
+        )
 
     def render(self) -> VideoFrames:
-        return render_rgb(self._rendered)
+        return render_rgb(self._games[-1])
+
+    def render_agent(self, agent: int) -> VideoFrames:
+        return render_rgb(self._games[agent // len(self._roles)])
+
+    def after_each_step(self, call: Callable[[], None]) -> None:
+        self._after_step = call
+
+    def action_space(self, behavior: str) -> Any:
+        return self._codecs[behavior].action_space
+
+    def observations(self, behavior: str, agents: Sequence[int]) -> Sequence[Any]:
+        waiting = self._codecs[behavior].observations()
+        return [waiting[agent] for agent in agents]
+
+    def seed_episodes(self, seed: int) -> None:
+        self._later_seeds = episode_seeds(seed)
 
     def close(self) -> None:
         self._opened.close()
@@ -110,15 +135,10 @@ class PettingZooEnvironment:
         self._info_stats.clear()
         self._publish(map(self._start, range(len(self._matches))))
 
-    def _play(self, copy: int, moves: dict[Hashable, Any]) -> list[AgentStep]:
-        steps = self._matches[copy].play(moves)
-        return steps + self._start(copy) if all(each.ended for each in steps) else steps
-
     def _start(self, copy: int) -> list[AgentStep]:
         for _ in range(_MAX_RESETS):
-            steps = self._matches[copy].start(
-                self._seeds.pop(copy, None), self._draws.reset_options(copy)
-            )
+            seed = self._seeds.pop(copy) if copy in self._seeds else next(self._later_seeds)
+            steps = self._matches[copy].start(seed, self._draws.reset_options(copy))
             if waiting := [step for step in steps if not step.ended]:
                 return waiting
         raise GameError("The game has no live agent after a reset. Have reset() fill `agents`.")

@@ -2,9 +2,11 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Steps, Tick, merge
 from tiltyard.envs.unity.connection.pool import RestartAllowance
 from tiltyard.envs.workers.process import Worker, WorkerLost
+from tiltyard.envs.workers.worker import Reply
 from tiltyard.errors import GameError, TiltyardError
 from tiltyard.specs import BehaviorSpec
 
@@ -72,12 +75,36 @@ class WorkerEnvironment:
             worker.request(self._unsent, own)
         self._unsent = {}
 
+    def action_space(self, behavior: str) -> Any:
+        return self._ask(0, "action_space", behavior)
+
+    def observations(self, behavior: str, agents: Sequence[int]) -> Sequence[Any]:
+        seen: dict[int, Any] = {}
+        for index in {agent >> PLAYER_SHIFT for agent in agents}:
+            own = [agent for agent in agents if agent >> PLAYER_SHIFT == index]
+            there = [agent - (index << PLAYER_SHIFT) for agent in own]
+            seen.update(zip(own, self._ask(index, "observations", behavior, there), strict=True))
+        return [seen[agent] for agent in agents]
+
+    def seed_episodes(self, seed: int) -> None:
+        for index in range(len(self._workers)):
+            self._ask(index, "seed_episodes", seed * len(self._workers) + index)
+
     def close(self) -> None:
         workers, self._workers = self._workers, []
         with ExitStack() as cleanup:  # runs every step, even after a second Ctrl-C
             for worker in workers:
                 cleanup.callback(worker.close)
                 worker.ask_to_quit()
+
+    def _ask(self, index: int, method: str, *arguments: Any) -> Any:
+        try:
+            answer = self._workers[index].ask(methodcaller(method, *arguments))
+        except WorkerLost as loss:
+            raise GameError(f"Worker {index} of the game failed: it {loss}.") from loss
+        if isinstance(answer, Reply) and isinstance(answer.tick, TiltyardError):
+            raise answer.tick
+        return answer
 
     def _start(self, index: int) -> Worker:
         env, share = self._settings, self._shares[index]

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing, suppress
+from operator import methodcaller
 from typing import NamedTuple
 
 from tiltyard.envs.environment import Tick
@@ -32,7 +33,10 @@ class _Log(logging.Handler):
 
 
 def serve(channel: Channel) -> None:
-    """After the game's arguments, each message is new parameters, and actions or else None."""
+    """After the game's arguments, each message is new parameters, and actions or else None.
+
+    Between those, a `methodcaller` asks the game a question.
+    """
     log, logger = _Log(), logging.getLogger("tiltyard")
     logger.handlers, logger.propagate = [log], False
     logger.setLevel(logging.INFO)
@@ -41,7 +45,10 @@ def serve(channel: Channel) -> None:
     try:
         with closing(open_local(**arguments)) as game:
             while True:
-                parameters, actions = channel.receive()
+                if isinstance(message := channel.receive(), methodcaller):
+                    channel.send(message(game))
+                    continue
+                parameters, actions = message
                 game.set_parameters(parameters)
                 if actions is None:
                     game.reset()

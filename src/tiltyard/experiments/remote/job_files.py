@@ -16,7 +16,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from tiltyard.config.game_names import is_local
+from tiltyard.config.game_names import is_local, is_script
 from tiltyard.config.sections.settings import Settings, is_weights_file
 from tiltyard.envs.remote.builds import on_any_node
 from tiltyard.envs.unity.demos.reader import demo_files
@@ -50,7 +50,9 @@ class JobFiles:
             elif path:
                 behavior["init_path"] = self._add_file(path)
             if (self_play := behavior.get("self_play")) and self_play.get("opponents"):
-                self_play["opponents"] = [*map(self._add_file, self_play["opponents"])]
+                self_play["opponents"] = [
+                    x if is_script(x) else self._add_file(x) for x in self_play["opponents"]
+                ]
             for each in behavior["reward_signals"].get("gail"), behavior.get("behavioral_cloning"):
                 if each:
                     each["demo_path"] = self._add_demos(each["demo_path"])

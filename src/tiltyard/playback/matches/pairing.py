@@ -7,6 +7,7 @@ from itertools import islice
 
 from tiltyard.acting.outcomes import Referee
 from tiltyard.acting.policy import AnyPolicy
+from tiltyard.acting.scripts import Script
 from tiltyard.acting.teams import by_team
 from tiltyard.envs.environment import Actions, Environment, Steps
 from tiltyard.errors import GameError, RunError
@@ -144,7 +145,7 @@ def _play_until_reset(game: Environment, seating: _Seating, games: Games) -> Non
 
 
 class _EachTeam:
-    def __init__(self, spec: BehaviorSpec, policy_of: Callable[[int], AnyPolicy]) -> None:
+    def __init__(self, spec: BehaviorSpec, policy_of: Callable[[int], AnyPolicy | Script]) -> None:
         self._actions, self._policy_of = spec.actions, policy_of
         self._runners: dict[int, playing.Runner] = {}
 

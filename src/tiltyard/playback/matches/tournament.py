@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
@@ -13,9 +12,10 @@ from typing import Any
 from tiltyard.acting.outcomes import Referee
 from tiltyard.console import console
 from tiltyard.envs.environment import GameClosed
+from tiltyard.envs.importing import restoring_import_path
 from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.playback.lookup import find, find_models, run_of, saved_models
+from tiltyard.playback.lookup import Player, find, find_all, saved_models
 from tiltyard.playback.matches.pairing import Contest, find_teams, share_of_points
 from tiltyard.playback.matches.ratings import find_cycles, rate, score_interval
 from tiltyard.playback.matches.results import MatchResult, Tournament, write_tournament
@@ -30,7 +30,7 @@ _MOST_OF_A_RUN, _MOST_PLAYERS = 8, 32
 
 
 def match(
-    *players: str | PathLike[str],
+    *players: Player,
     env: "str | PathLike[str] | GymSource | None" = None,
     editor: bool = False,
     episodes: int = 100,
@@ -47,7 +47,7 @@ def match(
     players. A tournament is kept in its players' runs, for their reports.
     """
     require_episodes(episodes, max_decisions)
-    with console(bool(flags.get("debug")), quiet=quiet):
+    with console(bool(flags.get("debug")), quiet=quiet), restoring_import_path():
         started, entrants = time.time(), _entrants(players, flags, best)
         runs = list(dict.fromkeys(each.run for each in entrants if each.run))
         home = runs[0] if runs else None
@@ -78,9 +78,7 @@ def match(
     return result
 
 
-def _entrants(
-    players: Sequence[str | PathLike[str]], flags: Mapping[str, Any], best: bool
-) -> list[Models]:
+def _entrants(players: Sequence[Player], flags: Mapping[str, Any], best: bool) -> list[Models]:
     if len(players) == 1 and not best and isinstance(run := find(players[0], flags), RunFolder):
         return [*reversed(saved_models(run, _MOST_OF_A_RUN)), RANDOM]
     if not 2 <= len(players) <= _MOST_PLAYERS:
@@ -88,20 +86,11 @@ def _entrants(
             f"A match takes from 2 to {_MOST_PLAYERS} players, or one run without --best. For an "
             "opponent, add: random"
         )
-    entrants: dict[str, Models] = {}
-    for player in players:
-        is_run = isinstance(find(player, flags), RunFolder)
-        found = find_models(player, flags, best=best and is_run)
-        if isinstance(found.models, Model) and found is not RANDOM:
-            found = replace(found, run=run_of(found.models.path))
-        names = (str(player) + f" ({copy})" * (copy > 1) for copy in range(1, len(players) + 1))
-        name = next(each for each in names if each not in entrants)
-        entrants[name] = replace(found, name=name)
-    return list(entrants.values())
+    return find_all(players, flags, best=best)
 
 
 def _files(player: Models) -> tuple[Path, ...]:
-    """Chance has none, and nor have the weights of a run that is training."""
+    """Chance and scripts have none, and nor have the weights of a run that is training."""
     models = [player.models] if isinstance(player.models, Model) else player.models.values()
     return tuple(each.path for each in models if each.content and each.path.is_file())
 

@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+from tiltyard.acting.scripts import import_script
+from tiltyard.config.game_names import is_script
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
+from tiltyard.envs.importing import restoring_import_path
 from tiltyard.envs.unity.demos.format import DemoError
 from tiltyard.envs.unity.demos.reader import demo_files
-from tiltyard.errors import ConfigError
+from tiltyard.errors import ConfigError, TiltyardError
 from tiltyard.system.paths import require_short
 from tiltyard.system.scratch import temporary_file
 
@@ -31,9 +34,15 @@ def require_input_files(settings: Settings) -> None:
         behaviors["default_settings",] = settings.default_settings
     for at, behavior in behaviors.items():
         for path in behavior.self_play.opponents if behavior.self_play else ():
-            if not Path(path).is_file():
+            place = settings.where(*at, "self_play", "opponents")
+            if is_script(path):
+                try:
+                    with restoring_import_path():
+                        import_script(path)
+                except TiltyardError as error:
+                    raise ConfigError(f"{place}: {error}") from error
+            elif not Path(path).is_file():
                 require_short(path)
-                place = settings.where(*at, "self_play", "opponents")
                 raise ConfigError(f"{place}: there is no model at {path}. Check the path.")
         for keys, section in [
             (("reward_signals", "gail"), behavior.reward_signals.gail),
