@@ -24,9 +24,17 @@ def test_one_failure_spares_the_others_and_shows_in_the_exit_status(monkeypatch,
     summary = json.loads((tmp_path / "results" / "ppo_runs.json").read_text())
     assert [each["score"] for each in summary["runs"]] == [1, None, 2, 4, 93]
     assert (summary["mean"], summary["interquartile_mean"]) == (25, 3)
-    assert 1 <= summary["interval"][0] < 25 < summary["interval"][1] <= 93
+    assert summary["interval"] is None
     assert (tmp_path / "Assets" / "A.onnx").read_text() == "ppo-4"
-    assert "[ERROR] [ppo-1] It broke." in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "[ERROR] [ppo-1] It broke." in printed
+    assert "Mean 25.000 (an interval needs 5 scores)" in printed
+
+
+def test_five_scores_have_an_interval(monkeypatch):
+    Scripted(monkeypatch, lambda settings: float(settings.env_settings.seed))
+    low, high = tiltyard.train_many(env="game:ball", num_runs=5, seed=1, quiet=True).interval
+    assert 1 < low < 3 < high < 5
 
 
 def test_resuming_also_starts_the_runs_that_never_did(monkeypatch, tmp_path):
@@ -44,13 +52,14 @@ def test_resuming_also_starts_the_runs_that_never_did(monkeypatch, tmp_path):
     assert started == [(70, False), (71, True), (72, False)]
 
 
-def test_resuming_needs_the_number_of_runs_and_the_export_path_again(monkeypatch, tmp_path):
+def test_resuming_needs_the_number_of_runs_again_but_not_the_export_path(monkeypatch, tmp_path):
     Scripted(monkeypatch, lambda settings: float(settings.env_settings.seed))
     flags = {"env": "game:ball", "run_id": "m", "seed": 1, "quiet": True}
-    tiltyard.train_many(num_runs=2, **flags)
+    tiltyard.train_many(num_runs=2, export_path="Assets", **flags)
+    (tmp_path / "Assets" / "A.onnx").unlink()
     with pytest.raises(RunError, match="resume m-0 and the runs after it, add --num-runs"):
         tiltyard.train({"default_settings": {}}, resume=True, **flags)
-    tiltyard.train_many(resume=True, num_runs=2, export_path="Assets", **flags)
+    tiltyard.train_many(resume=True, num_runs=2, **flags)
     assert (tmp_path / "Assets" / "A.onnx").read_text() == "m-1"
 
 

@@ -172,7 +172,7 @@ def test_a_large_search_makes_a_small_page(tmp_path):
     page = tiltyard.report(tmp_path)
     text = words(page)
     assert "tune_0 ranks first, with a mean score of -2 over 2 fresh seeds." in text
-    assert "overlaps that of tune_1" in text
+    assert "overlap those of tune_1" in text
     assert "tune_5 failed The game crashed." in text
     assert "search.json lists the other 1800" in text
     assert "Setting tune_0 tune_2 tune_3 tune_4 rate 0 2 3 4" in text

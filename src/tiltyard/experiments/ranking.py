@@ -19,7 +19,7 @@ from tiltyard.experiments.wording import aligned, as_score, as_text, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
 from tiltyard.runs.folder import SEARCH_FILE
-from tiltyard.runs.reporting.estimates import bootstrap_interval
+from tiltyard.runs.reporting.estimates import FEWEST_SCORES, bootstrap_interval
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,11 @@ class _Entry:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return bootstrap_interval(list(self.reruns.values()))
+        """For the mean, or the scores' range if they are too few for that."""
+        scores = list(self.reruns.values())
+        if len(scores) < 2:
+            return None
+        return bootstrap_interval(scores) or (min(scores), max(scores))
 
 
 def finalists(study: Study, search: SearchSettings) -> list[Trial]:
@@ -174,7 +178,8 @@ def _row(entry: _Entry, space: Space, study: Study) -> dict[str, Any]:
 def _table(space: Space, rows: list[dict[str, Any]]) -> str:
     endings = [path.rpartition(".")[2] for path in space.axes]
     labels = [e if endings.count(e) == 1 else p for p, e in zip(space.axes, endings, strict=True)]
-    table = [["Trial", "State", "Score", "Fresh seeds", "95% interval", *labels]]
+    spread = "95% interval" if space.search.reruns >= FEWEST_SCORES else "Range"
+    table = [["Trial", "State", "Score", "Fresh seeds", spread, *labels]]
     for row in rows[:_ROWS_SHOWN]:
         scores = as_score(row["score"]), as_score(row["rerun_mean"]), span(row["rerun_interval"])
         values = map(as_text, row["parameters"].values())

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -18,8 +19,9 @@ from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.wording import aligned, as_score, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
+from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import deferring
-from tiltyard.runs.reporting.estimates import bootstrap_interval, interquartile_mean
+from tiltyard.runs.reporting.estimates import FEWEST_SCORES, bootstrap_interval, interquartile_mean
 from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.start.filling_in import draw_seed, earlier_seed, run_folder, with_timestamp
@@ -28,6 +30,10 @@ from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
 
+_AFRESH = {"resume": False, "resume_from": None}
+_EXPORT_PATH = "export_path.txt"
+_NO_INTERVAL = f"an interval needs {FEWEST_SCORES} scores"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ManyResult:
@@ -35,7 +41,7 @@ class ManyResult:
     errors: Mapping[str, str]  # by run id, of the runs that failed
     mean: float | None
     interquartile_mean: float | None
-    interval: tuple[float, float] | None  # 95%, for the mean; needs two scores
+    interval: tuple[float, float] | None  # 95%, for the mean; needs five scores
 
 
 def train_many(config: Config | None = None, *, quiet: bool = False, **flags: Any) -> ManyResult:
@@ -59,17 +65,21 @@ def train_seeds(settings: Settings, *, quiet: bool = False) -> ManyResult:
         )
     if settings.checkpoint_settings.inference:
         raise ConfigError(f"{where}: --inference plays one run. Name it with --run-id instead.")
-    require_input_files(settings)
     minimize = is_minimized(settings)
     settings = with_timestamp(settings)
     jobs = _jobs(settings)
-    endpoint = Endpoint(jobs[0].folder.seeds, interrupts.request_from_folder)
+    first = jobs[0].folder
+    if settings.file == str(first.configuration):
+        settings = _with_saved_export_path(settings, first)
+    require_input_files(settings)
+    export_path = settings.checkpoint_settings.export_path
+    endpoint = Endpoint(first.seeds, interrupts.request_from_folder)
     with console(settings.debug, quiet=quiet) as terminal, endpoint.serving(), deferring():
+        files.write(first.seeds / _EXPORT_PATH, export_path or "")
         plan = _Seeds(jobs)
         with open_display(terminal, verbose=True) as display:
             Supervisor(plan, open_executor(settings, count), display).run(interrupts, endpoint)
         result = _summarize(settings, jobs, plan.results)
-        export_path = settings.checkpoint_settings.export_path
         if export_path is not None and result.scores:
             best = (min if minimize else max)(result.scores, key=result.scores.__getitem__)
             folder = next(job.folder.path for job in jobs if job.name == best)
@@ -95,6 +105,15 @@ class _Seeds:
         self.jobs_left -= 1
         if result.error:
             logger.error("[%s] %s", result.job, result.error.replace("\n", f"\n[{result.job}] "))
+
+
+def _with_saved_export_path(settings: Settings, first: RunFolder) -> Settings:
+    """It is in no run's configuration, since only the best of them is exported."""
+    with suppress(OSError, ValueError):
+        saved = files.read(first.seeds / _EXPORT_PATH).decode()
+        path = settings.checkpoint_settings.export_path or saved or None
+        return settings.replacing("checkpoint_settings", export_path=path)
+    return settings
 
 
 def _jobs(settings: Settings) -> list[Job]:
@@ -125,9 +144,6 @@ def _jobs(settings: Settings) -> list[Job]:
     return [Job.of(each, names[index], seed + index * stride) for index, each in enumerate(runs)]
 
 
-_AFRESH = {"resume": False, "resume_from": None}
-
-
 def _summarize(settings: Settings, jobs: list[Job], results: Mapping[str, JobResult]) -> ManyResult:
     ends = [results.get(job.name, JobResult(job.name, "stopped")) for job in jobs]
     scores = {each.job: each.score for each in ends if each.score is not None}
@@ -156,11 +172,11 @@ def _summarize(settings: Settings, jobs: list[Job], results: Mapping[str, JobRes
 
     rows = [(r["run_id"], str(r["seed"]), r["state"], as_score(r["score"])) for r in runs]
     logger.info(
-        "Results, also in %s:\n%s\n  Mean %s (95%% interval: %s). Interquartile mean %s.\n"
-        "  Each score is that of a run's last episodes of training. After a short run, its model "
-        "may be far better, which tiltyard evaluate will show.",
+        "Results, also in %s:\n%s\n  Mean %s (%s). Interquartile mean %s.",
         path,
         aligned([("Run", "Seed", "State", "Score"), *rows]),
-        *(as_score(result.mean), span(result.interval), as_score(result.interquartile_mean)),
+        as_score(result.mean),
+        f"95% interval: {span(result.interval)}" if result.interval else _NO_INTERVAL,
+        as_score(result.interquartile_mean),
     )
     return result

@@ -19,7 +19,6 @@ from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD, REWARD, REWARD
 
 _MOST_CHARTS = 36  # of one topic: a game may report hundreds of statistics
 _MOST_MARKS = 20
-_SEEDS_FOR_INTERVAL = 5  # with fewer it is too narrow, and their range says more
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class SeedScores:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return bootstrap_interval(self.seeds) if len(self.seeds) >= _SEEDS_FOR_INTERVAL else None
+        return bootstrap_interval(self.seeds)
 
 
 @dataclass(frozen=True)

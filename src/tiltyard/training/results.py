@@ -14,7 +14,7 @@ class BehaviorResult:
     max_steps: int | None  # None in inference, which has no end
     mean_reward: float | None  # over the last 100 episodes; None if none has ended
     model: Path  # the .onnx file for the game, which training writes
-    score: float | None  # the behavior's objective, over its last episodes
+    score: float | None  # the behavior's objective: at the end, that of the model to ship
     best_model: Path | None  # None until enough episodes have been judged
     updates: int = 0  # since the run was started or resumed
 

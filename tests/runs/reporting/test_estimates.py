@@ -23,4 +23,4 @@ def test_with_many_scores_the_interval_is_the_textbook_one():
     assert bootstrap_interval(scores) == pytest.approx(
         scores.mean() + np.array([-half, half]), abs=0.03
     )
-    assert bootstrap_interval([1.0]) is None
+    assert bootstrap_interval([1.0, 2.0, 3.0, 4.0]) is None

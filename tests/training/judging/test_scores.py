@@ -64,7 +64,7 @@ def test_the_best_model_has_the_weights_of_the_peak(tmp_path, sign):
     actor.load_state_dict(best.parts["actor"])
     assert result.best_model.read_bytes() == export(actor).SerializeToString()
     assert result.best_model.read_bytes() != result.model.read_bytes()
-    assert result.score == sign * (peak(980) + peak(1000)) / 2
+    assert result.score == sign * peak(0), "the play-off's, by which seeds and trials are ranked"
     status = json.loads((tmp_path / "ppo" / "run_logs" / "training_status.json").read_text())
     best = status["Test"]["best"]
     assert (best["steps"], best["score"]) == (480, sign * -440)  # in the play-off

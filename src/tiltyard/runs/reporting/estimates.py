@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+FEWEST_SCORES = 5  # with fewer, an interval is too narrow: it never reaches beyond the scores
 _RESAMPLES = 2000
 
 
@@ -14,8 +15,8 @@ def interquartile_mean(scores: Sequence[float]) -> float:
 
 
 def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float] | None:
-    """A 95% percentile interval for the mean. One score has none; under five, it is too narrow."""
-    if len(scores) < 2:
+    """A 95% percentile interval for the mean, if there are enough scores."""
+    if len(scores) < FEWEST_SCORES:
         return None
     random, values = np.random.default_rng(0), np.asarray(scores, np.float64)
     means = [random.choice(values, len(values)).mean() for _ in range(_RESAMPLES)]

@@ -54,7 +54,9 @@ class _Round:
 
 
 class PlayOff:
-    """Each model plays rounds of episodes, until one is clearly best or the time is up.
+    """Each model plays rounds of episodes, until it is clearly beaten or the time is up.
+
+    The winner plays on for the objective's number of episodes, since runs are ranked by its score.
 
     Other behaviors, and under self-play the other teams, play their final weights throughout.
     """
@@ -93,8 +95,8 @@ class PlayOff:
             leader = max(estimates.values())
             left = {place: each for place, each in estimates.items() if not leader.beats(each)}
             outcome, scores = Outcome(left, count, cut_at), {place: scores[place] for place in left}
-            is_settled = len(left) == 1 or not any(each.error for each in left.values())
-            if is_settled or cut_at is not None or count >= trainer.settings.objective.episodes:
+            is_exact = not any(each.error for each in left.values())
+            if is_exact or cut_at is not None or count >= trainer.settings.objective.episodes:
                 break
         return outcome
 

@@ -89,6 +89,12 @@ class ScoreTracker:
         return self.sign * self.verdict.estimate.mean if self.verdict else self.score
 
     @property
+    def comparable(self) -> float | None:
+        """Likewise, but never from episodes that were cut short, so that runs can be ranked."""
+        has_winner = self.verdict and self.score is not None
+        return self.shown(self.best) if has_winner and self.best else self.score
+
+    @property
     def latest(self) -> Estimate | None:
         """Of the present weights, as far as training can say. Short episodes end first, and are
         often the bad ones, so an open window counts against them only if recent episodes agree.

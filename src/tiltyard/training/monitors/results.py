@@ -41,7 +41,7 @@ class ResultReporter:
                 max_steps=each.settings.max_steps if each.learner else None,
                 mean_reward=each.stats.mean_reward,
                 model=self._run.behavior(name).final_model,
-                score=each.scores.score,
+                score=each.scores.comparable,
                 best_model=self._run.behavior(name).best_model if each.scores.best else None,
                 updates=each.updates,
             )
