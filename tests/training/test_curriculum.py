@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tests.training.synthetic import Synthetic, run, small
+from tests.training.synthetic import Synthetic, fail_with, run, small
 from tiltyard.acting.agents import Episodes
 from tiltyard.config.loading import load_settings
-from tiltyard.envs.environment import Stat
+from tiltyard.envs.environment import GameClosed, Stat
 from tiltyard.errors import ConfigError
 from tiltyard.training.curriculum import Curriculum
 
@@ -110,3 +110,19 @@ def test_parameters_reach_the_game_and_a_resumed_runs_first_reset_has_the_right_
     (tmp_path / "ppo" / "run_logs" / "training_status.json").unlink()  # as after a hard kill
     run(second, tmp_path, config | {"default_settings": small(max_steps=220)}, resume=True)
     assert second.resets == [{"p": 2}]
+
+
+@pytest.mark.parametrize("flags", [{}, {"time_limit": 3600}])
+def test_lessons_by_progress_end_in_a_run_with_no_max_steps(tmp_path, monkeypatch, flags):
+    """Without any budget by a plateau, and otherwise by the clock, here at a second a tick."""
+    criteria = [{"measure": "progress", "threshold": share} for share in (0.01, 0.02)]
+    behavior = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}
+    config = {"default_settings": behavior, "environment_parameters": {"p": lessons(*criteria)}}
+    game = Synthetic(events={300: fail_with(GameClosed("Closed."))})
+    monkeypatch.setattr(
+        "tiltyard.training.time_limit.TimeLimit.elapsed", property(lambda _: game.ticks)
+    )
+    if not flags:
+        monkeypatch.setattr("tiltyard.training.budget._PATIENCE", {False: 10})
+    run(game, tmp_path, config, **flags)
+    assert game.parameters == {"p": 2}

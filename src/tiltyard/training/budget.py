@@ -91,6 +91,14 @@ class Budget:
             return self._refining[1]
         return None if self.is_open or self._max_steps == BY_THE_CLOCK else self._max_steps
 
+    def lesson_progress(self, step: int) -> float:
+        """The share of the budget that is spent. With none, a plateau ends the present lesson."""
+        if self._max_steps == BY_THE_CLOCK:
+            return self._time_used()
+        if self.is_open and self.plateau.is_reached(step, self.patience):
+            return 1.0
+        return step / self._max_steps
+
     def anneal(self, step: int) -> float:
         """0 while the learner explores, then rising to 1 at the end of its training."""
         share = 2 * max(step / self._max_steps, self._time_used()) - 1

@@ -207,9 +207,7 @@ class Loop:
 
     def _advance_lessons_and_teams(self) -> None:
         reset, trainers = False, self.trainers.values()
-        if self.curriculum.is_active and (
-            met := self.curriculum.advance({each.name: each.progress for each in trainers})
-        ):
+        if self.curriculum.is_active and (met := self.curriculum.advance(self._lesson_progress())):
             self._environment.set_parameters(self.curriculum.samplers)
             reset = any(criteria.require_reset for criteria in met)
             for trainer in trainers:
@@ -223,6 +221,9 @@ class Loop:
                 reset = True
         if reset:
             self._reset()
+
+    def _lesson_progress(self) -> dict[str, float]:
+        return {name: x.budget.lesson_progress(x.step) for name, x in self.trainers.items()}
 
     def _reset(self) -> None:
         for trainer in self.trainers.values():
