@@ -75,6 +75,17 @@ def test_a_model_without_a_checkpoint_is_not_trained_over(tmp_path, flags):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("source", ["ppo", "{}/ppo/Test.onnx", "{}/ppo/../ppo/Test/checkpoint.pt"])
+def test_force_never_replaces_the_weights_that_it_starts_from(tmp_path, source):
+    run(Synthetic(), tmp_path)
+    before, source = contents(tmp_path), source.format(tmp_path)
+    with pytest.raises(RunError, match="another --run-id"):
+        run(Synthetic(), tmp_path, initialize_from=source, force=True)
+    with pytest.raises(RunError, match="another --run-id"):
+        run(Synthetic(), tmp_path, config(init_path=f"{tmp_path}/ppo/Test.onnx"), force=True)
+    assert contents(tmp_path) == before
+
+
 def test_a_saved_configuration_carries_no_order_to_overwrite(tmp_path, log):
     run(Synthetic(), tmp_path, force=True, lesson=0)
     file = tmp_path / "ppo" / "configuration.yaml"

@@ -39,6 +39,8 @@ class StartingPoint:
                 f"{self.run.path} already holds a run. Choose another --run-id, continue it with "
                 "--resume, or overwrite it with --force."
             )
+        if self.replaces_run and not start.inference:
+            self._refuse_own_source()
         if self._source_run and not start.resume:
             self._require(self._source_run, "initialize_from")
         has_path = self._source_file or any(each.init_path for each in self._behaviors)
@@ -100,14 +102,9 @@ class StartingPoint:
         return self._start.force and not self._start.resume
 
     def needed_files(self) -> set[Path]:
-        """The resolved paths of the files that this run starts from, which --force must spare."""
-        needed = [self._source_file] if self._source_file else []
-        for each in self._behaviors:
-            needed += [Path(each.init_path)] if each.init_path else []
-            needed += map(Path, each.self_play.opponents if each.self_play else ())
-        for folder in self._source_run.behaviors() if self._source_run else []:
-            needed += [folder.latest, folder.spare, *(folder.path / path for path in needed)]
-        return {path.resolve() for path in needed}
+        """The resolved paths of the frozen opponents, which --force must spare."""
+        sides = (each.self_play for each in self._behaviors if each.self_play)
+        return {Path(path).resolve() for side in sides for path in side.opponents}
 
     def command_to_carry_over(self) -> str:
         """The one that starts a new run from this run's weights, with the same game and config."""
@@ -128,6 +125,17 @@ class StartingPoint:
         words += ["--env", env.env_path] if env.env_path else []
         words += ["--env-args", *env.env_args] if env.env_args else []
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+    def _refuse_own_source(self) -> None:
+        """If the transfer went wrong, the only good weights would be gone."""
+        sources = [Path(each.init_path) for each in self._behaviors if each.init_path]
+        sources += [self._source_file] if self._source_file else []
+        sources += self._source_run.results() if self._source_run else []
+        if {x.resolve() for x in sources} & {x.resolve() for x in self.run.results()}:
+            raise RunError(
+                f"--force would replace {self.run.path}, whose weights the new run starts from. "
+                "Give the new run another --run-id, or carry the old one on with --resume."
+            )
 
     def _check_source_of_resume(self) -> None:
         """A resumed run needs its source only for the behaviors that it has yet to save."""
