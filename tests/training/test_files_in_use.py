@@ -67,6 +67,7 @@ def test_a_last_save_takes_other_names_which_later_commands_find(hold, log):
 
     assert all(f"saved as {pending(file)}" in log.text for file in own)
     assert "free space" not in log.text
+    assert log.messages[-1].startswith(f"The model to ship is {pending(BALL.final_model)}.")
     assert run_models(RUN).models["3DBall"].path == result.model
     for model in (result.model, Path("Assets/3DBall.pending.onnx")):
         assert model.read_bytes() == BALL.model(result.steps).read_bytes()

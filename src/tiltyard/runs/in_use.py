@@ -107,6 +107,7 @@ class Backlog:
         for path, source in self._changes.items():
             left = f"{path} is out of date, but it {CAUSE}. Close that program, and delete it."
             logger.warning("%s", not_replaced(path, source) if source else left)
+        self.cancel(*self._changes)
 
 
 current_backlog: ContextVar[Backlog | None] = ContextVar("backlog", default=None)
@@ -116,6 +117,12 @@ def is_deferred(source: Path) -> bool:
     """Whether this file is still to replace another."""
     backlog = current_backlog.get()
     return backlog is not None and backlog.needs(source)
+
+
+def finish_deferred() -> None:
+    """Wait now, as the end of `deferring` would, so that each file has the name that it keeps."""
+    if backlog := current_backlog.get():
+        backlog.finish()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.in_use import finish_deferred, newest
 from tiltyard.runs.reporting.timers import Timers
 from tiltyard.training.league import table
 from tiltyard.training.results import MILESTONES, BehaviorResult
@@ -58,6 +59,7 @@ class ResultReporter:
                 ratings = table({path: x.rating for path, x in trainer.self_play.frozen.items()})
                 logger.info("Results against the frozen opponents of %s:\n%s", name, ratings)
         if is_saved:
+            finish_deferred()
             for trainer in self._trainers.values():
                 logger.info("%s", self._recommendation(trainer))
 
@@ -68,9 +70,9 @@ class ResultReporter:
                 f"{folder.final_model} is untrained, since the run ended before its first update. "
                 "Give it more steps, or a smaller buffer_size."
             )
-        line = f"The model to ship is {folder.final_model}"
+        line = f"The model to ship is {newest(folder.final_model)}"
         if scores.verdict and scores.best and not trainer.coach and scores.best.step < trainer.step:
-            line = f"The model to ship is {folder.best_model}, from step {scores.best.step}"
+            line = f"The model to ship is {newest(folder.best_model)}, from step {scores.best.step}"
         if (score := scores.shipped) is None:
             return f"{line}. It has no score, since no episode has been scored."
         source = "ELO" if scores.measure == "elo" else "in its last episodes of training"
