@@ -120,7 +120,7 @@ def test_no_repair_changes_a_value(tmp_path, written, value):
 
 
 @pytest.mark.parametrize(
-    "comment", ["// note", '//it\'s "b": {2},', "/* one\n two */", "/*x*/ // y"]
+    "comment", ["// note", "//old/value", '//it\'s "b": {2},', "/* one\n two */", "/*x*/ // y"]
 )
 def test_a_json_comment_may_follow_any_token(tmp_path, comment):
     text = '@{@"a":@1@,@"b":[@true@,-1.5@,"x"@,@null@]@,"c":{}@}@'
@@ -135,6 +135,8 @@ def test_a_json_comment_may_follow_any_token(tmp_path, comment):
 def test_slashes_in_a_json_value_are_no_comment(tmp_path, value, quote):
     (path := tmp_path / "c.json").write_text(f'{{"a": {quote}{value}{quote}, "b": "// /*" // c\n}}')
     assert read_file(path)[0] == {"a": value, "b": "// /*"}
+    path.write_text(f'{{"a": [1, {quote}{value}{quote}]}}')
+    assert read_file(path)[0] == {"a": [1, value]}
 
 
 def test_an_unfinished_json_comment_is_refused(tmp_path):

@@ -25,8 +25,9 @@ _QUOTED = re.compile(r'"([^"\n]*)"')
 _PATH_KEY = re.compile(r'(_path|_dir|initialize_from)"?\s*:\s*$')
 _DRIVE = re.compile(r"[A-Za-z]:\\")
 _BARE_BACKSLASH = re.compile(r"\\(?!u[0-9a-fA-F]{4}|x[0-9A-F]{2}|/)")
-# Values without quotes can start alike: //server/share and /*.demo.
-_JSON_COMMENT = re.compile(r"//(?![\w.$-]+/)[^\n\0]*|/\*(?![./]).*?(\*/|\0)", re.DOTALL)
+# Values without quotes can start alike: /*.demo, and //server/share as a key's value or in a list.
+_JSON_COMMENT = re.compile(r"//[^\n\0]*|/\*(?![./]).*?(\*/|\0)", re.DOTALL)
+_NETWORK_PATH = re.compile(r":\s*//[\w.$-]+/[^\n,}]*+\s*[,}]|[\[,]\s*//[\w.$-]+/[^\n\[]*\]")
 _JSON_LITERAL = re.compile(r"(true|false|null|-?Infinity|-?[0-9][0-9._eE+-]*)\s*")
 
 
@@ -81,8 +82,13 @@ class LenientScanner(Scanner):
 
     def _json_comment(self, at: int) -> str:
         is_json = self.indent < 0  # inside none of YAML's indented blocks
-        found = is_json and _JSON_COMMENT.match(self.reader.buffer, at)
-        return found[0] if found else ""
+        text = self.reader.buffer
+        if not (is_json and (found := _JSON_COMMENT.match(text, at))):
+            return ""
+        before = at - 1
+        while before > 0 and text[before].isspace():
+            before -= 1
+        return "" if _NETWORK_PATH.match(text, before) else found[0]
 
     def scan_flow_scalar(self, style: Any) -> Any:
         r"""Take a quoted path such as "C:\new" literally, where YAML would read escapes."""
