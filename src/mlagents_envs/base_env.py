@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mlagents_envs.exception import UnityActionException
+from tiltyard.system.installation import explain_missing_names
 
 AgentId = int
 GroupId = int
@@ -286,3 +287,8 @@ class BaseEnv(ABC):
     @abstractmethod
     def close(self) -> None:
         """End the game."""
+
+
+__getattr__ = explain_missing_names(
+    __name__, ["_ActionTupleBase"], "Subclass ActionTuple, and set its discrete_dtype."
+)

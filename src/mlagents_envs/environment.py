@@ -203,6 +203,13 @@ class UnityEnvironment(BaseEnv):
     def _executable_args(self) -> list[str]:
         return _usual_arguments(self)
 
+    @staticmethod
+    def _check_communication_compatibility(*_: object, **__: object) -> bool:
+        raise UnityEnvironmentException(
+            "Tiltyard checks the game's version as it connects. Catch the "
+            "UnityEnvironmentException of UnityEnvironment() instead."
+        )
+
     def _assert_behavior_exists(self, behavior_name: BehaviorName) -> None:
         if behavior_name not in self._env_state:
             known = ", ".join(map(repr, self._env_specs)) or "none"

@@ -4,6 +4,8 @@ import logging
 import sys
 from logging import CRITICAL, DEBUG, ERROR, FATAL, INFO, NOTSET, WARNING
 
+from tiltyard.system.installation import explain_missing_names
+
 __all__ = [
     "CRITICAL",
     "DEBUG",
@@ -35,3 +37,10 @@ def set_log_level(log_level: int) -> None:
     _handler.setLevel(log_level)
     for name in (*_names, "mlagents_envs", "tiltyard.envs.unity"):
         get_logger(name).setLevel(log_level)
+
+
+__getattr__ = explain_missing_names(
+    __name__,
+    ["DATE_FORMAT", "DEBUG_LOG_FORMAT", "LOG_FORMAT"],
+    "Give your own handler a logging.Formatter.",
+)

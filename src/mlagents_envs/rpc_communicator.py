@@ -1,14 +1,12 @@
 """The errors that scripts import from here. `UnityEnvironment` holds the connection itself."""
 
 from mlagents_envs.exception import UnityTimeOutException, UnityWorkerInUseException
+from tiltyard.system.installation import explain_missing_names
 
 __all__ = ["UnityTimeOutException", "UnityWorkerInUseException"]
 
-
-def __getattr__(name: str) -> object:
-    if name in ("RpcCommunicator", "UnityToExternalServicerImplementation"):
-        raise ImportError(
-            f"Tiltyard's mlagents_envs has no {name}. Connect with UnityEnvironment, which takes "
-            "base_port, timeout_wait and listen."
-        )
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = explain_missing_names(
+    __name__,
+    ("RpcCommunicator", "UnityToExternalServicerImplementation"),
+    "Connect with UnityEnvironment, which takes base_port, timeout_wait and listen.",
+)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
 
+from tiltyard.system.installation import explain_missing_names
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -78,3 +80,10 @@ def get_timer_tree() -> dict[str, Any]:
 
 def reset_timers() -> None:
     _timers.reset()
+
+
+__getattr__ = explain_missing_names(
+    __name__,
+    ["GaugeNode", "TimerStack", "get_timer_stack_for_thread", "merge_gauges"],
+    "Use hierarchical_timer, set_gauge and get_timer_tree.",
+)

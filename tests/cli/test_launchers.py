@@ -29,6 +29,11 @@ def test_the_module_trains_and_a_failure_exits(tmp_path, monkeypatch, module):
         runpy.run_module(f"mlagents.trainers.{module}", run_name="__main__")
 
 
+def test_options_can_be_made_from_a_mapping():
+    options = learn.parse_command_line(WORDS)
+    assert learn.RunOptions.from_dict(options.as_dict()) == options
+
+
 def test_a_scripts_changes_to_the_options_are_used_and_checked():
     options = learn.parse_command_line([*WORDS, "--max-steps", "40"])
     assert options.behaviors["3DBall"].max_steps == 40

@@ -56,6 +56,11 @@ def test_an_override_that_is_never_called_gets_a_warning(connect, monkeypatch, c
     assert "own _update_state, env_utils.launch_executable" in caplog.text
 
 
+def test_the_check_of_versions_says_what_to_use():
+    with pytest.raises(exception.UnityEnvironmentException, match="as it connects"):
+        UnityEnvironment._check_communication_compatibility("1.5.0", "1.5.0", "3.0.0")
+
+
 def test_errors_can_be_imported_from_the_communicators_module():
     assert rpc_communicator.UnityTimeOutException is exception.UnityTimeOutException
 
@@ -96,6 +101,10 @@ def test_a_registry_has_only_a_scripts_own_entries():
         ("import mlagents_envs.registry.remote_registry_entry", "pass its path"),
         ("from mlagents_envs.communicator_objects.command_pb2 import STEP", "Use UnityEnvironment"),
         ("from mlagents_envs.rpc_communicator import RpcCommunicator", "with UnityEnvironment"),
+        ("from mlagents_envs.base_env import _ActionTupleBase", "Subclass ActionTuple"),
+        ("from mlagents_envs.envs.unity_gym_env import GymStepResult", "five values"),
+        ("from mlagents_envs.envs.env_helpers import _unwrap_batch_steps", "Use UnityParallelEnv"),
+        ("from mlagents_envs.timers import TimerStack", "Use hierarchical_timer"),
         ("from mlagents import torch_utils", "Import torch itself"),
         ("from mlagents.trainers.settings import TrainerSettings", "tiltyard.train"),
         ("from mlagents.trainers.learn import TrainerController", "tiltyard.train"),

@@ -1,9 +1,9 @@
 """A run's settings, in a form that a script can change before it starts the run."""
 
-from typing import Any
+from typing import Any, Self
 
 from tiltyard.config.files.source_lines import SourceLines
-from tiltyard.config.loading import RawConfig
+from tiltyard.config.loading import RawConfig, load_settings
 from tiltyard.config.sections.settings import Settings
 
 
@@ -25,6 +25,10 @@ class RunOptions(_Section):
     def __init__(self, settings: Settings) -> None:
         super().__init__(_rebuilt(_as_data(settings), _Section))
         self.__dict__["_parsed"] = settings
+
+    @classmethod
+    def from_dict(cls, options_dict: dict[str, Any]) -> Self:
+        return cls(load_settings(options_dict))
 
     def as_dict(self) -> dict[str, Any]:
         return dict(_rebuilt(self, dict))

@@ -13,6 +13,7 @@ from tiltyard.cli.running import run_command
 from tiltyard.config.loading import load_settings
 from tiltyard.console import console
 from tiltyard.errors import ConfigError
+from tiltyard.system.installation import explain_missing_names
 from tiltyard.version import __version__
 
 # The parts of Unity's trainer that scripts import from here, or replace with their own.
@@ -77,11 +78,7 @@ def _command() -> int:
     return run_command(run, learn_parser().parse_known_args()[0])
 
 
-def __getattr__(name: str) -> object:
-    if name in _INTERNALS:
-        raise ImportError(f"Tiltyard's mlagents.trainers.learn has no {name}. {_INSTEAD}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
+__getattr__ = explain_missing_names(__name__, _INTERNALS, _INSTEAD)
 
 if __name__ == "__main__":
     main()

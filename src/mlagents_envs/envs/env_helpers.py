@@ -1,5 +1,7 @@
 """The names of agents and behaviors, as in `Striker?team=1?agent_id=7`."""
 
+from tiltyard.system.installation import explain_missing_names
+
 _SEPARATOR = "?agent_id="
 
 
@@ -15,3 +17,8 @@ def _parse_behavior(full_behavior: str) -> tuple[str, int]:
     """The name and the team."""
     name, _, team = full_behavior.partition("?team=")
     return name, int(team or 0)
+
+
+__getattr__ = explain_missing_names(
+    __name__, ["_unwrap_batch_steps"], "Use UnityParallelEnv, or read get_steps() yourself."
+)

@@ -18,6 +18,7 @@ from mlagents_envs.base_env import (
     DimensionProperty,
     TerminalSteps,
 )
+from tiltyard.system.installation import explain_missing_names
 
 logger = logging.getLogger(__name__)
 
@@ -192,3 +193,8 @@ class UnityToGymWrapper(gymnasium.Env[Any, Any]):
 
 def _as_bytes(image: NDArray[Any]) -> NDArray[np.uint8]:
     return np.asarray(image * 255, np.uint8)
+
+
+__getattr__ = explain_missing_names(
+    __name__, ["GymStepResult"], "step() returns Gymnasium's tuple of five values."
+)

@@ -1,7 +1,7 @@
 """Standing in for Unity's own Python packages, whose files and commands have the same names."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 
@@ -22,6 +22,19 @@ def clash_with_mlagents() -> str | None:
 def explain_missing_modules(package: str, advice: Mapping[str, str]) -> None:
     """Make a failed import from `package` say what to use. `advice` is by the name's beginning."""
     sys.meta_path.append(_LastFinder(package, advice))
+
+
+def explain_missing_names(
+    module: str, names: Collection[str], advice: str
+) -> Callable[[str], object]:
+    """A module's `__getattr__`. An import would replace the words of an AttributeError."""
+
+    def missing(name: str) -> object:
+        if name in names:
+            raise ImportError(f"Tiltyard's {module} has no {name}. {advice}")
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return missing
 
 
 @dataclass
