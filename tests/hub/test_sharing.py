@@ -128,6 +128,29 @@ def test_nothing_is_uploaded_after_ctrl_c_or_in_a_dry_run(hub, run, monkeypatch,
     assert (f"{GAME}.onnx" in capsys.readouterr().err, hub.repositories) == (True, {})
 
 
+@pytest.mark.parametrize(("flags", "visibility"), [([], "private"), (["--public"], "public")])
+def test_a_new_repository_is_public_only_on_request(hub, run, capsys, flags, visibility):
+    assert pushed(run, "--episodes=0", *flags) == pushed(run, "--episodes=0") == 0
+    assert (REPO in hub.private) == (visibility == "private")
+    assert capsys.readouterr().err.count(f"{REPO}, which is {visibility}") == 2
+
+
+@pytest.mark.parametrize("game", ["ppo-Pole/run.sh", "gym:some.module:A-v0", "pettingzoo:module"])
+def test_a_download_names_no_program_and_no_place_to_send_to(hub, tmp_path, capsys, game):
+    config = {
+        "env_settings": {"env_path": game, "num_envs": 4, "listen": "localhost"},
+        "checkpoint_settings": {"wandb": "theirs", "export_path": "Assets"},
+    }
+    hub.repositories[REPO] = {"configuration.yaml": yaml_text(config).encode()}
+    command = [f"--repo-id={REPO}", f"--local-dir={tmp_path}"]
+    assert load(command) == load(command) == 0
+    assert read_file(tmp_path / "ppo-Pole" / "configuration.yaml")[0] == {
+        "env_settings": {"env_path": None, "num_envs": 1},
+        "checkpoint_settings": {},
+    }
+    assert f"The run's game is {game!r}" in capsys.readouterr().err
+
+
 def test_private_never_uploads_to_a_public_repository(hub, run, capsys):
     assert pushed(run, "--episodes=0", "--private") == 0
     assert hub.private == {REPO}

@@ -22,7 +22,9 @@ def push(argv: Sequence[str] | None = None) -> int:
         metavar="NAME",
         help="the settings file in the run's folder (default: %(default)s)",
     )
-    add("--private", action="store_true", help="create a repository that only you can see")
+    choose = parser.add_mutually_exclusive_group().add_argument
+    choose("--public", action="store_true", help="let anyone see a new repository")
+    choose("--private", action="store_true", help="refuse to upload to a public repository")
     add("--dry-run", action="store_true", help="list the files, and upload nothing")
     add = parser.add_argument_group("the score").add_argument
     add(
@@ -70,6 +72,7 @@ def _push(args: Namespace) -> int:
         message=args.commit_message,
         episodes=args.episodes,
         game=typed_flags(args) | ({"editor": True} if args.editor else {}),
+        public=args.public,
         private=args.private,
         dry_run=args.dry_run,
     )

@@ -21,6 +21,11 @@ def is_unity(name: str | None) -> bool:
     return not name or not (name == FROM_PYTHON or is_local(name))
 
 
+def is_installed(name: str) -> bool:
+    """Whether it names a built-in or a registered game, and so no program or module to run."""
+    return name.startswith(("game:", "gym:")) and name.count(":") == 1
+
+
 def has_copies(name: str | None) -> bool:
     """Whether its copies are separate objects. A built-in game steps all of its own at once."""
     return str(name).startswith(("gym:", "pettingzoo:"))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiltyard.config.files.writer import yaml_text
-from tiltyard.config.game_names import FROM_PYTHON, is_unity
+from tiltyard.config.game_names import is_installed
 from tiltyard.config.redaction import REDACTED
 from tiltyard.playback.scores import Score
 from tiltyard.version import __version__
@@ -22,7 +22,7 @@ def model_card(
     settings = _section(_section(config, "behaviors"), game) or _section(config, "default_settings")
     trainer = str(settings.get("trainer_type", "ppo"))
     env_path = str(_section(config, "env_settings").get("env_path") or "")
-    build = " --env YOUR_GAME" * bool(env_path and (is_unity(env_path) or env_path == FROM_PYTHON))
+    build = " --env YOUR_GAME" * bool(env_path and not is_installed(env_path))
     note = ""
     if arguments := redacted_arguments(config):
         build += f" --env-args {shlex.join(arguments)}"

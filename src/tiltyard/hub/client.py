@@ -50,16 +50,18 @@ def upload(
     message: str,
     replaces: Callable[[Collection[str]], Iterable[str]],
     *,
+    public: bool,
     private: bool,
-) -> str:
-    """Make one commit of `paths`, under their keys. Returns the repository's address.
+) -> None:
+    """Make one commit of `paths`, under their keys. A new repository is private unless `public`.
 
     `replaces` picks some of the files that are there. They are deleted unless they are in `paths`.
     """
     hub = huggingface_hub.HfApi()
     with _explaining(repo_id, f"Check the owner, and {_LOG_IN}. The token must allow writing."):
-        address = hub.create_repo(repo_id, private=private or None, exist_ok=True)
-        if private and not hub.model_info(repo_id).private:
+        address = hub.create_repo(repo_id, private=not public, exist_ok=True)
+        is_private = hub.model_info(repo_id).private
+        if private and not is_private:
             raise HubError(
                 f"{repo_id} is already public, so nothing was uploaded. Make it private in its "
                 "settings, or leave out --private."
@@ -70,7 +72,8 @@ def upload(
         hub.create_commit(repo_id, [*additions, *deletions], commit_message=message)
     if old:
         logger.info("Removed from %s, as an earlier push's:\n  %s", repo_id, "\n  ".join(old))
-    return str(address)
+    visibility = "private until you make it public in its settings" if is_private else "public"
+    logger.info("Uploaded to %s, which is %s.", address, visibility)
 
 
 def download(repo_id: str, folder: Path) -> None:

@@ -34,12 +34,15 @@ def read_shared_config(path: Path) -> dict[str, Any]:
     data, _ = read_file(path)
     if not isinstance(data, dict):
         raise ConfigError(f"{path} holds no settings. Name the run's with --configfile-name.")
-    for name in _PRIVATE_SECTIONS:
-        data.pop(name, None)
+    return dict(_public(without_private_keys(data)))
+
+
+def without_private_keys(config: dict[str, Any]) -> dict[str, Any]:
+    data = {name: section for name, section in config.items() if name not in _PRIVATE_SECTIONS}
     for name, keys in _PRIVATE_KEYS.items():
         if isinstance(section := data.get(name), dict):
             data[name] = {key: value for key, value in section.items() if key not in keys}
-    return dict(_public(data))
+    return data
 
 
 def copy_shared_files(run: RunFolder, config: Path, target: RunFolder) -> None:

@@ -7,8 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
+from tiltyard.config.files.reader import read_file
+from tiltyard.config.files.writer import yaml_text
+from tiltyard.config.game_names import is_installed
 from tiltyard.errors import RunError
 from tiltyard.hub import client
+from tiltyard.hub.contents import without_private_keys
 from tiltyard.runs.files import replacing
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import deferring
@@ -29,6 +33,7 @@ def load(repo_id: str, parent: Path, *, force: bool) -> None:
             stack.enter_context(deferring())
             client.download(repo_id, staged)
             shutil.rmtree(staged / ".cache", ignore_errors=True)  # the client's own notes
+            _make_safe(RunFolder(staged).configuration)
             names = sorted(path.relative_to(staged) for path in staged.rglob("*") if path.is_file())
             if changed := [name for name in names if _differs(staged / name, target / name)]:
                 if not force:
@@ -45,6 +50,20 @@ def load(repo_id: str, parent: Path, *, force: bool) -> None:
             f"Cannot write {target}: {error.strerror or error}. Choose another --local-dir."
         ) from error
     logger.info("Downloaded %s to %s", repo_id, target)
+
+
+def _make_safe(config: Path) -> None:
+    """A stranger's settings must not start a program, open a port, or send anything anywhere."""
+    written = read_file(config)[0] if config.is_file() else None
+    if not isinstance(written, dict):
+        return
+    safe = without_private_keys(written)
+    env = safe.get("env_settings")
+    if isinstance(env, dict) and (game := env.get("env_path")) and not is_installed(str(game)):
+        env.update(env_path=None, num_envs=1)
+        logger.info("The run's game is %r. To play it, give your own copy with --env.", game)
+    if safe != written:
+        config.write_text(yaml_text(safe), encoding="utf-8")
 
 
 def _differs(new: Path, old: Path) -> bool:

@@ -42,6 +42,7 @@ def push(
     message: str,
     episodes: int,
     game: Mapping[str, Any],
+    public: bool,
     private: bool,
     dry_run: bool,
 ) -> None:
@@ -67,8 +68,7 @@ def push(
         if dry_run:
             logger.info("Nothing was uploaded, because of --dry-run.")
         else:
-            address = client.upload(repo_id, shared, message, files_of_a_run, private=private)
-            logger.info("Uploaded to %s", address)
+            client.upload(repo_id, shared, message, files_of_a_run, public=public, private=private)
 
 
 def _behaviors(run: RunFolder, config: Mapping[str, Any]) -> list[str]:
