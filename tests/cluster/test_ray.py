@@ -146,7 +146,8 @@ def test_a_search_outlives_a_node(cluster, home, start):
     grid = {"method": "grid", "finalists": 0, "parameters": {"max_steps": [50, 450, 460]}}
     driver = start("search", "--ray-cpus", 2, *gated(gate), search=grid)
     runs = [home / "results" / f"ppo_0{index}" for index in range(3)]
-    driver.until(lambda: all(max(saved_steps(run), default=0) >= 200 for run in runs[1:]))
+    # A model is the last file of a save.
+    driver.until(lambda: all(any(run.glob("*/*-200.onnx")) for run in runs[1:]))
     finished = contents(runs[0])
     (worker,) = victim.processes(WORKER)
     assert worker.environ()["OMP_NUM_THREADS"] == "2"

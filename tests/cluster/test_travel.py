@@ -10,16 +10,21 @@ import pytest
 import tiltyard
 from tiltyard.config.loading import load_settings
 from tiltyard.errors import ConfigError, RunError
-from tiltyard.experiments.jobs import Job
+from tiltyard.experiments.jobs import Job, JobResult, Progress
+from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.record import EVENTS, read_status
+from tiltyard.runs.status import Status
 from tiltyard.system.scratch import Scratch
 from tiltyard.training.start.claim import FolderClaim
 from tiltyard.training.start.starting_point import StartingPoint
 
 pytest.importorskip("ray")
 
+from tiltyard.cluster import Lost
 from tiltyard.experiments.remote import node_worker
 from tiltyard.experiments.remote.folder_sync import FolderSync
 from tiltyard.experiments.remote.job_files import JobFiles, is_inside
+from tiltyard.experiments.remote.node_client import NodeClient, QueuedJob
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +58,8 @@ class Nearby:
 
     def begin(self):
         put(self.run / "configuration.yaml", load_settings(self.job.settings).to_yaml().encode())
-        self.sync.update(may_begin=True)
+        self.sync.begin()
+        self.sync.update()
         self.pieces.clear()
 
     def call(self, method, *arguments):
@@ -73,7 +79,7 @@ def test_only_logs_return_until_the_run_has_begun(node):
     put("results/run/A/checkpoint.pt", b"earlier")
     put(node.run / "run_logs" / "trainer.log", b"starting")
     put(node.run / "A" / "checkpoint.pt", b"later")
-    node.sync.update(may_begin=True)  # but it has not written its configuration
+    node.sync.begin()  # but it has not written its configuration
     put(node.run / "configuration.yaml")
     node.sync.update()  # it has, but has made no update
     assert Path("results/run/run_logs/trainer.log").read_bytes() == b"starting"
@@ -109,6 +115,51 @@ def test_a_file_that_is_replaced_on_its_way_leaves_the_old_ones_whole(node):
     node.sync.update()
     assert here() == {"checkpoint.pt": b"3" * 2400}
     assert node.pieces[-3:] == [1000, 1000, 400]
+
+
+class Dying:
+    """A node whose run has saved twice by its first report, and that dies at one of the reads."""
+
+    node = "dying"
+
+    def __init__(self, reads):
+        self._worker, self._reads = node_worker.NodeWorker(), reads
+        self._run = RunFolder(self._worker._scratch.path / "results" / "run")
+
+    def call(self, method, *arguments):
+        if method == "start":
+            return self._train(*arguments)
+        if method == "events":
+            return [Progress("run", 0.5, None), JobResult("run", "finished")]
+        self._reads -= method == "read"
+        if self._reads < 0:
+            raise Lost
+        return getattr(self._worker, method)(*arguments)
+
+    send = call
+
+    def _train(self, job):
+        put(self._run.configuration, load_settings(job.settings).to_yaml().encode())
+        status, folder = Status(self._run, keep=False), self._run.behavior("A")
+        status.set("A", "best", {"steps": 200})
+        for step in 100, 200:
+            put(folder.checkpoint(step))
+            status.add_checkpoint("A", step, None, final=False)
+            status.save()
+        put(folder.path / f"{EVENTS}1.tiltyard.1")
+
+
+@pytest.mark.parametrize("reads", range(6))
+def test_a_run_whose_node_dies_during_a_copy_is_resumed_and_owns_its_checkpoints(reads):
+    events, lost = [], job()
+    result = NodeClient(Dying(reads), events.append).run(QueuedJob(lost))
+    assert result.state == ("finished" if reads == 5 else "lost")
+    assert events == [Progress("run", 0.5, None)]  # or else it is started again, with --force
+    status, folder = read_status(lost.folder.status).get("A", {}), lost.folder.behavior("A")
+    listed = {folder.checkpoint(each["steps"]) for each in status.get("checkpoints", ())}
+    assert listed >= set(folder.path.glob("*.pt"))
+    assert ("best" in status) == (reads == 5)
+    assert any(folder.path.glob(f"{EVENTS}*")) == (reads >= 2)
 
 
 def test_a_log_sends_only_what_is_new_until_it_is_started_afresh(node):

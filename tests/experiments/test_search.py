@@ -84,6 +84,17 @@ def test_a_crashed_trial_is_failed_and_beats_no_negative_score(monkeypatch):
     assert executor.ended == ["ppo_00", "ppo_02", "ppo_03"]
 
 
+def test_a_trial_that_is_lost_again_before_its_next_update_still_resumes(monkeypatch):
+    executor, updates = Scripted(monkeypatch, lambda settings: "lost"), iter([True, False, False])
+    monkeypatch.setattr(
+        "tests.experiments.scripted.Progress", lambda *fields: Progress(*fields, next(updates))
+    )
+    with pytest.raises(RunError):
+        search(parameters={"time_horizon": [1]})
+    resumes = [each.checkpoint_settings.resume_if_exists for each in executor.started]
+    assert resumes == [False, True, True]
+
+
 def test_a_fault_that_all_trials_share_ends_the_search_and_can_be_corrected(monkeypatch):
     Scripted(monkeypatch, lambda settings: "failed")
     with pytest.raises(RunError, match="first 3 trials all failed"):

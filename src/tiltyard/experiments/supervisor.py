@@ -93,7 +93,7 @@ class Supervisor:
             self._display.log(event)
         elif isinstance(event, Progress):
             attempt = self._running[event.job]
-            attempt.has_begun = event.has_begun
+            attempt.has_begun |= event.has_begun  # a retry has made no update at first
             self._display.advance(event)
             if not (attempt.is_pruned or self._plan.should_continue(event)):
                 attempt.is_pruned = True
@@ -111,7 +111,8 @@ class Supervisor:
         elif result.state == "lost" and self._losses[name] < _MOST_RETRIES:
             self._losses[name] += 1
             if not self._is_stopping:
-                logger.warning("%s: %s It carries on from its checkpoint.", name, result.error)
+                plan = "carries on from its checkpoint" if attempt.has_begun else "starts again"
+                logger.warning("%s: %s It %s.", name, result.error, plan)
                 job = attempt.job.for_retry(has_begun=attempt.has_begun)
                 self._executor.start(job, attempt.slot)
                 return

@@ -1,9 +1,10 @@
 """Copying a run's files from its node to its folder on this machine, as they change."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from tiltyard.cluster import RemoteObject
 from tiltyard.errors import RunError
@@ -12,9 +13,11 @@ from tiltyard.experiments.remote.node_worker import FileVersion
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import retry
-from tiltyard.runs.record import EVENTS
+from tiltyard.runs.record import EVENTS, LOGS, STATUS, is_behavior, listed_checkpoints, read_status
 from tiltyard.runs.steering.state import STATE_FILE
 from tiltyard.training.start.claim import FolderClaim
+
+_STATUS = f"{LOGS}/{STATUS}"
 
 
 class _Changed(Exception):
@@ -34,27 +37,65 @@ class FolderSync:
     def has_begun(self) -> bool:
         return self._claim.is_held
 
-    def update(self, *, may_begin: bool = False) -> None:
-        """Fetch what changed. `may_begin` says that the run made an update, or ended well."""
-        listing = self._listing()
+    def begin(self) -> None:
+        """Take the folder from any earlier run. For a run that made an update, or ended well."""
         name = self._run.configuration.name  # the first thing that a run writes
-        if may_begin and listing.get(name) != self._known.get(name):
+        if self._listing().get(name) != self._known.get(name):
             self._claim.take()
-        is_whole = self.has_begun
-        # In the order of writing, so that an update cut short leaves what a kill would have.
-        for name in sorted(listing, key=listing.__getitem__):
-            if listing[name] != self._known.get(name) and (self.has_begun or _is_log(name)):
-                try:
-                    self._fetch(name)
-                except _Changed:
-                    is_whole = False
+
+    def update(self) -> None:
+        """Fetch what changed, so that an update cut short leaves what a kill would have.
+
+        The status says which checkpoints are the run's own, and tells readers what there is to see.
+        So it lists new checkpoints before they come, and all the rest of it comes last.
+        """
+        listing = self._listing()
+        changed = [name for name in listing if listing[name] != self._known.get(name)]
+        # Logs and charts first, since their time of writing is only that of their last line.
+        changed.sort(key=lambda name: (not _grows(name), listing[name]))
+        if not self.has_begun:
+            self._fetch_all(filter(_is_log, changed))
+            return
+        status, is_whole = None, True
+        if _STATUS in changed:
+            changed.remove(_STATUS)
+            with suppress(_Changed):
+                version, pieces = self._read(_STATUS, 0)
+                text = self._job_files.restored_status(b"".join(pieces))
+                self._list_checkpoints(json.loads(text))
+                status = text if version == listing[_STATUS] else None
+            is_whole = status is not None
+        if not (self._fetch_all(changed) and is_whole):
+            return
         # Old checkpoints go only once the newer ones are here.
-        for name in self._known.keys() - listing.keys() if is_whole else ():
+        for name in self._known.keys() - listing.keys():
             with suppress(OSError):  # open in another program, on Windows: next time, then
                 self._path(name).unlink(missing_ok=True)
                 del self._known[name]
-        if is_whole:
-            self._claim.after_save()
+        if status:
+            files.write(self._run.status, status)
+            self._known[_STATUS] = listing[_STATUS]
+        self._claim.after_save()
+
+    def _list_checkpoints(self, there: dict[str, dict[str, Any]]) -> None:
+        """Add the checkpoints of the node's status to those of the status here."""
+        here = read_status(self._run.status)
+        for name, entry in there.items():
+            if is_behavior(entry):
+                own = here.setdefault(name, {"is_trained": False})
+                both = listed_checkpoints(own) + listed_checkpoints(entry)
+                own["checkpoints"] = list({each.get("steps"): each for each in both}.values())
+        files.write_json(self._run.status, here)
+
+    def _fetch_all(self, names: Iterable[str]) -> bool:
+        """Returns whether all of them arrived."""
+        is_whole = True
+        for name in names:
+            try:
+                self._fetch(name)
+            except _Changed:
+                is_whole = False
+        return is_whole
 
     def _listing(self) -> dict[str, FileVersion]:
         return dict(self._worker.call("listing", str(self._job_files.run)))
@@ -77,8 +118,6 @@ class FolderSync:
         version, pieces = self._read(name, 0)
         if path == self._run.configuration:
             files.write(path, self._job_files.restored_configuration(b"".join(pieces)))
-        elif path == self._run.status:
-            files.write(path, self._job_files.restored_status(b"".join(pieces)))
         elif path == self._run.logs / STATE_FILE:
             state = json.loads(b"".join(pieces)) | {"is_copy": True}
             files.write(path, json.dumps(state, indent=2), durable=False)

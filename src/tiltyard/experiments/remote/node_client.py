@@ -93,13 +93,17 @@ class NodeClient:
                 was_stopped = True
             for event in self._worker.call("events", _POLL_SECONDS):
                 if isinstance(event, JobResult):
-                    sync.update(may_begin=event.state != "failed")
+                    if event.state != "failed":
+                        sync.begin()
+                    sync.update()
                     return event
                 if isinstance(event, Logged):
                     event = replace(event, text=job_files.restored(event.text))
-                # Once it has begun, a lost job is resumed, so an earlier run must be gone.
+                # Once it has begun, a lost job is resumed, and until then it starts again. So the
+                # event must follow the earlier run's removal, and precede the first checkpoint.
                 elif isinstance(event, Progress) and event.has_begun and not sync.has_begun:
-                    sync.update(may_begin=True)
+                    sync.begin()
+                    next_update = 0.0
                 self._deliver(event)
             if time.monotonic() >= next_update:
                 sync.update()
