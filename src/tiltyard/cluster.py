@@ -1,12 +1,13 @@
 """Objects that live on the nodes of a Ray cluster. No other module imports Ray."""
 
 import logging
+import math
 import os
 import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ from tiltyard.version import __version__
 
 try:
     import ray
+    from ray._private import ray_constants
 except ImportError as error:
     raise ConfigError(
         '--ray needs Ray, which is an extra. In Tiltyard\'s folder, run: pip install ".[ray]"'
@@ -32,6 +34,8 @@ _CONNECT_SECONDS = 5
 _PLACEMENT_ATTEMPTS = 3
 _POLL_SECONDS = 0.5
 _NOTICE_SECONDS = 20  # longer than an actor takes to start where there is room for it
+_NODE_START_SECONDS = 900  # for a cloud to provide a machine, and install its software
+_NODE_GROUP = "ray.io/node-group"  # the label of nodes that `ray up` or KubeRay has started
 
 
 class Lost(Exception):
@@ -77,9 +81,9 @@ class Cluster:
 
     def __init__(self, settings: Settings) -> None:
         wanted = settings.experiment_settings
-        self._needs = {"CPU": wanted.ray_cpus, "GPU": wanted.ray_gpus}
+        self._needs = wanted.ray_cpus, wanted.ray_gpus
         self.request = f"--ray-cpus {wanted.ray_cpus:g} and --ray-gpus {wanted.ray_gpus:g}"
-        if any(need and need < 0.001 for need in self._needs.values()) or (
+        if any(need and need < 0.001 for need in self._needs) or (
             wanted.ray_gpus > 1 and wanted.ray_gpus % 1
         ):
             raise ConfigError(
@@ -89,34 +93,23 @@ class Cluster:
         self._hosts = ray.remote(
             num_cpus=wanted.ray_cpus, num_gpus=wanted.ray_gpus, scheduling_strategy="SPREAD"
         )(_Host)
-        self._timeout = settings.env_settings.timeout_wait
         self._notices: set[str] = set()
         self._owns_connection = not ray.is_initialized()  # the user's program may have connected
         if self._owns_connection:
             _connect(str(wanted.ray), settings.where("experiment_settings", "ray"), settings.debug)
+        self._timeout = settings.env_settings.timeout_wait
+        if any(_NODE_GROUP in node["Labels"] for node in _nodes()):
+            self._timeout = max(self._timeout, _NODE_START_SECONDS)
 
     def room(self) -> int:
         """How many actors fit on the living nodes, if nobody else uses them."""
-        needs = [(name, need) for name, need in self._needs.items() if need]
-        return sum(
-            min(int(node.get(name, 0) / need + 1e-6) for name, need in needs) for node in _nodes()
-        )
-
-    def require_room(self, count: int, what: str) -> int:
-        """Return `room()`, or raise if it is below `count`. Ray itself would wait for ever."""
-        if (room := self.room()) < count:
-            sizes = [
-                f"{each.get('CPU', 0):g} CPUs and {each.get('GPU', 0):g} GPUs" for each in _nodes()
-            ]
-            self.close()
-            raise ConfigError(
-                f"With {self.request}, the Ray cluster has room for {room} {what}, which is too "
-                f"few. Ask for less, or add nodes. Its nodes have: {'; '.join(sizes)}."
-            )
-        return room
+        return sum(room_on(node["Resources"], *self._needs) for node in _nodes())
 
     def place(self, kind: Callable[[], object], cancelled: threading.Event) -> RemoteObject:
-        """Wait for room on a node, and make a `kind()` there. Raise `Lost` if cancelled."""
+        """Wait for room on a node, and make a `kind()` there. Raise `Lost` if cancelled.
+
+        An actor that waits is what makes an autoscaler add a node.
+        """
         # Ray goes on choosing a node that has died until it notices, which takes seconds.
         for _ in range(_PLACEMENT_ATTEMPTS - 1):
             try:
@@ -158,19 +151,37 @@ class Cluster:
             if self.room():
                 had_room = now
                 if now - started > _NOTICE_SECONDS:
-                    self._notify("Some work is waiting for the Ray cluster to have room for it.")
+                    notice = "Some work is waiting for the Ray cluster to have room for it."
+                    self._notify(logging.INFO, notice)
             elif now - had_room < self._timeout:
-                self._notify(f"No Ray node with {self.request} is left. Waiting for one to join.")
+                self._notify(
+                    logging.WARNING,
+                    f"No Ray node has room for {self.request}. Waiting up to {self._timeout} s for "
+                    f"one to join. If none will, ask for less. The nodes have: {_sizes()}.",
+                )
             else:
                 raise RunError(
                     f"The Ray cluster has had no node with {self.request} for {self._timeout} s "
-                    "(--timeout-wait). Checkpoints that arrived are kept. Add a node, and resume."
+                    "(--timeout-wait). Any checkpoints that arrived are kept. Add a node or ask "
+                    "for less."
                 )
 
-    def _notify(self, notice: str) -> None:
+    def _notify(self, level: int, notice: str) -> None:
         if notice not in self._notices:
             self._notices.add(notice)
-            logger.warning("%s", notice)
+            logger.log(level, "%s", notice)
+
+
+def room_on(node: Mapping[str, float], cpus: float, gpus: float) -> int:
+    """How many actors fit on a node with these resources. A fraction cannot span two GPUs."""
+
+    def times(have: float, need: float) -> int:
+        return math.floor(have / need + 1e-6)
+
+    by_cpus, whole_gpus = times(node.get("CPU", 0), cpus), int(node.get("GPU", 0))
+    if not gpus:
+        return by_cpus
+    return min(by_cpus, whole_gpus * times(1, gpus) if gpus < 1 else times(whole_gpus, gpus))
 
 
 def _require_connection() -> None:
@@ -179,9 +190,14 @@ def _require_connection() -> None:
         raise Lost("The connection to Ray was closed.")
 
 
-def _nodes() -> list[dict[str, float]]:
+def _nodes() -> list[dict[str, Any]]:
     nodes: Callable[[], list[dict[str, Any]]] = ray.nodes
-    return [node["Resources"] for node in nodes() if node["Alive"]]
+    return [node for node in nodes() if node["Alive"]]
+
+
+def _sizes() -> str:
+    sizes = {(x["Resources"].get("CPU", 0), x["Resources"].get("GPU", 0)) for x in _nodes()}
+    return "; ".join(f"{cpus:g} CPUs and {gpus:g} GPUs" for cpus, gpus in sorted(sizes))
 
 
 def _result(future: Any, node: str) -> Any:
@@ -205,7 +221,11 @@ def _result(future: Any, node: str) -> Any:
 def _connect(address: str, where: str, debug: bool) -> None:
     # Ray replaces this handler with one that exits without saving.
     on_sigterm = signal.getsignal(signal.SIGTERM)
+    # Under `uv run`, Ray would upload the working folder, with its results, builds and secrets. It
+    # reads the variable of this name at its import, which the user's program may have done.
+    follows_uv = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
     try:
+        ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV &= "RAY_ENABLE_UV_RUN_RUNTIME_ENV" in os.environ
         if address != "auto":
             _check_address(address, where)
         level = logging.INFO if debug else logging.ERROR
@@ -217,6 +237,7 @@ def _connect(address: str, where: str, debug: bool) -> None:
             "--address`."
         ) from error
     finally:
+        ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = follows_uv
         with suppress(ValueError, TypeError):  # not the main thread, or not Python's handler
             signal.signal(signal.SIGTERM, on_sigterm)
 

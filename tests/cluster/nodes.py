@@ -107,6 +107,8 @@ class Cluster:
             [*_ISOLATE, "sh", "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         assert self._holder.stdout.readline() == b"up\n"
+        routes = Path(f"/proc/{self._holder.pid}/net/route").read_text(encoding="ascii")
+        assert not routes.splitlines()[1:], "the namespace leads somewhere"
 
     def add_node(self, *arguments):
         head = ["--head", "--include-dashboard=false", f"--temp-dir={self.root / 'r'}"]

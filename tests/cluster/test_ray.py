@@ -226,16 +226,25 @@ def test_workers_and_players_end_with_their_driver(cluster, start):
     until(lambda: not any(map(is_running, started)))
 
 
+def test_work_waits_for_a_cluster_to_grow(cluster, home, start):
+    cluster.nodes[-1].kill()
+    flags = "--ray-cpus", 3, "--timeout-wait", 40  # more than the head has
+    driver = start("train", *flags, "--num-envs", 2, *BUILD, "game:ball")
+    driver.until(lambda: "No Ray node has room" in driver.output)
+    node = cluster.add_node("--num-cpus=3")  # for one of the two players
+    try:
+        assert "Restarting" not in driver.finish()
+    finally:
+        node.kill()
+    assert saved_steps("results/ppo")
+
+
 def test_a_cluster_that_cannot_serve_is_an_error(cluster, home, start):
     seeds = "train", "--num-runs", 2
     gate = gated(cluster.root / "closed-gate")
     shrinking = start(*seeds, "--ray-gpus", 1, "--timeout-wait", 1, *gate)
-    for driver, message in [
-        (start(*seeds, "--ray-cpus", 3, *gate), "has room for 0 runs"),
-        (start("train", "--num-envs", 5, *BUILD, "game:ball"), "room for 4 players, which"),
-        (start(*seeds, *gate, address="127.0.0.1:9"), "cannot join a Ray cluster at 127.0.0.1:9"),
-    ]:
-        assert message in driver.finish(1)
+    output = start(*seeds, *gate, address="127.0.0.1:9").finish(1)
+    assert "cannot join a Ray cluster at 127.0.0.1:9" in output
 
     shrinking.until(lambda: saved_steps("results/ppo-0"))
     (worker,) = cluster.nodes[-1].processes(WORKER)

@@ -20,8 +20,9 @@ from tiltyard.training.start.starting_point import StartingPoint
 
 pytest.importorskip("ray")
 
-from tiltyard.cluster import Lost
+from tiltyard.cluster import Cluster, Lost, room_on
 from tiltyard.experiments.remote import node_worker
+from tiltyard.experiments.remote.executor import RayExecutor
 from tiltyard.experiments.remote.folder_sync import FolderSync
 from tiltyard.experiments.remote.job_files import JobFiles, is_inside
 from tiltyard.experiments.remote.node_client import NodeClient, QueuedJob
@@ -31,6 +32,8 @@ from tiltyard.experiments.remote.node_client import NodeClient, QueuedJob
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    # Ray probes outside addresses as it starts, and this process has the machine's network.
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
 
 
 def job(behavior=(), **flags):
@@ -229,10 +232,52 @@ def test_a_scratch_folder_is_swept_once_its_process_is_gone(tmp_path):
         ({"env": "Game", "ray_gpus": 1.5}, "whole GPUs"),
     ],
 )
-def test_mistaken_flags(flags, message, monkeypatch):
-    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+def test_mistaken_flags(flags, message):
     with pytest.raises(ConfigError, match=message):
         tiltyard.train(quiet=True, **{"ray": "auto"} | flags)
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gpus", "room"),
+    [(1, 0, 16), (0.1, 0, 160), (1, 0.6, 3), (1, 0.4, 6), (1, 0.2, 15), (1, 2, 1), (9, 0.5, 1)],
+)
+def test_room_on_a_node(cpus, gpus, room):
+    assert room_on({"CPU": 16, "GPU": 3}, cpus, gpus) == room
+
+
+@pytest.fixture
+def nodes(monkeypatch):
+    """What Ray says of its nodes. At first there is only a head, which takes no work."""
+    found = [{"Alive": True, "Resources": {}, "Labels": {}}]
+    monkeypatch.setattr("ray.init", lambda *_, **__: None)
+    monkeypatch.setattr("ray.nodes", lambda: found)
+    return found
+
+
+def test_a_cluster_is_always_asked_for_more_than_it_has(nodes):
+    def slots(usual, **flags):
+        executor = RayExecutor(load_settings(env="game:ball", ray="auto", **flags), usual)
+        first = executor.slots
+        nodes.append({"Alive": True, "Resources": {"CPU": 4}, "Labels": {}})
+        executor.poll(0)
+        nodes.pop()
+        return first, executor.slots
+
+    assert (slots(1), slots(8), slots(8, jobs=2)) == ((1, 5), (8, 8), (2, 2))
+
+
+def test_uv_run_uploads_nothing(nodes, monkeypatch):
+    from ray._private import worker
+
+    def init(*_, **__):
+        runtime_envs.append(worker._maybe_modify_runtime_env({}, True))
+
+    runtime_envs, hook = [], "ray._private.runtime_env.uv_runtime_env_hook"
+    monkeypatch.setattr(f"{hook}._get_uv_run_cmdline", lambda: ["uv", "run", "tiltyard"])
+    monkeypatch.setattr("ray.init", init)
+    Cluster(load_settings(ray="auto"))
+    init()  # as the user's own program might, afterwards
+    assert ["working_dir" in each for each in runtime_envs] == [False, True]
 
 
 def test_without_ray_only_the_flag_fails():

@@ -42,7 +42,7 @@ class Plan(Protocol):
 class _Attempt:
     job: Job
     slot: int
-    started: float
+    started: float = 0.0  # at its first event, since it may wait for room on a cluster
     has_begun: bool = False
     is_pruned: bool = False
 
@@ -84,11 +84,13 @@ class Supervisor:
                 if (job := self._plan.next_job()) is None:
                     return
                 job = _with_slot_ports(job, slot)
-                self._running[job.name] = _Attempt(job, slot, time.monotonic())
+                self._running[job.name] = _Attempt(job, slot)
                 self._executor.start(job, slot)
 
     def _take_event(self) -> None:
         event = self._executor.poll(_POLL_SECONDS)
+        if event and (attempt := self._running.get(event.job)):
+            attempt.started = attempt.started or time.monotonic()
         if isinstance(event, Logged):
             self._display.log(event)
         elif isinstance(event, Progress):
@@ -123,11 +125,11 @@ class Supervisor:
 
 
 def open_executor(settings: Settings, usual_slots: int) -> Executor:
-    """Choose Ray or local processes. `usual_slots` is the local default for --jobs."""
+    """Choose Ray or local processes. `usual_slots` is the default for --jobs."""
     if settings.experiment_settings.ray is not None:
         from tiltyard.experiments.remote.executor import RayExecutor  # Ray is an extra
 
-        return RayExecutor(settings)
+        return RayExecutor(settings, usual_slots)
     executor: Executor = LocalExecutor(settings.experiment_settings, usual_slots)
     if executor.slots > 1 and settings.env_settings.env_path is None:
         raise ConfigError(

@@ -18,6 +18,7 @@ class FakeConnection:
     def __init__(self, launch, deliver, requests):
         self.launch, self.deliver, self._requests = launch, deliver, iter(requests)
         self.has_call, self.end, self.grace = False, None, None
+        self.launched_at = 0.0
         self.replies = deque(maxlen=10)
         self.call()
 

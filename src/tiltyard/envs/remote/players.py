@@ -1,6 +1,9 @@
 """The trainer's side of players on other machines."""
 
+import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,8 +19,9 @@ from tiltyard.envs.unity.connection.connection import Launch, PlayerExit
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.envs.unity.side_channels import SideChannel
 
+logger = logging.getLogger(__name__)
+
 _CLOSE_SECONDS = 5.0  # for a relay to stop its player and send the rest of its log
-_NOT_STARTED = "\nRay had yet to start it. If the cluster is full, add nodes or lower --ray-cpus."
 
 
 class RemoteEnvironment(UnityEnvironment):
@@ -28,7 +32,12 @@ class RemoteEnvironment(UnityEnvironment):
     ) -> None:
         env = settings.env_settings
         self._cluster = Cluster(settings)
-        self._cluster.require_room(env.num_envs, "players")
+        if 0 < (room := self._cluster.room()) < env.num_envs:
+            logger.warning(
+                "With %s, the Ray cluster has room for %d of the %d players. The others start if "
+                "it grows.",
+                *(self._cluster.request, room, env.num_envs),
+            )
         super().__init__(
             env,
             settings.engine_settings,
@@ -50,8 +59,8 @@ class RemoteConnection:
     """A `Connection` to a player on a node. A background thread waits on its `Relay`."""
 
     def __init__(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
-        self.has_call = False
-        self._log, self._tail = launch.log, _NOT_STARTED
+        self.has_call, self.launched_at = False, math.inf
+        self._log, self._tail = launch.log, ""
         self._relay: RemoteObject | None = None
         self._exit: PlayerExit | Exception | None = None
         self._exchanges: SimpleQueue[Callable[[], RelayUpdate] | None] = SimpleQueue()
@@ -94,7 +103,7 @@ class RemoteConnection:
     def _run(self, cluster: Cluster, launch: Launch, deliver: Callable[[bytes], None]) -> None:
         try:
             relay = cluster.place(Relay, self._is_closing)
-            self._tail = ""
+            self.launched_at = time.monotonic()
             try:
                 relay.call("start", launch)
                 self._relay = relay

@@ -61,7 +61,7 @@ class Session:
         self._codecs: dict[str, TeamCodec] = {}
 
     def is_overdue(self) -> bool:
-        silence = time.monotonic() - self._silent_since
+        silence = time.monotonic() - max(self._silent_since, self.connection.launched_at)
         return not self.connection.has_call and silence > self._settings.timeout_wait
 
     def read(self, data: bytes) -> Request:

@@ -20,24 +20,28 @@ from tiltyard.system.machine import thread_limits
 logger = logging.getLogger(__name__)
 
 _MOST_IDLE_LOSSES = 5
+_COUNT_SECONDS = 2  # between looks at whether the cluster has grown
 
 
 class RayExecutor:
     """Runs jobs on Ray. Each `NodeWorker` has a thread here, which takes jobs from one queue.
 
     A slot is not tied to a worker, so when nodes are lost their jobs take turns on the others.
+    Unless --jobs says otherwise, there is always a slot more than there is room for, since a
+    cluster grows only while something waits.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, usual_slots: int) -> None:
         wanted = settings.experiment_settings
         if settings.env_settings.env_path is None:
             raise ConfigError("The Editor cannot run on a Ray cluster. Name a build with --env.")
         self._cluster = Cluster(settings)
-        capacity = self._cluster.require_room(1, "runs")
-        self.slots = wanted.jobs or capacity
-        logger.info(
-            "The Ray cluster has room for %d at once, with %s.", capacity, self._cluster.request
-        )
+        room = self._cluster.room()
+        self.slots = wanted.jobs or max(usual_slots, room + 1)
+        self._next_count = math.inf if wanted.jobs else 0.0
+        if room:
+            message = "The Ray cluster has room for %d at once, with %s."
+            logger.info(message, room, self._cluster.request)
         if wanted.multi_gpu:
             logger.info("--multi-gpu has no effect with --ray, where --ray-gpus hands out GPUs.")
         self._variables = thread_limits(math.floor(wanted.ray_cpus))
@@ -66,6 +70,9 @@ class RayExecutor:
                 self._events.put(JobResult(queued.job.name, "stopped"))
 
     def poll(self, seconds: float) -> Event | None:
+        if time.monotonic() >= self._next_count:
+            self._next_count = time.monotonic() + _COUNT_SECONDS
+            self.slots = max(self.slots, self._cluster.room() + 1)
         try:
             event = self._events.get(timeout=seconds)
         except Empty:

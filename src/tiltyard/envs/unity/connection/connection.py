@@ -1,6 +1,7 @@
 """The trainer's connection to one player. Nothing else knows which machine the player is on."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,10 @@ class Connection(Protocol):
     def has_call(self) -> bool:
         """Whether a request has been delivered and not yet answered."""
 
+    @property
+    def launched_at(self) -> float:
+        """By `time.monotonic`. It is infinite while the player waits for a machine to run on."""
+
     def answer(self, reply: bytes) -> None:
         """Answer the open call. If the player is gone, `poll_exit` will say so: do not raise."""
 
@@ -65,6 +70,7 @@ class LocalConnection(Server):
     def __init__(self, launch: Launch, deliver: Callable[[bytes], None]) -> None:
         executable = None if launch.build is None else find_executable(launch.build)
         self._process: GameProcess | None = None
+        self.launched_at = time.monotonic()
         super().__init__(launch.port, launch.listen, deliver, fastest_transport())
         try:
             if executable is None:
