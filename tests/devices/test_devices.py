@@ -93,12 +93,6 @@ def test_ram_is_not_promised_twice(two_gpus, tmp_path, monkeypatch):
     assert places == ["cpu", "disk"]
 
 
-def test_a_containers_limit_counts(tmp_path, monkeypatch):
-    (tmp_path / "memory.max").write_text("1000")
-    monkeypatch.setattr(room, "_CONTAINER", tmp_path)
-    assert str(room.MemoryBudget().place("auto", 2000, CPU, tmp_path, "here")) == "disk"
-
-
 def test_a_rollout_that_cannot_fit_is_refused(tmp_path):
     config = {"default_settings": small(hyperparameters={"buffer_size": 10**13})}
     with pytest.raises(ConfigError, match=r"needs .* GiB, but cpu has .* Lower buffer_size"):

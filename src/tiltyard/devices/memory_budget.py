@@ -1,21 +1,19 @@
 """How much memory is free, and where a buffer will fit."""
 
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import torch
 
 from tiltyard.console import in_units
 from tiltyard.devices.choice import present_device
 from tiltyard.errors import ConfigError
 from tiltyard.experience.columns import CPU, Placement
+from tiltyard.system.machine import free_memory
 
 # `auto` leaves the rest for the networks, the game and the system.
 _SHARE_OF_FREE_GPU = 0.5
 _SHARE_OF_FREE_RAM = 0.7
-_CONTAINER = Path("/sys/fs/cgroup")
 
 
 class MemoryBudget:
@@ -61,13 +59,10 @@ def keep_freed_memory() -> None:
 def _free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    ram = int(psutil.virtual_memory().available)
+    ram = free_memory()
     if device.type == "xpu":  # many cannot say what is free, and integrated ones share the RAM
         total = int(torch.xpu.get_device_properties(device).total_memory)
         return min(ram, total - torch.xpu.memory_reserved(device))
     if device.type == "mps":  # shares the machine's RAM
         return min(ram, torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())
-    with suppress(OSError, ValueError):  # there is no container, or its limit is "max"
-        limit = int((_CONTAINER / "memory.max").read_text(encoding="ascii"))
-        return min(ram, limit - int(psutil.Process().memory_info().rss))
     return ram

@@ -1,18 +1,47 @@
-"""How to share this machine's cores."""
+"""This machine's cores and memory, and how to share them."""
 
+import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
 
 import psutil
 
+# Control groups are how Linux limits a container, a service or a cluster's job.
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
 
 def usable_cores() -> int:
-    """The number of cores that a single run would use."""
+    """The number of cores that a single run may use."""
     if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return int(chosen)
+        return max(int(chosen), 1)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1)
+    limits = [*_limits("cpu.max"), *_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    quotas = [math.ceil(time / period) for time, period in limits]
+    return min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1, *quotas)
+
+
+def free_memory() -> int:
+    """The bytes of RAM that this process may yet take."""
+    used = psutil.Process().memory_info().rss
+    limits = [*_limits("memory.max"), *_limits("memory.limit_in_bytes")]
+    return int(min([psutil.virtual_memory().available, *(each - used for (each,) in limits)]))
+
+
+def _limits(*names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for each control group that limits this process with them."""
+    folders = set()
+    with suppress(OSError):  # not Linux
+        for line in _OWN_CGROUPS.read_text(encoding="utf-8").splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = PurePosixPath(path.lstrip("/"))
+            folders |= {_CGROUPS / controllers / each for each in (own, *own.parents)}
+    for folder in folders:
+        with suppress(OSError):
+            words = " ".join((folder / name).read_text(encoding="ascii") for name in names).split()
+            if words and all(map(str.isdecimal, words)):  # "max" and -1 are no limit
+                yield [*map(int, words)]
 
 
 def thread_limits(threads: int) -> dict[str, str]:
