@@ -69,7 +69,7 @@ class Setup:
         self.resumed = set(self.to_resume)
         shared.load_newest(each.progress["run"] for each in self.to_resume.values())
         self._earlier = saved_settings(start.run) if checkpoints else None
-        self.survey = Survey(settings.checkpoint_settings.time_limit is not None)
+        self.survey = Survey(settings)
         has_choices = any(each.hyperparameters.chooses_settings for each in settings.every_behavior)
         self.needs_survey = has_choices and self._learns
         env = settings.env_settings

@@ -1,21 +1,30 @@
 """Playing a few steps before training, to see who plays and how fast the game runs."""
 
+import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import islice
 
+from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, Steps
+from tiltyard.envs.random_play import RandomPlay
 from tiltyard.learners.auto.rules import GameFacts
+from tiltyard.training.start.groups import SharedRewards, are_guessed
+
+logger = logging.getLogger(__name__)
 
 # The fastest round counts, since a game's first steps are slow and a machine may be busy.
 _ROUNDS, _TICKS = 4, 4
+_RANDOM_TICKS = 100  # at most, to see whose rewards are shared
 
 
 class Survey:
-    def __init__(self, has_time_limit: bool) -> None:
-        self._has_time_limit, self._speed = has_time_limit, math.inf
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._speed = settings, math.inf
         self._teams: set[int] = set()
-        self._grouped: set[str] = set()
+        self._has_groups: dict[str, bool] = {}
 
     def play(self, game: Environment, players: int) -> None:
         """Reset the game before and after. The steps are always the same, so seeds repeat."""
@@ -35,13 +44,35 @@ class Survey:
                 seconds += time.perf_counter()
             speeds.append(rows / max(seconds, 1e-9))
         self._speed = max(speeds) or math.inf
+        if self._has_groups and are_guessed(self._settings.env_settings):
+            self._try_groups(game)
 
     def see(self, steps: Mapping[str, Steps]) -> None:
         for name, each in steps.items():
             self._teams.update([0] if each.team is None else each.team.tolist())
             if each.group_id is not None and each.group_id.any():
-                self._grouped.add(name)
+                self._has_groups.setdefault(name, True)
 
     def facts(self, behavior: str, agents: int) -> GameFacts:
-        teams, has_groups = max(len(self._teams), 1), behavior in self._grouped
-        return GameFacts(agents, teams, has_groups, self._speed, self._has_time_limit)
+        teams, has_groups = max(len(self._teams), 1), self._has_groups.get(behavior, False)
+        has_time_limit = self._settings.checkpoint_settings.time_limit is not None
+        return GameFacts(agents, teams, has_groups, self._speed, has_time_limit)
+
+    def _try_groups(self, game: Environment) -> None:
+        """At random, since agents that all stand idle earn alike."""
+        rewards: defaultdict[str, SharedRewards] = defaultdict(SharedRewards)
+        for count, tick in enumerate(islice(RandomPlay(game), _RANDOM_TICKS)):
+            for name, steps in tick.steps.items():
+                rewards[name].see(steps)
+            # Partners who take turns need a few ticks to show up.
+            if count >= _ROUNDS * _TICKS and all(each.is_settled for each in rewards.values()):
+                break
+        for name, each in rewards.items():
+            self._has_groups[name] = each.are_shared
+            is_news = each.members > 1 and not self._settings.checkpoint_settings.resume
+            if is_news and not each.are_shared:
+                logger.info(
+                    "The %d agents of %s were not seen to share rewards, so they are not taken "
+                    "for a group. 'group_credit: true' overrules that.",
+                    *(each.members, name),
+                )
