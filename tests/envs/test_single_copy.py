@@ -8,10 +8,9 @@ from gymnasium.vector import AsyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
 import tiltyard
-from tiltyard.config.loading import AUTO_CONFIG, load_settings
+from tiltyard.config.loading import load_settings
 from tiltyard.envs.gymnasium import GymnasiumEnvironment
 from tiltyard.envs.local import open_local
-from tiltyard.envs.workers.choice import fit_to_game
 from tiltyard.errors import GameError
 
 NAME = "gym:Simulator-v0"
@@ -56,11 +55,6 @@ def test_auto_trains_the_first_copy_and_records_that(tmp_path, caplog, binds):
     assert tiltyard.train(env=NAME, max_steps=20, quiet=True, **flags).finished
     assert load_settings(tmp_path / "a" / "configuration.yaml").env_settings.num_envs == 1
     assert caplog.text.count("so one copy trains") == caplog.text.count("is unbounded") == 1
-
-
-def test_a_game_that_can_be_copied_keeps_its_copies():
-    settings = load_settings(AUTO_CONFIG, env="gym:CartPole-v1")
-    assert fit_to_game(settings, may_add_workers=False) == (settings, None)
 
 
 def test_copies_that_were_asked_for_get_a_short_error():

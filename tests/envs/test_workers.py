@@ -11,9 +11,8 @@ import pytest
 from tests.live.conftest import eventually
 from tiltyard.config.loading import load_settings
 from tiltyard.config.sections.parameters import Constant, Uniform
-from tiltyard.envs.gymnasium.scaling import RandomPlay
 from tiltyard.envs.opening import open_environment
-from tiltyard.envs.workers.choice import fit_to_game
+from tiltyard.envs.random_play import RandomPlay
 from tiltyard.errors import ConfigError, GameError
 
 FAULTY = "gym:tests.envs.faulty_games:Faulty-v0"
@@ -104,17 +103,3 @@ def test_not_even_a_hung_worker_outlives_a_killed_trainer(tmp_path, pytestconfig
             trainer.kill()
     eventually(lambda: not alive(tmp_path), seconds=30)
     assert not [file for file in temporary.rglob("*") if file.stat().st_size > 2**20]
-
-
-def test_workers_are_chosen_for_a_slow_game_with_several_copies(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "3")
-
-    def chosen(env, *options, **flags):
-        settings = load_settings(env=env, env_args=options, **{"num_envs": 8} | flags)
-        return fit_to_game(settings, may_add_workers=True)[0].env_settings.env_workers
-
-    assert chosen(FAULTY, "delay=0.01") == 3
-    assert chosen(FAULTY, "delay=0.01", num_envs=1) is None
-    assert chosen(FAULTY, "delay=0.01", env_workers=0) == 0
-    monkeypatch.setattr("tiltyard.envs.workers.choice._SLOW_TICK", 0)
-    assert chosen("gym:CartPole-v1", num_envs=64) is None

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.copies import with_copies_chosen
+from tiltyard.config.copies import with_usual_copies
 from tiltyard.config.files.limits import admit, admit_behaviors
 from tiltyard.config.files.reader import copy_data, read_file
 from tiltyard.config.files.source_lines import KeyPath, SourceLines, did_you_mean
@@ -76,7 +76,7 @@ class RawConfig:
         report.warn_all(notices(settings, data))
         if "buffer_device" in flags and not _targets(FLAGS["buffer_device"].keys, data):
             logger.warning("--buffer-device has no effect, as no behavior has a replay buffer.")
-        return with_copies_chosen(settings).located(places)
+        return with_usual_copies(settings).located(places)
 
 
 def read_raw_config(config: Config | None = None, **flags: Any) -> RawConfig:

@@ -29,6 +29,7 @@ from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, Callback, RunResult
 from tiltyard.training.start.filling_in import fill_in_settings, run_folder
 from tiltyard.training.start.input_files import require_input_files
+from tiltyard.training.start.sizing import with_earlier_copies, with_players_fitted
 from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
@@ -114,6 +115,7 @@ def launch(
 ) -> RunResult:
     require_input_files(settings)
     require_trackers(settings)
+    is_seeded = settings.env_settings.seed != -1
     settings = fill_in_settings(settings)
     changes = ChangeLog(run_folder(settings), settings)
     settings, loop = changes.settings, None
@@ -138,12 +140,13 @@ def launch(
             start.run.catch_up()
             stack.enter_context(deferring())
         stack.enter_context(restoring_import_path())
-        environment = None
+        settings, environment = with_earlier_copies(settings, start.run), None
         if has_copies(settings.env_settings.env_path) and not side_channels:
-            from tiltyard.envs.workers.choice import fit_to_game  # which loads Gymnasium
+            from tiltyard.envs.sizing.copies import fit_to_game  # which loads Gymnasium
 
-            settings, environment = fit_to_game(settings, may_add_workers=may_add_workers)
-            changes.settings = settings
+            settings, environment = fit_to_game(
+                settings, may_add_workers=may_add_workers, is_seeded=is_seeded
+            )
         environment = environment or open_environment(settings, logs, side_channels, source)
         stack.enter_context(closing(environment))
 
@@ -157,6 +160,9 @@ def launch(
             if is_first:  # or the garbage of a program's earlier runs would never be freed
                 stack.enter_context(old_objects_ignored())
         stack.enter_context(torch_set_up())
+        if not side_channels:  # whose program expects to talk to one game, from its start
+            settings = with_players_fitted(settings, environment, interrupts, is_seeded=is_seeded)
+        changes.settings = settings
         loop = Loop(settings, start, environment, interrupts, on_progress, callback)
         loop.answer_to(endpoint, changes)
         result = loop.run()

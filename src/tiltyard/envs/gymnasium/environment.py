@@ -9,10 +9,11 @@ from gymnasium.vector import VectorEnv
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.envs.environment import Actions, Steps, Tick
 from tiltyard.envs.gymnasium.copies import CopiesStepper, Factory
-from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
+from tiltyard.envs.gymnasium.scaling import with_scales
 from tiltyard.envs.gymnasium.stacking import first_episode, with_stacks
 from tiltyard.envs.gymnasium.stepper import Stepper
 from tiltyard.envs.gymnasium.vector import VectorStepper
+from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.rendering import VideoFrames
 from tiltyard.envs.sampling import Among, episode_seeds
 from tiltyard.errors import ConfigError

@@ -25,6 +25,8 @@ from tiltyard.envs.gymnasium.returns import (
 from tiltyard.envs.importing import import_named
 from tiltyard.errors import ConfigError, GameError
 
+MODE, VECTOR = "vectorization_mode", "vector_entry_point"  # as in `gymnasium.make_vec`
+
 
 def registered(
     name: str, options: Mapping[str, Any], copies: int
@@ -34,8 +36,16 @@ def registered(
     ensure_registered(env_id, import_named(module, "gym:package.module:ID") if module else None)
     behavior = re.sub(r"[^\w.-]", "_", env_id)
     spec = gymnasium.registry.get(env_id)
-    if spec and spec.vector_entry_point and not spec.entry_point:
-        return behavior, _make(partial(gymnasium.make_vec, num_envs=copies), env_id, options)
+    is_only_vector = spec and spec.vector_entry_point and not spec.entry_point
+    options = dict(options)
+    mode = options.pop(MODE, VECTOR if is_only_vector else "sync")
+    if mode == VECTOR:
+        make_vector = partial(gymnasium.make_vec, num_envs=copies, vectorization_mode=VECTOR)
+        return behavior, _make(make_vector, env_id, options)
+    if mode != "sync":
+        raise ConfigError(
+            f"{MODE} must be sync or {VECTOR}, not {mode!r}. For processes, use --env-workers."
+        )
     # Gymnasium's checker refuses return values that have a clear meaning.
     make = partial(gymnasium.make, disable_env_checker=True)
     return behavior, partial(_make, make, env_id, options)

@@ -4,7 +4,7 @@ MiniGrid declares bytes up to 255, like a picture, and holds codes up to 10.
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.environment import Actions, Environment, Tick
+from tiltyard.envs.environment import Tick
 from tiltyard.specs import BehaviorSpec, SensorSpec
 
 logger = logging.getLogger(__name__)
@@ -44,26 +44,6 @@ def with_scales(
         sensors = (_scaled(each, peaks.get((name, i))) for i, each in enumerate(spec.sensors))
         scaled[name] = replace(spec, sensors=tuple(sensors))
     return scaled
-
-
-class RandomPlay:
-    """The ticks of a game that has just been reset, as it is played at random within its masks."""
-
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
-        self.has_moved = False
-
-    def __iter__(self) -> Iterator[Tick]:
-        game, random = self._environment, np.random.default_rng(0)
-        while True:
-            yield (tick := game.receive())
-            actions = {}
-            for name, steps in tick.steps.items():
-                if len(steps) > steps.ended:
-                    spec = game.specs[name].actions
-                    actions[name] = Actions(*spec.sample(steps.choosable(spec), random))
-            self.has_moved = True
-            game.send(actions)
 
 
 def _scaled(sensor: SensorSpec, peak: float | None) -> SensorSpec:

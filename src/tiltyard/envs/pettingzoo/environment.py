@@ -11,11 +11,12 @@ from tiltyard.envs.gymnasium.info_stats import InfoStats
 from tiltyard.envs.gymnasium.layers import warn_if_mask_is_hidden
 from tiltyard.envs.gymnasium.normalizers import switch_off_normalizers
 from tiltyard.envs.gymnasium.returns import call, open_copy
-from tiltyard.envs.gymnasium.scaling import RandomPlay, with_scales
+from tiltyard.envs.gymnasium.scaling import with_scales
 from tiltyard.envs.pettingzoo.codec import AgentCodec, AgentSlot, Row
 from tiltyard.envs.pettingzoo.from_gymnasium import ParallelView
 from tiltyard.envs.pettingzoo.matches import AgentStep, Match, ParallelMatch, TurnBasedMatch
 from tiltyard.envs.pettingzoo.roles import Role, Spaces, assign_roles
+from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.rendering import VideoFrames, render_rgb
 from tiltyard.envs.sampling import Among, ParameterDraws, episode_seeds, first_seed
 from tiltyard.errors import GameError

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,9 @@ class UnityEnvironment:
     ) -> None:
         build, engine = env_settings.env_path, engine_settings
         first_port = editor_port if build is None else env_settings.base_port
-        launches = [
-            Launch(
+
+        def launch(index: int) -> Launch:
+            return Launch(
                 index=index,
                 build=build,
                 arguments=env_settings.env_args or (),
@@ -59,9 +61,9 @@ class UnityEnvironment:
                 log=log_folder and log_folder / f"Player-{index}.log",
                 show_output=debug,
             )
-            for index in range(env_settings.num_envs)
-        ]
-        headless = build is not None and not all(launch.graphics for launch in launches)
+
+        headless = build is not None and not launch(env_settings.num_envs - 1).graphics
+        self._launch, self.opened_at = launch, time.monotonic()
         self._settings, self._seed = env_settings, seed
         self._known = KnownBehaviors(image_layout=env_settings.image_layout, headless=headless)
         self.specs: Mapping[str, BehaviorSpec] = self._known.specs
@@ -74,11 +76,18 @@ class UnityEnvironment:
 
         atexit.register(self.close)
         try:
-            for launch in launches:
-                self._pool.start(launch)
+            self.set_players(env_settings.num_envs)
         except BaseException:
             self.close()
             raise
+
+    def set_players(self, count: int) -> None:
+        """Launch or stop players, so that there are `count`. After stopping some, reset."""
+        self._pool.stop_from(count)
+        self._waiting = {index: each for index, each in self._waiting.items() if index < count}
+        for index in range(count):
+            if index not in self._sessions:
+                self._pool.start(self._launch(index))
 
     def declarations(self, behavior: str) -> Sequence[analytics.Declaration]:
         return self._known.declarations[behavior]
@@ -136,7 +145,7 @@ class UnityEnvironment:
     def close(self) -> None:
         atexit.unregister(self.close)
         self._waiting.clear()
-        self._pool.close()
+        self._pool.stop_from(0)
 
     def _open_session(self, index: int, connection: Connection) -> Session:
         session = Session(index, connection, self._settings, self._seed + index)

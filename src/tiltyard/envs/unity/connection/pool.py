@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -69,7 +70,7 @@ class PlayerPool:
         self.is_editor = settings.env_path is None
         self._settings, self._launcher, self._open_session = settings, launcher, open_session
         self._launches: dict[int, Launch] = {}
-        self._allowances = [RestartAllowance(settings) for _ in range(settings.num_envs)]
+        self._allowances = defaultdict[int, RestartAllowance](lambda: RestartAllowance(settings))
         self._calls: SimpleQueue[tuple[Launch, bytes]] = SimpleQueue()
         self._lost: list[int] = []
         self._next_check = 0.0
@@ -89,7 +90,7 @@ class PlayerPool:
         while not self._calls.empty():
             calls.append(self._calls.get())
         for launch, request in calls:
-            if launch is self._launches[launch.index]:
+            if launch is self._launches[launch.index] and launch.index in self.sessions:
                 yield self.sessions[launch.index], request
 
     def failures(self, waiting: Container[int]) -> list[tuple[Session, PlayerExit]]:
@@ -139,8 +140,8 @@ class PlayerPool:
         lost, self._lost = self._lost, []
         return lost
 
-    def close(self) -> None:
-        self._stop(list(self.sessions), gracefully=True)
+    def stop_from(self, first: int) -> None:
+        self._stop([index for index in self.sessions if index >= first], gracefully=True)
 
     def _stop(self, indices: Sequence[int], *, gracefully: bool) -> None:
         deadline = time.monotonic() + _EXIT_SECONDS

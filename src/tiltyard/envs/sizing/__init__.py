@@ -1,0 +1,1 @@
+"""Choosing how many copies or players of a game to run, from a short trial of it."""

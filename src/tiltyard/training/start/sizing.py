@@ -1,0 +1,42 @@
+"""What a run's start has to say about the number of its game's copies."""
+
+from contextlib import suppress
+
+from tiltyard.config.copies import chooses_copies
+from tiltyard.config.game_names import is_unity
+from tiltyard.config.sections.parameters import seeded
+from tiltyard.config.sections.settings import Settings
+from tiltyard.envs.environment import Environment
+from tiltyard.runs.folder import RunFolder
+from tiltyard.training.interrupts import Interrupts
+from tiltyard.training.start.changes import saved_settings
+
+
+def with_earlier_copies(settings: Settings, run: RunFolder) -> Settings:
+    """A resumed run keeps their number, even if it is given its config again."""
+    start = settings.checkpoint_settings
+    if not (start.resume and not start.inference and chooses_copies(settings)):
+        return settings
+    env, earlier = settings.env_settings, saved_settings(run)
+    old = earlier.env_settings if earlier else env
+    is_same_game = (old.env_path, old.num_areas) == (env.env_path, env.num_areas)
+    return settings.replacing("env_settings", num_envs=old.num_envs) if is_same_game else settings
+
+
+def with_players_fitted(
+    settings: Settings, game: Environment, interrupts: Interrupts, *, is_seeded: bool
+) -> Settings:
+    env, start = settings.env_settings, settings.checkpoint_settings
+    if start.inference or not (is_unity(env.env_path) and chooses_copies(settings)):
+        return settings
+    from tiltyard.envs.sizing.players import fit_players  # which loads gRPC
+    from tiltyard.envs.unity.environment import UnityEnvironment
+
+    if isinstance(game, UnityEnvironment):
+        # Some games read their parameters only as they start.
+        parameters = seeded(settings.environment_parameters, env.seed).items()
+        lessons = {name: x.curriculum[: (start.lesson or 0) + 1][-1] for name, x in parameters}
+        game.set_parameters({name: lesson.value for name, lesson in lessons.items()})
+        with suppress(KeyboardInterrupt), interrupts:  # the request stands, for the loop
+            return fit_players(settings, game, is_seeded=is_seeded)
+    return settings
