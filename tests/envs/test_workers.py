@@ -65,7 +65,7 @@ def test_a_lost_worker_is_restarted_with_the_parameters(tmp_path, fault, log, mo
         game.reset()
         next(ticks := iter(RandomPlay(game)))
         for worker in game._workers:  # only now, since a start may be slow
-            monkeypatch.setattr(worker, "_timeout", 2)
+            monkeypatch.setattr(worker, "timeout", 2)
         (tmp_path / f"{fault}.fault").touch()
         assert len(next(ticks).lost_players) == 1
         assert np.count_nonzero(next(ticks).steps["Faulty-v0"].reward >= 7) == 5
