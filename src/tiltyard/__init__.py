@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tiltyard.live.status import status
     from tiltyard.live.steering import change, save, stop
     from tiltyard.live.watching import watch
+    from tiltyard.models.difficulty import Level, export_levels
     from tiltyard.models.exporting import export
     from tiltyard.models.inspection import inspect
     from tiltyard.models.shrinking import shrink
@@ -55,6 +56,7 @@ __all__ = [
     "FloatPropertiesChannel",
     "GameError",
     "IncomingMessage",
+    "Level",
     "ManyResult",
     "MatchResult",
     "OutgoingMessage",
@@ -74,6 +76,7 @@ __all__ = [
     "diagnose",
     "evaluate",
     "export",
+    "export_levels",
     "inspect",
     "match",
     "record",
@@ -120,6 +123,7 @@ _HOMES = {
     "live.watching": ["watch"],
     "playback.matches.tournament": ["match"],
     "playback.matches.results": ["MatchResult"],
+    "models.difficulty": ["Level", "export_levels"],
     "models.shrinking": ["shrink"],
 }
 

@@ -190,7 +190,7 @@ def test_inspect_counts_bytes_and_multiply_adds(tmp_path, shape, network, expect
 
 def test_a_shrunk_model_is_cheaper_and_plays_as_well(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("tiltyard.models.shrinking._ROUNDS", 2)
-    monkeypatch.setattr("tiltyard.models.shrinking._ROWS", 2_000)
+    monkeypatch.setattr("tiltyard.models.in_game._ROWS", 2_000)
     game = {"env": "game:ball", "env_args": ["agents=32"], "seed": 1}
     run = tiltyard.train(max_steps=30_000, results_dir=tmp_path, **game).folder
     found = tiltyard.shrink(run, small := tmp_path / "small.onnx", episodes=32, seed=2)

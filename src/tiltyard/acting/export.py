@@ -16,11 +16,18 @@ MODEL_VERSION = 3
 
 
 def export(
-    actor: Actor, deterministic: bool = False, package: str | None = None
+    actor: Actor,
+    deterministic: bool = False,
+    package: str | None = None,
+    *,
+    steady: Actor | None = None,
+    always_draws: bool = False,
 ) -> onnx.ModelProto:
     """With `deterministic`, the sampled outputs are free of noise too.
 
     `package` is the game's version of com.unity.ml-agents. None gives the model for 3.0 and later.
+    The deterministic outputs come from the heads of `steady`, if given, which has the same body.
+    If the model `always_draws`, they are sampled as the others are.
     """
     # The packages that scramble entities are those whose engine is Barracuda.
     graph = BarracudaOps() if scrambles(package) else OnnxOps()
@@ -32,6 +39,7 @@ def export(
     mask = graph.input("action_masks", [BATCH, actions.choices]) if actions.branches else ""
     memory = graph.input("recurrent_in", [BATCH, 1, memory_size]) if memory_size else ""
     emitted = actor.compute(graph, actor.normalizers.compute(graph, observations), mask, memory)
+    likeliest = steady.heads(graph, emitted.features, mask, emitted.memory) if steady else emitted
 
     _store(graph, "version_number", [MODEL_VERSION])
     _store(graph, "memory_size", [memory_size])
@@ -45,12 +53,16 @@ def export(
         graph.output("continuous_actions", _bounded(graph, actor, sample), shape)
         _store(graph, "continuous_action_output_shape", [actions.continuous])
         # Sentis 2.1 cannot import two outputs that are computed alike, but accepts a copy.
-        mean = "continuous_actions" if deterministic else _bounded(graph, actor, emitted.mean)
+        is_copy = deterministic or always_draws
+        mean = "continuous_actions" if is_copy else _bounded(graph, actor, likeliest.mean)
         graph.output("deterministic_continuous_actions", mean, shape)
     if actions.branches:
         shape = BATCH, len(actions.branches)
-        probabilities = [graph.op("Softmax", logits, axis=1) for logits in emitted.logits]
-        best = [graph.op("ArgMax", branch, axis=1, keepdims=1) for branch in probabilities]
+        probabilities = _softmax(graph, emitted.logits)
+        best = [
+            _draw(graph, x, False) if always_draws else graph.op("ArgMax", x, axis=1, keepdims=1)
+            for x in (_softmax(graph, likeliest.logits) if steady else probabilities)
+        ]
         drawn = [_draw(graph, branch, deterministic) for branch in probabilities]
         graph.output("discrete_actions", graph.concat(drawn), shape, "int64")
         _store(graph, "discrete_action_output_shape", [list(actions.branches)])
@@ -97,6 +109,10 @@ def _bounded(graph: OnnxOps, actor: Actor, raw: Value) -> Value:
         stretched = graph.op("Mul", action, graph.weight((high - low) / 2))
         action = graph.op("Add", stretched, graph.weight((high + low) / 2))
     return action
+
+
+def _softmax(graph: OnnxOps, branches: list[Value]) -> list[Value]:
+    return [graph.op("Softmax", logits, axis=1) for logits in branches]
 
 
 def _draw(graph: OnnxOps, probabilities: Value, deterministic: bool) -> Value:

@@ -1,1 +1,1 @@
-"""Commands on stored models: exporting, shrinking and inspecting them."""
+"""Commands on stored models: exporting, shrinking, weakening and inspecting them."""

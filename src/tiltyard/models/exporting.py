@@ -1,7 +1,6 @@
 """Writing the model of any checkpoint, ours or ML-Agents', without training."""
 
 import logging
-import re
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -9,31 +8,26 @@ from typing import Any
 
 from tiltyard.acting import export as onnx_export
 from tiltyard.acting.entity_order import scrambles
-from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.loading import load_settings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import GameClosed
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.analytics import UnityGame
-from tiltyard.errors import ConfigError, GameError, RunError
+from tiltyard.errors import GameError
+from tiltyard.models.arguments import find_checkpoint, require_output
+from tiltyard.models.difficulty import export_levels
 from tiltyard.runs import files
-from tiltyard.runs.checkpoints import Saved, read_newest
-from tiltyard.runs.folder import BehaviorFolder, RunFolder
-from tiltyard.runs.naming import file_name
 from tiltyard.runs.policies import saved_actor, saved_package, saved_spec
-from tiltyard.runs.steering.weights import newest_weights
 from tiltyard.specs import BehaviorSpec
-from tiltyard.system.paths import require_short
 
 logger = logging.getLogger(__name__)
-
-_PACKAGE = re.compile(r"[2-9]\.(x|\d+(\.\d+(-[\w.]+)?)?)")
 
 
 def export(
     checkpoint: str | PathLike[str],
     output: str | PathLike[str],
     *,
+    skill: float | None = None,
     env: "str | PathLike[str] | GymSource | None" = None,
     editor: bool = False,
     behavior: str | None = None,
@@ -49,7 +43,13 @@ def export(
     sizes, so they come from the run's models, unless `env` or `editor` names a game to ask. `env`
     and `flags` are as for `train`. `unity_package` is the version of com.unity.ml-agents that will
     run the model. It defaults to that of the game, if one is asked, and else to the checkpoint's.
+
+    With `skill`, the model is a weaker one, and `flags` may be any of `export_levels`' arguments.
     """
+    if skill is not None:
+        flags |= {"env": env, "editor": editor, "behavior": behavior, "force": force}
+        flags |= {"deterministic": deterministic, "unity_package": unity_package}
+        return export_levels(checkpoint, output, [skill], **flags)[0].path
     output = require_output(output, unity_package, force=force)
     path, source = path_and_source(env, editor=editor)
     settings = load_settings(env=path, **flags)
@@ -75,51 +75,6 @@ def export(
             "2.x" if scrambles(package) else "3.0 or later",
         )
     return output
-
-
-def require_output(output: str | PathLike[str], unity_package: str | None, *, force: bool) -> Path:
-    # Strict, since Unity's own version, a release's number or ML-Agents' Python version would
-    # silently give the wrong model.
-    if unity_package is not None and not _PACKAGE.fullmatch(str(unity_package)):
-        raise ConfigError(
-            "--unity-package takes a version of com.unity.ml-agents from 2.0 on, such as 2.0.1 or "
-            f"4.0.0, not {unity_package!r}."
-        )
-    output = Path(output)
-    if output.suffix != ".onnx":
-        raise ConfigError(f"Unity looks for the ending .onnx, which {output} lacks. Add it.")
-    if output.exists() and not force:
-        raise RunError(f"{output} already exists. Choose another name, or add --force.")
-    return output
-
-
-def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
-    """One behavior's newest weights at `given`, which a running trainer is asked for."""
-    path = next((each for each in (given, results / given) if each.exists()), None)
-    if path is None:
-        require_short(given, Path(results, given))
-        raise RunError(
-            f"There is no checkpoint or run at {given}, nor in {results}. Check the path."
-        )
-    if path.suffix == ".onnx":
-        raise RunError(f"{path} is already a model, not a checkpoint. Name its run, or a .pt file.")
-    if not path.is_dir():
-        return read_newest([path])
-    run = RunFolder(path)
-    folders = [each for each in (BehaviorFolder(path), *run.behaviors()) if each.checkpoints()]
-    live = {file_name(name): each for name, each in newest_weights(run).items()}
-    names = list(live) or [each.path.name for each in folders]
-    if not names:
-        raise RunError(f"There is no checkpoint in {path}. Name a run, or a .pt file.")
-    if behavior is None and len(names) > 1:
-        raise ConfigError(f"Choose which to export with --behavior: {', '.join(names)}.")
-    name = names[0] if behavior is None else file_name(behavior)
-    if name not in names:
-        raise RunError(
-            f"{path} has no checkpoint for {behavior!r}, only for: {', '.join(names)}."
-            f"{did_you_mean(name, names)}"
-        )
-    return live[name] if live else read_newest(folders[names.index(name)].checkpoints())
 
 
 def _ask_game(

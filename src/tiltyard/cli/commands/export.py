@@ -1,7 +1,7 @@
 """`tiltyard export`: write the model of a checkpoint, without training."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tiltyard
@@ -26,10 +26,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("a smaller model").add_argument
     add("--shrink", action="store_true", help="teach a smaller network in the game, and compare")
     add("--hidden-units", type=int, metavar="N", help="its width (default: the least that will do)")
-    add("--episodes", type=int, metavar="N", help="to score each model on (default: 100)")
+    add = parser.add_argument_group("a weaker model").add_argument
+    add(
+        "--skill",
+        type=float,
+        metavar="SHARE",
+        help="from 0 for random play to 1 for the run's model; with sides, the share of the "
+        "points that it wins against that model",
+    )
+    add("--levels", type=int, metavar="N", help="write N models, evenly spaced up to the run's own")
     add = parser.add_argument_group(
-        "the game", "For --shrink, or to ask for its sensors and package, if not the run's own."
+        "the game",
+        "For a smaller or weaker model, or to ask for its sensors and package. Default: the run's.",
     ).add_argument
+    add(
+        "--episodes",
+        type=int,
+        metavar="N",
+        help="to score each model on (default: 100 for --shrink, and else up to 2000)",
+    )
     add("--editor", action="store_true", help="ask the Editor")
     borrow_flag(add, "env", "ask a Unity build, game:NAME, gym:ID or pettingzoo:MODULE")
     for name in ("env_args", "no_graphics", "base_port", "timeout_wait", "num_envs", "seed"):
@@ -38,15 +53,38 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     chosen = {"behavior": args.behavior, "editor": args.editor, "unity_package": args.unity_package}
-    own = {k: v for k in ("hidden_units", "episodes") if (v := getattr(args, k)) is not None}
+    chosen |= typed_flags(args)
+    ways = [name for name in ("skill", "levels") if getattr(args, name) is not None]
+    if len(ways) + args.shrink > 1:
+        raise tiltyard.ConfigError("Give only one of --shrink, --skill and --levels.")
+    if args.hidden_units is not None and not args.shrink:
+        raise tiltyard.ConfigError("--hidden-units is for --shrink. Add that.")
+    if args.episodes is not None:
+        if not (ways or args.shrink):
+            raise tiltyard.ConfigError("--episodes is for --shrink, --skill or --levels. Add one.")
+        chosen["episodes"] = args.episodes
+    paths = args.checkpoint, args.output
     if args.shrink:
-        found = tiltyard.shrink(args.checkpoint, args.output, **chosen, **own, **typed_flags(args))
-        print(_comparison(found))
-    elif own:
-        raise tiltyard.ConfigError("--hidden-units and --episodes are for --shrink. Add that.")
+        print(_comparison(tiltyard.shrink(*paths, hidden_units=args.hidden_units, **chosen)))
+    elif ways:
+        levels = [args.skill] if args.levels is None else args.levels
+        print(_levels(tiltyard.export_levels(*paths, levels, **chosen)))
     else:
-        tiltyard.export(args.checkpoint, args.output, **chosen, **typed_flags(args))
+        tiltyard.export(*paths, **chosen)
     return 0
+
+
+def _levels(levels: Sequence["tiltyard.Level"]) -> str:
+    rows = [("", "Skill", "Measured", "95% interval", "Action changes (the run's model)")]
+    for each in levels:
+        skills = (
+            f"{each.skill:.2f}",
+            f"{each.measured:.2f}",
+            "{:.2f} to {:.2f}".format(*each.interval),
+        )
+        changes = f"{each.action_changes:.2f} ({each.original_action_changes:.2f})"
+        rows.append((str(each.path), *skills, changes))
+    return aligned(rows)
 
 
 def _comparison(models: Mapping[str, Mapping[str, Any]]) -> str:

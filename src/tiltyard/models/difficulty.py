@@ -1,0 +1,232 @@
+"""Weaker versions of a model, for a game's difficulty levels."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnx
+
+from tiltyard.acting.export import export, verify
+from tiltyard.console import console
+from tiltyard.envs.opening import GymSource
+from tiltyard.errors import ConfigError, RunError
+from tiltyard.models.arguments import require_output
+from tiltyard.models.in_game import InGame, in_game
+from tiltyard.models.mistakes import Features, Mistakes
+from tiltyard.models.skill import SkillScale, Trial
+from tiltyard.networks.actor import Actor
+from tiltyard.playback.playing import MAX_DECISIONS, require_episodes
+from tiltyard.runs import files
+from tiltyard.runs.policies import saved_package
+from tiltyard.training.judging.estimate import STANDARD_ERRORS, Estimate
+
+logger = logging.getLogger(__name__)
+
+_TOLERANCE = 0.07  # within which the whole interval of a model's skill must lie
+_NEAR = 0.025  # a miss so small that it is no reason to search on
+_CLEAR = 3.0  # standard errors. A trial is looked at often, and a wrong turn is never taken back
+_HALVINGS = 14
+# The habit and the size of each set of mistakes that is tried. Habits make an agent dither less.
+# Small errors leave it unsure instead, for games in which a sure mistake means pacing to and fro.
+_KINDS = (0.2, 1.0), (0.5, 1.0), (0.8, 1.0), (0.95, 1.0), (0.5, 0.1), (0.95, 0.1)
+_CALM_FACTOR, _CALM_MARGIN = 1.15, 0.04  # on the original's action changes
+_WATCHED_EPISODES = 100  # for those
+_MOST_LEVELS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    """A model that was written."""
+
+    path: Path
+    skill: float  # that was asked for
+    measured: float
+    interval: tuple[float, float]  # 95%, for the measured skill
+    # The share of decisions that change a discrete action, plus the mean jump of continuous ones.
+    action_changes: float
+    original_action_changes: float
+
+
+def export_levels(
+    checkpoint: str | PathLike[str],
+    output: str | PathLike[str],
+    levels: int | Sequence[float] = 3,
+    *,
+    env: "str | PathLike[str] | GymSource | None" = None,
+    editor: bool = False,
+    episodes: int = 2000,
+    behavior: str | None = None,
+    deterministic: bool = False,
+    unity_package: str | None = None,
+    force: bool = False,
+    max_decisions: int = MAX_DECISIONS,
+    quiet: bool = False,
+    **flags: Any,
+) -> tuple[Level, ...]:
+    """Write weaker models of a checkpoint, as `tiltyard export --levels` does.
+
+    `levels` is a list of skills, or how many to space evenly up to the original's. Several files
+    are named like `output` with -1, -2 and so on. Each model that is tried plays at most
+    `episodes`. The other arguments are those of `export` and `evaluate`.
+    """
+    require_episodes(episodes, max_decisions)
+    names = _numbered(Path(output), _count(levels))
+    paths = [require_output(name, unity_package, force=force) for name in names]
+    with console(bool(flags.get("debug")), quiet=quiet) as terminal:
+        options = {"editor": editor, "deterministic": deterministic}
+        with in_game(checkpoint, behavior, env, flags, terminal, max_decisions, **options) as game:
+            package = str(unity_package) if unity_package else saved_package(game.saved)
+            calibrator = _Calibrator(game, episodes, deterministic)
+            skills = calibrator.skills(levels)
+            made = [calibrator.model(skill, package) for skill in skills]
+        written = []
+        for path, skill, (model, found) in zip(paths, skills, made, strict=True):
+            files.write(path, model.SerializeToString())
+            mean, margin = found.skill.mean, STANDARD_ERRORS * found.skill.error
+            logger.info("Exported %s, whose skill is %.2f ± %.2f.", path, mean, margin)
+            level = Level(
+                path=path,
+                skill=skill,
+                measured=mean,
+                interval=(mean - margin, mean + margin),
+                action_changes=found.changes,
+                original_action_changes=calibrator.original.changes,
+            )
+            written.append(level)
+    return tuple(written)
+
+
+def _count(levels: int | Sequence[float]) -> int:
+    if isinstance(levels, Sequence) and levels:
+        for skill in levels:
+            if not (isinstance(skill, Real) and 0 <= skill <= 1):
+                raise ConfigError(f"--skill takes a share from 0 to 1, such as 0.4, not {skill!r}.")
+        return len(levels)
+    if not (isinstance(levels, Integral) and 2 <= levels <= _MOST_LEVELS):
+        raise ConfigError(f"--levels takes a number from 2 to {_MOST_LEVELS}, not {levels!r}.")
+    return int(levels)
+
+
+def _numbered(output: Path, count: int) -> list[Path]:
+    if count == 1:
+        return [output]
+    if not output.suffix:  # a folder
+        output /= "Level.onnx"
+    return [output.with_stem(f"{output.stem}-{number + 1}") for number in range(count)]
+
+
+class _Found(NamedTuple):
+    actor: Actor
+    skill: Estimate
+    changes: float  # of actions
+
+
+class _Calibrator:
+    """Searches by play for the amount of mistakes that gives a skill."""
+
+    def __init__(self, game: InGame, episodes: int, deterministic: bool) -> None:
+        self._game, self._deterministic = game, deterministic
+        self._watched = min(episodes, _WATCHED_EPISODES)
+        logger.info("Measuring the run's model and random play.")
+        self._scale = SkillScale(game, export(game.actor), episodes)
+        self.original = _Found(game.actor, self._scale.highest, self._changes(game.actor))
+        features = Features(game.actor, game.examples())
+        self._mistakes = [Mistakes(game.actor, features, game.random, *kind) for kind in _KINDS]
+        self._trial = cache(self._new_trial)  # the searches for several skills begin alike
+
+    def skills(self, levels: int | Sequence[float]) -> list[float]:
+        low, high = self._scale.lowest.mean, self._scale.highest.mean
+        if not isinstance(levels, Sequence):
+            return [high - (high - low) * below / levels for below in reversed(range(levels))]
+        if max(levels) > high + _TOLERANCE:
+            raise ConfigError(
+                "In a game with sides, --skill is the share of the points that the model wins "
+                f"against the run's own. That itself wins {high:.2f}, so ask for no more."
+            )
+        return [float(skill) for skill in levels]
+
+    def model(self, skill: float, package: str | None) -> tuple[onnx.ModelProto, _Found]:
+        """Its sampled and its deterministic outputs are calibrated apart, since they play apart."""
+        found, steady, always_draws = self.original, None, False
+        if skill < self.original.skill.mean:
+            logger.info("Searching for a skill of %.2f.", skill)
+            found = self._required(skill)
+            if not self._deterministic:
+                steady = self._find(skill, deterministic=True)
+                if not (
+                    steady and (_is_calm(steady, self.original) or steady.changes <= found.changes)
+                ):
+                    steady, always_draws = None, True
+                    logger.warning(
+                        "No calm deterministic play has a skill of %.2f here, so this model "
+                        "samples its actions even under Deterministic Inference.",
+                        skill,
+                    )
+        for each in filter(None, (found, steady)):
+            verify(export(each.actor, package=package), each.actor, package)
+        heads = steady.actor if steady else None
+        model = export(
+            found.actor, self._deterministic, package, steady=heads, always_draws=always_draws
+        )
+        return model, found
+
+    def _required(self, skill: float) -> _Found:
+        found = self._find(skill, self._deterministic)
+        if found is None:
+            advice = "Choose another --skill"
+            advice += ", or leave out --deterministic." if self._deterministic else "."
+            raise RunError(f"No weaker model was found whose skill is near {skill:.2f}. {advice}")
+        if STANDARD_ERRORS * found.skill.error > 0.1:
+            logger.warning("Its skill may be off by more than 0.1. More --episodes would help.")
+        if not _is_calm(found, self.original):
+            message = "It changes its actions more than the run's model does: %.2f, against %.2f."
+            logger.warning(message, found.changes, self.original.changes)
+        return found
+
+    def _find(self, skill: float, deterministic: bool) -> _Found | None:
+        """By the first set of mistakes that leaves the agent calm, or else by the calmest."""
+        tried = []
+        for mistakes in self._mistakes:
+            if (amount := self._bisect(mistakes, skill, deterministic)) is not None:
+                actor, trial = mistakes.actor(amount), self._trial(mistakes, amount, deterministic)
+                changes = self._changes(actor, deterministic)
+                measured = self._scale.with_error_of_ends(self._scale.skill(trial))
+                tried.append(_Found(actor, measured, changes))
+                if _is_calm(tried[-1], self.original):
+                    break
+        return min(tried, key=lambda each: each.changes, default=None)
+
+    def _bisect(self, mistakes: Mistakes, skill: float, deterministic: bool) -> float | None:
+        """None if the skill jumps past the one that is wanted, as it may with few situations."""
+        low, high = 0.0, 1.0
+        for _ in range(_HALVINGS):
+            amount = (low + high) / 2
+            if not (miss := self._miss(self._trial(mistakes, amount, deterministic), skill)):
+                return amount
+            low, high = (amount, high) if miss > 0 else (low, amount)
+        return None
+
+    def _miss(self, trial: Trial, skill: float) -> float:
+        """It plays until the model is clearly off, or else near enough, which gives 0."""
+        while True:
+            mean, error = self._scale.skill(trial)
+            size = abs(miss := mean - skill)
+            is_sure = size + STANDARD_ERRORS * error <= _TOLERANCE
+            if is_sure or size > max(_CLEAR * error, _NEAR) or not trial.play_more():
+                return miss if size > max(error, _NEAR) else 0.0
+
+    def _new_trial(self, mistakes: Mistakes, amount: float, deterministic: bool) -> Trial:
+        return self._scale.trial(export(mistakes.actor(amount)), deterministic)
+
+    def _changes(self, actor: Actor, deterministic: bool = False) -> float:
+        (score,) = self._game.play(export(actor), self._watched, deterministic).scores()
+        return (score.action_change_rate or 0.0) + (score.action_jump or 0.0)
+
+
+def _is_calm(found: _Found, original: _Found) -> bool:
+    return found.changes <= _CALM_FACTOR * original.changes + _CALM_MARGIN
