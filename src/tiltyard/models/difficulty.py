@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -107,9 +107,9 @@ def _count(levels: int | Sequence[float]) -> int:
             if not (isinstance(skill, Real) and 0 <= skill <= 1):
                 raise ConfigError(f"--skill takes a share from 0 to 1, such as 0.4, not {skill!r}.")
         return len(levels)
-    if not (isinstance(levels, Integral) and 2 <= levels <= _MOST_LEVELS):
+    if not (isinstance(levels, int) and 2 <= levels <= _MOST_LEVELS):
         raise ConfigError(f"--levels takes a number from 2 to {_MOST_LEVELS}, not {levels!r}.")
-    return int(levels)
+    return levels
 
 
 def _numbered(output: Path, count: int) -> list[Path]:

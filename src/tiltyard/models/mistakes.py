@@ -26,7 +26,9 @@ class Features:
     @torch.no_grad()
     def __init__(self, actor: Actor, examples: TeacherSteps) -> None:
         lengths, memory = examples.lengths.tolist(), torch.zeros(1, actor.body.memory_size)
-        sensors = [torch.from_numpy(each).split(lengths) for each in examples.observations]
+        sensors = [
+            torch.from_numpy(each).split_with_sizes(lengths) for each in examples.observations
+        ]
         episodes = [
             actor.body.compute(torch_ops, actor.normalizers(seen), memory)[0].double()
             for seen in zip(*sensors, strict=True)

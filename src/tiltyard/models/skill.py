@@ -15,6 +15,8 @@ from tiltyard.training.judging.estimate import Estimate
 
 _FIRST_EPISODES = 50
 _ERROR_OF_ENDS = 0.02  # the standard error to which the scale's two ends are measured
+_UNSEEN = 2.0  # what one more episode might add to the results, however alike they have been
+_TINY = 1e-12
 
 
 class Trial:
@@ -23,7 +25,7 @@ class Trial:
     def __init__(self, play: Callable[[int], list[float]], most: int) -> None:
         self._play, self._most = play, most
         self._results: list[float] = []
-        self._episodes = 0
+        self.episodes = 0
         self.play_more()
 
     @property
@@ -33,10 +35,10 @@ class Trial:
 
     def play_more(self) -> bool:
         """False once it has had all its episodes."""
-        count = min(max(self._episodes // 2, _FIRST_EPISODES), self._most - self._episodes)
+        count = min(max(self.episodes // 2, _FIRST_EPISODES), self._most - self.episodes)
         if count:
             self._results += self._play(count)
-            self._episodes += count
+            self.episodes += count
         return count > 0
 
 
@@ -47,18 +49,17 @@ class SkillScale:
         self._game, self._original, self._most = game, original, most_episodes
         self._teams: Teams = shown_teams(game.environment, game.policies(None))
         self.has_sides, self._referee = len(self._teams) > 1, Referee()
-        ends = [self.trial(None), self.trial(original)]
-        for end in reversed(ends):
-            while end.estimate.error > _ERROR_OF_ENDS * self._unit(ends) and end.play_more():
+        self._random, self._best = self.trial(None), self.trial(original)
+        for end in (self._best, self._random):
+            while self.skill(end).error > _ERROR_OF_ENDS and end.play_more():
                 pass
-        low, high = (end.estimate for end in ends)
+        low, high = self._random.estimate, self._best.estimate
         if not high.beats(low):
             raise RunError(
                 f"The model of {game.name!r} is not clearly better than random play: it scores "
                 f"{high.mean:.3g}, against {low.mean:.3g}. Train for longer, or raise --episodes."
             )
-        self._zero, self._one = 0.0 if self.has_sides else low.mean, self._unit(ends)
-        self.lowest, self.highest = self.skill(ends[0]), self.skill(ends[1])
+        self.lowest, self.highest = self.skill(self._random), self.skill(self._best)
         if all(game.name in names for names in self._teams.values()) and len(self._teams) == 2:
             self.highest = Estimate(0.5, 0.0)  # against itself
 
@@ -68,8 +69,11 @@ class SkillScale:
         return Trial(partial(play, model, deterministic), self._most)
 
     def skill(self, trial: Trial) -> Estimate:
-        mean, error = trial.estimate
-        return Estimate((mean - self._zero) / self._one, error / self._one)
+        low, high = (
+            (0, 1) if self.has_sides else (self._random.estimate.mean, self._best.estimate.mean)
+        )
+        (mean, error), way = trial.estimate, max(high - low, _TINY)
+        return Estimate((mean - low) / way, math.hypot(error / way, _UNSEEN / trial.episodes))
 
     def with_error_of_ends(self, skill: Estimate) -> Estimate:
         """A share of the way is only as sure as the way's two ends."""
@@ -78,9 +82,6 @@ class SkillScale:
         share = skill.mean
         errors = skill.error, (1 - share) * self.lowest.error, share * self.highest.error
         return Estimate(share, math.hypot(*errors))
-
-    def _unit(self, ends: list[Trial]) -> float:
-        return 1.0 if self.has_sides else ends[1].estimate.mean - ends[0].estimate.mean
 
     def _rewards(
         self, model: onnx.ModelProto | None, deterministic: bool, episodes: int
