@@ -49,7 +49,7 @@ class PlaySetup:
         editor: bool,
         deterministic: bool,
     ) -> None:
-        path, self._source = path_and_source(env, editor=editor)
+        path, self.source = path_and_source(env, editor=editor)
         self._run, self._deterministic = run, deterministic
         flags = {**flags, "env": path}
         if run and run.configuration.is_file():
@@ -106,7 +106,7 @@ class PlaySetup:
         if added := rendering_options(env.env_path or "") if rendering else ():
             settings = settings.replacing("env_settings", env_args=(*(env.env_args or ()), *added))
         try:
-            return open_environment(settings, None, (), self._source)
+            return open_environment(settings, None, (), self.source)
         except ConfigError as error:
             if added and "render_mode" in str(error):
                 raise ConfigError(f"{error} --video needs a game with {added[0]}.") from error
