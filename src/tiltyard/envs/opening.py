@@ -37,6 +37,15 @@ def in_workers(env: EnvSettings) -> bool:
     return bool(env.env_workers) and has_copies(env.env_path)
 
 
+def require_whole_arguments(env: EnvSettings) -> None:
+    if any(word.rpartition("=")[2] == REDACTED for word in env.env_args or ()):
+        raise ConfigError(
+            f"This run was shared without some of its game's arguments: "
+            f"{' '.join(env.env_args or ())}. Give them all with --env-args, with your own value "
+            f"in the place of each {REDACTED}."
+        )
+
+
 def open_environment(
     settings: Settings,
     log_folder: Path | None,
@@ -51,12 +60,7 @@ def open_environment(
             "This config is from a run whose environment was a Python object. Give it again as "
             "tiltyard.train(..., env=...), or name one with --env."
         )
-    if any(word.rpartition("=")[2] == REDACTED for word in env.env_args or ()):
-        raise ConfigError(
-            f"This run was shared without some of its game's arguments: "
-            f"{' '.join(env.env_args or ())}. Give them all with --env-args, with your own value "
-            f"in the place of each {REDACTED}."
-        )
+    require_whole_arguments(env)
     in_unity = source is None and is_unity(env.env_path)
     if settings.experiment_settings.ray is not None:
         if not (in_unity and env.env_path):

@@ -28,6 +28,10 @@ Observations = tuple[NDArray[Any], ...]  # [agents, *shape] for each sensor
 Convert = Callable[[Any], NDArray[Any]]
 
 
+class OutOfRange(ValueError):
+    """A discrete observation has a value that its space lacks."""
+
+
 class ObservationCodec:
     """One sensor for each leaf of a space. `stack` is the depth of a frame-stacking wrapper."""
 
@@ -147,7 +151,7 @@ def _one_hot(name: str, sizes: NDArray[Any], starts: NDArray[Any]) -> tuple[Sens
         components = np.reshape(values, (len(values), len(sizes)))
         hot: NDArray[np.bool_] = components.take(owner, axis=1) == label
         if np.count_nonzero(hot) != components.size:
-            raise ValueError(f"{name} is out of range")
+            raise OutOfRange(f"{name} is out of range")
         return hot.astype(np.float32)
 
     return SensorSpec(name, (len(label),)), convert

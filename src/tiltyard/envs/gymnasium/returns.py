@@ -4,6 +4,7 @@ import reprlib
 import traceback
 from collections.abc import Callable, Mapping, Sequence, Sized
 from contextlib import suppress
+from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -109,11 +110,18 @@ def without_values(message: str, options: Mapping[str, Any]) -> str:
     return message
 
 
+def game_frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    """The frames of its traceback that are in a game's own code, with their line numbers."""
+    return [
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith(_GO_BETWEENS)
+    ]
+
+
 def arose_in_game(error: BaseException) -> bool:
     """Otherwise the game could not be called, or a wrapper could not use what it returned."""
-    frames = traceback.walk_tb(error.__traceback__)
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
-    if not all(module.startswith(_GO_BETWEENS) for module in modules):
+    if game_frames(error):
         return True
     earlier = error.__cause__ or error.__context__  # `gymnasium.make` raises errors anew
     return type(earlier) is type(error) and earlier is not None and arose_in_game(earlier)

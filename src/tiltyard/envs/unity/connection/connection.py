@@ -94,6 +94,10 @@ class LocalConnection(Server):
             super().close()
             raise
 
+    @property
+    def log(self) -> Path | None:
+        return self._process.log if self._process else None
+
     def poll_exit(self) -> PlayerExit | None:
         code = self._process.exit_code() if self._process else None
         if code is None:

@@ -93,7 +93,7 @@ class GameProcess:
                 "system, with permission to run (chmod +x)."
             ) from error
         watchdog_client.watch(self._mark, self._process.pid)
-        self._log = log
+        self.log = log
 
     def exit_code(self) -> int | None:
         return self._process.poll()
@@ -111,12 +111,12 @@ class GameProcess:
 
     def log_tail(self) -> str:
         """The end of the game's log, to follow an error message. Empty if there is none."""
-        if self._log is None or not self._log.is_file():
+        if self.log is None or not self.log.is_file():
             return ""
         try:
-            with self._log.open("rb") as file:
+            with self.log.open("rb") as file:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
                 lines = file.read().decode("utf-8", "replace").splitlines()[-_LOG_TAIL_LINES:]
         except OSError:
             return ""
-        return "\n  ".join([f"\nThe end of {self._log}:", *lines]) if lines else ""
+        return "\n  ".join([f"\nThe end of {self.log}:", *lines]) if lines else ""
