@@ -1,14 +1,19 @@
 """What goes to a node and comes back, with a NodeWorker in this process and Ray never started."""
 
+import math
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import tiltyard
 from tiltyard.config.loading import load_settings
+from tiltyard.config.sections.settings import EnvSettings
+from tiltyard.envs.unity.session import Session
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.jobs import Job, JobResult, Progress
 from tiltyard.runs.folder import RunFolder
@@ -289,3 +294,11 @@ def test_without_ray_only_the_flag_fails():
     assert done.returncode == 1
     assert 'pip install ".[ray]"' in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_player_cannot_time_out_until_it_has_a_node():
+    connection = SimpleNamespace(has_call=False, launched_at=math.inf)
+    session = Session(0, connection, EnvSettings().model_copy(update={"timeout_wait": -1}), 1)
+    assert not session.is_overdue()
+    connection.launched_at = time.monotonic()
+    assert session.is_overdue()

@@ -103,7 +103,7 @@ def test_a_run_can_be_stopped_while_it_waits_for_its_game(command, tmp_path):
     build = python_program(tmp_path / "silent", '-c "import time; time.sleep(200)"')
     flags = "--run-id=a", "--timeout-wait=200", "--torch-device=cpu"
     trainer = command("train", f"--env={build}", *flags)
-    eventually(lambda: "Using the device" in trainer.log.read_text())
+    eventually(lambda: "Trying the game" in trainer.log.read_text())
     tiltyard.stop("a")
     assert trainer.wait(30) == 0
 

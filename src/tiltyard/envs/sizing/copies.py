@@ -24,6 +24,7 @@ from tiltyard.system.machine import free_memory, usable_cores
 logger = logging.getLogger(__name__)
 
 _STEPS, _SECONDS = 30, 0.2  # to time, at most
+_LEAST_SIDE = 32  # of a picture. A smaller image is a board, and costs as little as a vector.
 
 
 def fit_to_game(
@@ -85,11 +86,11 @@ def _announce(copies: int, reason: str, stepping: str) -> None:
 
 def _vector_beats(seconds: float, settings: Settings, alone: Settings) -> bool:
     """Whether the game's vector form is the same game, and takes less than that for a tick."""
-    with _log_held_back():
-        if not has_same_vector(alone):
-            return False
-        with closing(VectorStandIn(settings)) as vector:
-            return _measure(vector).step_seconds < seconds
+    with _log_held_back(), suppress(Exception):  # it may refuse that many copies
+        if has_same_vector(alone):
+            with closing(VectorStandIn(settings)) as vector:
+                return 0 < _measure(vector).step_seconds < seconds
+    return False
 
 
 def _second_copy(first: Environment, alone: Settings) -> int | BaseException:
@@ -145,7 +146,8 @@ def _measure(game: Environment) -> PythonGame:
                 break
     except Exception:  # as above
         return PythonGame(step_seconds=0)
-    has_images = any(x.kind == "image" for spec in game.specs.values() for x in spec.sensors)
+    images = (x for spec in game.specs.values() for x in spec.sensors if x.kind == "image")
+    has_images = any(min(each.shape[1:]) >= _LEAST_SIDE for each in images)
     return PythonGame(quickest, agents, has_images, process_bytes=_own_bytes())
 
 

@@ -40,6 +40,7 @@ def fit_players(settings: Settings, game: UnityEnvironment, *, is_seeded: bool) 
 
 
 def _try_players(settings: Settings, game: UnityEnvironment) -> Size:
+    logger.info("Trying the game, to see how many players suit this machine.")
     game.reset()
     ticks = iter(RandomPlay(game))
     next(ticks)

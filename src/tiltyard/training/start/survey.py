@@ -72,7 +72,7 @@ class Survey:
             is_news = each.members > 1 and not self._settings.checkpoint_settings.resume
             if is_news and not each.are_shared:
                 logger.info(
-                    "The %d agents of %s were not seen to share rewards, so they are not taken "
+                    "The %d agents of %r were not seen to share rewards, so they are not taken "
                     "for a group. 'group_credit: true' overrules that.",
                     *(each.members, name),
                 )
