@@ -19,7 +19,8 @@ def with_earlier_copies(settings: Settings, run: RunFolder) -> Settings:
         return settings
     env, earlier = settings.env_settings, saved_settings(run)
     old = earlier.env_settings if earlier else env
-    is_same_game = (old.env_path, old.num_areas) == (env.env_path, env.num_areas)
+    are_builds = all(each.env_path and is_unity(each.env_path) for each in (old, env))
+    is_same_game = are_builds or (old.env_path, old.num_areas) == (env.env_path, env.num_areas)
     return settings.replacing("env_settings", num_envs=old.num_envs) if is_same_game else settings
 
 
