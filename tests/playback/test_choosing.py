@@ -96,7 +96,18 @@ def test_a_sweep_shows_each_team(capsys):
     worse = [line.split()[:5] for line in printed.out.splitlines() if "clearly worse" in line]
     assert [(value, team) for value, _, _, team, _ in worse] == [("0", "0"), ("1", "1")]
     assert float(worse[1][-1]) == -1
+    assert "100%  96% to 100%" in printed.out
     assert "swept parameter" not in printed.err
+
+
+@pytest.mark.parametrize("names", ["player_0+player_1", "cat+mouse"])
+def test_a_sweep_gives_each_sides_win_rate(names):
+    game = {"env": "pettingzoo:tests.playback.rival_games:Hands", "env_args": [f"names={names}"]}
+    sweep = tiltyard.evaluate("random", **game, sweep={"first_wins": [0, 1]}, seed=1).sweep
+    even, rival, first, second = (rate for score in sweep for rate in score.win_rates.values())
+    assert even.interval[0] < 1 / 3 < even.interval[1]
+    assert (even.wins, even.losses, even.draws) == (rival.losses, rival.wins, rival.draws)
+    assert (first.rate, first.wins, second.rate) == (1, 100, 0)
 
 
 def test_a_parameter_that_the_game_ignores_is_refused(tmp_path):

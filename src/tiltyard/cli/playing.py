@@ -19,7 +19,7 @@ _HELP = {"env": "a Unity build, game:NAME, gym:ID or pettingzoo:MODULE"}
 def add_playing_arguments(parser: ArgumentParser, *, episodes: int, own: str = "") -> None:
     """Add the shared arguments, except the training flag `own`, which the command defines."""
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run's id or folder, an .onnx file or a checkpoint")
+    add("model", metavar="MODEL", help="a run, an .onnx file, a checkpoint or MODULE:FUNCTION")
     add("--behavior", metavar="NAME", help="the one that counts, if the game has several")
     add_episode_arguments(parser, episodes=episodes)
     add_game_arguments(parser, own)
@@ -34,7 +34,11 @@ def add_episode_arguments(parser: ArgumentParser, *, episodes: int) -> None:
         metavar="N",
         help="how many (default: %(default)s)",
     )
-    add("--best", action="store_true", help="play the run's best models instead of its last")
+    add(
+        "--best",
+        action="store_true",
+        help="play the run's best models even if no play-off chose them",
+    )
     add("--deterministic", action="store_true", help=FLAGS["deterministic"].help)
 
 

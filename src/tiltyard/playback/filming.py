@@ -1,8 +1,11 @@
 """Pictures of a game as it plays: its own drawings, or what a Unity agent's camera sees."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Environment, Tick
 from tiltyard.envs.rendering import CannotFilm, Frame, Renders, VideoFrames
@@ -22,22 +25,36 @@ class Film:
         return self._camera.frames(tick)
 
 
+@dataclass(frozen=True)
+class CameraSensor:
+    index: int  # among the behavior's sensors
+    channels: int  # in one frame
+
+    @classmethod
+    def of(cls, spec: BehaviorSpec) -> "CameraSensor | None":
+        """The behavior's first."""
+        found = ((index, sensor) for index, sensor in enumerate(spec.sensors) if _is_camera(sensor))
+        return next((cls(index, sensor.shape[0] // sensor.stack) for index, sensor in found), None)
+
+    def frame(self, seen: NDArray[Any]) -> Frame:
+        newest = seen[-self.channels :]
+        if newest.dtype != np.uint8:
+            newest = np.rint(255 * np.nan_to_num(newest).clip(0, 1)).astype(np.uint8)
+        pixels = newest.repeat(3 // self.channels, axis=0).transpose(1, 2, 0)
+        return Frame(pixels, _DECISION_SECONDS)
+
+
 class _Camera:
     """A Unity game's first camera sensor, on one agent for as long as that agent stays."""
 
     def __init__(self, specs: Mapping[str, BehaviorSpec]) -> None:
-        cameras = [
-            (name, index, sensor.shape[0] // sensor.stack)
-            for name, spec in specs.items()
-            for index, sensor in enumerate(spec.sensors)
-            if _is_camera(sensor)
-        ]
+        cameras = {name: found for name, spec in specs.items() if (found := CameraSensor.of(spec))}
         if not cameras:
             raise CannotFilm(
                 "A Unity game is filmed through a camera sensor, and this one starts with none. "
                 "Unity's Recorder can film its window."
             )
-        self._behavior, self._sensor, self._channels = cameras[0]
+        self._behavior, self._sensor = next(iter(cameras.items()))
         self._agent: int | None = None
 
     def frames(self, tick: Tick) -> VideoFrames:
@@ -50,11 +67,7 @@ class _Camera:
             if self._agent is None and row >= steps.ended:
                 self._agent = agent
             if agent == self._agent:
-                newest = steps.observations[self._sensor][row, -self._channels :]
-                if newest.dtype != np.uint8:
-                    newest = np.rint(255 * np.nan_to_num(newest).clip(0, 1)).astype(np.uint8)
-                pixels = newest.repeat(3 // self._channels, axis=0).transpose(1, 2, 0)
-                frames.append(Frame(pixels, _DECISION_SECONDS))
+                frames.append(self._sensor.frame(steps.observations[self._sensor.index][row]))
                 if row < steps.ended and agent not in steps.agent_id[steps.ended :]:
                     self._agent = None
         return frames

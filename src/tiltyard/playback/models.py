@@ -59,6 +59,10 @@ class Models:
     models: Model | Mapping[str, Model]  # one for all, or else by the names of behaviors' folders
     run: RunFolder | None = None  # whose game they are played in
 
+    @property
+    def is_script(self) -> bool:
+        return isinstance(self.models, Model) and self.models.script is not None
+
     def of(self, behavior: str, *, alone: bool) -> Model:
         """If the behavior is `alone` in its game, a run's only model will do."""
         if isinstance(models := self.models, Model):

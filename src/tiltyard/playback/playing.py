@@ -42,6 +42,10 @@ class OnePolicy:
         self._runner.agents.remove(player)
 
 
+def as_runner(player: AnyPolicy | Script | Runner) -> Runner:
+    return player if isinstance(player, Runner) else OnePolicy(player)
+
+
 def require_episodes(episodes: int, max_decisions: int = MAX_DECISIONS) -> None:
     for flag, value in (("--episodes", episodes), ("--max-decisions", max_decisions)):
         if not isinstance(value, Integral) or value < 1:
@@ -83,8 +87,7 @@ def play(
         chosen = {}
         for name, steps in tick.steps.items():
             if name not in runners:
-                own = policy_for(name, environment.specs[name])
-                runners[name] = own if isinstance(own, Runner) else OnePolicy(own)
+                runners[name] = as_runner(policy_for(name, environment.specs[name]))
             if actions := runners[name].answer(steps):
                 chosen[name] = actions
         yield tick, chosen

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from statistics import fmean
 
 from rich.progress_bar import ProgressBar
@@ -10,12 +11,19 @@ from rich.table import Table
 from rich.text import Text
 
 from tiltyard.console import Terminal, printable
-from tiltyard.envs.environment import Environment, Tick
+from tiltyard.envs.environment import Actions, Environment, Tick
+from tiltyard.playback.matches.balance import Balance
 from tiltyard.playback.models import Policies
+from tiltyard.playback.playing import PolicyFor
 from tiltyard.playback.samples import Sample, Samples
 from tiltyard.playback.scores import Score
 from tiltyard.playback.smoothness import change_rate, mean_jump
-from tiltyard.playback.uncertainty import Clusters, chance_of_difference, mean_interval
+from tiltyard.playback.uncertainty import (
+    Clusters,
+    chance_of_difference,
+    difference_interval,
+    mean_interval,
+)
 from tiltyard.training.monitors.progress import live_display
 
 
@@ -25,15 +33,24 @@ class Round:
     samples: Samples
     time_scale: float | None = None
     parameters: Mapping[str, float] = field(default_factory=dict)
+    balance: Balance | None = None
 
     def play(
         self,
         game: Environment,
         terminal: Terminal | None,
-        on_tick: Callable[[Environment, Tick], None] | None = None,
+        *watchers: "Watcher",
+        policy_for: PolicyFor | None = None,
     ) -> None:
+        """`policy_for` plays in place of its `policies`, which it must ask for each behavior."""
+
+        def on_tick(tick: Tick, actions: Mapping[str, Actions]) -> None:
+            for watch in watchers:
+                watch(self, game, tick, actions)
+
         with _showing_progress(terminal, self.samples):
-            self.samples.fill(game, self.policies, unplayed=self.policies.unplayed, on_tick=on_tick)
+            own = self.policies
+            self.samples.fill(game, policy_for or own, unplayed=own.unplayed, on_tick=on_tick)
 
     @property
     def rewards(self) -> list[float]:
@@ -50,6 +67,7 @@ class Round:
             return mean_interval(_clusters(sample, team)) if sample.is_complete else None
 
         overall, actions = interval(), [each.actions for each in sample.finished]
+        rates = self.balance.win_rates() if self.balance else ()
         return Score(
             behavior=behavior,
             model=self.policies.played[behavior].path,
@@ -67,7 +85,25 @@ class Round:
             capped=sample.capped,
             stats=dict(sorted(self.samples.stats.values().items())),
             parameters=self.parameters,
+            win_rates={team: rate for team, rate in rates if team in teams},
         )
+
+
+# Called once the round has counted a tick, with the actions that are about to answer it.
+Watcher = Callable[[Round, Environment, Tick, Mapping[str, Actions]], None]
+
+
+def difference(
+    first: Sample, second: Sample, team: int | None = None
+) -> tuple[float | None, tuple[float, float] | None]:
+    """The first's mean reward minus the second's, and its interval."""
+    own, other = _clusters(first, team), _clusters(second, team)
+    if not (own and other):
+        return None, None
+    gap = fmean(chain(*own)) - fmean(chain(*other))
+    return gap, difference_interval(
+        own, other
+    ) if first.is_complete and second.is_complete else None
 
 
 def chance_of_differing(rounds: Sequence[Round]) -> float | None:
@@ -87,7 +123,9 @@ def chance_of_differing(rounds: Sequence[Round]) -> float | None:
 
 
 def _clusters(sample: Sample, team: int | None) -> Clusters:
-    return list(sample.rewards_by(lambda episode: episode.cluster, team).values())
+    """In the order in which they began."""
+    rewards = sample.rewards_by(lambda episode: episode.cluster, team)
+    return [rewards[cluster] for cluster in sorted(rewards)]
 
 
 def mean(values: Sequence[float]) -> float | None:

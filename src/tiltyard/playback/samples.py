@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Environment, Stat, Steps, Tick
 from tiltyard.errors import GameError
 from tiltyard.playback import playing
+from tiltyard.playback.scores import Ending
 from tiltyard.playback.smoothness import ActionChanges
 from tiltyard.runs.reporting.statistics import Statistics
 from tiltyard.specs import ActionSpec
@@ -18,11 +19,13 @@ logger = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class Episode:
+    number: int  # in the order in which they began
     team: int
     group: int
     cluster: int  # shared by groupmates that played together, whose rewards are not independent
     reward: float = 0.0  # the agent's own, and its group's
     length: int = 0  # in decisions
+    ending: Ending | None = None
     actions: ActionChanges = field(default_factory=ActionChanges)
 
 
@@ -66,6 +69,7 @@ class Sample:
                 episode.reward += reward
                 episode.length += 1
                 if row < steps.ended:
+                    episode.ending = "terminated" if steps.terminated[row] else "truncated"
                     self.finished.append(self.playing.pop(agent))
                 elif episode.length >= self._cap:
                     self._cut(agent)
@@ -100,6 +104,7 @@ class Sample:
         self.is_stuck = False
 
     def _cut(self, agent: int) -> None:
+        self.playing[agent].ending = "cut"
         self.finished.append(self.playing.pop(agent))
         self._uncounted.add(agent)
         self.capped, self.is_stuck = self.capped + 1, True
@@ -117,7 +122,7 @@ class Sample:
             group = 0 if steps.group_id is None else int(steps.group_id[row])
             self._begun += 1
             cluster = clusters.setdefault(group, self._begun) if group else self._begun
-            self.playing[agent] = Episode(teams[row], group, cluster)
+            self.playing[agent] = Episode(self._begun, teams[row], group, cluster)
             self._uncounted.remove(agent)
 
 
@@ -148,17 +153,17 @@ class Samples(dict[str, Sample]):
         policy_for: playing.PolicyFor,
         *,
         unplayed: Callable[[], Iterable[str]] = tuple,
-        on_tick: Callable[[Environment, Tick], None] | None = None,
+        on_tick: Callable[[Tick, Mapping[str, Actions]], None] | None = None,
     ) -> None:
         """Play until all are complete. `unplayed` names behaviors to wait for, if not yet shown."""
         idle = 0  # ticks since any incomplete sample had a step
         for tick, actions in self._ticks(environment, policy_for):
-            if on_tick:
-                on_tick(environment, tick)
             idle = 0 if self._add(tick) else idle + 1
             for name in actions.keys() & self.keys():
                 spec = environment.specs[name].actions
                 self[name].add_actions(tick.steps[name], actions[name], spec)
+            if on_tick:
+                on_tick(tick, actions)
             if not any(each.is_complete for each in self.values()):
                 continue
             wanted = [self._only] if self._only else [*environment.specs, *unplayed()]

@@ -3,6 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+
+Ending = Literal["terminated", "truncated", "cut"]  # by the game, its time limit or `max_decisions`
+
+
+@dataclass(frozen=True, kw_only=True)
+class WinRate:
+    rate: float  # the share of all games, drawn ones included, that the team won
+    interval: tuple[float, float]  # 95%
+    wins: int
+    losses: int
+    draws: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +39,48 @@ class Score:
     capped: int = 0  # of `episodes`, those that were cut at `max_decisions`
     stats: Mapping[str, float] = field(default_factory=dict)  # the game's, of those episodes
     parameters: Mapping[str, float] = field(default_factory=dict)  # that a sweep set
+    win_rates: Mapping[int, WinRate] = field(default_factory=dict)  # in a sweep, by team
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Another model's result on the first one's seeds."""
+
+    score: Score
+    difference: float | None  # the first model's mean reward, minus this one's
+    interval: tuple[float, float] | None  # 95%. None if the episodes are too few
+
+
+@dataclass(frozen=True, kw_only=True)
+class SensorEffect:
+    behavior: str
+    team: int | None  # if the behavior has several, the one that went without and is scored
+    sensor: str  # or some of its values, such as "observation[3]"
+    mean_reward: float | None  # without it
+    fall: float | None  # from the mean reward with it
+    interval: tuple[float, float] | None  # 95%, for the fall. None if the episodes are too few
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorstEpisode:
+    behavior: str
+    number: int  # in the order in which the behavior's episodes began, from 1
+    team: int
+    reward: float
+    length: int  # in decisions
+    ending: Ending
+    file: Path  # its observations, actions and rewards
+    video: Path | None  # None if the game cannot be filmed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """A requirement, for one score."""
+
+    requirement: str
+    behavior: str | None  # None if no score has the statistic
+    value: float | None
+    met: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,3 +96,8 @@ class Evaluation:
     baseline: tuple[Score, ...] = ()  # of acting at random
     ranking: tuple[Score, ...] = ()  # of a run's saved models, best first
     sweep: tuple[Score, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    sensors: tuple[SensorEffect, ...] = ()
+    worst: tuple[WorstEpisode, ...] = ()  # each behavior's, worst first
+    requirements: tuple[Check, ...] = ()
+    passed: bool = True  # False if any of those is not met

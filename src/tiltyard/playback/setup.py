@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -30,6 +30,9 @@ from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.status import Status
 from tiltyard.runs.steering.state import read_state
 from tiltyard.training.start.filling_in import draw_seed
+
+if TYPE_CHECKING:
+    from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
 
 logger = logging.getLogger(__name__)
 
@@ -75,12 +78,25 @@ class PlaySetup:
     def is_in_editor(self) -> bool:
         return self.settings.env_settings.env_path is None
 
+    @property
+    def is_vector_env(self) -> bool:
+        """Such a game is the user's own object, which cannot be opened twice."""
+        return self._source is not None and not callable(self._source)
+
+    def reseed(self, game: Environment, seed: int) -> None:
+        """Start a `VectorEnv` as a new opening would."""
+        self.random = np.random.default_rng(seed % 2**32)
+        cast("GymnasiumEnvironment", game).reseed(seed % 2**31)
+        game.set_parameters(self.last_lessons())
+
     @contextmanager
     def opened(
-        self, *, time_scale: float | None = None, rendering: bool = False
+        self, *, time_scale: float | None = None, rendering: bool = False, seed: int | None = None
     ) -> Iterator[Environment]:
-        """Each opening starts from the same seed."""
-        settings, self.random = self.settings, np.random.default_rng(self.seed % 2**32)
+        """Each opening starts from the same seed, unless it is given another."""
+        seed = self.seed if seed is None else seed
+        settings = self.settings.replacing("env_settings", seed=seed)
+        self.random = np.random.default_rng(seed % 2**32)
         if time_scale is not None:
             settings = settings.replacing("engine_settings", time_scale=time_scale)
         with restoring_import_path(), closing(self._open(settings, rendering)) as game:
@@ -109,7 +125,9 @@ class PlaySetup:
             return open_environment(settings, None, (), self.source)
         except ConfigError as error:
             if added and "render_mode" in str(error):
-                raise ConfigError(f"{error} --video needs a game with {added[0]}.") from error
+                raise ConfigError(
+                    f"{error} --video and --worst film a game with {added[0]}."
+                ) from error
             raise
 
 

@@ -2,17 +2,19 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Real
 
+from tiltyard.acting.outcomes import Referee
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.sections.parameters import Constant
-from tiltyard.console import Terminal
 from tiltyard.envs.environment import Environment, Tick
 from tiltyard.errors import ConfigError
+from tiltyard.playback.matches.balance import Balance
+from tiltyard.playback.models import Models
 from tiltyard.playback.rounds import Round, chance_of_differing
-from tiltyard.playback.setup import PlaySetup
+from tiltyard.playback.session import Session
 from tiltyard.playback.uncertainty import NOISE
 
 logger = logging.getLogger(__name__)
@@ -31,18 +33,26 @@ def read_sweep(given: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
 @dataclass
 class Sweep:
     name: str
-    setup: PlaySetup
-    time_scale: float | None
-    # Makes a round at these parameters, yet to be played.
-    new_round: Callable[[Environment, Mapping[str, float]], Round]
-    terminal: Terminal | None
+    session: Session
+    models: Models
+    referee: Referee = field(default_factory=Referee)
 
-    def play(self, values: list[float], played: list[Round], usual: Round) -> None:
-        """Adds each round to `played` as it begins. `usual` had the game's own value.
-
-        Games do not say which parameters they read, so a misspelt one shows only in their play.
-        """
-        checksums, known = self._play(values, played), self.setup.last_lessons()
+    def play(self, values: list[float]) -> None:
+        """Games do not say which parameters they read, so a misspelt one shows only in play."""
+        session, setup = self.session, self.session.setup
+        played, usual = session.rounds["sweep"], session.rounds["scores"][0]
+        if setup.is_in_editor:  # which keeps a parameter until it stops
+            session.close()
+        checksums, known = [], setup.last_lessons()
+        for value in values:
+            trace = self._play(value, played)
+            checksums.append(trace.checksum)
+            if len(trace.teams) > 1:
+                balance = Balance(
+                    trace.teams, session.episodes, session.max_decisions, self.referee
+                )
+                played[-1].balance = balance
+                balance.play(session.game, played[-1].policies)
         guess = "" if self.name in known else did_you_mean(self.name, known)
         advice = guess or " Check its spelling, and that the game reads it."
         if len(values) > 1 and len(set(checksums)) == 1:
@@ -55,31 +65,28 @@ class Sweep:
         if self.name in known or not (guess or chance is None or chance >= NOISE):
             return
         # In a game that repeats itself, any difference is the parameter's doing.
-        can_repeat = len(values) > 1 and not self.setup.is_in_editor
-        if not (can_repeat and self._play(values[:1], []) == checksums[:1]):
+        can_repeat = len(values) > 1 and not setup.is_in_editor
+        if not (can_repeat and self._play(values[0], []).checksum == checksums[0]):
             message = "Nothing shows that the game has the swept parameter %r.%s"
             logger.warning(message, self.name, advice)
 
-    def _play(self, values: list[float], played: list[Round]) -> list[int]:
-        """Each value starts from the same seed, unless that means pressing Play again."""
-        checksums = []
-        for batch in [values] if self.setup.is_in_editor else [[each] for each in values]:
-            with self.setup.opened(time_scale=self.time_scale) as game:
-                for value in batch:
-                    game.set_parameters({self.name: Constant(value=value, seed=0)})
-                    played.append(self.new_round(game, {self.name: value}))
-                    played[-1].play(game, self.terminal, (trace := _Trace()).add)
-                    checksums.append(trace.checksum)
-        return checksums
+    def _play(self, value: float, played: list[Round]) -> "_Trace":
+        session, trace = self.session, _Trace()
+        session.restart()
+        session.game.set_parameters({self.name: Constant(value=value, seed=0)})
+        played.append(replace(session.new_round(self.models), parameters={self.name: value}))
+        played[-1].play(session.game, session.terminal, trace.watch)
+        return trace
 
 
 class _Trace:
-    """A checksum of all that the agents saw and earned."""
+    """A checksum of all that the agents saw and earned, and their teams."""
 
     def __init__(self) -> None:
-        self.checksum = 0
+        self.checksum, self.teams = 0, set[int]()
 
-    def add(self, game: Environment, tick: Tick) -> None:
+    def watch(self, played: Round, game: Environment, tick: Tick, actions: object) -> None:
         for steps in tick.steps.values():
+            self.teams.update([0] if steps.team is None else steps.team.tolist())
             for column in (steps.total_reward, steps.terminated, *steps.observations):
                 self.checksum = zlib.crc32(column.tobytes(), self.checksum)

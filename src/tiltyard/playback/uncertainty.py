@@ -1,7 +1,7 @@
 """How far a mean reward can be trusted, and whether several differ.
 
-Both take *clusters*: lists of rewards that may depend on one another, as groupmates' do. Separate
-clusters are independent. Both simulate from a fixed seed, so the same rewards get the same answer.
+All take *clusters*: lists of rewards that may depend on one another, as groupmates' do. Separate
+clusters are independent. All simulate from a fixed seed, so the same rewards get the same answer.
 """
 
 from collections.abc import Sequence
@@ -40,6 +40,26 @@ def mean_interval(clusters: Clusters) -> tuple[float, float] | None:
         highs.append((total + added * means.max()) / size)
     low, high = np.quantile(np.concatenate(lows), 0.025), np.quantile(np.concatenate(highs), 0.975)
     return float(low), float(high)
+
+
+def difference_interval(first: Clusters, second: Clusters) -> tuple[float, float] | None:
+    """A 95% interval for the first's mean reward minus the second's, unless they are too few.
+
+    Clusters are paired by their order, so luck that both had from the same seed cancels out. It
+    holds too if they shared none. Each pair's term is its effect on the difference to first order,
+    which for clusters of one size is just the difference between their means.
+    """
+    if min(len(first), len(second)) < FEWEST_CLUSTERS:
+        return None
+    pairs = max(len(first), len(second))
+
+    def effects(clusters: Clusters) -> NDArray[np.float64]:
+        totals, sizes = (np.pad(each, (0, pairs - len(clusters))) for each in _summed(clusters))
+        mean = totals.sum() / sizes.sum()
+        return np.asarray(mean + (totals - mean * sizes) / sizes.mean())
+
+    terms = effects(first) - effects(second)
+    return mean_interval(terms[:, None].tolist()) or (float(terms.mean()),) * 2
 
 
 def chance_of_difference(samples: Sequence[Clusters]) -> float:

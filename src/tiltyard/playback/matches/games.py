@@ -22,7 +22,7 @@ class Games:
     """A team's first games to *begin*. Taking the first to end would favour short ones."""
 
     def __init__(self, team: int, size: int, cap: int, referee: Referee) -> None:
-        self._team, self._size, self._cap, self._referee = team, size, cap, referee
+        self.team, self._size, self._cap, self._referee = team, size, cap, referee
         self.finished: list[Game] = []
         self.capped = 0
         self._playing: list[Game] = []  # those that count
@@ -87,7 +87,7 @@ class Games:
         game = Game(team, group=group)
         if group:
             self._groups[group] = game
-        if team == self._team and len(self.finished) + len(self._playing) < self._size:
+        if team == self.team and len(self.finished) + len(self._playing) < self._size:
             self._playing.append(game)
         return game
 

@@ -82,9 +82,7 @@ class Contest:
             size = episodes // len(seatings) + (index < episodes % len(seatings))
             games = Games(seating.team, size, cap, self._referee)
             self._played.append((seating.sign, games))
-            while not games.is_complete:
-                games.restart()
-                _play_until_reset(game, seating, games)
+            play_games(game, seating.runner, games)
 
     def result(self) -> Pairing:
         outcomes = Counter(
@@ -131,15 +129,21 @@ def share_of_points(wins: int, losses: int, draws: int) -> float | None:
     return (wins + draws / 2) / total if (total := wins + losses + draws) else None
 
 
-def _play_until_reset(game: Environment, seating: _Seating, games: Games) -> None:
+def play_games(game: Environment, policy_for: playing.PolicyFor, games: Games) -> None:
+    while not games.is_complete:
+        games.restart()
+        _play_until_reset(game, policy_for, games)
+
+
+def _play_until_reset(game: Environment, policy_for: playing.PolicyFor, games: Games) -> None:
     idle = 0
-    for tick, _ in playing.play(game, seating.runner):
+    for tick, _ in playing.play(game, policy_for):
         games.add(tick)
         if games.is_complete or games.needs_reset:
             return
         if (idle := (idle + 1) * games.is_waiting) > playing.PATIENCE:
             raise GameError(
-                f"Team {seating.team} has begun no episode in {playing.PATIENCE:,} steps of the "
+                f"Team {games.team} has begun no episode in {playing.PATIENCE:,} steps of the "
                 "game. Check that its agents play in every game."
             )
 
