@@ -140,6 +140,7 @@ def test_a_download_names_no_program_and_no_place_to_send_to(hub, tmp_path, caps
     config = {
         "env_settings": {"env_path": game, "num_envs": 4, "listen": "localhost"},
         "checkpoint_settings": {"wandb": "theirs", "export_path": "Assets"},
+        "behaviors": {"Pole": {"self_play": {"opponents": ["bots:chase", "Old.onnx"]}}},
     }
     hub.repositories[REPO] = {"configuration.yaml": yaml_text(config).encode()}
     command = [f"--repo-id={REPO}", f"--local-dir={tmp_path}"]
@@ -147,6 +148,7 @@ def test_a_download_names_no_program_and_no_place_to_send_to(hub, tmp_path, caps
     assert read_file(tmp_path / "ppo-Pole" / "configuration.yaml")[0] == {
         "env_settings": {"env_path": None, "num_envs": 1},
         "checkpoint_settings": {},
+        "behaviors": {"Pole": {"self_play": {"opponents": ["Old.onnx"]}}},
     }
     assert f"The run's game is {game!r}" in capsys.readouterr().err
 

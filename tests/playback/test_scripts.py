@@ -105,6 +105,10 @@ def test_self_play_meets_a_script(tmp_path):
     run = tiltyard.train(config, env=HANDS, quiet=True, **flags).folder
     status = json.loads((run / "run_logs/training_status.json").read_text())
     assert min(status["player"]["opponents"][name]["losses_draws_wins"]) > 5
+    # Now only the checkpoint names the script, as a stranger's might.
+    (run / "configuration.yaml").unlink()
+    with pytest.raises(tiltyard.RunError, match="Cannot read the model"):
+        tiltyard.train({"behaviors": {}}, env=HANDS, resume=True, **flags)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from tiltyard.config.files.source_lines import did_you_mean
+from tiltyard.config.game_names import is_script
+from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Actions, Environment, PythonGame, Steps
 from tiltyard.envs.importing import import_named
 from tiltyard.errors import ConfigError, GameError
@@ -67,6 +69,20 @@ class Script:
                 f"{self._name} returned {action!r:.200} for {self._behavior!r}. Return a value of "
                 f"its action space, {self._space}."
             ) from error
+
+
+class ScriptedOpponents:
+    """Only those that the config names. A checkpoint holds settings too, but never runs code."""
+
+    def __init__(self, settings: Settings, game: Environment) -> None:
+        behaviors = filter(None, (settings.default_settings, *settings.behaviors.values()))
+        named = (x for each in behaviors if each.self_play for x in each.self_play.opponents)
+        self._names, self._game = set(filter(is_script, named)), game
+
+    def get(self, name: str, behavior: str) -> Script | None:
+        if name not in self._names:
+            return None
+        return Script(name, import_script(name), self._game, behavior)
 
 
 def _extras(name: str, function: Function) -> list[str]:

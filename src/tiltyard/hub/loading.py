@@ -5,11 +5,12 @@ import logging
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from tiltyard.config.files.reader import read_file
 from tiltyard.config.files.writer import yaml_text
-from tiltyard.config.game_names import is_installed
+from tiltyard.config.game_names import is_installed, is_script
 from tiltyard.errors import RunError
 from tiltyard.hub import client
 from tiltyard.hub.contents import without_private_keys
@@ -62,8 +63,22 @@ def _make_safe(config: Path) -> None:
     if isinstance(env, dict) and (game := env.get("env_path")) and not is_installed(str(game)):
         env.update(env_path=None, num_envs=1)
         logger.info("The run's game is %r. To play it, give your own copy with --env.", game)
+    safe = _without_scripts(safe)
     if safe != written:
         config.write_text(yaml_text(safe), encoding="utf-8")
+
+
+def _without_scripts(section: Any) -> Any:
+    """Among self-play's opponents, wherever those stand."""
+    if not isinstance(section, dict):
+        return section
+    safe = {key: _without_scripts(value) for key, value in section.items()}
+    given = safe.get("opponents")
+    opponents = given if isinstance(given, list) else [given]
+    if scripts := [each for each in opponents if is_script(str(each))]:
+        safe["opponents"] = [each for each in opponents if each not in scripts]
+        logger.info("Left out the run's scripted opponents: %s", ", ".join(map(str, scripts)))
+    return safe
 
 
 def _differs(new: Path, old: Path) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from tiltyard.acting.scripts import ScriptedOpponents
 from tiltyard.config.sections.parameters import seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, GameClosed, Tick
@@ -58,7 +59,9 @@ class Loop:
         self._time_limit = TimeLimit(settings.checkpoint_settings.time_limit, self._timers)
         parameters = seeded(settings.environment_parameters, settings.env_settings.seed)
         self.shared = SharedState(
-            Curriculum(parameters), game=environment, time_used=self._time_limit.share_used
+            Curriculum(parameters),
+            scripts=ScriptedOpponents(settings, environment),
+            time_used=self._time_limit.share_used,
         )
         self.curriculum, self.league = self.shared.curriculum, self.shared.league
         self.setup = Setup(settings, start, self.shared)

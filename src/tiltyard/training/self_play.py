@@ -14,11 +14,10 @@ import numpy as np
 from tiltyard.acting.agents import Episodes, Who
 from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
-from tiltyard.acting.scripts import Script, import_script
+from tiltyard.acting.scripts import Script, ScriptedOpponents
 from tiltyard.acting.teams import by_team
-from tiltyard.config.game_names import is_script
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.envs.environment import Actions, Environment, Steps
+from tiltyard.envs.environment import Actions, Steps
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.reporting.statistics import ELO, Statistics
 from tiltyard.training.league import League, Rating
@@ -44,7 +43,7 @@ class SelfPlay:
         behavior: BehaviorSettings,
         random: np.random.Generator,
         league: League,
-        game: Environment | None = None,
+        scripts: ScriptedOpponents | None = None,
     ) -> None:
         assert behavior.self_play
         self._name, self._actor, self._random, self._league = name, actor, random, league
@@ -53,9 +52,8 @@ class SelfPlay:
         self.rating = Rating(settings.initial_elo)
         self.frozen = {
             path: Frozen(
-                Script(path, import_script(path), game, name)
-                if game and is_script(path)
-                else FrozenPolicy(Path(path), actor.spec, random),
+                (scripts and scripts.get(path, name))
+                or FrozenPolicy(Path(path), actor.spec, random),
                 Rating(self.rating.elo, path),
             )
             for path in settings.opponents

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tiltyard.envs.environment import Environment
+from tiltyard.acting.scripts import ScriptedOpponents
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.league import League
 
@@ -13,7 +13,7 @@ from tiltyard.training.league import League
 class SharedState:
     curriculum: Curriculum = field(default_factory=lambda: Curriculum({}))
     league: League = field(default_factory=League)
-    game: Environment | None = None  # for scripted opponents
+    scripts: ScriptedOpponents | None = None
     saves: int = 0  # of any behavior, which tells the newest checkpoint
     unity_package: str | None = None  # the version that the game announced
     time_used: Callable[[], float] = float  # the share of the time limit that has passed

@@ -74,7 +74,7 @@ class Trainer:
         if settings.self_play and learns:  # else every team plays the trained policy
             acting = self.collector.actor
             self.self_play = SelfPlay(
-                name, acting, settings, self.random, shared.league, shared.game
+                name, acting, settings, self.random, shared.league, shared.scripts
             )
             self.collector.opponents = self.self_play
 
