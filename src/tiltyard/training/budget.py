@@ -8,6 +8,7 @@ from typing import Any
 
 from tiltyard.config.sections.auto import BY_THE_CLOCK
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.runs.reporting.estimates import standard_error
 
 _LEAST_EPISODES = 20  # in a window, which also spans a tenth of the steps so far
 _LEAST_GAIN = 0.02  # of all that has been gained
@@ -52,7 +53,7 @@ class Plateau:
         if len(self.window) < max(_LEAST_EPISODES, agents) or not is_long:
             return False
         mean, self.spread = fmean(self.window), stdev(self.window)
-        error = self.spread / math.sqrt(len(self.window))
+        error = standard_error(self.window)
         self.window, self.opened_at = [], step
         is_gain = True
         if self.first is None or self.level is None:

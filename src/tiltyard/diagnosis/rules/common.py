@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from tiltyard.diagnosis.evidence import Evidence, Window
+from tiltyard.runs.reporting.estimates import standard_error
 
 _ERRORS = 3.0  # standard errors by which two scores must differ
 _PATIENCE, _LEAST_PATIENCE = 100_000, 10_000  # steps
@@ -27,8 +28,7 @@ def has_gained(evidence: Evidence) -> bool:
         return False
     first, *later = evidence.windows
     if len(scores := evidence.opening[: first.episodes]) > 1:  # that window favours short episodes
-        error = stdev(scores) / math.sqrt(len(scores))
-        first = first.model_copy(update={"score": fmean(scores), "error": error})
+        first = first.model_copy(update={"score": fmean(scores), "error": standard_error(scores)})
     has_risen = any(beats(each, first) for each in later) or gain(evidence) > _ERRORS
     return has_risen or _outlasts_its_scores(evidence)
 

@@ -1,11 +1,18 @@
 """How sure one can be of a mean of a few scores."""
 
+import math
 from collections.abc import Sequence
+from statistics import stdev
 
 import numpy as np
 
 FEWEST_SCORES = 5  # with fewer, an interval is too narrow: it never reaches beyond the scores
 _RESAMPLES = 2000
+
+
+def standard_error(scores: Sequence[float]) -> float:
+    """Of the mean of two or more."""
+    return stdev(scores) / math.sqrt(len(scores))
 
 
 def interquartile_mean(scores: Sequence[float]) -> float:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import NamedTuple
+
+from tiltyard.runs.reporting.estimates import standard_error
 
 STANDARD_ERRORS = 2.0  # that make a difference clear
 
@@ -17,7 +19,7 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, scores: Sequence[float]) -> "Estimate":
         """From two or more."""
-        return cls(fmean(scores), stdev(scores) / math.sqrt(len(scores)))
+        return cls(fmean(scores), standard_error(scores))
 
     @property
     def floor(self) -> float:
