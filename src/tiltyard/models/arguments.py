@@ -8,7 +8,9 @@ from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.runs.checkpoints import Saved, read_newest
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
+from tiltyard.runs.in_use import newest
 from tiltyard.runs.naming import file_name
+from tiltyard.runs.status import Status
 from tiltyard.runs.steering.weights import newest_weights
 from tiltyard.system.paths import require_short
 
@@ -32,7 +34,7 @@ def require_output(output: str | PathLike[str], unity_package: str | None, *, fo
 
 
 def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
-    """One behavior's newest weights at `given`, which a running trainer is asked for."""
+    """One behavior's weights at `given`: those to ship, or a running trainer's newest."""
     path = next((each for each in (given, results / given) if each.exists()), None)
     if path is None:
         require_short(given, Path(results, given))
@@ -57,4 +59,11 @@ def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
             f"{path} has no checkpoint for {behavior!r}, only for: {', '.join(names)}."
             f"{did_you_mean(name, names)}"
         )
-    return live[name] if live else read_newest(folders[names.index(name)].checkpoints())
+    return live[name] if live else read_newest(_to_ship(folders[names.index(name)]))
+
+
+def _to_ship(folder: BehaviorFolder) -> list[Path]:
+    status = Status(RunFolder(folder.path.parent), keep=True)
+    if status.is_final_beaten(status.name_of(folder)) and (best := newest(folder.best)).is_file():
+        return [best]
+    return folder.checkpoints()

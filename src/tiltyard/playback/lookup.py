@@ -100,7 +100,7 @@ def run_of(file: Path) -> RunFolder | None:
 
 
 def run_models(run: RunFolder, *, best: bool = False, quiet: bool = False) -> Models:
-    """Each behavior's newest weights, or its best model."""
+    """Each behavior's model to ship, its newest weights while it trains, or else its `best`."""
     if not best and (live := newest_weights(run, quiet=quiet)):
         if not quiet:
             steps = ", ".join(f"{each.step:,}" for each in live.values())
@@ -163,7 +163,11 @@ def _choose(run: RunFolder, folder: BehaviorFolder, best: bool, quiet: bool) -> 
         return newest(folder.best_model)
     if best:
         logger.warning("%s has no best model, so it plays its last.", name)
-    if numbered and (not folder.final_model.is_file() or _has_saved_since_final(run, name)):
+    status = Status(run, keep=True)
+    behavior = status.name_of(folder)
+    if status.is_final_beaten(behavior) and folder.best_model.is_file():
+        return newest(folder.best_model)
+    if numbered and (not folder.final_model.is_file() or status.has_saved_since_final(behavior)):
         if not quiet:
             message = "%s is still training or was killed, so its newest model is %s."
             logger.warning(message, run.path, numbered[-1])
@@ -171,14 +175,6 @@ def _choose(run: RunFolder, folder: BehaviorFolder, best: bool, quiet: bool) -> 
     if not folder.final_model.is_file():
         raise RunError(f"{run.path} has only a best model for {name!r}. Add --best.")
     return newest(folder.final_model)
-
-
-def _has_saved_since_final(run: RunFolder, folder: str) -> bool:
-    """As when a resumed run was killed."""
-    status = Status(run, keep=True)
-    name = next((each for each in status.behaviors if file_name(each) == folder), folder)
-    saved, final = status.get(name, "checkpoints", []), status.get(name, "final_checkpoint", None)
-    return bool(saved and final and saved[-1]["steps"] != final["steps"])
 
 
 def _numbered_models(folder: BehaviorFolder) -> list[Path]:

@@ -81,7 +81,7 @@ class PlaySetup:
     @property
     def is_vector_env(self) -> bool:
         """Such a game is the user's own object, which cannot be opened twice."""
-        return self._source is not None and not callable(self._source)
+        return self.source is not None and not callable(self.source)
 
     def reseed(self, game: Environment, seed: int) -> None:
         """Start a `VectorEnv` as a new opening would."""

@@ -11,6 +11,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from tiltyard.reports.measures import Measure, measure_of
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.record import listed_checkpoints, read_status
+from tiltyard.runs.status import Status
 from tiltyard.runs.steering.state import State
 
 
@@ -69,9 +70,8 @@ def candidates_of(name: str, run: RunFolder, state: State) -> dict[str, Candidat
         if last:
             models.append((folder.final_model if is_final else folder.model(last.steps), last))
         if best and best.verdict and last and is_final:
-            models.insert(
-                0, (models[0][0] if best.steps == last.steps else folder.best_model, best)
-            )
+            is_beaten = Status(run, keep=True).is_final_beaten(behavior)
+            models.insert(0, (folder.best_model if is_beaten else folder.final_model, best))
         elif best:
             # With no verdict, training's scores decide. But a rating says little about which of
             # two models wins, and the best may be that of an easier lesson.

@@ -5,7 +5,8 @@ from importlib.metadata import version
 from typing import Any
 
 from tiltyard.runs.files import write_json
-from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.folder import BehaviorFolder, RunFolder
+from tiltyard.runs.naming import file_name
 from tiltyard.runs.record import Record, is_behavior, listed_checkpoints, read_status
 from tiltyard.version import __version__
 
@@ -36,10 +37,23 @@ class Status:
     def behaviors(self) -> list[str]:
         return [name for name, entry in self._entries.items() if is_behavior(entry)]
 
+    def name_of(self, folder: BehaviorFolder) -> str:
+        """The behavior that has this folder."""
+        own = folder.path.name
+        return next((each for each in self.behaviors if file_name(each) == own), own)
+
+    def has_saved_since_final(self, behavior: str) -> bool:
+        """As when a resumed run was killed."""
+        saved = listed_checkpoints(self._entries.get(behavior, {}))
+        final = self._steps(behavior, "final_checkpoint")
+        return bool(saved and final is not None and saved[-1].get("steps") != final)
+
     def is_final_beaten(self, behavior: str) -> bool:
-        """Whether earlier weights won the play-off."""
-        best, final = (self.get(behavior, key, None) or {} for key in ("best", "final_checkpoint"))
-        return "verdict" in best and best["steps"] < final.get("steps", 0)
+        """Whether earlier weights won the play-off, so that the model to ship is the best one."""
+        best, final = (self._steps(behavior, key) for key in ("best", "final_checkpoint"))
+        if best is None or final is None or self.has_saved_since_final(behavior):
+            return False
+        return best < final and bool(self.get(behavior, "best", {}).get("verdict"))
 
     def get(self, name: str, key: str, default: Any) -> Any:
         return self._entries.get(name, {}).get(key, default)
@@ -78,6 +92,11 @@ class Status:
             "saved_at": time.time(),
         }
         write_json(self._run.status, self._entries)
+
+    def _steps(self, behavior: str, key: str) -> int | None:
+        model = self.get(behavior, key, None)
+        steps = model.get("steps") if isinstance(model, dict) else None
+        return steps if isinstance(steps, int) else None
 
     def _list(self, behavior: str, steps: list[int]) -> None:
         earlier = listed_checkpoints(self._entries.get(behavior, {}))

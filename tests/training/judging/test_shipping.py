@@ -13,6 +13,7 @@ from tiltyard.envs.environment import Stat
 from tiltyard.envs.games.game import GameEnvironment
 from tiltyard.errors import GameError
 from tiltyard.learners.learner import Learner
+from tiltyard.playback.lookup import find_models
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.delivery import deliver
 from tiltyard.training import loop
@@ -75,6 +76,10 @@ def test_ppo_keeps_its_final_weights_and_names_the_best_model(train, log):
     result = train("ppo", lambda step: 1 if step < STEPS - 100 else -1)
     assert (skill(result.best_model), skill(result.model)) == (1, -1)
     assert f"The model to ship is {result.best_model}, from step" in log.messages[-1]
+    run = result.model.parent
+    assert find_models(run, {}, best=False).models["Aim"].path == result.best_model
+    assert skill(tiltyard.export(run, run / "again.onnx")) == 1
+    assert skill(tiltyard.export(run / "Aim/checkpoint.pt", run / "last.onnx")) == -1
     train("ppo", lambda step: None, resume=True)  # with no steps left
     assert f"The model to ship is {result.best_model}, from step" in log.messages[-1]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import finish_deferred, newest
 from tiltyard.runs.reporting.timers import Timers
+from tiltyard.runs.status import Status
 from tiltyard.training.league import table
 from tiltyard.training.results import MILESTONES, BehaviorResult
 from tiltyard.training.trainer import Trainer
@@ -71,7 +72,7 @@ class ResultReporter:
                 "Give it more steps, or a smaller buffer_size."
             )
         line = f"The model to ship is {newest(folder.final_model)}"
-        if scores.verdict and scores.best and not trainer.coach and scores.best.step < trainer.step:
+        if scores.best and Status(self._run, keep=True).is_final_beaten(trainer.name):
             line = f"The model to ship is {newest(folder.best_model)}, from step {scores.best.step}"
         if (score := scores.shipped) is None:
             return f"{line}. It has no score, since no episode has been scored."
