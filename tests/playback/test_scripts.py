@@ -108,7 +108,7 @@ def test_self_play_meets_a_script(tmp_path):
     # Now only the checkpoint names the script, as a stranger's might.
     (run / "configuration.yaml").unlink()
     with pytest.raises(tiltyard.RunError, match="Cannot read the model"):
-        tiltyard.train({"behaviors": {}}, env=HANDS, resume=True, **flags)
+        tiltyard.train(env=HANDS, resume=True, **flags)
 
 
 @pytest.mark.parametrize(

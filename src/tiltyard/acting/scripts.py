@@ -75,8 +75,8 @@ class ScriptedOpponents:
     """Only those that the config names. A checkpoint holds settings too, but never runs code."""
 
     def __init__(self, settings: Settings, game: Environment) -> None:
-        behaviors = filter(None, (settings.default_settings, *settings.behaviors.values()))
-        named = (x for each in behaviors if each.self_play for x in each.self_play.opponents)
+        blocks = (each.self_play for each in settings.every_behavior if each.self_play)
+        named = (name for block in blocks for name in block.opponents)
         self._names, self._game = set(filter(is_script, named)), game
 
     def get(self, name: str, behavior: str) -> Script | None:
