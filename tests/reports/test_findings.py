@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.reports.folders import search_data, trial, write_run
-from tiltyard.reports import headlines, wording
+from tiltyard import wording
+from tiltyard.reports import headlines
 from tiltyard.reports.curves import MOST_POINTS, band, extremes, final, smoothed
 from tiltyard.reports.effects import effect_charts, explained
 from tiltyard.reports.history import Series

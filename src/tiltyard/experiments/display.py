@@ -13,7 +13,8 @@ from rich.text import Text
 
 from tiltyard.console import Terminal, printable
 from tiltyard.experiments.jobs import Logged, Progress
-from tiltyard.training.monitors.progress import duration, live_display
+from tiltyard.training.monitors.progress import live_display
+from tiltyard.wording import counted, duration
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class ProgressDisplay:
         return (time.monotonic() - self._started) * work_left / self._work_done
 
     def _time_left(self, jobs_left: int) -> str:
-        runs = f"{jobs_left} {'run' if jobs_left == 1 else 'runs'} to finish"
+        runs = f"{counted(jobs_left, 'run')} to finish"
         seconds = self.seconds_left(jobs_left)
         return f"{runs}." if seconds is None else f"{runs}, in about {duration(seconds)}."
 

@@ -15,11 +15,12 @@ from tiltyard.config.sections.settings import CheckpointSettings, Settings
 from tiltyard.experiments.scores import scored_behaviors
 from tiltyard.experiments.space import Axis, Space
 from tiltyard.experiments.study import Study, Trial
-from tiltyard.experiments.wording import aligned, as_score, as_text, span
+from tiltyard.experiments.wording import aligned, as_score, span
 from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
 from tiltyard.runs.folder import SEARCH_FILE
 from tiltyard.runs.reporting.estimates import FEWEST_SCORES, bootstrap_interval
+from tiltyard.wording import ending, setting
 
 logger = logging.getLogger(__name__)
 
@@ -176,13 +177,12 @@ def _row(entry: _Entry, space: Space, study: Study) -> dict[str, Any]:
 
 
 def _table(space: Space, rows: list[dict[str, Any]]) -> str:
-    endings = [path.rpartition(".")[2] for path in space.axes]
-    labels = [e if endings.count(e) == 1 else p for p, e in zip(space.axes, endings, strict=True)]
+    labels = [ending(path, space.axes) for path in space.axes]
     spread = "95% interval" if space.search.reruns >= FEWEST_SCORES else "Range"
     table = [["Trial", "State", "Score", "Fresh seeds", spread, *labels]]
     for row in rows[:_ROWS_SHOWN]:
         scores = as_score(row["score"]), as_score(row["rerun_mean"]), span(row["rerun_interval"])
-        values = map(as_text, row["parameters"].values())
+        values = (setting(each, figures=4) for each in row["parameters"].values())
         table.append([row["run_id"], row["state"], *scores, *values])
     return aligned(table)
 

@@ -1,24 +1,18 @@
 """Scores, settings and tables, as text for the terminal."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiltyard.console import printable
+from tiltyard.wording import ending, setting
 
 
 def as_score(score: float | None) -> str:
     return "-" if score is None else f"{score:.3f}"
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def listed(point: Mapping[str, Any]) -> str:
-    return ", ".join(f"{path.rpartition('.')[2]} {as_text(each)}" for path, each in point.items())
+    return ", ".join(f"{ending(path, point)} {setting(x, figures=4)}" for path, x in point.items())
 
 
 def span(interval: Sequence[float] | None) -> str:

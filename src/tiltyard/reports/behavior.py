@@ -13,9 +13,9 @@ from tiltyard.reports.charts import COLOURS, Chart, curves
 from tiltyard.reports.curves import final
 from tiltyard.reports.groups import Group
 from tiltyard.reports.history import Series
-from tiltyard.reports.wording import counted, setting
 from tiltyard.runs.reporting.estimates import bootstrap_interval
 from tiltyard.runs.reporting.statistics import ELO, GROUP_REWARD, REWARD, REWARD_RATE
+from tiltyard.wording import counted, setting
 
 _MOST_CHARTS = 36  # of one topic: a game may report hundreds of statistics
 _MOST_MARKS = 20

@@ -17,7 +17,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from tiltyard.reports.curves import band, extremes, smoothed, thinned
 from tiltyard.reports.history import Series
-from tiltyard.reports.wording import compact, visible
+from tiltyard.wording import compact, visible
 
 # Mid-tones, which show on light and dark pages alike.
 COLOURS = ("#2f7de1", "#e8770e", "#12a37f", "#d6459b", "#8b63e6", "#b39b00", "#19a7c4", "#8a8f98")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiltyard.reports.charts import Chart, scatter
 from tiltyard.reports.search import StoredParameter, StoredSearch
-from tiltyard.reports.wording import ending, setting
+from tiltyard.wording import ending, setting
 
 _MOST_DOTS = 250
 _MOST_BINS = 5

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiltyard.reports.curves import band, final, thinned
 from tiltyard.reports.history import Numbers, Series
-from tiltyard.reports.wording import compact, counted, number
+from tiltyard.wording import compact, counted, number
 
 _PARTS = 10  # a run is judged in tenths
 _NOTABLE = 0.05  # of the whole climb

@@ -8,9 +8,9 @@ from pathlib import Path
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.errors import RunError
 from tiltyard.reports.history import EVENT_FILES
-from tiltyard.reports.wording import natural_order
 from tiltyard.runs.folder import SEARCH_FILE, STUDY_FILE, RunFolder
 from tiltyard.system.paths import require_short
+from tiltyard.wording import natural_order
 
 _MOST_LEVELS = 3  # run ids may have slashes, but a whole project is not to be walked
 

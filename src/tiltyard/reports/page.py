@@ -17,9 +17,9 @@ from tiltyard.reports.shipping import advice_for
 from tiltyard.reports.templating import render
 from tiltyard.reports.time_breakdown import TimeBreakdown, advice
 from tiltyard.reports.tournaments import tournaments_of
-from tiltyard.reports.wording import counted
 from tiltyard.runs import files
 from tiltyard.version import __version__
+from tiltyard.wording import counted
 
 _FILE_NAME = "report.html"
 

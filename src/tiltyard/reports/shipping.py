@@ -9,8 +9,8 @@ from tiltyard.reports.candidates import Candidate, is_copy
 from tiltyard.reports.groups import Run
 from tiltyard.reports.search import StoredSearch
 from tiltyard.reports.tournaments import KeptTournament
-from tiltyard.reports.wording import compact, counted, number
 from tiltyard.training.judging.estimate import STANDARD_ERRORS, Estimate
+from tiltyard.wording import compact, counted, number
 
 
 @dataclass(frozen=True)

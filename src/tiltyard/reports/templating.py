@@ -9,7 +9,7 @@ from markupsafe import Markup
 from tiltyard.config.redaction import redacted
 from tiltyard.reports.effects import effect_charts
 from tiltyard.reports.shipping import margin, source
-from tiltyard.reports.wording import compact, counted, duration, ending, number, setting, visible
+from tiltyard.wording import compact, counted, duration, ending, number, setting, visible
 
 
 def render(template: str, **values: Any) -> str:

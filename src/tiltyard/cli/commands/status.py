@@ -9,7 +9,7 @@ import tiltyard
 from tiltyard.cli.flags import add_results_dir
 from tiltyard.console import printable
 from tiltyard.experiments.wording import aligned, as_score
-from tiltyard.reports.wording import counted, duration
+from tiltyard.wording import counted, duration
 
 
 def add_arguments(parser: ArgumentParser) -> None:

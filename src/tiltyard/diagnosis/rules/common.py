@@ -94,10 +94,6 @@ def has_had_time(evidence: Evidence, steps: int) -> bool:
     return steps >= min(max(evidence.budget // 2, 2 * _LEAST_PATIENCE), _PATIENCE)
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
-
-
 def listed(noun: str, indices: Sequence[int]) -> str:
     """As in "value 3" or "values 0 to 2 and 7"."""
     spans: list[list[int]] = []

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from tiltyard.diagnosis.evidence import Evidence, Sensor
-from tiltyard.diagnosis.rules.common import has_gained, has_had_time, has_played, listed, number
+from tiltyard.diagnosis.rules.common import has_gained, has_had_time, has_played, listed
+from tiltyard.wording import number
 
 _LEAST_STEPS = 500
 _LARGE_SIZE, _LARGE_PEAK, _SMALL_RANGE = 25, 250, 0.01

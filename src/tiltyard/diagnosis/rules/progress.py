@@ -10,8 +10,8 @@ from tiltyard.diagnosis.rules.common import (
     has_gained,
     has_had_time,
     late_scores,
-    number,
 )
+from tiltyard.wording import number
 
 _LONGEST_EPISODE = {False: 2_500, True: 1_100}  # that is usual, by whether the run has finished
 _FALL = 0.5  # of what had been gained

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 
 from tiltyard.diagnosis.evidence import Evidence
-from tiltyard.diagnosis.rules.common import has_played, number
+from tiltyard.diagnosis.rules.common import has_played
+from tiltyard.wording import number
 
 _STEPS_WITHOUT_REWARD = {False: 5_000, True: 100_000}  # by whether the learner explores
 _LEAST_STEPS = 1_000

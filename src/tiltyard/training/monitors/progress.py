@@ -13,6 +13,7 @@ from rich.text import Text
 from tiltyard.console import Terminal, printable
 from tiltyard.training.monitors.speed import Speed
 from tiltyard.training.results import BehaviorResult
+from tiltyard.wording import duration
 
 
 @contextmanager
@@ -59,11 +60,3 @@ def _cells(result: BehaviorResult, speed: float) -> list[Text | ProgressBar]:
     bar = ProgressBar(total=result.max_steps, completed=result.steps, width=12)
     texts = f"{result.steps:,} steps", f"reward {reward}", f"{speed:,.0f} steps/s", remaining
     return [Text(printable(result.name), "bold"), bar, *map(Text, texts)]
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours >= 100 * 24:
-        return "100+ days"
-    return f"{hours // 24} days" if hours >= 48 else f"{hours}:{minutes:02}:{rest:02}"

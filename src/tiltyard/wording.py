@@ -1,4 +1,4 @@
-"""Numbers and names, as a page shows them."""
+"""Numbers and names, as pages and messages show them."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from typing import Any
 
 # Control characters, marks that reverse the text around them, and what is no character at all.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_DAY = 24 * 3600
 _SUFFIXES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
@@ -36,6 +37,8 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes < 60:
         return f"{minutes} min {rest} s"
+    if seconds >= 2 * _DAY:
+        return f"{seconds // _DAY:,.0f} days"
     return "{} h {} min".format(*divmod(round(seconds / 60), 60))
 
 
