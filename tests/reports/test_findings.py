@@ -11,8 +11,8 @@ from tiltyard.reports import headlines
 from tiltyard.reports.curves import MOST_POINTS, band, extremes, final, smoothed
 from tiltyard.reports.effects import effect_charts, explained
 from tiltyard.reports.history import Series
-from tiltyard.reports.search import StoredSearch
 from tiltyard.reports.time_breakdown import TimeBreakdown, advice, read_breakdown
+from tiltyard.runs.search import StoredSearch
 
 
 def series(values):

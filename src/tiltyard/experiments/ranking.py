@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,13 @@ from tiltyard.runs import files
 from tiltyard.runs.delivery import deliver
 from tiltyard.runs.folder import SEARCH_FILE
 from tiltyard.runs.reporting.estimates import FEWEST_SCORES, bootstrap_interval
+from tiltyard.runs.search import (
+    StoredObjective,
+    StoredParameter,
+    StoredRerun,
+    StoredSearch,
+    StoredTrial,
+)
 from tiltyard.wording import ending, setting
 
 logger = logging.getLogger(__name__)
@@ -32,29 +40,10 @@ _ORDER = ("complete", "pruned", "failed")
 class SearchResult:
     folder: Path
     finished: bool  # if not, the winner is only the best so far
-    winner: str | None  # a trial's run id; None if none is complete, like all that follows
-    parameters: Mapping[str, Any] | None  # by path
-    score: float | None  # its mean over fresh seeds, if it had any
-    config: Path | None  # best.yaml
-
-
-@dataclass(frozen=True)
-class _Entry:
-    trial: Trial
-    reruns: dict[str, float]  # scores by run id
-    failures: int  # of its reruns
-
-    @property
-    def mean(self) -> float | None:
-        return fmean(self.reruns.values()) if self.reruns else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """For the mean, or the scores' range if they are too few for that."""
-        scores = list(self.reruns.values())
-        if len(scores) < 2:
-            return None
-        return bootstrap_interval(scores) or (min(scores), max(scores))
+    winner: str | None = None  # a trial's run id; None if none is complete, like all that follows
+    parameters: Mapping[str, Any] | None = None  # by path
+    score: float | None = None  # its mean over fresh seeds, if it had any
+    config: Path | None = None  # best.yaml
 
 
 def finalists(study: Study, search: SearchSettings) -> list[Trial]:
@@ -71,38 +60,45 @@ def rerun_names(trial: Trial, search: SearchSettings) -> list[str]:
     return [f"{trial.name}-{count}" for count in range(search.reruns)]
 
 
-def write_ranking(space: Space, study: Study, folder: Path) -> list[dict[str, Any]]:
-    rows = [_row(each, space, study) for each in _ranked(study, space.search)]
-    _write_json(folder / SEARCH_FILE, space, rows)
-    _write_csv(folder / "ranking.csv", space, rows)
-    return rows
+def write_ranking(space: Space, study: Study, folder: Path) -> StoredSearch:
+    trials = _ranked(space, study)
+    objective = scored_behaviors(space.settings({}), space.search.behavior)[0].objective
+    ranking = StoredSearch(
+        format=1,
+        run_id=space.base.checkpoint_settings.run_id,
+        method=space.search.method,
+        objective=StoredObjective(**dict(objective)),
+        parameters={path: _stored_axis(axis) for path, axis in space.axes.items()},
+        winner=trials[0].run_id if trials and trials[0].state == "complete" else None,
+        trials=trials,
+    )
+    files.write_json(folder / SEARCH_FILE, ranking.model_dump(exclude_unset=True))
+    _write_csv(folder / "ranking.csv", ranking)
+    return ranking
 
 
 def write_results(space: Space, study: Study, folder: Path, *, finished: bool) -> SearchResult:
-    entries, rows = _ranked(study, space.search), write_ranking(space, study, folder)
-    winner = entries[0] if entries and entries[0].trial.state == "complete" else None
-    if rows:
-        logger.info("Ranking, in full in %s:\n%s", folder / "ranking.csv", _table(space, rows))
-    if winner is None:
-        nothing: dict[str, Any] = dict.fromkeys(("winner", "parameters", "score", "config"))
-        return SearchResult(folder=folder, finished=finished, **nothing)
+    ranking = write_ranking(space, study, folder)
+    if ranking.trials:
+        logger.info("Ranking, in full in %s:\n%s", folder / "ranking.csv", _table(space, ranking))
+    if (winner := ranking.best) is None:
+        return SearchResult(folder=folder, finished=finished)
 
     config = folder / "best.yaml"
-    files.write(config, runnable(space.settings(winner.trial.point)).to_yaml())
-    for each in entries:
-        if each.failures:
-            logger.warning("%s failed on %d of its fresh seeds.", each.trial.name, each.failures)
-    title = "The winner" if finished else "The best so far"
-    logger.info(
-        "%s is %s.%s Its settings are in %s.", title, winner.trial.name, _caveat(entries), config
-    )
+    points = {each.name: each.point for each in study.trials()}
+    files.write(config, runnable(space.settings(points[winner.run_id])).to_yaml())
+    for name, count in _failures(study, space.search).items():
+        logger.warning("%s failed on %d of its fresh seeds.", name, count)
+    title, rival = "The winner" if finished else "The best so far", ranking.runner_up
+    caveat = f" Its lead over {rival.run_id} is within seed noise." if rival else ""
+    logger.info("%s is %s.%s Its settings are in %s.", title, winner.run_id, caveat, config)
     _copy_models(winner, space, study, folder, export=finished)
     return SearchResult(
         folder=folder,
         finished=finished,
-        winner=winner.trial.name,
-        parameters=rows[0]["parameters"],
-        score=winner.trial.score if winner.mean is None else winner.mean,
+        winner=winner.run_id,
+        parameters=winner.parameters,
+        score=winner.score if winner.rerun_mean is None else winner.rerun_mean,
         config=config,
     )
 
@@ -119,38 +115,43 @@ def runnable(settings: Settings) -> Settings:
     return settings.model_copy(update=alone | {"checkpoint_settings": own})
 
 
-def _ranked(study: Study, search: SearchSettings) -> list[_Entry]:
+def _ranked(space: Space, study: Study) -> list[StoredTrial]:
     """Rank the trials. Finalists go by their fresh seeds alone, as luck helped select them.
 
     Failures count first: a mean over the seeds that it survived would flatter a finalist.
     """
-    entries = []
-    chosen = {each.name for each in finalists(study, search)}
-    for trial in {each.name: each for each in study.trials()}.values():  # the last attempts
-        names = rerun_names(trial, search) if trial.name in chosen else []
-        records = {name: study.record(name) for name in names}
-        scores = {name: each.score for name, each in records.items() if each.score is not None}
-        failures = sum(each.error is not None for each in records.values())
-        if trial.state != "running":
-            entries.append(_Entry(trial, scores, failures))
+    search, failures = space.search, _failures(study, space.search)
+    reruns = {each.name: rerun_names(each, search) for each in finalists(study, search)}
+    last_attempts = {each.name: each for each in study.trials()}
+    trials = [
+        _stored_trial(trial, reruns.get(name, []), space, study)
+        for name, trial in last_attempts.items()
+        if trial.state != "running"
+    ]
 
-    def order(entry: _Entry) -> tuple[float, ...]:
-        state, scores = _ORDER.index(entry.trial.state), (entry.mean, entry.trial.score)
-        return state, entry.mean is None, entry.failures, *map(study.sort_key, scores)
+    def order(trial: StoredTrial) -> tuple[float, ...]:
+        scores = map(study.sort_key, (trial.rerun_mean, trial.score))
+        return _ORDER.index(trial.state), not trial.reruns, failures[trial.run_id], *scores
 
-    return sorted(entries, key=order)
-
-
-def _caveat(entries: list[_Entry]) -> str:
-    first, second = (*(each.interval for each in entries[:2] if not each.failures), None, None)[:2]
-    if first and second and first[0] <= second[1] and second[0] <= first[1]:
-        return f" Its lead over {entries[1].trial.name} is within seed noise."
-    return ""
+    return sorted(trials, key=order)
 
 
-def _copy_models(winner: _Entry, space: Space, study: Study, folder: Path, *, export: bool) -> None:
+def _failures(study: Study, search: SearchSettings) -> Counter[str]:
+    """Of each finalist's reruns."""
+    return Counter(
+        trial.name
+        for trial in finalists(study, search)
+        for name in rerun_names(trial, search)
+        if study.record(name).error is not None
+    )
+
+
+def _copy_models(
+    winner: StoredTrial, space: Space, study: Study, folder: Path, *, export: bool
+) -> None:
     """Copy the models of the winner's best run to the search's folder, and export them."""
-    names = [name for name in (winner.trial.name, *winner.reruns) if study.record(name).models]
+    runs = [winner.run_id, *(each.run_id for each in winner.reruns)]
+    names = [name for name in runs if study.record(name).models]
     if not names:
         return  # its score was loaded from a log
     best = min(names, key=lambda name: study.sort_key(study.record(name).score))
@@ -161,59 +162,49 @@ def _copy_models(winner: _Entry, space: Space, study: Study, folder: Path, *, ex
             deliver(Path(start.results_dir, best, model), target)
 
 
-def _row(entry: _Entry, space: Space, study: Study) -> dict[str, Any]:
-    trial, record = entry.trial, study.record(entry.trial.name)
-    return {
-        "run_id": trial.name,
-        "state": trial.state,
-        "parameters": space.applied(trial.point),
-        "score": trial.score,
-        "seconds": round(record.seconds, 2),
-        "error": record.error,
-        "reruns": [{"run_id": name, "score": score} for name, score in entry.reruns.items()],
-        "rerun_mean": entry.mean,
-        "rerun_interval": entry.interval,
-    }
+def _stored_trial(trial: Trial, reruns: list[str], space: Space, study: Study) -> StoredTrial:
+    record = study.record(trial.name)
+    scored = {name: x for name in reruns if (x := study.record(name).score) is not None}
+    scores = list(scored.values())
+    extremes = (min(scores), max(scores)) if len(scores) > 1 else None
+    return StoredTrial(
+        run_id=trial.name,
+        state=trial.state,
+        parameters=space.applied(trial.point),
+        score=trial.score,
+        seconds=round(record.seconds, 2),
+        error=record.error,
+        reruns=[StoredRerun(run_id=name, score=score) for name, score in scored.items()],
+        rerun_mean=fmean(scores) if scores else None,
+        rerun_interval=bootstrap_interval(scores) or extremes,
+    )
 
 
-def _table(space: Space, rows: list[dict[str, Any]]) -> str:
+def _stored_axis(axis: Axis) -> StoredParameter:
+    if axis.choices:
+        return StoredParameter(choices=list(axis.choices))
+    return StoredParameter(low=axis.low, high=axis.high, log=axis.log)
+
+
+def _table(space: Space, ranking: StoredSearch) -> str:
     labels = [ending(path, space.axes) for path in space.axes]
     spread = "95% interval" if space.search.reruns >= FEWEST_SCORES else "Range"
     table = [["Trial", "State", "Score", "Fresh seeds", spread, *labels]]
-    for row in rows[:_ROWS_SHOWN]:
-        scores = as_score(row["score"]), as_score(row["rerun_mean"]), span(row["rerun_interval"])
-        values = (setting(each, figures=4) for each in row["parameters"].values())
-        table.append([row["run_id"], row["state"], *scores, *values])
+    for trial in ranking.trials[:_ROWS_SHOWN]:
+        scores = as_score(trial.score), as_score(trial.rerun_mean), span(trial.rerun_interval)
+        values = (setting(each, figures=4) for each in trial.parameters.values())
+        table.append([trial.run_id, trial.state, *scores, *values])
     return aligned(table)
 
 
-def _write_json(path: Path, space: Space, rows: list[dict[str, Any]]) -> None:
-    def described(axis: Axis) -> dict[str, Any]:
-        if axis.choices:
-            return {"choices": axis.choices}
-        return {"low": axis.low, "high": axis.high, "log": axis.log}
-
-    objective = scored_behaviors(space.settings({}), space.search.behavior)[0].objective
-    summary = {
-        "format": 1,
-        "run_id": space.base.checkpoint_settings.run_id,
-        "method": space.search.method,
-        "objective": objective.model_dump(exclude={"target", "patience"}),
-        "parameters": {path: described(axis) for path, axis in space.axes.items()},
-        "winner": rows[0]["run_id"] if rows and rows[0]["state"] == "complete" else None,
-        "trials": rows,
-    }
-    files.write_json(path, summary)
-
-
-def _write_csv(path: Path, space: Space, rows: list[dict[str, Any]]) -> None:
+def _write_csv(path: Path, ranking: StoredSearch) -> None:
     writer = csv.writer(text := io.StringIO())
     heads = "rank", "run_id", "state", "score", "rerun_mean", "rerun_low", "rerun_high", "seconds"
-    writer.writerow(map(_cell, (*heads, *space.axes, "error")))
-    for rank, row in enumerate(rows, 1):
-        scores = row["score"], row["rerun_mean"], *(row["rerun_interval"] or (None, None))
-        cells = rank, row["run_id"], row["state"], *scores, row["seconds"]
-        writer.writerow(map(_cell, (*cells, *row["parameters"].values(), row["error"])))
+    writer.writerow(map(_cell, (*heads, *ranking.parameters, "error")))
+    for rank, trial in enumerate(ranking.trials, 1):
+        scores = trial.score, trial.rerun_mean, *(trial.rerun_interval or (None, None))
+        cells = rank, trial.run_id, trial.state, *scores, trial.seconds
+        writer.writerow(map(_cell, (*cells, *trial.parameters.values(), trial.error)))
     files.write(path, f"\N{BYTE ORDER MARK}{text.getvalue()}")  # or Excel guesses the encoding
 
 

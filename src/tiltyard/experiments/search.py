@@ -19,7 +19,7 @@ from tiltyard.experiments.ranking import SearchResult, write_results
 from tiltyard.experiments.space import Point, Space
 from tiltyard.experiments.study import Study, quiet_optuna
 from tiltyard.experiments.supervisor import Supervisor, open_executor
-from tiltyard.experiments.trials import Round, Trials
+from tiltyard.experiments.trials import Trials
 from tiltyard.runs import files
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
 from tiltyard.runs.in_use import deferring, newest
@@ -90,7 +90,7 @@ def run_search(
         try:
             study = _open_study(space, folder, extend)
             _add_known(space, study, known)
-            plan = Trials(space, study, _round(space, study, first_index, extend), folder)
+            plan = Trials(space, study, _indices(space, study, first_index, extend), folder)
             study.set_note("finished", False)
             logger.info("Searching in %s, with up to %d runs to go.", folder, plan.jobs_left)
             if _has_no_budget(base):
@@ -202,14 +202,14 @@ def _add_known(space: Space, study: Study, known: Sequence[tuple[Point, float]])
         logger.warning("%d earlier results lie outside this search, and are left out.", unusable)
 
 
-def _round(space: Space, study: Study, first_index: int, extend: bool) -> Round:
+def _indices(space: Space, study: Study, first_index: int, extend: bool) -> range:
     if space.search.method == "grid":
-        return Round(first_index, space.grid_size)
+        return range(first_index, space.grid_size)
     if extend and study.note("finished"):
         drawn = [each.index for each in study.trials() if each.index is not None]
         study.set_note("first_index", max(drawn, default=-1) + 1)
     first = study.note("first_index", 0)
-    return Round(first, first + space.search.trials)
+    return range(first, first + space.search.trials)
 
 
 def _has_no_budget(settings: Settings) -> bool:

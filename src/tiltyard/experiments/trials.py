@@ -3,7 +3,7 @@
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from tiltyard.errors import ConfigError, RunError
@@ -23,19 +23,14 @@ _FIRST_FRESH_SEED = 100_000  # counted in runs, and beyond any trial's
 _MOST_FAILURES_AT_FIRST = 3  # before any success, these mean a fault that all trials share
 
 
-@dataclass(frozen=True)
-class Round:
-    """The trials to make, by index."""
-
-    first: int
-    end: int
-
-
 class Trials:
-    """A search's `Plan`. Its state is all in the study, so it can continue after a kill."""
+    """A search's `Plan`. Its state is all in the study, so it can continue after a kill.
 
-    def __init__(self, space: Space, study: Study, todo: Round, folder: Path) -> None:
-        self._space, self._study, self._round, self._folder = space, study, todo, folder
+    `todo` has the indices of the trials to make.
+    """
+
+    def __init__(self, space: Space, study: Study, todo: range, folder: Path) -> None:
+        self._space, self._study, self._todo, self._folder = space, study, todo, folder
         self._search, self._start = space.search, space.base.checkpoint_settings
         self._is_grid = self._search.method == "grid"
         has_lessons = any(len(p.curriculum) > 1 for p in space.base.environment_parameters.values())
@@ -47,8 +42,8 @@ class Trials:
         # A failed trial gets another go, since its cause may have been put right.
         self._latest = {each.index: each for each in study.trials() if each.index is not None}
         over = {index for index, each in self._latest.items() if each.state in _SCORED}
-        self._indices = (index for index in range(todo.first, todo.end) if index not in over)
-        self._trials_left = todo.end - todo.first - sum(todo.first <= i < todo.end for i in over)
+        self._indices = (index for index in todo if index not in over)
+        self._trials_left = len(todo) - sum(index in todo for index in over)
         self._running: dict[str, Trial | None] = {}  # None for a rerun
         self._reruns: list[Job] | None = None  # those yet to start, once the trials are over
         self._failures, self._next_ranking = 0, 0.0
@@ -58,7 +53,7 @@ class Trials:
     def jobs_left(self) -> int:
         if self._reruns is not None:
             return len(self._reruns) + len(self._running)
-        count = min(self._search.finalists, self._round.end)
+        count = min(self._search.finalists, self._todo.stop)
         return self._trials_left + (count > 1) * count * self._search.reruns
 
     def next_job(self) -> Job | None:
@@ -121,7 +116,7 @@ class Trials:
     def _trial_job(self, index: int) -> Job | None:
         trial = self._latest.get(index)
         if trial is None:
-            guided = index - self._round.first >= self._search.random_trials
+            guided = index - self._todo.start >= self._search.random_trials
             guided &= self._search.method == "bayesian"
             point = (
                 self._space.grid_point(index)

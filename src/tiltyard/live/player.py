@@ -25,9 +25,9 @@ from tiltyard.playback.models import Model, Models
 from tiltyard.playback.playing import play
 from tiltyard.playback.samples import Sample
 from tiltyard.playback.setup import PlaySetup
-from tiltyard.reports.measures import configuration_of
 from tiltyard.runs.checkpoints import Checkpoint
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.measures import configuration_of
 from tiltyard.runs.steering.state import is_running, read_state
 from tiltyard.specs import BehaviorSpec
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from tiltyard.errors import RunError
 from tiltyard.live.lookup import Experiment, look_up
-from tiltyard.reports.measures import measure_of
-from tiltyard.reports.search import StoredSearch
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.last_state import last_state
+from tiltyard.runs.measures import measure_of
+from tiltyard.runs.search import StoredSearch
 from tiltyard.runs.steering.state import State, read_state
 
 

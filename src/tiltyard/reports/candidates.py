@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
-from tiltyard.reports.measures import Measure, measure_of
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.measures import Measure, measure_of
 from tiltyard.runs.record import listed_checkpoints, read_status
 from tiltyard.runs.status import Status
 from tiltyard.runs.steering.state import State

@@ -8,7 +8,7 @@ from statistics import fmean, pvariance
 import numpy as np
 
 from tiltyard.reports.charts import Chart, scatter
-from tiltyard.reports.search import StoredParameter, StoredSearch
+from tiltyard.runs.search import StoredParameter, StoredSearch
 from tiltyard.wording import ending, setting
 
 _MOST_DOTS = 250

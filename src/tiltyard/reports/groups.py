@@ -13,10 +13,10 @@ from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.errors import RunError
 from tiltyard.reports.candidates import Candidate, candidates_of
 from tiltyard.reports.history import EVENT_FILES, History, Series, read_history
-from tiltyard.reports.measures import configuration_of
 from tiltyard.reports.time_breakdown import TimeBreakdown, read_breakdown
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.last_state import last_state
+from tiltyard.runs.measures import configuration_of
 from tiltyard.runs.naming import file_name
 from tiltyard.runs.steering.state import State, read_state
 

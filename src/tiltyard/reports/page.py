@@ -12,12 +12,12 @@ from tiltyard.reports.behavior import BehaviorSection
 from tiltyard.reports.diagnosis import findings_of
 from tiltyard.reports.groups import Group, Run, read_groups
 from tiltyard.reports.lookup import find, is_search
-from tiltyard.reports.search import StoredSearch
 from tiltyard.reports.shipping import advice_for
 from tiltyard.reports.templating import render
 from tiltyard.reports.time_breakdown import TimeBreakdown, advice
 from tiltyard.reports.tournaments import tournaments_of
 from tiltyard.runs import files
+from tiltyard.runs.search import StoredSearch
 from tiltyard.version import __version__
 from tiltyard.wording import counted
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tiltyard.reports.candidates import Candidate, is_copy
 from tiltyard.reports.groups import Run
-from tiltyard.reports.search import StoredSearch
 from tiltyard.reports.tournaments import KeptTournament
+from tiltyard.runs.search import StoredSearch
 from tiltyard.training.judging.estimate import STANDARD_ERRORS, Estimate
 from tiltyard.wording import compact, counted, number
 

@@ -10,8 +10,8 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from tiltyard.config.redaction import redacted
 from tiltyard.errors import RunError
-from tiltyard.reports.measures import NAMES
 from tiltyard.runs.folder import SEARCH_FILE
+from tiltyard.runs.measures import NAMES
 
 _BEST_TRIALS = 4
 
@@ -33,6 +33,8 @@ class StoredObjective(BaseModel):
 
 class StoredParameter(BaseModel):
     choices: list[Any] | None = None
+    low: float | None = None
+    high: float | None = None
     log: bool = False
 
 
@@ -50,7 +52,7 @@ class StoredTrial(BaseModel):
     error: str | None = None
     reruns: list[StoredRerun] = []
     rerun_mean: _Score = None
-    rerun_interval: tuple[float, float] | None = None
+    rerun_interval: tuple[float, float] | None = None  # their range, if they are too few for one
 
     def folders(self, beside: Path) -> list[Path]:
         """The folders of this trial and its reruns, whether or not they still exist."""
