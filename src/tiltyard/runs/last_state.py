@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 
-from tiltyard.config.files.reader import read_file
-from tiltyard.errors import ConfigError
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.measures import behavior_settings
 from tiltyard.runs.status import Status
 from tiltyard.runs.steering.state import BehaviorState, State, read_state
 
@@ -16,25 +15,19 @@ def last_state(run: RunFolder) -> State:
 def _inferred(run: RunFolder) -> State:
     """For a run with no state.json, such as one of ML-Agents', by its last checkpoints."""
     saved, state = Status(run, keep=True), State(state="finished")
-    with suppress(ConfigError, LookupError, TypeError, ValueError):
-        config = read_file(run.configuration)[0]
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
         for name in saved.behaviors:
-            last, final = (
-                saved.get(name, "checkpoints", [])[-1],
-                saved.get(name, "final_checkpoint", {}),
-            )
-            budget = ((config["behaviors"] or {}).get(name) or config["default_settings"])[
-                "max_steps"
-            ]
+            last = saved.get(name, "checkpoints", [])[-1]
+            final = saved.get(name, "final_checkpoint", {})
+            budget = behavior_settings(run, name)["max_steps"]
             state.behaviors[name] = own = BehaviorState(
                 steps=last["steps"],
                 max_steps=budget if isinstance(budget, int) else None,
                 score=saved.get(name, "elo", last["reward"]),
             )
             if "steps" not in final or final["steps"] != own.steps:
-                return state.model_copy(
-                    update={"state": "failed", "error": "It has no final save."}
-                )
+                state.state, state.error = "failed", "It has no final save."
+                return state
             if own.max_steps is None or own.steps < own.max_steps:
                 state.state = "stopped"
         if state.behaviors:

@@ -5,9 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tiltyard.config.files.reader import read_file
-from tiltyard.errors import ConfigError
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.record import read_configuration
 
 NAMES = {"reward": "reward", "group_reward": "group reward", "elo": "ELO"}
 
@@ -28,8 +27,7 @@ class Measure(NamedTuple):
 
 def measure_of(run: RunFolder, behavior: str) -> Measure:
     with suppress(AttributeError, LookupError, TypeError):  # its settings are missing or damaged
-        config = configuration_of(run)
-        own = (config.get("behaviors") or {}).get(behavior) or config["default_settings"]
+        own = behavior_settings(run, behavior)
         objective = own.get("objective") or {}
         usual = "reward" if own.get("self_play") is None else "ELO"
         name = objective.get("stat") or NAMES.get(objective.get("measure", ""), usual)
@@ -37,15 +35,19 @@ def measure_of(run: RunFolder, behavior: str) -> Measure:
     return Measure()
 
 
+def behavior_settings(run: RunFolder, behavior: str) -> Any:
+    config = configuration_of(run)
+    return (config.get("behaviors") or {}).get(behavior) or config["default_settings"]
+
+
 def configuration_of(run: RunFolder) -> dict[str, Any]:
-    """As written, not validated: it may come from ML-Agents, or from a later release."""
-    with suppress(OSError, ConfigError):
+    """Cached, since the live page asks about every run, every second."""
+    with suppress(OSError):
         stat = run.configuration.stat()
-        if isinstance(data := _read(run.configuration, stat.st_ino, stat.st_mtime_ns), dict):
-            return data
+        return _read(run.configuration, stat.st_ino, stat.st_mtime_ns)
     return {}
 
 
-@lru_cache(maxsize=1024)  # the live page asks about every run, every second
-def _read(path: Path, *version: int) -> Any:
-    return read_file(path)[0]
+@lru_cache(maxsize=1024)
+def _read(path: Path, *version: int) -> dict[str, Any]:
+    return read_configuration(path)

@@ -30,6 +30,14 @@ def read_status(path: Path) -> dict[str, dict[str, Any]]:
     return {}
 
 
+def read_configuration(path: Path) -> dict[str, Any]:
+    """As written, since it may be ML-Agents' or a later release's. Empty if missing or damaged."""
+    with suppress(ConfigError):
+        if isinstance(data := read_file(path)[0], dict):
+            return data
+    return {}
+
+
 def is_behavior(entry: dict[str, Any]) -> bool:
     return bool(entry.keys() & {"is_trained", "checkpoints"})
 
@@ -103,9 +111,8 @@ class Record:
     @cached_property
     def _configured(self) -> list[str]:
         """A config may also list behaviors that the game never had."""
-        with suppress(ConfigError, LookupError, TypeError):
-            return [str(name) for name in read_file(self._run / CONFIGURATION)[0]["behaviors"]]
-        return []
+        listed = read_configuration(self._run / CONFIGURATION).get("behaviors")
+        return list(listed) if isinstance(listed, dict) else []
 
 
 def _is_in(behavior: str, folder: Path) -> bool:

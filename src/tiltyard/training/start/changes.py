@@ -2,27 +2,23 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
-from tiltyard.config.files.reader import read_file
 from tiltyard.config.loading import resolve_quietly
 from tiltyard.config.sections.auto import BY_THE_CLOCK
 from tiltyard.config.sections.settings import Settings
-from tiltyard.errors import ConfigError
 from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.naming import unused
+from tiltyard.runs.record import read_configuration
 
 logger = logging.getLogger(__name__)
 
 
 def saved_settings(run: RunFolder) -> Settings | None:
     """None if configuration.yaml is missing or damaged."""
-    with suppress(ConfigError):
-        data, _ = read_file(run.configuration)
-        return resolve_quietly(data) if isinstance(data, dict) else None
-    return None
+    data = read_configuration(run.configuration)
+    return resolve_quietly(data) if data else None
 
 
 def game_settings(settings: Settings) -> dict[str, Any]:

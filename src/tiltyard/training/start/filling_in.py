@@ -6,11 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config.files.reader import read_file
 from tiltyard.config.files.values import is_null
 from tiltyard.config.sections.settings import Settings
-from tiltyard.errors import ConfigError
 from tiltyard.runs.folder import RunFolder
+from tiltyard.runs.record import read_configuration
 
 
 def fill_in_settings(settings: Settings) -> Settings:
@@ -54,8 +53,8 @@ def earlier_seed(run: RunFolder) -> int | None:
 
 
 def _earlier(run: RunFolder, section: str, key: str) -> Any:
-    with suppress(ConfigError, LookupError, TypeError):
-        return read_file(run.configuration)[0][section][key]
+    with suppress(LookupError, TypeError):
+        return read_configuration(run.configuration)[section][key]
     return None
 
 
