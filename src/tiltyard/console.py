@@ -2,8 +2,10 @@
 
 import logging
 import re
+import shlex
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO, cast
 
@@ -63,6 +65,17 @@ class Terminal(logging.Handler):
 
 
 @contextmanager
+def errors_only(logger_name: str) -> Iterator[None]:
+    logger = logging.getLogger(logger_name)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
 def console(debug: bool = False, *, quiet: bool = False) -> Iterator[Terminal | None]:
     """Print Tiltyard's log, in place of wherever it went before, so that nothing shows twice."""
     if quiet:
@@ -79,3 +92,15 @@ def console(debug: bool = False, *, quiet: bool = False) -> Iterator[Terminal | 
     finally:
         _logger.setLevel(level)
         _logger.propagate, _logger.handlers = propagate, handlers
+
+
+def quoted(words: Sequence[str], platform: str = sys.platform) -> str:
+    """A command that can be pasted into the shell."""
+    return " ".join(map(_quoted_for_windows if platform == "win32" else shlex.quote, words))
+
+
+def _quoted_for_windows(word: str) -> str:
+    if re.fullmatch(r"[\w./\\:=+-]+", word):
+        return word
+    # Python quotes only for a space, but the shell also acts on such as & and brackets.
+    return '"' + subprocess.list2cmdline([f" {word}"]).removeprefix('" ')

@@ -7,13 +7,13 @@ import traceback
 from argparse import Namespace
 from collections.abc import Callable
 
+from tiltyard.console import printable
 from tiltyard.errors import TiltyardError
 from tiltyard.system.runtime import explaining_dll_errors
 from tiltyard.training.interrupts import STOP_SIGNALS
 
 
 def run_command(run: Callable[[Namespace], int], args: Namespace) -> int:
-    from tiltyard.console import printable  # here, so that --help does not load rich
     from tiltyard.system.installation import clash_with_mlagents
 
     class Formatter(logging.Formatter):

@@ -12,12 +12,12 @@ from typing import Any
 from tiltyard.config.legacy.grimagents import read_search
 from tiltyard.config.loading import Config, RawConfig, or_auto
 from tiltyard.config.sections.settings import Settings
-from tiltyard.console import console
+from tiltyard.console import console, errors_only
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.experiments.display import open_display
 from tiltyard.experiments.ranking import SearchResult, write_results
 from tiltyard.experiments.space import Point, Space
-from tiltyard.experiments.study import Study, quiet_optuna
+from tiltyard.experiments.study import Study
 from tiltyard.experiments.supervisor import Supervisor, open_executor
 from tiltyard.experiments.trials import Trials
 from tiltyard.runs import files
@@ -85,7 +85,7 @@ def run_search(
         console(base.debug, quiet=quiet) as terminal,
         RunFolder(folder).locked(),
         endpoint.serving(),
-        quiet_optuna(),
+        errors_only("optuna"),
     ):
         try:
             study = _open_study(space, folder, extend)

@@ -2,8 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from tiltyard.config.files.values import read_number
 from tiltyard.config.loading import RawConfig
 from tiltyard.config.sections.experiments import Dimension
 from tiltyard.config.sections.settings import Settings
+from tiltyard.console import errors_only
 from tiltyard.errors import ConfigError
 from tiltyard.experiments.default_space import default_parameters
 from tiltyard.experiments.paths import BadPath, behavior_blocks, look_up, split_block, targets
@@ -59,7 +59,7 @@ class Space:
         if not (base.search and base.search.parameters):
             parameters = default_parameters(base)
             logger.info("The search varies the usual settings: %s.", ", ".join(parameters))
-            with _without_warnings():
+            with errors_only("tiltyard.config"):  # its warnings have been shown
                 raw = raw.changed({("search", "parameters"): parameters})
                 base = raw.resolve()
         self.base = base
@@ -100,7 +100,7 @@ class Space:
         }
 
     def settings(self, point: Point) -> Settings:
-        with _without_warnings():
+        with errors_only("tiltyard.config"):  # its warnings have been shown
             return self._raw.changed(self._changes(point)).resolve()
 
     def _explicit_defaults(self) -> dict[KeyPath, Any]:
@@ -236,15 +236,3 @@ def _as_number(choice: Any) -> Any:
     except ValueError:
         return choice
     return choice if isinstance(number, float) and not math.isfinite(number) else number
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    """Silence the config's warnings, which were shown once and would repeat for every trial."""
-    config_logger = logging.getLogger("tiltyard.config")
-    level = config_logger.level
-    config_logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        config_logger.setLevel(level)

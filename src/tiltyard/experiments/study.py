@@ -3,8 +3,6 @@
 import json
 import math
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -169,16 +167,6 @@ class Study:
             else params[path]
             for path, axis in self._axes.items()
         }
-
-
-@contextmanager
-def quiet_optuna() -> Iterator[None]:
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(level)
 
 
 class _Journal(JournalFileBackend):

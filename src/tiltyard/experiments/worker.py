@@ -19,6 +19,7 @@ from statistics import fmean
 from typing import IO
 
 from tiltyard.config.loading import load_settings
+from tiltyard.console import errors_only
 from tiltyard.errors import RunError, TiltyardError
 from tiltyard.experiments.jobs import Event, Job, JobResult, Logged, Progress
 from tiltyard.system.children import pipes_to_parent
@@ -64,8 +65,8 @@ def run_job(job: Job, interrupts: Interrupts, send: Callable[[Event], None]) -> 
     try:
         with job.folder.locked(wait=_LOCK_SECONDS):
             pass
-        _logger.setLevel(logging.ERROR)  # the parent has given the settings' warnings
-        settings = load_settings(job.settings)
+        with errors_only("tiltyard"):  # the parent has given the settings' warnings
+            settings = load_settings(job.settings)
         _logger.setLevel(logging.DEBUG if settings.debug else logging.INFO)
         result = launch(settings, interrupts, on_progress)
         results = list(result.behaviors.values())

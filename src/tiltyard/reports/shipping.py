@@ -1,10 +1,10 @@
 """Which file to ship, its score, and whether its lead is clear: the opening of every page."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tiltyard.console import quoted
 from tiltyard.reports.candidates import Candidate, is_copy
 from tiltyard.reports.groups import Run
 from tiltyard.reports.tournaments import KeptTournament
@@ -171,4 +171,4 @@ def _of_tournament(
 
 
 def _command(*words: str) -> str:
-    return shlex.join(["tiltyard", *words])
+    return quoted(["tiltyard", *words])

@@ -13,7 +13,7 @@ from tiltyard.envs.environment import Steps
 from tiltyard.errors import GameError
 from tiltyard.wrappers.finished import FinishedAgents
 from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions, closed_on_error
-from tiltyard.wrappers.spaces import Spaces, earned
+from tiltyard.wrappers.spaces import Spaces
 
 ByAgent = dict[str, Any]
 
@@ -146,7 +146,7 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
             name, steps, row = agent.name, agent.steps, agent.row
             is_fresh, has_ended = self._is_fresh(agent), row < steps.ended
             observations[name] = self._spaces[name].observe(steps, row)
-            rewards[name] = float(earned(steps)[row]) if is_fresh and name in acted else 0.0
+            rewards[name] = float(steps.total_reward[row]) if is_fresh and name in acted else 0.0
             terminations[name] = bool(steps.terminated[row])
             truncations[name] = has_ended and not terminations[name]
             infos[name] = {

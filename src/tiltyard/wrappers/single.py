@@ -7,7 +7,7 @@ import gymnasium
 from tiltyard.envs.environment import Steps
 from tiltyard.errors import GameError
 from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions, closed_on_error
-from tiltyard.wrappers.spaces import Spaces, earned
+from tiltyard.wrappers.spaces import Spaces
 
 
 class UnityGymEnv(gymnasium.Env[Any, Any]):
@@ -49,7 +49,13 @@ class UnityGymEnv(gymnasium.Env[Any, Any]):
         if steps.ended:
             self._agent = None
         seen, info = self._spaces.observe(steps, 0), self._spaces.info(steps, 0)
-        return seen, float(earned(steps)[0]), terminated, steps.ended > 0 and not terminated, info
+        return (
+            seen,
+            float(steps.total_reward[0]),
+            terminated,
+            steps.ended > 0 and not terminated,
+            info,
+        )
 
     def close(self) -> None:
         self._game.close()

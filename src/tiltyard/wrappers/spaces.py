@@ -66,11 +66,6 @@ class Spaces:
         )
 
 
-def earned(steps: Steps) -> NDArray[np.float32]:
-    """Each row's own reward plus its group's, since other trainers know only one reward."""
-    return steps.reward if steps.group_reward is None else steps.reward + steps.group_reward
-
-
 def _box(sensor: SensorSpec) -> spaces.Box:
     if sensor.dtype == "uint8":
         return spaces.Box(0, 255, sensor.shape, np.uint8)

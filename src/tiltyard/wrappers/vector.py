@@ -16,7 +16,7 @@ from tiltyard.envs.unity.side_channels import IncomingMessage, SideChannel
 from tiltyard.errors import ConfigError
 from tiltyard.wrappers.game_handle import Build, GameHandle, LaunchOptions
 from tiltyard.wrappers.lockstep import Lockstep
-from tiltyard.wrappers.spaces import Spaces, earned
+from tiltyard.wrappers.spaces import Spaces
 
 
 class UnityVectorEnv(VectorEnv[Any, Any, Any]):
@@ -91,12 +91,12 @@ class UnityVectorEnv(VectorEnv[Any, Any, Any]):
         self._is_running = True
 
         observations, infos = self._view(decisions)
-        reward = np.concatenate([earned(steps) for steps in decisions], dtype=np.float64)
+        reward = np.concatenate([steps.total_reward for steps in decisions], dtype=np.float64)
         terminated, truncated = np.zeros((2, self.num_envs), np.bool_)
         for rows, ended in zip(self._slices, ends, strict=True):
             for slot, last in ended.items():
                 env = rows.start + slot
-                reward[env] = earned(last)[0]
+                reward[env] = last.total_reward[0]
                 terminated[env], truncated[env] = last.terminated[0], not last.terminated[0]
                 final = {"final_obs": self._spaces.observe(last, 0), "final_info": {}}
                 infos = self._add_info(infos, final, env)

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tiltyard.cli.grim import agents, search, wrapper
-from tiltyard.cli.grim.arguments import quoted
 from tiltyard.config.files.reader import read_file
 from tiltyard.config.legacy.grimagents import read_options
 from tiltyard.config.loading import load_settings
+from tiltyard.console import quoted
 
 GAME = {"--env": "game:ball", "--seed": 1}
 

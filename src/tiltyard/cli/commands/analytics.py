@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tiltyard
+from tiltyard.console import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +15,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tiltyard.console import printable
 
     summary = tiltyard.analytics(args.results_dir)
     if args.json:

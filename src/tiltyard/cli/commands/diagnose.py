@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import tiltyard
 from tiltyard.cli.flags import add_results_dir
+from tiltyard.console import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,7 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tiltyard.console import printable  # here, so that --help does not load rich
 
     findings = tiltyard.diagnose(args.run_id, results_dir=args.results_dir)
     if args.json:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 import tiltyard
 from tiltyard.cli.flags import add_results_dir
+from tiltyard.console import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +24,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tiltyard.console import printable  # here, so that --help does not load rich
 
     page = tiltyard.report(*args.runs, output=args.output, results_dir=args.results_dir)
     print(printable(str(page)))

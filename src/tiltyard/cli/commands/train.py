@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from tiltyard.cli.flags import add_train_flags, typed_flags
+from tiltyard.console import console
 
 if TYPE_CHECKING:
     from tiltyard.config.sections.settings import Settings
@@ -16,7 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, *, auto: bool = True) -> int:
     """Without a config, every behavior gets `auto`, or else PPO's defaults."""
     from tiltyard.config.loading import load_settings, or_auto
-    from tiltyard.console import console
 
     flags = typed_flags(args)
     with console(bool(args.debug)):

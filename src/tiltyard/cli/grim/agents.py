@@ -9,10 +9,11 @@ from pathlib import Path
 
 from tiltyard.cli.flags import add_train_flags, typed_flags
 from tiltyard.cli.grim import wrapper
-from tiltyard.cli.grim.arguments import OPPOSITES, own_parser, parse, quoted, wrapper_command
+from tiltyard.cli.grim.arguments import OPPOSITES, own_parser, parse, wrapper_command
 from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
 from tiltyard.config.flags import FLAGS, spelling
+from tiltyard.console import printable, quoted
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +102,6 @@ def _train(args: Namespace) -> int:
 
 
 def _show(command: Sequence[str]) -> int:
-    from tiltyard.console import printable
 
     print(printable(quoted(command)))
     return 0

@@ -1,9 +1,6 @@
-"""Reading the tools' command lines, and writing one that can be pasted."""
+"""Reading the tools' command lines, and writing grimwrapper's."""
 
 import re
-import shlex
-import subprocess
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -64,14 +61,3 @@ def wrapper_command(trainer_config: str, flags: Mapping[str, Any]) -> list[str]:
         else:
             words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
     return words
-
-
-def quoted(words: Sequence[str], platform: str = sys.platform) -> str:
-    return " ".join(map(_quoted_for_windows if platform == "win32" else shlex.quote, words))
-
-
-def _quoted_for_windows(word: str) -> str:
-    if re.fullmatch(r"[\w./\\:=+-]+", word):
-        return word
-    # Python quotes only for a space, but the shell also acts on such as & and brackets.
-    return '"' + subprocess.list2cmdline([f" {word}"]).removeprefix('" ')

@@ -10,6 +10,7 @@ from pathlib import Path
 from tiltyard.cli.grim.arguments import own_parser, parse
 from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
+from tiltyard.console import console
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +67,6 @@ def _search(args: Namespace) -> int:
     from tiltyard.cli.grim.records import keeping_log
     from tiltyard.cli.grim.searches import Searches
     from tiltyard.config.legacy.grimagents import read_options
-    from tiltyard.console import console
 
     options = read_options(Path(args.config), args.flags)
     args.debug, log_name = options.flags.get("debug"), options.flags.pop("log_filename", None)

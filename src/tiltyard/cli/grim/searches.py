@@ -8,11 +8,12 @@ from tiltyard.cli.grim.bayes_logs import load_results, save_results
 from tiltyard.config.files.writer import yaml_text
 from tiltyard.config.legacy.grimagents import Options
 from tiltyard.config.sections.settings import Settings
+from tiltyard.console import errors_only
 from tiltyard.errors import ConfigError
 from tiltyard.experiments.ranking import runnable
 from tiltyard.experiments.search import run_search
 from tiltyard.experiments.space import Space
-from tiltyard.experiments.study import Study, quiet_optuna
+from tiltyard.experiments.study import Study
 from tiltyard.runs import files
 from tiltyard.runs.folder import STUDY_FILE, RunFolder
 from tiltyard.training.interrupts import Interrupts
@@ -58,7 +59,7 @@ class Searches:
         # A stopped search passes its signal on, which must wait until these files are written.
         with interrupts.installed():
             result = run_search(space, known=known, extend=True)
-            with RunFolder(result.folder).locked(), quiet_optuna():
+            with RunFolder(result.folder).locked(), errors_only("optuna"):
                 study = Study(result.folder / STUDY_FILE, space)
             if save:
                 save_results(logs, study)

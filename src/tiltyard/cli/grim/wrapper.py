@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tiltyard.cli.flags import typed_flags
-from tiltyard.cli.grim.arguments import add_trainer_flags, quoted, wrapper_command
+from tiltyard.cli.grim.arguments import add_trainer_flags, wrapper_command
 from tiltyard.cli.output import guarding_output
 from tiltyard.cli.running import run_command
+from tiltyard.console import console, quoted
 
 if TYPE_CHECKING:
     from tiltyard.config.legacy.grimagents import Options
@@ -34,7 +35,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def train(options: "Options") -> int:
     from tiltyard.cli.grim.records import keeping_log
-    from tiltyard.console import console
     from tiltyard.training.start.filling_in import with_timestamp
 
     flags = dict(options.flags)

@@ -1,13 +1,11 @@
 """Where a run's first weights come from, and whether it may use its folder."""
 
 import logging
-import os
-import shlex
-import subprocess
 from pathlib import Path
 
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.sections.settings import CheckpointSettings, Settings, is_weights_file
+from tiltyard.console import quoted
 from tiltyard.errors import RunError
 from tiltyard.runs.folder import BehaviorFolder, RunFolder
 from tiltyard.runs.in_use import newest
@@ -109,22 +107,14 @@ class StartingPoint:
     def command_to_carry_over(self) -> str:
         """The one that starts a new run from this run's weights, with the same game and config."""
         start, env, config = self._start, self._settings.env_settings, self._settings.file
-        words = [
-            "tiltyard",
-            "train",
-            *[str(config)] * bool(config),
-            "--initialize-from",
-            start.run_id,
-        ]
-        words += [
-            "--run-id",
-            start.run_id + unused(self.run.path).name.removeprefix(self.run.path.name),
-        ]
+        number = unused(self.run.path).name.removeprefix(self.run.path.name)
+        words = ["tiltyard", "train", *([config] if config else [])]
+        words += ["--initialize-from", start.run_id, "--run-id", start.run_id + number]
         if start.results_dir != CheckpointSettings().results_dir:
             words += ["--results-dir", start.results_dir]
         words += ["--env", env.env_path] if env.env_path else []
         words += ["--env-args", *env.env_args] if env.env_args else []
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return quoted(words)
 
     def _refuse_own_source(self) -> None:
         """If the transfer went wrong, the only good weights would be gone."""
