@@ -184,7 +184,7 @@ def test_loading_overwrites_nothing_unasked_and_never_feigns_success(hub, tmp_pa
     command, model = [f"--repo-id={REPO}", f"--local-dir={tmp_path}"], tmp_path / "ppo-Pole/A.onnx"
     assert load(command) == 1
     assert "Check --repo-id" in capsys.readouterr().err
-    hub.repositories[REPO] = {"A.onnx": b"theirs"}
+    hub.repositories[REPO] = theirs = {"A.onnx": b"theirs", "configuration.yaml": b"a: [b"}
     assert load(command) == load(command) == 0
     model.write_bytes(b"trained on")
     assert (load(command), model.read_bytes()) == (1, b"trained on")
@@ -194,7 +194,7 @@ def test_loading_overwrites_nothing_unasked_and_never_feigns_success(hub, tmp_pa
     hub.server_close()
     assert load(command) == 1
     assert "Cannot reach the Hub" in capsys.readouterr().err
-    assert contents(model.parent) == {"A.onnx": b"theirs"}
+    assert contents(model.parent) == theirs
     assert not list(tmp_path.glob(".download*"))
 
 

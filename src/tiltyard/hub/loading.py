@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from tiltyard.config.files.reader import read_file
 from tiltyard.config.files.writer import yaml_text
 from tiltyard.config.game_names import is_installed, is_script
 from tiltyard.errors import RunError
@@ -18,7 +17,7 @@ from tiltyard.runs.files import replacing
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import deferring
 from tiltyard.runs.naming import unused
-from tiltyard.runs.record import EVENTS
+from tiltyard.runs.record import EVENTS, read_configuration
 
 logger = logging.getLogger(__name__)
 
@@ -55,9 +54,7 @@ def load(repo_id: str, parent: Path, *, force: bool) -> None:
 
 def _make_safe(config: Path) -> None:
     """A stranger's settings must not start a program, open a port, or send anything anywhere."""
-    written = read_file(config)[0] if config.is_file() else None
-    if not isinstance(written, dict):
-        return
+    written = read_configuration(config)
     safe = without_private_keys(written)
     env = safe.get("env_settings")
     if isinstance(env, dict) and (game := env.get("env_path")) and not is_installed(str(game)):
