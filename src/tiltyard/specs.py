@@ -32,13 +32,19 @@ class SensorSpec:
     # Networks multiply an image by this, after any division by 255. It is part of their weights'
     # meaning, so a checkpoint's wins over the game's.
     scale: float = 1.0
-    # Networks normalise this vector whatever their settings say, in place of a wrapper of the game.
-    # Here too, a checkpoint's wins.
+    # Networks normalise this sensor whatever their settings say: a vector in place of a wrapper of
+    # the game, and images and entities under `auto`. Here too, a checkpoint's wins.
     normalize: bool = False
 
     @property
     def kind(self) -> Literal["vector", "entities", "image"]:
         return ("vector", "entities", "image")[len(self.shape) - 1]
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """As encoders read it. A normalised entity ends with a 1, which tells it from padding."""
+        is_flagged = self.normalize and self.kind == "entities"
+        return (self.shape[0], self.shape[1] + 1) if is_flagged else self.shape
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,33 @@ def test_added_observations_leave_the_outputs_as_they_were(tmp_path, before, now
     assert_same_play(old, started(tmp_path, game(*now)), former)
 
 
+AUTO = small("auto", network_settings={"layer_norm": True}, max_steps=100)
+
+
+@pytest.mark.parametrize("name", ["camera", "camera's stack", "entities' features"])
+def test_so_do_those_that_auto_standardises(tmp_path, name):
+    before, now, former = SENSOR_CHANGES[name]
+    old = trained(tmp_path, game(*before), AUTO)
+    trainer = started(tmp_path, game(*now), AUTO)
+    assert len(trainer.actor.normalizers.active) == len(now)
+    assert_same_play(old, trainer, former)
+
+
+def test_entities_that_were_not_standardised_play_on_as_they_did(tmp_path):
+    old = trained(tmp_path, game(A, THINGS), settings(layer_norm=True))
+    trainer = started(tmp_path, game(A, SensorSpec("more", (5, 2))), AUTO)
+    assert [each.normalize for each in trainer.actor.spec.sensors] == [False, False]
+    key = "body.senses.entities.embeddings.0.0.weight"
+    assert trainer.actor.state_dict()[key].equal(old.parts["actor"][key])
+
+
+def test_a_standardised_feature_that_is_gone_is_taken_at_its_mean(tmp_path):
+    old = trained(tmp_path, game(THINGS, A), AUTO)
+    trainer = started(tmp_path, game(replace(THINGS, shape=(3, 1)), A), AUTO)
+    mean = actor_of(old).normalizers[0].mean[1].numpy()
+    assert_same_play(old, trainer, lambda x, a: (np.concatenate([x, mean * (x != 0)], axis=2), a))
+
+
 NETWORK_CHANGES = {
     "wider": (settings(), settings(hidden_units=20)),
     "wider under layer_norm": (

@@ -31,6 +31,6 @@ def multiply_adds(actor: Actor) -> int:
         return result
 
     spec, device = actor.spec, actor.device
-    inputs = [torch.ones(1, *sensor.shape, device=device) for sensor in spec.sensors]
+    inputs = [torch.ones(1, *sensor.input_shape, device=device) for sensor in spec.sensors]
     actor.body.compute(counting, inputs, torch.zeros(1, actor.body.memory_size, device=device))
     return total

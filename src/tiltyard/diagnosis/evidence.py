@@ -17,6 +17,7 @@ class Sensor(BaseModel):
 
     name: str
     kind: Literal["vector", "entities", "image"]
+    is_normalized: bool = False  # whatever the settings say
     low: list[float] = []
     high: list[float] = []
     size: list[float] = []  # the root of the mean square

@@ -18,7 +18,7 @@ _OPENING_EPISODES = 64
 
 class SensorMeter:
     def __init__(self, spec: SensorSpec) -> None:
-        self.sensor = Sensor(name=spec.name, kind=spec.kind)
+        self.sensor = Sensor(name=spec.name, kind=spec.kind, is_normalized=spec.normalize)
         self._low = self._high = self._sums = np.zeros(0)
         self._count, self._first = 0, np.zeros(0)
 

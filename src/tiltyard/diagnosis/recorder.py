@@ -30,8 +30,7 @@ class Recorder:
         own, signals = settings.hyperparameters, settings.reward_signals.enabled().keys()
         self.evidence = evidence = Evidence(
             behavior=behavior,
-            normalizes=settings.network_settings.normalize
-            or any(x.normalize for x in spec.sensors),
+            normalizes=settings.network_settings.normalize,
             scales_rewards=own.chooses_settings,
             explores=own.chooses_settings or bool(signals & {"curiosity", "rnd"}),
             imitates="gail" in signals or bool(settings.behavioral_cloning),

@@ -61,6 +61,7 @@ class Rollout:
     mates: Tensor  # [steps + bootstrap, most mates] index into rows, or -1
     outlived: Tensor  # [steps + bootstrap] bool: the agent ended here, and its group played on
     sequence_length: int  # into which a learner cuts each segment; 1 without memory
+    on_reading: Callable[[list[Tensor]], list[Tensor]] = list  # of what `observed` takes
 
     @property
     def steps(self) -> int:
@@ -74,7 +75,7 @@ class Rollout:
         return move(torch.from_numpy(flags), self.successor.device)
 
     def observed(self, index: Tensor) -> list[Tensor]:
-        return self.rows.observed(index)
+        return self.on_reading(self.rows.observed(index))
 
     def to(self, device: torch.device) -> Self:
         return replace(

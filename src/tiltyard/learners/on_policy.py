@@ -75,8 +75,10 @@ class OnPolicyLearner(Learner):
         return {"critic": self.critic.network, "optimizer": self.optimizer}
 
     def normalized(self, raw: Rollout) -> Rollout:
-        inputs = self.actor.normalizers(raw.rows.observations)
-        return replace(raw, rows=replace(raw.rows, observations=inputs))
+        """Its images stay bytes, and are normalised when `observed` takes some."""
+        normalizers = self.actor.normalizers
+        rows = replace(raw.rows, observations=normalizers.all_but_images(raw.rows.observations))
+        return replace(raw, rows=rows, on_reading=normalizers.only_images)
 
     def learn_from(
         self,

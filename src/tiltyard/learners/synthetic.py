@@ -11,7 +11,7 @@ class SyntheticBatch:
 
     def __init__(self, spec: BehaviorSpec, rows: int, device: torch.device) -> None:
         self._generator, self._rows, self._device = torch.Generator().manual_seed(0), rows, device
-        self.inputs = [self.normal(*sensor.shape) for sensor in spec.sensors]
+        self.inputs = [self.normal(*sensor.input_shape) for sensor in spec.sensors]
         self.continuous = self.normal(spec.actions.continuous)
         self.discrete = torch.zeros(rows, len(spec.actions.branches), device=device).long()
         self.mask = torch.ones(rows, spec.actions.choices, device=device).bool()

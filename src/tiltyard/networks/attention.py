@@ -72,15 +72,16 @@ def _mean_of_present_onnx(graph: OnnxOps, members: str, absent: str, count: int)
     return op("Div", total, op("Add", op("ReduceSum", present, axes=[1], keepdims=1), _TINY))
 
 
-def _is_padding_onnx(graph: OnnxOps, entities: str) -> str:
+def _is_padding_onnx(graph: OnnxOps, entities: str, below: float = PADDING_BELOW) -> str:
     size = graph.op("ReduceSum", graph.op("Pow", entities, 2.0), axes=[2], keepdims=0)
-    return graph.op("Cast", graph.op("Less", size, PADDING_BELOW), to=onnx.TensorProto.FLOAT)
+    return graph.op("Cast", graph.op("Less", size, below), to=onnx.TensorProto.FLOAT)
 
 
 attend = Primitive(torch=_attend, onnx=_attend_onnx)
 mean_of_present = Primitive(torch=_mean_of_present, onnx=_mean_of_present_onnx)
 is_padding = Primitive(
-    torch=lambda x: (x.square().sum(dim=2) < PADDING_BELOW).float(), onnx=_is_padding_onnx
+    torch=lambda x, below=PADDING_BELOW: (x.square().sum(dim=2) < below).float(),
+    onnx=_is_padding_onnx,
 )
 repeat = Primitive(
     torch=lambda x, count: x.expand(-1, count, -1),
@@ -123,7 +124,7 @@ class EntityEncoder(Block):
         self.own = stack([own_size, ENTITY_WIDTH]) if own_size else None
         prefix = ENTITY_WIDTH if own_size else 0
         self.embeddings = nn.ModuleList(
-            stack([prefix + sensor.shape[1], ENTITY_WIDTH]) for sensor in sensors
+            stack([prefix + sensor.input_shape[1], ENTITY_WIDTH]) for sensor in sensors
         )
         for layer in self.modules():
             if isinstance(layer, nn.Linear):

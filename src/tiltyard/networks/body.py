@@ -25,12 +25,13 @@ class InputLayer(NamedTuple):
     """A layer that reads sensors, so its weights must follow any change in their order or scale.
 
     It reads one sensor's own entities or pixels, or the encodings of the goals, or all encodings.
-    After those may come the summary of the entities, and then actions.
+    After those may come the summary of the entities, and then actions. An image that has no
+    convolutions is read flattened, one channel after another.
     """
 
     layer: Any  # a dense or convolutional layer, or a `HyperLayer`
     columns: dict[int, slice]  # of its input, by sensor
-    reads: Literal["sensor", "goals", "encodings"] = "encodings"
+    reads: Literal["sensor", "flattened", "goals", "encodings"] = "encodings"
 
 
 def side_by_side(sizes: Mapping[int, int]) -> dict[int, slice]:
@@ -53,7 +54,7 @@ class SensorEncoder(Block):
             elif sensor.kind == "vector" and sensor.shape[0]:
                 sizes[index] = sensor.shape[0]
         self.columns = side_by_side(sizes)  # where each vector and image is in the result
-        self._sets = [index for index, sensor in enumerate(sensors) if sensor.kind == "entities"]
+        self._sets = {i: each.shape[1] for i, each in enumerate(sensors) if each.kind == "entities"}
         goal_sizes = {index: size for index, size in sizes.items() if sensors[index].is_goal}
         self.goal_columns = side_by_side(goal_sizes)
 
@@ -75,18 +76,18 @@ class SensorEncoder(Block):
 
     def input_layers(self) -> Iterator[InputLayer]:
         for name, encoder in self.images.items():
-            if isinstance(encoder, ImageEncoder) and encoder.convolutions:
-                first = encoder.convolutions[0]
-                yield InputLayer(first, {int(name): slice(0, first.in_channels)}, "sensor")
+            assert isinstance(encoder, ImageEncoder)
+            first: Any = (encoder.convolutions or encoder.dense)[0]
+            columns = {int(name): slice(0, first.weight.shape[1])}
+            yield InputLayer(first, columns, "sensor" if encoder.convolutions else "flattened")
         if self.entities is None:
             return
         start = 0
         if self.entities.own is not None:
             yield InputLayer(self.entities.own[0], self.columns)
             start = ENTITY_WIDTH
-        for index, embedding in zip(self._sets, self.entities.embeddings, strict=True):
-            first = embedding.get_submodule("0")
-            yield InputLayer(first, {index: slice(start, first.in_features)}, "sensor")
+        for (index, size), each in zip(self._sets.items(), self.entities.embeddings, strict=True):
+            yield InputLayer(each.get_submodule("0"), {index: slice(start, start + size)}, "sensor")
 
 
 class SensorReader(nn.Module, ABC):

@@ -22,14 +22,16 @@ _CONVOLUTIONS = {
 _RESNET_FILTERS = (16, 32, 32)
 
 
-def _pixels(image: Tensor) -> Tensor:
-    # Convolutions are faster with channels last. Bytes are cheaper to reorder than floats, and
-    # `stack` does it in half the time of `contiguous`.
-    if image.dtype == torch.uint8:
-        if image.stride(1) != 1:
-            image = torch.stack(image.unbind(1), dim=3).movedim(3, 1)
-        image = image.float().div_(255)
+def channels_last(image: Tensor) -> Tensor:
+    """The order in which convolutions are fastest. Bytes are cheaper to reorder than floats."""
+    if image.dtype == torch.uint8 and image.stride(1) != 1:
+        image = torch.stack(image.unbind(1), dim=3).movedim(3, 1)  # twice as fast as `contiguous`
     return image.contiguous(memory_format=torch.channels_last)
+
+
+def _pixels(image: Tensor) -> Tensor:
+    image = channels_last(image)
+    return image.float().div_(255) if image.dtype == torch.uint8 else image
 
 
 pixels = Primitive(torch=_pixels, onnx=lambda graph, x: x)  # a graph is given floats

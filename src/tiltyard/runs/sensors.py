@@ -25,6 +25,15 @@ def former_order(checkpoint: Checkpoint, spec: BehaviorSpec) -> list[int] | None
     return None if order == sorted(order) else order
 
 
+def standardized(spec: BehaviorSpec) -> BehaviorSpec:
+    """`spec`, with its images and entities normalised, which leaves no use for their scales."""
+    sensors = (
+        replace(x, scale=1.0, normalize=True) if x.kind != "vector" and all(x.shape) else x
+        for x in spec.sensors
+    )
+    return replace(spec, sensors=tuple(sensors))
+
+
 def with_scales_of(saved: Saved, spec: BehaviorSpec) -> BehaviorSpec:
     """`spec`, with its sensors read as they were for the saved weights.
 
@@ -34,14 +43,14 @@ def with_scales_of(saved: Saved, spec: BehaviorSpec) -> BehaviorSpec:
     def as_saved(sensor: SensorSpec) -> SensorSpec:
         if not isinstance(saved, Checkpoint):
             return replace(sensor, scale=1.0, normalize=False)
-        alike = [each for each in saved.spec.sensors if each.shape == sensor.shape]
+        alike = [each for each in saved.spec.sensors if _shape(each) == _shape(sensor)]
         namesakes = [
             x for x in saved.spec.sensors if (x.name, x.kind) == (sensor.name, sensor.kind)
         ]
         same = [each for each in namesakes if each in alike]
         if not (old := next(iter(same + alike + namesakes), None)):
             return sensor
-        if sensor.normalize and not old.normalize:
+        if sensor.kind == "vector" and sensor.normalize and not old.normalize:
             logger.warning(
                 "The weights in %s do not expect %r to be normalised by the model. If Tiltyard "
                 "0.1.0 trained them behind a normalising wrapper, they play badly: train afresh.",

@@ -32,7 +32,7 @@ from tiltyard.runs.mlagents.conversion import convert
 from tiltyard.runs.mlagents.originals import back_up
 from tiltyard.runs.mlagents.shapes import settings_of
 from tiltyard.runs.progress import read_resumable
-from tiltyard.runs.sensors import with_scales_of
+from tiltyard.runs.sensors import standardized, with_scales_of
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.shared import SharedState
 from tiltyard.training.start.changes import (
@@ -270,6 +270,11 @@ class Setup:
 def _fit_to_images(
     name: str, settings: BehaviorSettings, spec: BehaviorSpec, weights: Saved | None
 ) -> tuple[BehaviorSettings, BehaviorSpec]:
+    key = "network_settings", "normalize"
+    if settings.is_open(*key) or (
+        settings.hyperparameters.chooses_settings and settings.value_at(key)
+    ):
+        spec = standardized(spec)
     spec = with_scales_of(weights, spec) if weights else spec
     for sensor in spec.sensors:
         if sensor.scale > 1:

@@ -56,15 +56,13 @@ def fit(
         torch.tensor(x, device=device)
         for x in (raw[..., 1], np.log(spread), allowed, teacher.knows_continuous, *probabilities)
     )
-    inputs = student.normalizers([torch.from_numpy(x).to(device) for x in examples.observations])
+    inputs = [torch.from_numpy(x).to(device) for x in examples.observations]
     if isinstance(student.log_std, nn.Parameter):
         student.log_std.detach().copy_(log_std.mean(dim=0))
 
     def loss(batch: Minibatch, memory: Tensor) -> Tensor:
         rows = batch.steps
-        actions, _ = student.distribution(
-            [x[rows] for x in inputs], mask[rows], memory[batch.starts]
-        )
+        actions, _ = student([x[rows] for x in inputs], mask[rows], memory[batch.starts])
         errors = ((actions.mean - mean[rows]) / (0.3 * unit)) ** 2 + (
             actions.log_std - log_std[rows]
         ) ** 2

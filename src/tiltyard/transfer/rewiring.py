@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.attention import ENTITY_WIDTH
@@ -157,20 +158,29 @@ class Rewiring:
                 places = self._encodings(inputs, old_sizes, len(each.old) // outputs).places
                 places[places >= len(places)] = GONE  # it used to read a dense layer
                 each.rows = nested(places, np.arange(outputs), outputs)
-        elif move := moves.get(layer.weight):
+        elif inputs.reads != "flattened" and (move := moves.get(layer.weight)):
             if inputs.reads == "sensor":
                 move.columns = self._features(inputs, move.old.shape[1])
             else:
                 move.columns = self._encodings(inputs, old_sizes, move.old.shape[1])
             if move.columns.offset is not None and layer.bias in moves:
-                moves[layer.bias].shift = move.old @ move.columns.offset
+                moves[layer.bias].shift = (
+                    (move.old.movedim(1, -1) @ move.columns.offset)
+                    .reshape(len(move.old), -1)
+                    .sum(dim=1)
+                )
 
     def _features(self, inputs: InputLayer, width: int) -> Axis:
-        """An image's channels, or the agent's own summary and then an entity."""
+        """An image's channels, or the agent's own summary and then an entity with any flag."""
         ((now, span),) = inputs.columns.items()
-        places = next(x.places for x in self.mapping.sensors.values() if x.index == now)
-        own = appended(width - len(places), span.start)
-        return Axis(np.concatenate([own, _shifted(places, span.start)]))
+        before, found = next(x for x in self.mapping.sensors.items() if x[1].index == now)
+        pair = self.mapping.old.sensors[before], self.mapping.new.sensors[now]
+        flag = appended(*(each.input_shape[1] - each.shape[1] for each in pair))
+        own = appended(width - len(found.places) - len(flag), span.start)
+        places = [own, _shifted(found.places, span.start), _shifted(flag, span.stop)]
+        gain, offset = self._rescaling(before, now, found.places)
+        ends = len(own), len(flag)
+        return Axis(np.concatenate(places), pad(gain, ends, value=1), pad(offset, ends))
 
     def _encodings(self, inputs: InputLayer, old_sizes: dict[int, int], width: int) -> Axis:
         """Vectors and images in sensor order, then all entities, then actions."""
@@ -222,7 +232,7 @@ def _moved(old: Tensor, start: Tensor, rows: Places, columns: Axis | None, fill:
     """`start`, with the old rows put in. Their new columns are `fill`."""
     if columns:
         kept, places = columns.places != GONE, torch.from_numpy(columns.places)
-        scaled = old if columns.gain is None else old * columns.gain
+        scaled = old if columns.gain is None else (old.movedim(1, -1) * columns.gain).movedim(-1, 1)
         old = torch.full((len(old), *start.shape[1:]), fill)
         old.index_fill_(1, places[kept], 0).index_add_(1, places[kept], scaled[:, kept])
     result = start.to("cpu", copy=True)

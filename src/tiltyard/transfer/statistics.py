@@ -24,7 +24,9 @@ def fit_normalizers(
     """A value keeps its old statistics. Any other gets those of `seen`, with nothing clipped."""
     former = dict(old.normalizers.active) if old else {}
     for index, normalizer in new.normalizers.active:
-        rows, count = seen[index].astype(np.float64), _LEAST_COUNT
+        rows, count = normalizer.samples(seen[index]).astype(np.float64), _LEAST_COUNT
+        if not len(rows):  # there was no entity, or only black frames
+            rows, count = np.zeros((1, rows.shape[1])), 1
         mean = rows.mean(axis=0)
         std = np.maximum(rows.std(axis=0), np.abs(rows - mean).max(axis=0) / (LIMIT / 2))
         std = np.where(std > 1e-6 * np.abs(mean), std, np.maximum(np.abs(mean), 1))
@@ -38,7 +40,7 @@ def fit_normalizers(
 
 def doubts(old: Actor, mapping: Mapping, seen: Sequence[NDArray[Any]]) -> Iterator[str]:
     """A warning for each sensor whose values seem not to have been added or removed at its end."""
-    for before, normalizer in old.normalizers.active:
+    for before, normalizer in old.normalizers.vectors:
         if not (found := mapping.sensors.get(before)) or not found.is_assumed:
             continue
         former, sensor = mapping.old.sensors[before], mapping.new.sensors[found.index]

@@ -127,15 +127,20 @@ class Teacher:
         tried: dict[int, Places],
     ) -> NDArray[Any]:
         usual = self._usual.get(index, np.float32(0))
+        if sensor.kind == "image":
+            usual = np.reshape(usual, (-1, 1, 1))
         if not (found := self._mapping.sensors.get(index)):
-            return np.zeros((len(observations[0]), *sensor.shape), np.float32) + usual
+            zeros = np.zeros((len(observations[0]), *sensor.shape), np.float32)
+            return zeros if sensor.kind == "entities" else zeros + usual
         rows = observations[found.index]
         if index in tried:
             return np.where(tried[index] == GONE, usual, np.take_along_axis(rows, tried[index], 1))
         if sensor.kind == "vector":
             return _gathered(rows, found.places, usual)
         if sensor.kind == "entities":
-            rows = _gathered(rows.swapaxes(1, 2), found.places, usual).swapaxes(1, 2)
+            rows = rows.swapaxes(1, 2)
+            usual = np.reshape(usual, (-1, 1)) * rows.any(axis=1, keepdims=True)  # padding stays 0
+            rows = _gathered(rows, found.places, usual).swapaxes(1, 2)
             missing = max(sensor.shape[0] - rows.shape[1], 0)
             return np.pad(rows, [(0, 0), (0, missing), (0, 0)])[:, : sensor.shape[0]]
         rows = _gathered(

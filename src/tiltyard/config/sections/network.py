@@ -48,7 +48,8 @@ class NetworkSettings(Section):
     omitted_at_default = ("activation", "layer_norm")
 
     normalize: Switch = False
-    """Whether vector observations are scaled by their running mean and variance."""
+    """Whether vector observations are scaled by their running mean and variance. Under `auto`,
+    images and entities are too."""
     hidden_units: PositiveCount | tuple[PositiveCount, ...] = 128
     """The width of every hidden layer, or a list with one width for each."""
     num_layers: Annotated[Whole, Usual(0), Possible(high=10_000)] = 2

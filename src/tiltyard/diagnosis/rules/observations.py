@@ -25,7 +25,8 @@ def black_camera(evidence: Evidence) -> Iterator[str]:
 def observation_scale(evidence: Evidence) -> Iterator[str]:
     for sensor in evidence.sensors if evidence.steps >= _LEAST_STEPS else ():
         is_vector = sensor.kind == "vector"
-        if sensor.kind == "image" or (is_vector and evidence.normalizes) or not sensor.changes:
+        is_normalized = sensor.is_normalized or (is_vector and evidence.normalizes)
+        if sensor.kind == "image" or is_normalized or not sensor.changes:
             continue
         fix = "Scale them in the game to about -1 to 1"
         if is_vector:

@@ -25,12 +25,14 @@ def update_normalizers(
     A wider spread is not undone, since a value that was constant would get huge weights.
     """
     inputs = list(input_layers(*networks))
+    first_layers = [each for each in inputs if each.reads in ("sensor", "flattened")]
     for index, normalizer in normalizers.active:
-        readers = [(each.layer, each.columns[index]) for each in inputs if index in each.columns]
+        # A vector is its own encoding. Only an encoder's first layer reads any other sensor.
+        direct = inputs if (index, normalizer) in normalizers.vectors else first_layers
+        readers = [(each.layer, each.columns[index]) for each in direct if index in each.columns]
         mean, std = normalizer.mean.clone(), normalizer.std.clone()
         normalizer.observe(observations[index])
-        if any(isinstance(layer, HyperLayer) for layer, _ in readers):
-            # Its weights vary with the goal and its bias does not, so nothing can undo a new mean.
+        if not all(_can_undo_shift(layer) for layer, _ in readers):
             centre, spread = (x.double().numpy(force=True) for x in (mean, normalizer.std))
             normalizer.set(centre, spread, normalizer.count)
         gain = (normalizer.std / std).clamp_(max=1)
@@ -39,4 +41,11 @@ def update_normalizers(
             if isinstance(layer, HyperLayer):
                 layer.scale_inputs(columns, gain)
             else:
-                layer.bias.addmv_(layer.weight[:, columns].mul_(gain), shift)
+                # With the values last, whether each has one weight, a kernel or a whole channel.
+                weight = layer.weight[:, columns].unflatten(1, (len(gain), -1)).movedim(1, -1)
+                layer.bias.addmv_(weight.mul_(gain).flatten(1, -2).sum(dim=1), shift)
+
+
+def _can_undo_shift(layer: nn.Module) -> bool:
+    """A bias cannot follow weights that vary with the goal, or a kernel that overlaps padding."""
+    return not (isinstance(layer, HyperLayer) or any(getattr(layer, "padding", ())))

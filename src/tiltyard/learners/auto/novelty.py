@@ -40,7 +40,7 @@ class Novelty(PlainState):
     saved = ("steps", "events", "usual")
 
     def __init__(self, normalizers: Normalizers, strength: float) -> None:
-        self._normalizers, self._strength = normalizers, strength * bool(normalizers.active)
+        self._normalizers, self._strength = normalizers, strength * bool(normalizers.vectors)
         self.steps = self.events = 0
         self.usual: tuple[float, ...] = ()  # the least and the greatest usual reward
         self._first: list[NDArray[np.float64]] = []  # [3, rows]: slots, rewards and terminations
@@ -80,6 +80,6 @@ class Novelty(PlainState):
         distances = [
             # A value that was never seen counts as if it had been seen once.
             ((observations[index] - each.mean) / each.std).square_().clamp_(max=each.count)
-            for index, each in self._normalizers.active
+            for index, each in self._normalizers.vectors
         ]
         return standardized(torch.cat(distances, dim=1).mean(dim=1).sqrt_())
