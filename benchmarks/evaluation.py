@@ -1,14 +1,23 @@
 """How often the intervals of `evaluate` and `match` hold, and how the time-scale test does.
 
-Run it with `python benchmarks/evaluation.py`. It prints the tables of docs/evaluation.md.
+Run it with `python benchmarks/evaluation.py [TABLE ...]`. It prints the tables of
+docs/evaluation.md.
 """
 
-import numpy as np
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import numpy as np
+from harness.signs import Signs, linear
+
+import tiltyard
 from tiltyard.playback.matches.ratings import score_interval
-from tiltyard.playback.uncertainty import chance_of_difference, mean_interval
+from tiltyard.playback.uncertainty import chance_of_difference, difference_interval, mean_interval
 
 INTERVALS, TESTS = 1000, 400  # for each cell of a table
+EVALUATIONS = 100  # that are really played, each with its own seed
 
 random = np.random.default_rng(0)
 
@@ -61,7 +70,59 @@ def alarms(kind: str, scales: int, shift: float) -> str:
     return f"{np.mean([chance_of_difference(each) < 0.05 for each in rounds]):.1%}"
 
 
-def main() -> None:
+def difference_coverage(kind: str, episodes: int, share: float) -> str:
+    """The second model earns a `share` of the first's rewards. The seeds give both some luck."""
+    mean, deviation, draw = REWARDS[kind]
+    covered = []
+    for _ in range(INTERVALS):
+        first, second = draw(episodes), share * draw(episodes)
+        shared = 3 * deviation * random.normal(size=(len(first), 1))
+        if interval := difference_interval((first + shared).tolist(), (second + shared).tolist()):
+            covered.append(interval[0] <= (1 - share) * mean <= interval[1])
+    return f"{np.mean(covered):.1%}"
+
+
+def differences() -> None:
+    print("| Rewards | Equal models, 30 episodes | 100 | One earns half, 30 | 100 |")
+    print("|---|---|---|---|---|")
+    for kind in REWARDS:
+        cells = (difference_coverage(kind, n, share) for share in (1, 0.5) for n in (30, 100))
+        print("|", " | ".join([kind, *cells]), "|", flush=True)
+
+
+def played() -> None:
+    """One model heeds the noise, and names 3/4 of the signs. The other heeds it more, for 5/8."""
+
+    def reward(right: float) -> float:
+        return sum(right**step for step in range(1, 5))
+
+    truths = {
+        "The difference between two models": reward(3 / 4) - reward(5 / 8),
+        "The fall without the sensor that matters": reward(3 / 4) - reward(1 / 2),
+        "The fall without pure noise, which the model heeds": 0,
+        "The fall without a constant, which the model relies on": 0,
+    }
+    found = []
+    with TemporaryDirectory() as folder:
+        models = [
+            linear(Path(folder, f"{noise}.onnx"), [3], [[0, 0, 0], [1, noise, 1]], [0, -5])
+            for noise in (2, 4)
+        ]
+        for seed in range(EVALUATIONS):
+            game = {"env": partial(Signs, luck=10), "num_envs": 8, "seed": seed}
+            result = tiltyard.evaluate(*models, **game, sensors=True, quiet=True)
+            gaps = [(each.difference, *each.interval) for each in result.comparisons]
+            found.append(gaps + [(each.fall, *each.interval) for each in result.sensors])
+    print("| Figure | Truth | Mean | Interval held the truth | Called above 0 |")
+    print("|---|---|---|---|---|")
+    for (name, truth), (gap, low, high) in zip(
+        truths.items(), np.transpose(found, (1, 2, 0)), strict=True
+    ):
+        held, called = np.mean((low <= truth) & (truth <= high)), np.mean(low > 0)
+        print(f"| {name} | {truth:.2f} | {gap.mean():.2f} | {held:.0%} | {called:.0%} |")
+
+
+def means() -> None:
     print("| Rewards | 10 episodes | 30 | 100 |\n|---|---|---|---|")
     for kind in REWARDS:
         print("|", " | ".join([kind, *(coverage(kind, n) for n in (10, 30, 100))]), "|")
@@ -74,5 +135,10 @@ def main() -> None:
         print("|", " | ".join([kind, *(match_coverage(kind, n) for n in (10, 30, 100))]), "|")
 
 
+TABLES = {"means": means, "differences": differences, "played": played}
+
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or TABLES:
+        random = np.random.default_rng(0)  # so that each gives the same figures alone
+        TABLES[name]()
+        print()

@@ -5,14 +5,14 @@ import gymnasium
 import pytest
 
 import tiltyard
-from tests.playback.choosers import Signs, perfect
+from benchmarks.harness.signs import Signs, perfect
 from tests.playback.test_evaluation import use_game
 from tests.training.synthetic import Synthetic, fail_with
 from tiltyard.cli.main import main
 from tiltyard.envs.environment import GameClosed
 
 gymnasium.register("Signs-v0", Signs)
-PERFECT, HANDS = "tests.playback.choosers:perfect", "pettingzoo:tests.playback.rival_games:Hands"
+PERFECT, HANDS = "benchmarks.harness.signs:perfect", "pettingzoo:tests.playback.rival_games:Hands"
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_mistake_is_found_before_the_game_starts(requirement, cause):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("rigth", "Did you mean 'right'"), ("action_jump", "There are: action_ch")]
+    ("name", "cause"), [("rigth", "Did you mean 'right'"), ("action_jump", "There are: .*right")]
 )
 @pytest.mark.parametrize("episodes", [3, 10**9])
 def test_a_statistic_that_the_game_lacks_is_an_error(name, cause, episodes):

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 import tiltyard
-from tests.playback.choosers import Signs, linear, perfect
+from benchmarks.harness.signs import Signs, linear, perfect
 from tiltyard.cli.main import main
 
 WEIGHTS, BIAS = [[0, 0, 0], [1, 0.1, 1]], [0, -5]  # it would fail with a 0 in place of the 5

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tiltyard.playback.uncertainty import chance_of_difference, mean_interval
+from tiltyard.playback.uncertainty import chance_of_difference, difference_interval, mean_interval
 
 
 def apart(rewards):
@@ -25,6 +25,20 @@ def test_the_interval_covers_the_mean_of_lopsided_rewards():
     random = np.random.default_rng(0)
     intervals = [mean_interval(apart(random.exponential(size=30))) for _ in range(300)]
     assert 0.93 < np.mean([low < 1 < high for low, high in intervals]) < 0.995
+
+
+def test_a_difference_is_that_of_pairs_and_allows_for_uneven_groups():
+    luck, gain = np.random.default_rng(0).normal(size=(2, 30))
+    paired = difference_interval(apart(100 * luck + gain), apart(100 * luck))
+    assert paired == pytest.approx(mean_interval(apart(gain), symmetric=True))
+    assert difference_interval([[3, 3], [3]] * 6, apart([1] * 10)) == (2, 2)
+    assert difference_interval(apart(gain), apart(luck[:9])) is None
+
+
+@pytest.mark.parametrize(("failures", "is_clear"), [(1, False), (4, False), (6, True)])
+def test_rare_failures_tell_models_apart_as_in_the_sign_test(failures, is_clear):
+    low, _ = difference_interval(apart([1] * 100), apart(np.arange(100) >= failures))
+    assert (low > 0) == is_clear
 
 
 def test_groupmates_with_one_reward_count_once():

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import tiltyard
-from tests.playback.choosers import Signs
+from benchmarks.harness.signs import Signs
 from tests.playback.test_evaluation import use_game
 from tests.training.synthetic import Synthetic
 from tiltyard.cli.main import main

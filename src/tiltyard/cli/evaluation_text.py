@@ -110,9 +110,10 @@ def _sensors(effects: Sequence[SensorEffect]) -> Iterator[str]:
     rows = [("Behavior", "Without", "Mean reward", "Fall", "95% interval", "")]
     for each in sorted(effects, key=lambda each: (each.behavior, -(each.fall or 0))):
         who = each.behavior + ("" if each.team is None else f", team {each.team}")
-        note = "" if not each.interval else "needed" if each.interval[0] > 0 else "no clear fall"
+        low, high = each.interval or (0, 0)
+        note = "needed" if low > 0 else "better without" if high < 0 else "no clear fall"
         figures = as_score(each.mean_reward), as_score(each.fall), span(each.interval)
-        rows.append((who, each.sensor, *figures, note))
+        rows.append((who, each.sensor, *figures, note * bool(each.interval)))
     yield aligned(rows)
 
 

@@ -17,13 +17,14 @@ _DRAWS = 4000
 _NUMBERS_AT_ONCE = 1_000_000
 
 
-def mean_interval(clusters: Clusters) -> tuple[float, float] | None:
+def mean_interval(clusters: Clusters, *, symmetric: bool = False) -> tuple[float, float] | None:
     """A 95% interval for the mean reward, unless the clusters are too few or all alike.
 
     Rewards are often lopsided, with a rare failure among successes, and there Student's interval
     and the plain bootstrap are too narrow. This is the Bayesian bootstrap with one cluster added:
     as bad as the worst for the lower end, and as good as the best for the upper. For rewards of 0
-    and 1, that is Clopper and Pearson's exact interval.
+    and 1, that is Clopper and Pearson's exact interval. If it is `symmetric`, both added clusters
+    are as far from the mean as the furthest.
     """
     if len(clusters) < FEWEST_CLUSTERS:
         return None
@@ -31,13 +32,16 @@ def mean_interval(clusters: Clusters) -> tuple[float, float] | None:
     means = totals / sizes
     if np.isclose(means.min(), means.max(), rtol=1e-9, atol=0):
         return None
+    worst, best, mean = means.min(), means.max(), totals.sum() / sizes.sum()
+    if symmetric:
+        worst, best = min(worst, 2 * mean - best), max(best, 2 * mean - worst)
     random, lows, highs = np.random.default_rng(0), [], []
     for draws in _batches(len(clusters)):
         weights = random.standard_exponential((draws, len(clusters)))
         added = sizes.mean() * random.standard_exponential(draws)
         total, size = weights @ totals, weights @ sizes + added
-        lows.append((total + added * means.min()) / size)
-        highs.append((total + added * means.max()) / size)
+        lows.append((total + added * worst) / size)
+        highs.append((total + added * best) / size)
     low, high = np.quantile(np.concatenate(lows), 0.025), np.quantile(np.concatenate(highs), 0.975)
     return float(low), float(high)
 
@@ -59,7 +63,8 @@ def difference_interval(first: Clusters, second: Clusters) -> tuple[float, float
         return np.asarray(mean + (totals - mean * sizes) / sizes.mean())
 
     terms = effects(first) - effects(second)
-    return mean_interval(terms[:, None].tolist()) or (float(terms.mean()),) * 2
+    # Either might have had a rare failure, so one alone must not tell them apart.
+    return mean_interval(terms[:, None].tolist(), symmetric=True) or (float(terms.mean()),) * 2
 
 
 def chance_of_difference(samples: Sequence[Clusters]) -> float:

@@ -8,9 +8,11 @@ import onnx
 import torch
 from gymnasium import spaces
 
-from tests.networks.shapes import make_actor
 from tiltyard.acting.export import export
-from tiltyard.specs import ActionSpec, SensorSpec
+from tiltyard.config.sections.hyperparameters import ActionHead
+from tiltyard.config.sections.network import NetworkSettings
+from tiltyard.networks.actor import Actor
+from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
 
 class Signs(gymnasium.Env):
@@ -54,9 +56,9 @@ class Signs(gymnasium.Env):
 def linear(path, sizes, weights, bias):
     """A model that takes the choice whose row of `weights` scores highest."""
     sensors = [SensorSpec(f"sensor{index}", (size,)) for index, size in enumerate(sizes)]
-    actor = make_actor(
-        sensors, ActionSpec(branches=(len(weights),)), num_layers=1, hidden_units=len(weights)
-    )
+    spec = BehaviorSpec(tuple(sensors), ActionSpec(branches=(len(weights),)))
+    network = NetworkSettings(num_layers=1, hidden_units=len(weights))
+    actor = Actor(spec, network, ActionHead(False, False))
     matrix, offset, head, head_offset = actor.parameters()
     matrix.data = 100 * matrix.new_tensor(weights)
     offset.data = 100 * offset.new_tensor(bias) + 1000  # where the activation is linear
