@@ -18,7 +18,7 @@ from tiltyard.acting.unity_rules import package_objections
 from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Actions, Environment
 from tiltyard.envs.unity.analytics import UnityGame
-from tiltyard.errors import RunError
+from tiltyard.errors import ConfigError, RunError
 from tiltyard.runs.checkpoints import Checkpoint, Saved, read_checkpoint
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.naming import file_name
@@ -43,6 +43,8 @@ class Model:
     def policy(
         self, spec: BehaviorSpec, random: np.random.Generator, deterministic: bool
     ) -> AnyPolicy:
+        if self.script:
+            raise ConfigError(f"{self.path} is a script, and this needs a model. Name a run.")
         if (model := self.content) is None:
             return RandomPolicy(spec.actions, random)
         if not isinstance(model, onnx.ModelProto):
@@ -97,7 +99,7 @@ class Policies:
         return self.policy(name, spec)
 
     def policy(self, name: str, spec: BehaviorSpec) -> AnyPolicy:
-        """For models that are known to be no script."""
+        """For a caller that needs a network's `act`, and so cannot play a script."""
         game, alone = self._game, len(self._game.specs) == 1
         model = self.played.get(name) or self._models.of(name, alone=alone)
         try:
