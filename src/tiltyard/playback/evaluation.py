@@ -92,21 +92,22 @@ def evaluate(
 
         session, is_whole = Session(setup, terminal, episodes, behavior, max_decisions), False
         with suppress(GameClosed, KeyboardInterrupt), closing(session):
-            for index, session.time_scale in enumerate(scales):
+            for index, scale in enumerate(scales):
+                session.time_scale, is_first = scale, index == 0
                 if len(scales) > 1:
-                    logger.info("Starting the game at time scale %g.", session.time_scale)
+                    logger.info("Starting the game at time scale %g.", scale)
                     session.close()
-                if rank and not index:
+                if rank and is_first:
                     players = [_winner(session, players, model)]
-                session.restart(rendering=bool(clip) and not index)
-                usual = session.play("scores", players[0], *(() if index else watchers))
+                session.restart(rendering=bool(clip) and is_first)
+                usual = session.play("scores", players[0], *(watchers if is_first else ()))
                 requirements.require_known(usual)
                 if baseline:
                     session.play("baseline", RANDOM)
                 _compare(session, usual, players)
-                if ablation and not index:
+                if ablation and is_first:
                     ablation.play(session, players[0], usual)
-                if failures and not index:
+                if failures and is_first:
                     failures.film(session, players[0])
             session.time_scale = scales[0]
             for name, values in changes.items():
