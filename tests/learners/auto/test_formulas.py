@@ -27,7 +27,6 @@ from tiltyard.learners.auto.rules import (
 from tiltyard.learners.auto.step_size import AdaptiveRate, LogitScale, UpdateDamping
 from tiltyard.learners.auto.value_scale import ValueScale
 from tiltyard.learners.health import kl_estimate
-from tiltyard.networks.normalizer import Normalizers
 from tiltyard.specs import ActionSpec, SensorSpec
 
 
@@ -36,7 +35,7 @@ def report(rewards, ended=0, terminated=False, slots=None, acted=True):
     is_over = (np.arange(rows) < ended) & terminated
     steps = Steps(ended, np.arange(rows), (), np.array(rewards, "f4"), is_over)
     slots = np.array(slots or range(1, rows + 1))
-    return PlayedSteps(steps, slots, np.full(rows, acted), np.zeros((rows, 0)), None, 0)
+    return PlayedSteps(steps, slots, np.full(rows, acted), np.zeros((rows, 0)), None)
 
 
 def test_the_discount_has_the_horizon_of_an_episode_within_limits():
@@ -115,20 +114,6 @@ def test_one_outlier_does_not_flatten_the_returns_and_a_second_shows_it_was_none
     assert size.largest == 1
 
 
-def novelty_of(rows):
-    normalizers = Normalizers([SensorSpec("cell", (rows.shape[1],))], enabled=True)
-    normalizers.start_from([rows])
-    return Novelty(normalizers, strength=2)
-
-
-def test_novelty_ranks_cells_by_how_seldom_they_were_seen():
-    cells = torch.eye(4)
-    novelty = novelty_of(cells[[0] * 90 + [1] * 9 + [2]])
-    bonus = novelty.bonus([cells])
-    assert bonus.tolist() == sorted(set(bonus.tolist()))
-    assert (bonus.mean().item(), bonus.std(correction=0).item()) == pytest.approx((0, 1), abs=1e-5)
-
-
 @pytest.mark.parametrize(
     ("rewards", "terminated", "events"),
     [
@@ -140,12 +125,24 @@ def test_novelty_ranks_cells_by_how_seldom_they_were_seen():
     ids=["free steps", "costly steps end", "time runs out", "a prize"],
 )
 def test_the_bonus_fades_only_with_events_that_a_policy_can_learn_from(rewards, terminated, events):
-    novelty = novelty_of(torch.eye(2))
+    novelty = Novelty(strength=2)
     for _ in range(25):
         novelty.on_steps(report(rewards, 1, terminated))
     assert novelty.weight == (0 if events else 2)
     novelty.steps = 25 * 4_000  # as if they had been rare
     assert novelty.weight == 2 - 0.5 * events
+
+
+@pytest.mark.parametrize(
+    ("steps", "events", "weight"),
+    [(8_000, 2, 0.98), (8_000, 3, 0), (80_000, 80, 0.2), (80_000, 81, 0), (10**6, 100, 0)],
+)
+def test_the_longer_rewards_were_rare_the_more_of_them_it_takes_to_end_the_bonus(
+    steps, events, weight
+):
+    novelty = Novelty(strength=1)
+    novelty.steps, novelty.events = steps, events
+    assert novelty.weight == pytest.approx(weight)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +157,7 @@ def test_the_bonus_fades_only_with_events_that_a_policy_can_learn_from(rewards, 
     ids=["energy", "uneven time steps", "bumps", "distance to a goal", "gains"],
 )
 def test_a_varying_cost_of_steps_leaves_exploration_on(reward_at, explores):
-    novelty, random = novelty_of(torch.eye(2)), np.random.default_rng(0)
+    novelty, random = Novelty(strength=2), np.random.default_rng(0)
     for time in range(500):
         novelty.on_steps(report(reward_at(random, time)))
     assert novelty.weight == 2 * explores

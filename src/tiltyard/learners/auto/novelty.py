@@ -1,19 +1,14 @@
-"""A bonus for unfamiliar observations, which lasts only while the game has said too little."""
-
-from collections.abc import Sequence
+"""The weight of the bonus for novelty, which lasts only while the game has said too little."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from tiltyard.experience.messages import PlayedSteps
 from tiltyard.learners.auto.state import PlainState
-from tiltyard.learners.losses import standardized
-from tiltyard.networks.normalizer import Normalizers
 
 _ENOUGH_EVENTS = 100
 _LONGEST_WAIT = 4_000  # mean steps between events, up to which they are enough to learn from
+_FIRST_WAITS = 5  # after which that wait shortens, since the bonus itself brings events about
 _FIRST_STEPS = 256  # whose rewards say what is usual
 
 
@@ -39,15 +34,16 @@ class Novelty(PlainState):
 
     saved = ("steps", "events", "usual")
 
-    def __init__(self, normalizers: Normalizers, strength: float) -> None:
-        self._normalizers, self._strength = normalizers, strength * bool(normalizers.vectors)
+    def __init__(self, strength: float) -> None:
+        self._strength = strength
         self.steps = self.events = 0
         self.usual: tuple[float, ...] = ()  # the least and the greatest usual reward
         self._first: list[NDArray[np.float64]] = []  # [3, rows]: slots, rewards and terminations
 
     @property
     def weight(self) -> float:
-        are_rare = self.steps >= _LONGEST_WAIT * self.events
+        waits = self.steps / _LONGEST_WAIT
+        are_rare = self.events <= waits * max(waits / _FIRST_WAITS, 1)
         return self._strength * are_rare * max(1 - self.events / _ENOUGH_EVENTS, 0.0)
 
     @property
@@ -71,15 +67,3 @@ class Novelty(PlainState):
         _, rewards, terminated = rows
         is_unusual = (rewards < min(self.usual)) | (rewards > max(self.usual))
         self.events += int(np.count_nonzero(is_unusual | ((terminated > 0) & any(self.usual))))
-
-    def bonus(self, observations: Sequence[Tensor]) -> Tensor:
-        """[rows], standardised: how many standard deviations vectors are from their mean.
-
-        For one-hot values, that is one over the root of how often each was seen.
-        """
-        distances = [
-            # A value that was never seen counts as if it had been seen once.
-            ((observations[index] - each.mean) / each.std).square_().clamp_(max=each.count)
-            for index, each in self._normalizers.vectors
-        ]
-        return standardized(torch.cat(distances, dim=1).mean(dim=1).sqrt_())

@@ -22,6 +22,7 @@ from tiltyard.learners.auto.actor_critic import (
     CriticBatch,
     States,
 )
+from tiltyard.learners.auto.bonus import rarity
 from tiltyard.learners.auto.meters import ReturnSize
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.planner import Planner
@@ -90,7 +91,7 @@ class OffPolicy(Learner):
         self.hyperparameters = given = cast(AutoHyperparameters, settings.hyperparameters)
         self.networks = ActorCritic(actor, settings, self.recorded)
         self.temperatures, self.returns = Temperatures(actor.device), ReturnSize()
-        self.novelty = Novelty(actor.normalizers, given.exploration)
+        self.novelty = Novelty(given.exploration)
         self.planner = Planner(self, self.novelty)
         self._plan = self.planner.plan(0)
         # The greatest mean reward that learned signals have paid.
@@ -188,7 +189,7 @@ class OffPolicy(Learner):
             scale = scale + self._learned_size / max(1 - plan.discount, 1e-3) / bins.LIMIT
         reward = rewards.sum(dim=1) / scale
         if plan.exploration:  # a lasting novelty of one deviation is worth 1 to the critics
-            bonus = self.novelty.bonus(batch.rows.observations)[batch.count :]
+            bonus = rarity(self.actor.normalizers, batch.rows.observations)[batch.count :]
             reward += plan.exploration * (1 - plan.discount) * bonus
         return reward, continues[:, 0], scale
 

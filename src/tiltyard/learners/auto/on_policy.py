@@ -13,6 +13,7 @@ from tiltyard.experience.messages import PlayedSteps
 from tiltyard.experience.rollouts import FreshRollouts
 from tiltyard.learners import health
 from tiltyard.learners.auto import rules
+from tiltyard.learners.auto.bonus import novelty
 from tiltyard.learners.auto.input_scale import update_normalizers
 from tiltyard.learners.auto.joint_loss import joint_loss
 from tiltyard.learners.auto.novelty import Novelty
@@ -47,7 +48,7 @@ class OnPolicy(OnPolicyLearner):
         is_dense = not (rules.has_encoders(actor.spec) or actor.body.hyper or actor.body.memory)
         self._is_critic_cheap = is_dense and isinstance(self.critic, SeparateCritic)
         self.rate, self.damping, self.logit_scale = AdaptiveRate(), UpdateDamping(), LogitScale()
-        self.novelty = Novelty(actor.normalizers, self.hyperparameters.exploration)
+        self.novelty = Novelty(self.hyperparameters.exploration)
         self.planner = Planner(self, self.novelty)
         size = self.planner.plan(0).rollout_size
         self.buffer = self.new_rollouts(FreshRollouts, size, self.critic.memory_size)
@@ -140,7 +141,7 @@ class OnPolicy(OnPolicyLearner):
         reward, continues = self.rewards.of_rollout(batch)
         bonus = reward.new_zeros(len(reward), 1)
         if plan.exploration:
-            bonus = self.novelty.bonus(batch.rows.observations)[batch.successor, None]
+            bonus = novelty(self.actor.normalizers, batch)[:, None]
         return (
             torch.cat([reward, bonus], dim=1),
             torch.cat([continues, torch.ones_like(bonus)], dim=1),  # dying must not end curiosity
