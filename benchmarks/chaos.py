@@ -1,4 +1,4 @@
-"""Kills trainers and players at random moments, and checks that nothing is lost or left running.
+"""Kills trainers, collectors and players at random, and checks that nothing is lost or left.
 
 Each disturbed run has an undisturbed twin. The exit status is 1 if a resume fails, a process
 outlives its trainer, or the disturbed runs end worse than seed noise explains.
@@ -27,6 +27,7 @@ from tiltyard.runs.checkpoints import read_checkpoint
 
 SCRIPTS = Path(sys.executable).parent
 KINDS = ("trainer", "trainer in mid-save", "trainer at start-up", "player")
+_MARKS = {"player": "--mlagents-port", "collector": "tiltyard.collecting"}  # in its command line
 _PATIENCE = 200  # seconds, for anything that should come at once
 
 
@@ -36,6 +37,11 @@ class Scenario:
     player: list[str]
     behavior: dict
     parameters: dict | None = None
+    collectors: int = 0  # each with a player
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return (*KINDS, "collector", "collector") if self.collectors else KINDS
 
 
 def _lesson(name, value, until=None):
@@ -69,6 +75,12 @@ SCENARIOS = {
             "network_settings": {"normalize": True, "hidden_units": 64},
             "max_steps": 80_000,
         },
+    ),
+    "collectors": Scenario(
+        "3DBall",
+        ["game:ball", "agents=16"],
+        {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}, "max_steps": 100_000},
+        collectors=2,
     ),
     "self-play": Scenario(
         "Duel",
@@ -107,6 +119,7 @@ class Run:
                 "--restarts-rate-limit-n=-1",
                 "--max-lifetime-restarts=-1",
             ),
+            *(f"--collectors={scenario.collectors}", f"--num-envs={scenario.collectors or 1}"),
             *(f"--env={SCRIPTS / 'tiltyard-player'}", "--env-args", *scenario.player),
         ]
         self._saved = None
@@ -119,18 +132,19 @@ class Run:
             self._kill_trainer()
             time.sleep(chance.uniform(0, 3))
         else:
-            self._wait(lambda: self._step >= step and self._player())
+            self._wait(lambda: self._step >= step and self._child("player"))
             time.sleep(chance.uniform(0, 0.05))
         if kind == "trainer in mid-save":
             stale = set(self._files.glob("*.partial"))
             self._wait(lambda: set(self._files.glob("*.partial")) - stale, pause=0)
         if self._process.poll() is not None:
             return False
-        if kind != "player":
+        if kind not in _MARKS:
             self._kill_trainer()
-        elif player := self._player():
-            player.kill()
-            self._wait(lambda: not _is_running(player))
+        elif victim := self._child(kind):
+            doomed = [victim, *victim.children(recursive=True)]
+            victim.kill()
+            self._wait(lambda: not any(map(_is_running, doomed)))
         return True
 
     def finish(self) -> None:
@@ -172,10 +186,10 @@ class Run:
             return self._process.children(recursive=True)
         return []
 
-    def _player(self) -> psutil.Process | None:
+    def _child(self, kind: str) -> psutil.Process | None:
         for child in self._children():
             with suppress(psutil.Error):
-                if "--mlagents-port" in child.cmdline():
+                if _MARKS[kind] in " ".join(child.cmdline()):
                     return child
         return None
 
@@ -243,6 +257,7 @@ def main() -> int:
     from harness.scoring import mean_return, wins_against_random
 
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=SCENARIOS, help="one scenario (default: all)")
     parser.add_argument("--seeds", type=int, default=5, help="for each scenario (default: 5)")
     parser.add_argument("--kills", type=int, default=7, help="in each run (default: 7)")
     args = parser.parse_args()
@@ -250,11 +265,13 @@ def main() -> int:
     total, is_met = Counter(), True
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
         for name, scenario in SCENARIOS.items():
+            if args.only not in (None, name):
+                continue
 
             def one(seed: int, kills: int, name=name, scenario=scenario):
                 chance = random.Random(f"{name} {seed}")
                 run = Run(Path(folder, f"{name}-{seed}-{kills}"), scenario, seed)
-                return train(run, chance.choices(KINDS, k=kills), chance), run.model
+                return train(run, chance.choices(scenario.kinds, k=kills), chance), run.model
 
             score = wins_against_random if scenario.parameters else mean_return
             seeds, kills, scores = range(1, args.seeds + 1), Counter(), []

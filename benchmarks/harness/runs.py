@@ -138,7 +138,7 @@ def _config(workload: Workload, seed: int, folder: Path) -> dict[str, Any]:
     if workload.is_gymnasium:
         env.setdefault("env_workers", 0)  # or a spare copy would be timed, and leave a clock
         workload = workload.with_settings(max_steps=workload.steps)
-    return workload.config | {"env_settings": env, "torch_settings": {"device": "cpu"}}
+    return {"torch_settings": {"device": "cpu"}} | workload.config | {"env_settings": env}
 
 
 def _write_player(workload: Workload, folder: Path) -> Path:

@@ -180,6 +180,29 @@ def test_players_move_from_a_lost_node(cluster, home, start):
     assert not any(map(is_running, players))
 
 
+def test_collectors_of_a_python_game_leave_and_join_with_their_nodes(cluster, home, start):
+    victim, pids = cluster.nodes[-1], Path(tempfile.mkdtemp(dir=cluster.root))
+    game = "--env", "gym:tests.collecting.games:Counting-v0", "--env-args", f"folder={pids}"
+    auto = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}, "summary_freq": 500}
+    flags = "--collectors", 2, "--ray-cpus", 2, "--max-steps", 10**9  # so one on each node
+    driver = start("train", *flags, *game, behavior=auto)
+
+    def summaries():
+        return driver.output.count("Step: ")
+
+    driver.until(lambda: len(list(pids.iterdir())) == 2 and summaries())
+    victim.kill()
+    driver.until(lambda: "was lost with its Ray actor" in driver.output)
+    before = summaries()
+    driver.until(lambda: summaries() > before + 3)  # with the one that is left
+    cluster.add_node("--num-cpus=2", "--num-gpus=1").wait()
+    driver.until(lambda: len(list(pids.iterdir())) == 3)
+
+    driver.process.send_signal(signal.SIGTERM)
+    driver.finish()
+    assert (home / "results" / "ppo" / "Counting-v0.onnx").is_file()
+
+
 DIES_ONCE = """
 import os, pathlib, sys, threading
 from tiltyard.cluster import Cluster

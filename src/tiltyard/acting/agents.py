@@ -1,5 +1,6 @@
 """What is known about each agent while its episode lasts."""
 
+from collections.abc import Collection
 from itertools import repeat
 from typing import NamedTuple
 
@@ -11,6 +12,12 @@ from tiltyard.experience.columns import Index
 from tiltyard.experience.table import NO_ROW, Table
 
 Who = set[int] | int | None  # some agents, all of one player's, or all
+
+
+def among(who: Who, agents: Collection[int]) -> list[int]:
+    if isinstance(who, set):
+        return sorted(each for each in who if each in agents)
+    return [each for each in agents if who in (None, each >> PLAYER_SHIFT)]
 
 
 class Episodes(NamedTuple):
@@ -98,11 +105,7 @@ class AgentTable:
 
     def remove(self, who: Who = None) -> Index:
         """Forget those agents. Returns the slots of those that had acted."""
-        if isinstance(who, set):
-            ids = sorted(who & self._slots.keys())
-        else:
-            ids = [each for each in self._slots if who in (None, each >> PLAYER_SHIFT)]
-        slots = np.array([self._slots.pop(each) for each in ids], np.int64)
+        slots = np.array([self._slots.pop(each) for each in among(who, self._slots)], np.int64)
         self._table.drop(slots)
         self._group.array[slots] = 0
         self._last = None

@@ -9,7 +9,7 @@ from torch import nn
 from tiltyard.acting.agents import AgentTable, Episodes, Who
 from tiltyard.acting.inference import inference_for
 from tiltyard.acting.nan_filter import NanFilter
-from tiltyard.acting.policy import Decision, Policy, decide
+from tiltyard.acting.policy import Policy, decide
 from tiltyard.acting.teams import Opponents
 from tiltyard.acting.weights import Weights
 from tiltyard.config.sections.behavior import BehaviorSettings
@@ -44,29 +44,40 @@ class Collector:
         self.agents = AgentTable(actor.body.memory_size)
         self.opponents: Opponents | None = None  # without them, it plays every team
         self._nan_filter = NanFilter(name, actor.spec, strict=stops_on_nan)
-        self._version = 0
+        self._weights: Weights | None = None
         self._departures: list[Departure] = []
-        self._decided: tuple[Steps, Index, Floats, Decision | None, int] | None = None
+        self._decided: tuple[Steps, Index, Floats, StoredActions | None] | None = None
 
     def load(self, weights: Weights) -> None:
+        if weights is (earlier := self._weights):
+            return
+        self._weights = weights
         self.actor.normalizers.load(weights.normalizers)
-        if weights.version != self._version:
+        if not earlier or weights.version != earlier.version:
             self._parameters.copy_(weights.parameters)
             self._policy.refresh()
-            self._version = weights.version
 
     def act(self, steps: Steps) -> Actions | None:
         """Does no more than the game is waiting for. `take` does the rest while it simulates."""
         if self._nan_filter.is_clear(steps):
             return self._act_for_teams(steps)
         rows, cut = self._nan_filter.admit(steps)
-        self._remove(cut)
+        self.remove(cut)
         answer = self._act_for_teams(steps.take(rows)) if len(rows) else None
         return self._nan_filter.complete(steps, rows, answer)
 
+    def adopt(self, steps: Steps, memory: Floats, actions: StoredActions | None) -> None:
+        """In place of `act`, for steps that a collector in another process has answered."""
+        self._decided = steps, self.agents.assign(steps), memory, actions
+
+    def remove(self, who: Who) -> None:
+        self._departures.append(Departure(self.agents.remove(who), who))
+        if self.opponents:
+            self.opponents.remove(who)
+
     def interrupt(self, player: int | None = None) -> None:
         """One player's agents, or all, have vanished."""
-        self._remove(player)
+        self.remove(player)
         self._nan_filter.forget(player)
 
     def take(self) -> Iterator[tuple[Message, Episodes | None]]:
@@ -75,7 +86,9 @@ class Collector:
             yield self._departures.pop(0), None
         decided, self._decided = self._decided, None
         if decided:
-            yield self._tallied(*decided)
+            steps, slots, memory, actions = decided
+            acted, episodes = self.agents.tally(slots, steps)
+            yield PlayedSteps(steps, slots, acted, memory, actions), episodes
 
     def _act_for_teams(self, steps: Steps) -> Actions | None:
         return self.opponents.act(steps, self._decide) if self.opponents else self._decide(steps)
@@ -83,23 +96,13 @@ class Collector:
     def _decide(self, steps: Steps) -> Actions | None:
         slots = self.agents.assign(steps)
         memory = self.agents.memory.array.take(slots, axis=0)
-        decision = decide(self._policy, steps, memory)
-        self._decided = steps, slots, memory, decision, self._version
-        return decision.actions if decision else None
-
-    def _tallied(
-        self, steps: Steps, slots: Index, memory: Floats, decision: Decision | None, version: int
-    ) -> tuple[PlayedSteps, Episodes | None]:
-        actions = None
-        if decision:
-            discrete = decision.actions.discrete
-            actions = StoredActions(decision.continuous, discrete, decision.distribution)
-            if memory.size:
-                self.agents.memory.array[slots[steps.ended :]] = decision.memory
-        acted, episodes = self.agents.tally(slots, steps)
-        return PlayedSteps(steps, slots, acted, memory, actions, version), episodes
-
-    def _remove(self, who: Who) -> None:
-        self._departures.append(Departure(self.agents.remove(who)))
-        if self.opponents:
-            self.opponents.remove(who)
+        self._decided = steps, slots, memory, None
+        if not (decision := decide(self._policy, steps, memory)):
+            return None
+        if memory.size:
+            self.agents.memory.array[slots[steps.ended :]] = decision.memory
+        stored = StoredActions(
+            decision.continuous, decision.actions.discrete, decision.distribution
+        )
+        self._decided = steps, slots, memory, stored
+        return decision.actions

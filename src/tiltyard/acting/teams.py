@@ -1,13 +1,16 @@
 """Letting each team of one behavior be played by a policy of its own."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Hashable, Sequence
+from typing import Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiltyard.acting.agents import Who
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.specs import ActionSpec
+
+Label = TypeVar("Label", bound=Hashable)
 
 
 class Opponents(Protocol):
@@ -17,19 +20,32 @@ class Opponents(Protocol):
     def remove(self, who: Who) -> None: ...
 
 
+def teams_of(steps: Steps) -> NDArray[np.int64]:
+    return np.zeros(len(steps), np.int64) if steps.team is None else steps.team
+
+
 def by_team(
     steps: Steps, spec: ActionSpec, answer_for: Callable[[int, Steps], Actions | None]
 ) -> Actions:
-    """Joins the answers to each team's rows."""
+    return by_label(steps, teams_of(steps).tolist(), spec, answer_for)
+
+
+def by_label(
+    steps: Steps,
+    labels: Sequence[Label],  # one for each row
+    spec: ActionSpec,
+    answer_for: Callable[[Label, Steps], Actions | None],
+) -> Actions:
+    """Joins the answers to each label's rows."""
     waiting = len(steps) - steps.ended
     actions = Actions(
         np.empty((waiting, spec.continuous), np.float32),
         np.empty((waiting, len(spec.branches)), np.int64),
     )
-    teams = np.zeros(len(steps), np.int64) if steps.team is None else steps.team
-    for team in dict.fromkeys(teams.tolist()):
-        rows = np.flatnonzero(teams == team)
-        if answer := answer_for(team, part := steps.take(rows)):
+    column = np.array(labels)
+    for label in dict.fromkeys(labels):
+        rows = np.flatnonzero(column == label)
+        if answer := answer_for(label, part := steps.take(rows)):
             rows = rows[part.ended :] - steps.ended
             actions.continuous[rows] = answer.continuous
             actions.discrete[rows] = answer.discrete

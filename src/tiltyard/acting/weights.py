@@ -1,5 +1,6 @@
 """What a learner sends to its collectors."""
 
+import operator
 from typing import Any, NamedTuple
 
 import torch
@@ -22,11 +23,17 @@ class Publisher:
     def __init__(self, actor: Actor) -> None:
         self._normalizers = actor.normalizers
         self._pieces = [each.detach().view(-1) for each in actor.parameters()]
-        self._version, self._parameters = 0, torch.cat(self._pieces)
+        self._weights = Weights(0, torch.cat(self._pieces), self._normalizers.statistics)
 
     @property
     def weights(self) -> Weights:
-        return Weights(self._version, self._parameters, self._normalizers.statistics)
+        """The same object, for as long as nothing has changed."""
+        if any(
+            map(operator.is_not, now := self._normalizers.statistics, self._weights.normalizers)
+        ):
+            self._weights = self._weights._replace(normalizers=now)
+        return self._weights
 
     def on_new_parameters(self) -> None:
-        self._version, self._parameters = self._version + 1, torch.cat(self._pieces)
+        version, statistics = self._weights.version + 1, self._normalizers.statistics
+        self._weights = Weights(version, torch.cat(self._pieces), statistics)

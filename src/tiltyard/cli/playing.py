@@ -12,7 +12,7 @@ from tiltyard.config.flags import FLAGS
 
 _BORROWED = ("results_dir", "debug")
 _GAME_SECTIONS = (("env_settings",), ("engine_settings",))
-_FOR_TRAINING_ONLY = ("env_workers", "on_nan", "send_analytics")
+_FOR_TRAINING_ONLY = ("collectors", "env_workers", "on_nan", "send_analytics")
 _HELP = {"env": "a Unity build, game:NAME, gym:ID or pettingzoo:MODULE"}
 
 

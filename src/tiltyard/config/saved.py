@@ -85,7 +85,8 @@ def prepare_to_resume(data: dict[str, Any], flags: dict[str, Any]) -> None:
     env.pop("seed", None)  # found again for each run, so that several keep theirs
     old, new = env.get("env_path"), flags.get("env", env.get("env_path"))
     if new != old and (is_null(new) or not (is_unity(str(old)) and is_unity(str(new)))):
-        for key in ("env_args", "num_envs", "env_workers"):  # one game's mean nothing to another
+        # One game's mean nothing to another.
+        for key in ("env_args", "num_envs", "env_workers", "collectors"):
             env.pop(key, None)
 
 

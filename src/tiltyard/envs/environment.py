@@ -136,6 +136,28 @@ class Tick:
     lost_players: Sequence[int] = ()
 
 
+def merge_ticks(ticks: Sequence[Tick]) -> Tick:
+    """Those of several parts of one game, as one."""
+    names = dict.fromkeys(name for tick in ticks for name in tick.steps)
+    steps = {name: merge([x.steps[name] for x in ticks if name in x.steps]) for name in names}
+    stats = [stat for tick in ticks for stat in tick.stats]
+    return Tick(steps, stats, [player for tick in ticks for player in tick.lost_players])
+
+
+def split_actions(
+    actions: Mapping[str, Actions], ticks: Sequence[Tick]
+) -> list[dict[str, Actions]]:
+    """The answer to `merge_ticks(ticks)`, as an answer to each."""
+    sent, answers = dict.fromkeys(actions, 0), list[dict[str, Actions]]()
+    for tick in ticks:
+        answers.append(own := {})
+        for name in actions.keys() & tick.steps.keys():
+            rows = slice(sent[name], sent[name] + len(tick.steps[name]) - tick.steps[name].ended)
+            own[name] = Actions(actions[name].continuous[rows], actions[name].discrete[rows])
+            sent[name] = rows.stop
+    return answers
+
+
 class GameClosed(Exception):
     """The user closed the game. Training saves and ends as a success."""
 

@@ -15,6 +15,10 @@ class Buffer(Protocol[Batch_co]):
     most_due: int  # updates that may wait while the game goes on
 
     @property
+    def steps_per_update(self) -> int:
+        """At least 1."""
+
+    @property
     def updates_due(self) -> int: ...
 
     def make_room(self, rows: int) -> None:

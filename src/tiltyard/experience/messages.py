@@ -18,7 +18,6 @@ class PlayedSteps(NamedTuple):
     acted: NDArray[np.bool_]  # [rows] False where an episode begins
     memory: NDArray[np.float32]  # [rows, size] the policy's, before it saw the row
     actions: StoredActions | None  # for the waiting rows, if there are any
-    version: int  # of the weights that chose them
 
     @property
     def taken(self) -> int:
@@ -30,6 +29,7 @@ class Departure(NamedTuple):
     """Agents that vanished in mid-episode. Their steps so far are still learned from."""
 
     slots: Index
+    who: set[int] | int | None  # by their ids, or all of one player's, or all
 
 
 Message = PlayedSteps | Departure

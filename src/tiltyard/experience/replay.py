@@ -84,6 +84,10 @@ class Replay:
         self._clear()
 
     @property
+    def steps_per_update(self) -> int:
+        return math.ceil(self._settings.steps_per_update)
+
+    @property
     def updates_due(self) -> int:
         return max(self._owed - self._updates, 0)
 

@@ -19,14 +19,14 @@ class Rollouts:
 
     def __init__(self, layout: Layout, size: int, horizon: int, sequence_length: int = 1) -> None:
         self.experience = Experience(layout, horizon, size + size // 4, Placement())
-        self._size = size
+        self.steps_per_update = size
         self._sequence_length = sequence_length
         self._closed: list[Segments] = []
         self._padded_steps = 0
 
     @property
     def updates_due(self) -> int:
-        return int(self._padded_steps > self._size)
+        return int(self._padded_steps > self.steps_per_update)
 
     def make_room(self, rows: int) -> None:
         """Nothing may be dropped before it was learned from."""
@@ -77,16 +77,16 @@ class Rollouts:
 class FreshRollouts(Rollouts):
     """Each batch holds every step since the last, however far its segment has got.
 
-    So none was taken by an earlier policy, and `size` may change between batches.
+    So none was taken by an earlier policy, and `steps_per_update` may change between batches.
     """
 
     def __init__(self, layout: Layout, size: int, horizon: int, sequence_length: int = 1) -> None:
         super().__init__(layout, size, horizon, sequence_length)
-        self.size, self._new_steps = size, 0
+        self._new_steps = 0
 
     @property
     def updates_due(self) -> int:
-        return int(self._new_steps >= self.size)
+        return int(self._new_steps >= self.steps_per_update)
 
     def add(self, segments: Segments, new_steps: int) -> None:
         super().add(segments, new_steps)

@@ -125,9 +125,9 @@ class SeparateCritic(Critic):
     def estimate(self, rollout: Rollout) -> Estimates:
         body, memory = self.network.body, rollout.rows.critic_memory
         if body.memory is None:  # so the features, which are far larger, need not be kept
-            value = _in_chunks(rollout, lambda at: self.network(rollout.observed(at), memory)[0])
+            value = in_chunks(rollout, lambda at: self.network(rollout.observed(at), memory)[0])
             return Estimates(value, value, memory)
-        features = _in_chunks(
+        features = in_chunks(
             rollout, lambda at: body.trunk(torch_ops, body.senses(rollout.observed(at)))
         )
         features, memory = _carry_memory(body.memory, features, rollout)
@@ -148,7 +148,7 @@ class SharedCritic(Critic):
 
     def estimate(self, rollout: Rollout) -> Estimates:
         memory = rollout.rows.memory
-        features = _in_chunks(rollout, lambda at: self._body(rollout.observed(at), memory[at])[0])
+        features = in_chunks(rollout, lambda at: self._body(rollout.observed(at), memory[at])[0])
         value = self.network(features)
         return Estimates(value, value, rollout.rows.critic_memory)
 
@@ -172,7 +172,7 @@ class GroupCritic(Critic):
     def estimate(self, rollout: Rollout) -> Estimates:
         present = 1.0 + (rollout.mates >= 0).sum(dim=1)
         self.network.most_members.clamp_(min=present.max())
-        features = _in_chunks(rollout, lambda at: self._features(_members(rollout, at)))
+        features = in_chunks(rollout, lambda at: self._features(_members(rollout, at)))
         features, memory = _carry_memory(self.network.memory, features, rollout)
         return Estimates(*self.network.values(features, present), memory)
 
@@ -223,7 +223,7 @@ def _members(rollout: Rollout, at: Tensor) -> Members:
     return Members(rollout.observed(places), *actions, (group < 0).float())
 
 
-def _in_chunks(rollout: Rollout, function: Callable[[Tensor], Tensor]) -> Tensor:
+def in_chunks(rollout: Rollout, function: Callable[[Tensor], Tensor]) -> Tensor:
     rows = torch.arange(len(rollout.mates), device=rollout.mates.device)
     row_size = sum(sensor[0].numel() for sensor in rollout.rows.observations)
     chunks = torch.split(rows, min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // row_size + 1))

@@ -32,6 +32,7 @@ class Targets(NamedTuple):
     beta: float  # the weight of the term that keeps the policy exploring
     clip: float
     baseline_clip: float
+    entropy_weight: float | None = None  # for a learner whose `beta` weighs another term
 
 
 class PolicyBatch(NamedTuple):
@@ -45,6 +46,7 @@ class PolicyBatch(NamedTuple):
     valid: Tensor | None  # [steps] 0.0 for padding
     beta: float
     clip: float
+    entropy_weight: float | None = None
 
     def log_ratio(self, actions: ActionDistribution) -> Tensor:
         """[steps, components]: the new log-probabilities minus those of the policy that acted."""
@@ -108,7 +110,8 @@ class OnPolicyLearner(Learner):
         rows, inputs = rollout.rows, rollout.observed(at.steps)
         columns = rows.mask, rows.continuous, rows.discrete, targets.old_log_prob, targets.advantage
         mask, continuous, discrete, old, advantage = [x.index_select(0, at.steps) for x in columns]
-        memory, weights = rows.memory.index_select(0, at.starts), (targets.beta, targets.clip)
+        memory = rows.memory.index_select(0, at.starts)
+        weights = targets.beta, targets.clip, targets.entropy_weight
         return (
             PolicyBatch(
                 inputs, memory, mask, continuous, discrete, old, advantage, at.valid, *weights

@@ -38,6 +38,7 @@ class Resources:
     where: str = "settings"  # the place of the buffer's settings, for errors
     agents: int = 0  # that have reported so far
     game_runs_in_background: bool = False  # so that the trainer's core is idle while it plays
+    weights_lag: bool = False  # whether steps are played by weights from before the last update
     image_layout: ImageLayout = "auto"  # of demonstrations
     # From a step, to 0 while there is time to explore, and then up to 1 at the end of training.
     anneal: Callable[[int], float] = lambda step: 0.0

@@ -31,7 +31,7 @@ _INCIDENTAL = [
         "behaviors.*.hyperparameters.": "buffer_device save_replay_buffer",
         "checkpoint_settings.": "checkpoint_every export_path force load_model results_dir resume "
         "resume_from resume_if_exists run_id time_limit timestamp train_model",
-        "env_settings.": "base_port env_workers listen max_lifetime_restarts "
+        "env_settings.": "base_port collectors env_workers listen max_lifetime_restarts "
         "restarts_rate_limit_n restarts_rate_limit_period_s seed send_analytics timeout_wait",
         "environment_parameters.*.curriculum.*.value.sampler_parameters.": "seed",
     }.items()

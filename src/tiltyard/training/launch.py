@@ -8,6 +8,9 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+from tiltyard.collecting.opening import open_collectors
+from tiltyard.config.collectors import has_collectors
+from tiltyard.config.copies import chooses_copies
 from tiltyard.config.game_names import has_copies
 from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
@@ -29,7 +32,11 @@ from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, Callback, RunResult
 from tiltyard.training.start.filling_in import fill_in_settings, run_folder
 from tiltyard.training.start.input_files import require_input_files
-from tiltyard.training.start.sizing import with_earlier_copies, with_players_fitted
+from tiltyard.training.start.sizing import (
+    with_collectors_for_players,
+    with_earlier_copies,
+    with_players_fitted,
+)
 from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
@@ -147,8 +154,14 @@ def launch(
             settings, environment = fit_to_game(
                 settings, may_add_workers=may_add_workers, is_seeded=is_seeded
             )
-        environment = environment or open_environment(settings, logs, side_channels, source)
-        stack.enter_context(closing(environment))
+        may_try_players = chooses_copies(settings) and not (is_seeded or side_channels)
+        if may_add_workers and not may_try_players:
+            settings = with_collectors_for_players(settings)
+        if has_collectors(settings):
+            environment = open_collectors(settings, logs, side_channels, stack)
+        else:
+            environment = environment or open_environment(settings, logs, side_channels, source)
+            stack.enter_context(closing(environment))
 
         # Imported only now, so that torch loads while the game does. A quarter of that time would
         # go on searching its new objects for garbage.
@@ -162,6 +175,11 @@ def launch(
         stack.enter_context(torch_set_up())
         if not side_channels:  # whose program expects to talk to one game, from its start
             settings = with_players_fitted(settings, environment, interrupts, is_seeded=is_seeded)
+        if may_add_workers and settings.env_settings.num_envs > 1 and not has_collectors(settings):
+            settings = with_collectors_for_players(settings)
+            if has_collectors(settings):
+                environment.close()
+                environment = open_collectors(settings, logs, side_channels, stack)
         changes.settings = settings
         loop = Loop(settings, start, environment, interrupts, on_progress, callback)
         loop.answer_to(endpoint, changes)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tiltyard.acting.scripts import ScriptedOpponents
+from tiltyard.collecting.batches import PlayedTick
+from tiltyard.collecting.pool import CollectorPool
 from tiltyard.config.sections.parameters import seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, GameClosed, Tick
@@ -16,6 +18,7 @@ from tiltyard.runs.reporting.timers import Timers
 from tiltyard.runs.steering.endpoint import Endpoint
 from tiltyard.training.control import Control
 from tiltyard.training.curriculum import Curriculum
+from tiltyard.training.delegation import Delegate, are_current
 from tiltyard.training.interrupts import Interrupts
 from tiltyard.training.judging.play_off import PlayOff
 from tiltyard.training.judging.shipping import (
@@ -66,6 +69,8 @@ class Loop:
         self.curriculum, self.league = self.shared.curriculum, self.shared.league
         self.setup = Setup(settings, start, self.shared)
         self.trainers: dict[str, Trainer] = {}
+        self._pool = environment if isinstance(environment, CollectorPool) else None
+        self._delegates: dict[str, Delegate] = {}  # while collectors play
         self._is_game_ready = False  # for a reset: no call to it was cut short
 
         self._summaries = SummaryWriter(
@@ -143,14 +148,7 @@ class Loop:
             for trainer in self.trainers.values():
                 trainer.interrupt(player)
 
-        active = [self.trainers[name] for name in tick.steps if name not in transfers.held]
-        actions = {t.name: answer for t in active if (answer := t.act(tick.steps[t.name]))}
-        if transfers.held:
-            actions |= transfers.answer(tick)
-        lap("acting")
-        with self._calling_game():
-            self._environment.send(actions)
-        lap("waiting for the game")
+        active = self._adopt(tick) if isinstance(tick, PlayedTick) else self._act(tick)
 
         # A game in another process simulates its next step during all that follows.
         for trainer in active:
@@ -170,6 +168,30 @@ class Loop:
         if transfers.held:
             self._advance_transfers()
             lap("setting up")
+        if self._pool and not are_current(self._delegates, self._to_delegate):
+            self._reset()
+
+    def _act(self, tick: Tick) -> list[Trainer]:
+        transfers = self.setup.transfers
+        active = [self.trainers[name] for name in tick.steps if name not in transfers.held]
+        actions = {t.name: answer for t in active if (answer := t.act(tick.steps[t.name]))}
+        if transfers.held:
+            actions |= transfers.answer(tick)
+        self._timers.lap("acting")
+        with self._calling_game():
+            self._environment.send(actions)
+        self._timers.lap("waiting for the game")
+        return active
+
+    def _adopt(self, tick: PlayedTick) -> list[Trainer]:
+        for name, played in tick.played.items():
+            self._delegates[name].adopt(played)
+        return [self.trainers[name] for name in tick.played]
+
+    @property
+    def _to_delegate(self) -> dict[str, Trainer]:
+        """Surgery plays the game itself."""
+        return {} if self.setup.transfers.held else self.trainers
 
     def _add_behaviors(self, tick: Tick) -> None:
         game, held = self._environment, self.setup.transfers.held
@@ -221,7 +243,7 @@ class Loop:
                 self.league.next_team()
                 for side in sides:
                     side.change_team()
-                reset = True
+                reset |= any(side.resets_at_team_change for side in sides)
         if reset:
             self._reset()
 
@@ -233,7 +255,11 @@ class Loop:
             trainer.interrupt()
         self.setup.transfers.forget_agents()
         with self._calling_game():
-            self._environment.reset()
+            if pool := self._pool:
+                self._delegates = {k: Delegate(x, len(pool)) for k, x in self._to_delegate.items()}
+                pool.delegate(self._delegates)
+            else:
+                self._environment.reset()
 
     @contextmanager
     def _calling_game(self) -> Iterator[None]:

@@ -3,9 +3,8 @@
 import copy
 import logging
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +35,10 @@ class Frozen(NamedTuple):
 
 
 class SelfPlay:
+    """As in ML-Agents: one team learns, against recent snapshots that are drawn uniformly."""
+
+    resets_at_team_change = True
+
     def __init__(
         self,
         name: str,
@@ -95,11 +98,10 @@ class SelfPlay:
                     self._name,
                 )
             self._last_save = self._step
-            self.snapshots.append(self._snapshot())
+            self._keep(self._snapshot())
         if self._opponent_steps > self._settings.swap_steps:
             self._opponent_steps = 0
-            for team in self._runners:
-                self._swap(team)
+            self._change_opponents()
 
     def remove(self, who: Who) -> None:
         self._league.sides.remove(self._name, who)
@@ -107,7 +109,7 @@ class SelfPlay:
             runner.agents.remove(who)
 
     def change_team(self) -> None:
-        """The league has moved on to its next team, and the game is being reset."""
+        """The league has moved on to its next team."""
         self._last_team_change, self._opponent_steps = self._step, 0
         self._runners.clear()
 
@@ -139,6 +141,10 @@ class SelfPlay:
         self._opponent_steps += runner.steps_taken - before
         return actions
 
+    def _change_opponents(self) -> None:
+        for team in self._runners:
+            self._swap(team)
+
     def _swap(self, team: int) -> None:
         random = self._random
         pool: list[Snapshot | Frozen] = [*self.snapshots, *self.frozen.values()]
@@ -167,21 +173,32 @@ class SelfPlay:
     def _snapshot(self) -> Snapshot:
         return Snapshot(self._actor.snapshot(), Rating(self.rating.elo))
 
-    def rate(self, steps: Steps, episodes: Episodes, statistics: Statistics) -> float:
-        """Returns the ELO. An agent that leaves while its group plays on has no outcome."""
-        judged, rows = self._league.judge(), episodes.rows[~episodes.outlived]
-        found = [judged.get((self._name, agent)) for agent in steps.agent_id[rows].tolist()]
-        rows = rows.compress([outcome is not None for outcome in found])
-        outcomes = [outcome for outcome in found if outcome is not None]
-        for outcome in outcomes:
-            self._league.rate(self.rating, outcome)
-            statistics.add(ELO, self.rating.elo)
+    def _keep(self, snapshot: Snapshot) -> None:
+        self.snapshots.append(snapshot)
 
-        # A group plays one game, however many of its members see the end.
-        groups = np.zeros_like(rows) if steps.group_id is None else steps.group_id[rows]
-        games = dict(zip(np.where(groups, groups, -1 - rows).tolist(), outcomes, strict=True))
-        for opponent in filter(attrgetter("name"), self._league.opponents.values()):
-            for outcome in games.values():
-                opponent.record(outcome)
-                statistics.add(f"Self-play/Win Rate/{opponent.name}", float(outcome > 0))
+    def rate(self, steps: Steps, episodes: Episodes, statistics: Statistics) -> float:
+        """Returns the ELO."""
+        for _, outcome, is_first in self._outcomes(steps, episodes):
+            self._league.rate(self.rating, outcome)
+            self._report(outcome, self._league.opponents.values() if is_first else (), statistics)
         return self.rating.elo
+
+    def _outcomes(self, steps: Steps, episodes: Episodes) -> Iterator[tuple[int, int, bool]]:
+        """Agents, each with its outcome and whether it is the first of its group to see the end.
+
+        An agent that leaves while its group plays on has no outcome.
+        """
+        judged, seen = self._league.judge(), set()
+        for row in episodes.rows[~episodes.outlived].tolist():
+            agent = int(steps.agent_id[row])
+            group = 0 if steps.group_id is None else int(steps.group_id[row])
+            if (outcome := judged.get((self._name, agent))) is not None:
+                yield agent, outcome, not (group and group in seen)
+                seen.add(group)
+
+    def _report(self, outcome: int, opponents: Iterable[Rating], statistics: Statistics) -> None:
+        statistics.add(ELO, self.rating.elo)
+        for opponent in opponents:
+            opponent.record(outcome)
+            if opponent.name:
+                statistics.add(f"Self-play/Win Rate/{opponent.name}", float(outcome > 0))

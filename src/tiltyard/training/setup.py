@@ -11,6 +11,7 @@ import torch
 
 from tiltyard.acting.export import export, verify
 from tiltyard.config.changes import with_max_steps
+from tiltyard.config.collectors import has_collectors
 from tiltyard.config.encoders import fitting_encoder, with_encoder
 from tiltyard.config.game_names import is_unity
 from tiltyard.config.sections.auto import BY_THE_CLOCK
@@ -140,6 +141,7 @@ class Setup:
             where=self._settings.where("behaviors", name, "hyperparameters", "buffer_device"),
             agents=agents,
             game_runs_in_background=is_unity(env.env_path) or in_workers(env),
+            weights_lag=has_collectors(self._settings),
             image_layout=env.image_layout,
         )
         modes = {"learns": self._learns, "stops_on_nan": env.on_nan == "stop"}

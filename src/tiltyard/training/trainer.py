@@ -27,6 +27,7 @@ from tiltyard.specs import BehaviorSpec
 from tiltyard.training.budget import Budget
 from tiltyard.training.coach import Coach
 from tiltyard.training.judging.scores import ScoreTracker
+from tiltyard.training.matchmaking import Matchmaking
 from tiltyard.training.monitors.episode_stats import EpisodeStats
 from tiltyard.training.rollback import is_finite
 from tiltyard.training.self_play import SelfPlay
@@ -60,7 +61,7 @@ class Trainer:
         self.rivals: list[Checkpoint] = []  # other weights that may be better than the last
         self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
-        self._resources = replace(resources, anneal=self.budget.anneal)
+        self.resources = replace(resources, anneal=self.budget.anneal)
         self._spec, self._learns, self._stops_on_nan = spec, learns, stops_on_nan
         self.updates = 0  # since the run was started or resumed
         self._build()
@@ -72,8 +73,8 @@ class Trainer:
         self.coach = Coach(self) if is_auto else None
         self.self_play = None
         if settings.self_play and learns:  # else every team plays the trained policy
-            acting = self.collector.actor
-            self.self_play = SelfPlay(
+            acting, kind = self.collector.actor, Matchmaking if is_auto else SelfPlay
+            self.self_play = kind(
                 name, acting, settings, self.random, shared.league, shared.scripts
             )
             self.collector.opponents = self.self_play
@@ -253,13 +254,13 @@ class Trainer:
         self.recorder.evidence.remembers = memory is not None
 
     def _build(self) -> None:
-        name, settings, resources = self.name, self.settings, self._resources
+        name, settings, resources = self.name, self.settings, self.resources
         with seeded_from(self.random):
             self.actor = build_actor(self._spec, settings).to(resources.device)
             self.learner = build_learner(self.actor, settings, resources) if self._learns else None
         modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": self._stops_on_nan}
         self.collector = Collector(name, self.actor, settings, self.random, **modes)
-        self._publisher = Publisher(self.actor)
+        self.publisher = Publisher(self.actor)
         self._updater = self.learner and updater_for(self.learner)(
             name, self.learner, self._publish, self._see_metrics
         )
@@ -274,7 +275,7 @@ class Trainer:
     def _learn_of(self, message: Message, episodes: Episodes | None) -> None:
         assert self.learner
         self.learner.receive(message)
-        self.collector.load(self._publisher.weights)
+        self.collector.load(self.publisher.weights)
         if not isinstance(message, PlayedSteps):
             return
         steps = message.steps
@@ -327,8 +328,8 @@ class Trainer:
             self.recorder.add_kl(metrics[KL])
 
     def _publish(self) -> None:
-        self._publisher.on_new_parameters()
-        self.collector.load(self._publisher.weights)
+        self.publisher.on_new_parameters()
+        self.collector.load(self.publisher.weights)
 
     def _parts(self) -> dict[str, Stateful]:
         return self.learner.parts() if self.learner else {"actor": self.actor}

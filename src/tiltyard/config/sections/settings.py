@@ -43,6 +43,7 @@ class EnvSettings(Section):
     omitted_at_default = (
         "base_port",
         "env_workers",
+        "collectors",
         "listen",
         "image_layout",
         "on_nan",
@@ -61,6 +62,8 @@ class EnvSettings(Section):
     """Training areas in each copy."""
     env_workers: Annotated[Count, Possible(high=1_024)] | None = None
     """Processes that share a gym: or pettingzoo: game's copies. Null lets the command choose."""
+    collectors: Annotated[Count, Possible(high=10_000)] | None = None
+    """Processes that play the game while the trainer learns. Null lets the command choose."""
     timeout_wait: Annotated[Whole, Usual(1)] = 60
     """Seconds to wait for a build."""
     seed: Annotated[Whole, ANY] = -1

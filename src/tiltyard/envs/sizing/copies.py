@@ -10,6 +10,7 @@ from logging.handlers import BufferingHandler
 
 import psutil
 
+from tiltyard.config.collectors import has_collectors, may_choose_collectors
 from tiltyard.config.copies import chooses_copies, is_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment
@@ -17,7 +18,14 @@ from tiltyard.envs.gymnasium.environment import GymnasiumEnvironment
 from tiltyard.envs.gymnasium.returns import cannot_copy, summed_up
 from tiltyard.envs.opening import open_environment
 from tiltyard.envs.random_play import RandomPlay
-from tiltyard.envs.sizing.rules import Machine, PythonGame, copies_for, tick_seconds, workers_for
+from tiltyard.envs.sizing.rules import (
+    Machine,
+    PythonGame,
+    collectors_for,
+    copies_for,
+    tick_seconds,
+    workers_for,
+)
 from tiltyard.envs.sizing.vectors import VectorStandIn, has_same_vector
 from tiltyard.system.machine import free_memory, usable_cores
 
@@ -36,10 +44,12 @@ def fit_to_game(
     """
     env, machine = settings.env_settings, Machine(usable_cores(), free_memory())
     copies, is_open = env.num_envs * env.num_areas, chooses_copies(settings)
-    if env.env_workers and is_open:
-        settings = settings.replacing("env_settings", num_envs=max(copies, env.env_workers))
+    processes = env.env_workers or env.collectors
+    if processes and is_open:
+        settings = settings.replacing("env_settings", num_envs=max(copies, processes))
     may_add_workers &= env.env_workers is None and machine.cores > 1
-    if copies == 1 or env.env_workers or not (is_auto(settings) or may_add_workers):
+    is_placed = processes or has_collectors(settings)
+    if copies == 1 or is_placed or not (is_auto(settings) or may_add_workers):
         return settings, None
 
     alone = settings.replacing("env_settings", num_envs=1, num_areas=1)
@@ -62,6 +72,11 @@ def fit_to_game(
         copies, reason = copies_for(known, machine, copies, cores)
         settings = settings.replacing("env_settings", num_envs=copies)
     workers = workers_for(game, machine, copies) if may_add_workers and not is_vector else 0
+    if may_add_workers and may_choose_collectors(settings):
+        collectors = collectors_for(game, machine, copies, 0 if is_seeded else workers)
+        if collectors >= max(workers - 1, 1):
+            _announce(copies, reason, f"in {collectors} collectors, while the trainer learns")
+            return settings.replacing("env_settings", collectors=collectors), None
     to_beat = math.inf if is_seeded else tick_seconds(game, copies, workers)
     stands_in = is_auto(settings) and not is_vector and _vector_beats(to_beat, settings, alone)
 
@@ -77,7 +92,7 @@ def fit_to_game(
 
 def _announce(copies: int, reason: str, stepping: str) -> None:
     logger.info(
-        "Running %s of the game%s. %s %s. --num-envs and --env-workers overrule that.",
+        "Running %s of the game%s. %s %s. --num-envs, --env-workers or --collectors overrule that.",
         "one copy" if copies == 1 else f"{copies} copies",
         f", since {reason}" if reason else "",
         *("It steps" if copies == 1 else "They step", stepping),

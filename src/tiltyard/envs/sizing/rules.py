@@ -1,4 +1,4 @@
-"""How many copies, workers and players to run, as pure functions of what was measured.
+"""How many copies, workers, collectors and players to run, as pure functions of what was measured.
 
 docs/faster.md describes them.
 """
@@ -11,6 +11,7 @@ _SHARE_OF_MEMORY = 0.5  # of what is free. The rest is for the learner and the u
 _ENOUGH_STEPS = 10_000  # a second. Beyond this, learning takes longer than playing does.
 _MOST_AGENTS = 128  # in a Python game, unless it is slow. With more, updates grow rarer.
 _MOST_PLAYERS, _MOST_PLAYERS_AGENTS = 64, 1_024
+_PLAYERS_EACH, _TORCH_BYTES = 3, 250e6  # of a collector
 # Seconds that workers add to a tick: for the trainer to handle each one's messages, and to wake up.
 _MESSAGE, _WAKING = 0.1e-3, 0.3e-3
 _LEAST_SAVING = 2e-3  # seconds of a tick, below which acting and learning hide the gain
@@ -90,6 +91,19 @@ def workers_for(game: PythonGame, machine: Machine, copies: int) -> int:
     if alone - quickest < max(alone / 4, _LEAST_SAVING):
         return 0
     return next(count for count in counts if tick(count) <= 1.1 * quickest)
+
+
+def collectors_for(game: PythonGame, machine: Machine, copies: int, workers: int) -> int:
+    """In place of that many workers. Acting on images is worth cores even if the game is quick."""
+    wanted = copies if game.has_images and machine.spare_cores > 2 else workers
+    room = (machine.spare_bytes - copies * game.copy_bytes) / (game.process_bytes + _TORCH_BYTES)
+    return max(min(wanted, machine.spare_cores - 1, int(room)), 0)
+
+
+def collectors_for_players(players: int, machine: Machine) -> int:
+    """One serves a few players, since it is idle while they simulate."""
+    most = max(machine.spare_cores // _PLAYERS_EACH, int(machine.cores > 1))
+    return min(math.ceil(players / _PLAYERS_EACH), most, int(machine.spare_bytes / _TORCH_BYTES))
 
 
 def players_to_try(player: Player, machine: Machine, seconds: float) -> Size:

@@ -43,8 +43,8 @@ class UnityGame(Protocol):
     def declarations(self, behavior: str) -> Sequence[Declaration]:
         """The declaration of each sensor in the behavior's spec."""
 
-    def send_analytics(self, message: Any) -> None:
-        """Give an `EnvironmentMessage` or a `BehaviorMessage` to the first player."""
+    def send_analytics(self, packed: bytes) -> None:
+        """Give an `EnvironmentMessage` or a `BehaviorMessage`, from `pack`, to the first player."""
 
 
 def pack(message: Any) -> bytes:

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
@@ -46,6 +45,7 @@ class UnityEnvironment:
         debug: bool = False,
         editor_port: int = schema.EDITOR_PORT,
         launcher: Launcher = LocalConnection,
+        players: Sequence[int] = (),  # by index, if another process has the rest
     ) -> None:
         build, engine = env_settings.env_path, engine_settings
         first_port = editor_port if build is None else env_settings.base_port
@@ -76,7 +76,7 @@ class UnityEnvironment:
 
         atexit.register(self.close)
         try:
-            self.set_players(env_settings.num_envs)
+            self._start(players or range(env_settings.num_envs))
         except BaseException:
             self.close()
             raise
@@ -85,15 +85,13 @@ class UnityEnvironment:
         """Launch or stop players, so that there are `count`. After stopping some, reset."""
         self._pool.stop_from(count)
         self._waiting = {index: each for index, each in self._waiting.items() if index < count}
-        for index in range(count):
-            if index not in self._sessions:
-                self._pool.start(self._launch(index))
+        self._start([index for index in range(count) if index not in self._sessions])
 
     def declarations(self, behavior: str) -> Sequence[analytics.Declaration]:
         return self._known.declarations[behavior]
 
-    def send_analytics(self, message: Any) -> None:
-        frame = channel_messages.frame(channel_messages.ANALYTICS, analytics.pack(message))
+    def send_analytics(self, packed: bytes) -> None:
+        frame = channel_messages.frame(channel_messages.ANALYTICS, packed)
         self._analytics += frame
         self._sessions[0].offer_analytics(frame)
 
@@ -146,6 +144,10 @@ class UnityEnvironment:
         atexit.unregister(self.close)
         self._waiting.clear()
         self._pool.stop_from(0)
+
+    def _start(self, players: Sequence[int]) -> None:
+        for index in players:
+            self._pool.start(self._launch(index))
 
     def _open_session(self, index: int, connection: Connection) -> Session:
         session = Session(index, connection, self._settings, self._seed + index)

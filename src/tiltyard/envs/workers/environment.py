@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import count
 from operator import methodcaller
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.sections.settings import EnvSettings
-from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Steps, Tick, merge
+from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Steps, Tick, merge_ticks, split_actions
 from tiltyard.envs.unity.connection.pool import RestartAllowance
 from tiltyard.envs.workers.process import Worker, WorkerLost
 from tiltyard.envs.workers.worker import Reply
@@ -21,7 +22,7 @@ from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
-_RESTART_STRIDE = 1_000_003  # between a worker's seeds, or it would meet the same fault again
+RESTART_STRIDE = 1_000_003  # between a worker's seeds, or it would meet the same fault again
 
 
 class WorkerEnvironment:
@@ -54,24 +55,11 @@ class WorkerEnvironment:
 
     def receive(self) -> Tick:
         lost: list[int] = []
-        self._ticks = ticks = [self._tick(index, lost) for index in range(len(self._workers))]
-        parts: dict[str, list[Steps]] = {}
-        for index, tick in enumerate(ticks):
-            for name, steps in tick.steps.items():
-                parts.setdefault(name, []).append(_with_own_ids(steps, index))
-        merged = {name: merge(each) for name, each in parts.items()}
-        return Tick(merged, [stat for tick in ticks for stat in tick.stats], lost)
+        self._ticks = [self._tick(index, lost) for index in range(len(self._workers))]
+        return replace(merge_ticks([*map(with_own_ids, self._ticks, count())]), lost_players=lost)
 
     def send(self, actions: Mapping[str, Actions]) -> None:
-        sent = dict.fromkeys(actions, 0)
-        for worker, tick in zip(self._workers, self._ticks, strict=True):
-            own = {}
-            for name in actions.keys() & tick.steps.keys():
-                rows = slice(
-                    sent[name], sent[name] + len(tick.steps[name]) - tick.steps[name].ended
-                )
-                own[name] = Actions(actions[name].continuous[rows], actions[name].discrete[rows])
-                sent[name] = rows.stop
+        for worker, own in zip(self._workers, split_actions(actions, self._ticks), strict=True):
             worker.request(self._unsent, own)
         self._unsent = {}
 
@@ -139,12 +127,17 @@ class WorkerEnvironment:
             )
         logger.warning("%s Restarting it.", summary)
         self._workers[index].close()
-        self._seeds[index] = (self._seeds[index] + _RESTART_STRIDE) % 2**31
+        self._seeds[index] = (self._seeds[index] + RESTART_STRIDE) % 2**31
         self._workers[index] = self._start(index)
         self._workers[index].request(self._parameters, None)
 
 
-def _with_own_ids(steps: Steps, worker: int) -> Steps:
-    base, groups = worker << PLAYER_SHIFT, steps.group_id
-    groups = None if groups is None else np.where(groups, groups + base, 0)
-    return replace(steps, agent_id=steps.agent_id + base, group_id=groups) if worker else steps
+def with_own_ids(tick: Tick, worker: int) -> Tick:
+    def renumbered(steps: Steps) -> Steps:
+        base, groups = worker << PLAYER_SHIFT, steps.group_id
+        groups = None if groups is None else np.where(groups, groups + base, 0)
+        return replace(steps, agent_id=steps.agent_id + base, group_id=groups)
+
+    return (
+        replace(tick, steps={k: renumbered(x) for k, x in tick.steps.items()}) if worker else tick
+    )

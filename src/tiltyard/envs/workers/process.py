@@ -91,7 +91,7 @@ class Worker:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_EXIT_SECONDS)
         finally:
-            self._kill()
+            self.kill()
             self._process.wait()
             watchdog_client.unwatch(self._mark)
             if self._channel.memory:
@@ -109,8 +109,8 @@ class Worker:
             seen, waited = wait, (waited + _CHECK_SECONDS) * is_same
             if is_same and waited >= self.timeout:
                 self.has_timed_out = True
-                self._kill()
+                self.kill()
 
-    def _kill(self) -> None:
+    def kill(self) -> None:
         watchdog.end({self._mark: self._process.pid})
         self._process.kill()

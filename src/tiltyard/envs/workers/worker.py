@@ -19,10 +19,15 @@ class Reply(NamedTuple):
     log: list[tuple[int, str]]
 
 
-class _Log(logging.Handler):
+class HeldLog(logging.Handler):
+    """Takes all of this process's messages, for the trainer to show."""
+
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[tuple[int, str]] = []
+        logger = logging.getLogger("tiltyard")
+        logger.handlers, logger.propagate = [self], False
+        logger.setLevel(logging.INFO)
 
     def emit(self, record: logging.LogRecord) -> None:
         self.lines.append((record.levelno, record.getMessage()))
@@ -37,9 +42,7 @@ def serve(channel: Channel) -> None:
 
     Between those, a `methodcaller` asks the game a question.
     """
-    log, logger = _Log(), logging.getLogger("tiltyard")
-    logger.handlers, logger.propagate = [log], False
-    logger.setLevel(logging.INFO)
+    log = HeldLog()
     arguments, handle = channel.receive()
     channel.memory = open_memory(handle)
     try:

@@ -53,9 +53,9 @@ def distance_to_earlier(places: Tensor, successor: Tensor, lengths: Index) -> Te
 
 def _deviations(normalizers: Normalizers, observations: Sequence[Tensor]) -> Tensor:
     """[rows, values]. Those without running statistics of each value are compared in the batch."""
-    columns, running = [], dict(normalizers.active)
+    columns, running = [], dict(normalizers.vectors)
     for index, values in enumerate(observations):
-        if values.dim() == 2 and (seen := running.get(index)):
+        if seen := running.get(index):
             mean, std, count = seen.mean, seen.std, seen.count
         else:
             values = _coarse(values)

@@ -30,4 +30,6 @@ def joint_loss(actions: ActionDistribution, batch: PolicyBatch) -> tuple[Tensor,
     total = loss = clipped_policy_loss(log_ratio, batch.advantage, batch.valid, clip=batch.clip)
     if actions.branches:
         total = loss + batch.beta * masked_mean(barrier(actions.branches, batch.mask), batch.valid)
+    if batch.entropy_weight is not None:
+        total = total - batch.entropy_weight * masked_mean(actions.entropy(), batch.valid)
     return total, {POLICY_LOSS: loss, KL: kl_estimate(log_ratio, batch.valid)}

@@ -20,7 +20,7 @@ from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.planner import Planner
 from tiltyard.learners.auto.step_size import AdaptiveRate, LogitScale, UpdateDamping
 from tiltyard.learners.auto.value_scale import ValueScale
-from tiltyard.learners.critics import Estimates, SeparateCritic, lambda_returns
+from tiltyard.learners.critics import Estimates, SeparateCritic, in_chunks, lambda_returns
 from tiltyard.learners.losses import acted_log_prob, standardized
 from tiltyard.learners.minibatches import Minibatch, cut_sequences, shuffled
 from tiltyard.learners.muon import Muon
@@ -29,7 +29,7 @@ from tiltyard.learners.types import Metrics, Report, Resources, Stateful, Update
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
 
-_CLIP = 0.2
+_CLIP, _MOST_WEIGHT = 0.2, 2.0
 _SKILLED_RATE = 0.1  # of the greatest, to begin with, for a policy that is already good
 
 
@@ -68,19 +68,20 @@ class OnPolicy(OnPolicyLearner):
         self.planner.on_steps(played)
         has_episodes = len(self.planner.length.recent) >= rules.EPISODES_PER_UPDATE
         if has_episodes and not self.gradient_steps:
-            self.buffer.size = self.planner.plan(0).rollout_size
+            self.buffer.steps_per_update = self.planner.plan(0).rollout_size
 
     def learn(self, batch: Rollout, step: int) -> UpdateResult:
         given, plan = self.hyperparameters, self.planner.plan(step)
         is_first = self.actor.normalizers.start_from(batch.rows.observations)
         rollout, acted = self.normalized(batch), batch.rows[: batch.steps]
-        old_log_prob = acted_log_prob(self.actor.spec.actions, acted)
+        old_log_prob, weight = self._starting_policy(rollout)
         paid = self._rewards(batch, plan)
 
         def targets_by(before: Estimates, returns: Tensor) -> Targets:
-            advantage = self._combined(returns - before.baseline[: batch.steps], plan)
+            advantage = self._combined(returns - before.baseline[: batch.steps], plan) * weight
             returns = self.value_scale.standardize(returns)
-            return Targets(old_log_prob, advantage, returns, before, plan.barrier, _CLIP, math.inf)
+            weights = plan.barrier, _CLIP, math.inf, plan.entropy_weight
+            return Targets(old_log_prob, advantage, returns, before, *weights)
 
         before = self._estimate(rollout)
         returns = lambda_returns(batch, before.value, *paid, plan.lambd)
@@ -113,7 +114,7 @@ class OnPolicy(OnPolicyLearner):
         if not is_first:
             seen = [x.numpy(force=True) for x in acted.observations]
             update_normalizers(self.actor.normalizers, seen, self.actor, self.critic.network)
-        self.buffer.size = plan.rollout_size
+        self.buffer.steps_per_update = plan.rollout_size
         metrics |= estimates | {"Policy/Learning Rate": rate, "Policy/Discount": plan.discount}
         return UpdateResult(metrics, before.carried_memory(batch.steps))
 
@@ -126,6 +127,25 @@ class OnPolicy(OnPolicyLearner):
         self._muons[0].step(rate)
         self._muons[1].step(self.hyperparameters.learning_rate)
         return {health.GRADIENT_NORM: norm}
+
+    @torch.no_grad()
+    def _starting_policy(self, rollout: Rollout) -> tuple[Tensor, Tensor | float]:
+        """The log-probabilities that the update's ratios start from, and importance weights.
+
+        Where older weights acted, the update is still held near the present ones, and each step is
+        weighted by how much likelier those make it (Hilton et al. 2022).
+        """
+        acted = acted_log_prob(self.actor.spec.actions, rollout.rows[: rollout.steps])
+        if not (self.resources.weights_lag or self.settings.threaded):
+            return acted, 1.0
+
+        def log_prob(at: Tensor) -> Tensor:
+            rows, inputs = rollout.rows, rollout.observed(at)
+            actions, _ = self.actor.distribution(inputs, rows.mask[at], rows.memory[at])
+            return actions.log_prob(rows.continuous[at], rows.discrete[at])
+
+        present = in_chunks(rollout, log_prob)[: rollout.steps]
+        return present, (present - acted).sum(dim=1, keepdim=True).exp_().clamp_(max=_MOST_WEIGHT)
 
     def _reduce_noise(self, plan: rules.Plan) -> None:
         if isinstance(self.actor.log_std, nn.Parameter):

@@ -54,6 +54,7 @@ class Plan(NamedTuple):
     rollout_size: int
     kl_share: float  # of `target_kl`
     barrier: float
+    entropy_weight: float | None
     most_log_std: float
     logit_scale: float
     # Off-policy
@@ -86,6 +87,9 @@ def plan_for(settings: BehaviorSettings, actions: ActionSpec, measured: Measurem
         rollout_size=min(rollout_size(step, length, agents), max(settings.max_steps // 8, 64)),
         kl_share=1 - 0.9 * anneal,
         barrier=0.01 * (1 - anneal) + 0.05 * exploration,
+        # Without it, self-play goes round in circles (Sokota et al. 2023). It is the same for each
+        # episode, since one step of a long game has little say in who wins.
+        entropy_weight=0.5 / length if settings.self_play else None,
         most_log_std=anneal * math.log(0.1),
         # Mostly at the very end, to go on exploring. An opponent would exploit a sure choice.
         logit_scale=1.0 if settings.self_play else 3 ** (anneal * anneal),
@@ -159,7 +163,13 @@ def first_settings(
     }
     if facts.teams > 1:
         save_steps = min(max(given.max_steps // 20, 500), 20_000)
-        values["self_play",] = {"save_steps": save_steps, "swap_steps": max(save_steps // 4, 500)}
+        swap_steps = max(save_steps // 16, 100)
+        values["self_play",] = {
+            "save_steps": save_steps,
+            "swap_steps": swap_steps,
+            "team_change": 4 * swap_steps,
+            "play_against_latest_model_ratio": 0.75,
+        }
     if facts.has_time_limit:
         values["max_steps",] = BY_THE_CLOCK
     return values

@@ -15,6 +15,7 @@ from tiltyard.envs.unity.analytics import (
     Declaration,
     EnvironmentMessage,
     UnityGame,
+    pack,
 )
 from tiltyard.envs.unity.protocol.schema import COMMUNICATION_VERSION
 from tiltyard.errors import RunError
@@ -63,7 +64,7 @@ class Analytics:
             logger.warning("%s", error)
         if self._unity and self._settings.env_settings.send_analytics:
             for message in (*map(_environment_message, opening), _behavior_message(behavior)):
-                self._unity.send_analytics(message)
+                self._unity.send_analytics(pack(message))
 
     def _environment_event(self, device_type: str) -> EnvironmentInitialized:
         return EnvironmentInitialized(

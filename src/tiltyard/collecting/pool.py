@@ -1,0 +1,256 @@
+"""The `Environment` over collectors."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tiltyard.collecting.batches import PlayedTick, ticks_of
+from tiltyard.collecting.link import Link, Starter
+from tiltyard.collecting.orders import Announcement, Assignment, Order, Share
+from tiltyard.collecting.server import POLL_SECONDS
+from tiltyard.collecting.shares import players_of
+from tiltyard.config.sections.parameters import Sampler
+from tiltyard.config.sections.settings import Settings
+from tiltyard.envs.environment import Actions, Tick, merge_ticks, split_actions
+from tiltyard.envs.unity.channel_router import UserChannels
+from tiltyard.envs.unity.connection.pool import RestartAllowance
+from tiltyard.envs.unity.side_channels import SideChannel
+from tiltyard.envs.workers.process import WorkerLost
+from tiltyard.errors import GameError
+from tiltyard.specs import BehaviorSpec
+
+if TYPE_CHECKING:
+    from tiltyard.acting.seats import Lineup
+    from tiltyard.acting.weights import Weights
+
+logger = logging.getLogger(__name__)
+
+_LEAST_ORDERS = 5  # within the lag, of which the trainer is reading one
+_MOST_TICKS = 32  # in an order, since the trainer answers no request while it waits for one
+
+
+class Source(Protocol):
+    """One behavior's trainer, as its collectors need it."""
+
+    @property
+    def assignment(self) -> Assignment: ...
+
+    @property
+    def weights(self) -> "Weights": ...
+
+    @property
+    def lineup(self) -> "Lineup | None": ...
+
+    @property
+    def agents(self) -> int: ...
+
+    @property
+    def lag(self) -> int:
+        """The steps that may be played ahead of the learner."""
+
+
+@dataclass
+class _Member:
+    link: Link
+    allowance: RestartAllowance
+    is_playing: bool  # or else it is starting, and the others go on without it
+    changes: Order = field(default_factory=Order)  # for its next order
+    sent: dict[tuple[str, str], Any] = field(default_factory=dict)  # what it has, by behavior
+    ordered: deque[int] = field(default_factory=deque)  # the steps of its open orders
+    overtaken: int = 0  # orders from before the last reset, whose reports are still to come
+
+
+class CollectorPool:
+    """After `reset` the trainer answers every tick. After `delegate` the collectors do.
+
+    They then play ahead by a fixed number of steps, with the weights of the moment at which those
+    were ordered. So nothing depends on the clock, and a seeded run of a game in Python repeats.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        collectors: int,
+        start: Starter,
+        log_folder: Path | None,
+        side_channels: Sequence[SideChannel] = (),
+    ) -> None:
+        self.specs: dict[str, BehaviorSpec] = {}
+        self.sources: Mapping[str, Source] = {}
+        self._start, self._announced = start, Announcement({}, None, {})
+        self._channels, self._user_channels = side_channels, UserChannels(side_channels)
+        self._parameters: dict[str, Sampler] = {}
+        self._assigned: dict[str, Assignment] = {}
+        self._count, self._resets, self._logged = collectors, 0, set[str]()
+        self._lost: list[int] = []
+        self._asked: list[tuple[_Member, Tick]] = []  # for the trainer's answer
+        self._played: Iterator[PlayedTick] = iter(())
+        self._members: list[_Member] = []
+        env, ids = settings.env_settings, [each.channel_id for each in side_channels]
+        is_local = settings.experiment_settings.ray is None
+        for index in range(collectors):
+            link = Link(Share(settings, index, collectors, log_folder, ids), start, self._log)
+            self._members.append(_Member(link, RestartAllowance(env), is_playing=is_local))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        self._parameters |= parameters
+        for member in self._members:
+            member.changes.parameters |= parameters
+
+    def reset(self) -> None:
+        self.delegate({})
+
+    def delegate(self, sources: Mapping[str, Source]) -> None:
+        """Reset the game. Steps that were played ahead are dropped, and so never counted."""
+        self.sources, self._assigned = sources, {k: v.assignment for k, v in sources.items()}
+        self._resets += 1
+        self._played, self._asked, self._lost = iter(()), [], []
+        for member in self._members:
+            self._begin(member)
+
+    def receive(self) -> Tick:
+        if not (tick := next(self._played, None)):
+            reports = self._one_report_each()
+            if not self.sources:
+                self._asked = reports
+                return self._with_losses(merge_ticks([each for _, each in reports]))
+            for member, _ in reports:
+                self._order_ahead(member)
+            self._played = ticks_of([batch for _, batch in reports])
+            tick = next(self._played)
+        return self._with_losses(tick)
+
+    def send(self, actions: Mapping[str, Actions]) -> None:
+        asked, self._asked = self._asked, []
+        answers = split_actions(actions, [tick for _, tick in asked])
+        for (member, _), answer in zip(asked, answers, strict=True):
+            member.changes.actions = answer
+            self._post(member, 0)
+
+    def close(self) -> None:
+        members, self._members = self._members, []
+        with ExitStack() as cleanup:  # runs every step, even after a second Ctrl-C
+            for member in members:
+                cleanup.callback(member.link.close)
+                member.link.ask_to_quit()
+
+    def _begin(self, member: _Member) -> None:
+        member.overtaken += len(member.ordered)
+        member.ordered.clear()
+        member.sent.clear()
+        member.changes.reset, member.changes.assigned = self._resets, self._assigned
+        if self.sources:
+            self._order_ahead(member)
+        else:
+            self._post(member, 0)
+
+    def _order_ahead(self, member: _Member) -> None:
+        sources, playing = self.sources.values(), max(sum(x.is_playing for x in self._members), 1)
+        agents = max(sum(each.agents for each in sources) // playing, 1)
+        lag = min(each.lag for each in sources) // playing
+        steps = agents * min(max(lag // (_LEAST_ORDERS * agents), 1), _MOST_TICKS)
+        while len(member.ordered) < 2 or sum(member.ordered) + 2 * steps <= lag:
+            self._post(member, steps)
+
+    def _post(self, member: _Member, steps: int) -> None:
+        for channel in self._channels:
+            queued, channel.message_queue = channel.message_queue, []
+            for each in self._members:
+                each.changes.messages += [(channel.channel_id, message) for message in queued]
+        order, member.changes = member.changes, Order()
+        for name, source in self.sources.items():
+            for kind, latest in (("weights", source.weights), ("lineups", source.lineup)):
+                if latest is not member.sent.get((name, kind)):
+                    getattr(order, kind)[name] = member.sent[name, kind] = latest
+        member.ordered.append(steps)
+        member.link.post(replace(order, steps=steps))
+
+    def _one_report_each(self) -> list[tuple[_Member, Any]]:
+        reports: list[tuple[_Member, Any]] = []
+        while not reports:
+            for member in self._members:
+                if played := self._take(member):
+                    reports.append((member, played))
+            if not reports:
+                time.sleep(POLL_SECONDS)
+        return reports
+
+    def _take(self, member: _Member) -> Any:
+        """None if it is not ready."""
+        while member.is_playing or member.link.has_report:
+            try:
+                played, announcement, messages = member.link.take()
+            except WorkerLost as loss:
+                self._restart(member, loss)
+                continue
+            for channel, message in messages:
+                self._user_channels.deliver(channel.bytes_le, message)
+            if announcement:
+                self._see(announcement, member.link.share.number)
+            if not member.overtaken:
+                member.is_playing = True
+                member.ordered.popleft()
+                return played
+            member.overtaken -= 1
+        return None
+
+    def _see(self, announcement: Announcement, collector: int) -> None:
+        for name, spec in announcement.specs.items():
+            if self.specs.setdefault(name, spec) != spec:
+                raise GameError(
+                    f"{name!r} has other sensors or actions under collector {collector} than "
+                    "under an earlier one. Every copy of the game must declare the same."
+                )
+        declarations = self._announced.declarations | announcement.declarations
+        self._announced = announcement._replace(declarations=declarations)
+
+    def _restart(self, member: _Member, loss: WorkerLost) -> None:
+        share = member.link.share
+        summary = f"Collector {share.number} failed: it {loss}."
+        # A game that has never started would only fail the same way again.
+        if not (self.specs and member.allowance.spend(time.monotonic())):
+            raise GameError(
+                f"{summary} Any traceback is above. If steps are just slow, raise --timeout-wait. "
+                "--max-lifetime-restarts and --restarts-rate-limit-n allow more restarts, and "
+                "--collectors 0 runs the game from the trainer's own process."
+            )
+        logger.warning("%s Restarting it.", summary)
+        member.link.close()
+        self._lost += players_of(share)
+        member.link = Link(share._replace(restarts=share.restarts + 1), self._start, self._log)
+        member.is_playing, member.changes = False, Order(dict(self._parameters))
+        member.ordered.clear()
+        member.overtaken = 0
+        self._begin(member)
+
+    def _with_losses(self, tick: Tick) -> Tick:
+        if self._lost:
+            tick.lost_players, self._lost = [*tick.lost_players, *self._lost], []
+        return tick
+
+    def _log(self, level: int, text: str) -> None:
+        if text not in self._logged:  # every collector has the same to say
+            self._logged.add(text)
+            logger.log(level, "%s", text)
+
+
+class UnityCollectorPool(CollectorPool):
+    """Also a `UnityGame`."""
+
+    @property
+    def package_version(self) -> str | None:
+        return self._announced.package_version
+
+    def declarations(self, behavior: str) -> Any:
+        return self._announced.declarations[behavior]
+
+    def send_analytics(self, packed: bytes) -> None:
+        self._members[0].changes.analytics.append(packed)

@@ -1,0 +1,145 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import tiltyard
+from tests.collecting.games import LENGTH
+from tests.envs.test_workers import alive
+from tests.live.conftest import eventually
+from tiltyard.collecting import link
+from tiltyard.errors import ConfigError, GameError
+from tiltyard.experience.messages import PlayedSteps
+from tiltyard.learners.learner import Learner
+from tiltyard.runs.checkpoints import read_checkpoint
+
+GAME = "gym:tests.collecting.games:Counting-v0"
+PLAYER = Path(sys.executable).with_name("tiltyard-player")
+ON_POLICY = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}
+
+
+def train(folder, behavior=ON_POLICY, sections=(), **flags):
+    game = {"env": GAME, "env_args": [f"folder={folder}"], "num_envs": 4, "collectors": 2}
+    flags = game | {"seed": 1, "max_steps": 3_000, "results_dir": folder / "results"} | flags
+    return tiltyard.train({"default_settings": behavior, **dict(sections)}, quiet=True, **flags)
+
+
+@pytest.fixture
+def received(monkeypatch):
+    """The steps that learners are sent."""
+    messages, receive = [], Learner.receive
+
+    def spy(learner, message):
+        messages.extend([message] if isinstance(message, PlayedSteps) else [])
+        receive(learner, message)
+
+    monkeypatch.setattr(Learner, "receive", spy)
+    return messages
+
+
+def checkpoint(result):
+    (behavior,) = result.behaviors.values()
+    return read_checkpoint(result.folder / behavior.name / "checkpoint.pt")
+
+
+def test_each_step_arrives_once_and_in_order_although_collectors_fail(
+    tmp_path, received, log, monkeypatch
+):
+    faults = ["hang", "exit"]
+
+    def fail_in_turn(summary):
+        if faults and log.text.count("Restarting it") == 2 - len(faults):
+            (tmp_path / f"{faults.pop()}.fault").touch()
+        has_all_back = len(set(received[-1].steps.agent_id >> 32)) == 2
+        return not (log.text.count("Restarting it") == 2 and has_all_back)
+
+    monkeypatch.setattr(link, "_patience", lambda share: 2)
+    options = {"callback": fail_in_turn, "max_steps": 10**6, "restarts_rate_limit_n": -1}
+    level = {"environment_parameters": {"level": 5}}
+    result = train(tmp_path, ON_POLICY | {"summary_freq": 200}, level, **options)
+    assert "exited with code 200" in log.text
+    assert "timed out" in log.text
+    assert not alive(tmp_path)
+
+    latest, taken = {}, Counter()
+    for steps, slots, acted, _, actions in received:
+        for row, (episode, time, action, level) in enumerate(steps.observations[0].tolist()):
+            assert level == 5
+            if acted[row]:
+                assert latest[slots[row]] == (episode, time - 1, action)
+                assert (time == LENGTH) == (row < steps.ended)
+                taken[episode, time] += 1
+            if row >= steps.ended:
+                latest[slots[row]] = episode, time, actions.discrete[row - steps.ended, 0]
+    assert taken.total() == result.behaviors["Counting-v0"].steps
+    assert len(taken) > 0.99 * taken.total()  # two episodes may draw the same number
+
+
+def test_it_learns_with_memory_and_a_seeded_run_repeats(tmp_path, received):
+    memory = {"memory": {"cell": "min_gru", "memory_size": 8, "sequence_length": 8}}
+    first, second = (
+        train(tmp_path, ON_POLICY | {"network_settings": memory}, run_id=name) for name in "ab"
+    )
+    assert first.behaviors["Counting-v0"].mean_reward > 0.8 * LENGTH  # a third, at random
+    for ours, theirs in zip(received, received[len(received) // 2 :], strict=False):
+        np.testing.assert_array_equal(ours.memory, theirs.memory)
+        assert (np.abs(ours.memory).sum(axis=1) > 0).tolist() == ours.acted.tolist()
+    weights = (checkpoint(each).parts["optimizer"]["square"] for each in (first, second))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_a_build_plays_itself_through_lessons_and_a_resume(tmp_path, received, log):
+    until = {"behavior": "Duel", "measure": "progress", "threshold": 0.5, "require_reset": True}
+    lessons = [{"name": "A", "value": 0, "completion_criteria": until}, {"name": "B", "value": 1}]
+    sections = {"environment_parameters": {"stage": {"curriculum": lessons}}}
+    build = {"env": PLAYER, "env_args": ["game:duel", "agents=32"], "num_envs": 3}
+    result = train(tmp_path, sections=sections, max_steps=20_000, send_analytics=True, **build)
+    progress = checkpoint(result).progress
+    assert progress["run"]["curriculum"]["lessons"] == {"stage": 1}
+    assert progress["unity_package"]
+    assert progress["self_play"]["rating"]["elo"] > 1_205
+    assert {each for x in received for each in x.steps.agent_id >> 32} == {0, 1, 2}
+
+    flags = {"results_dir": tmp_path / "results", "max_steps": 22_000, "quiet": True}
+    assert checkpoint(tiltyard.train(resume=True, **flags)).step > 22_000
+    assert "Restarting" not in log.text
+
+
+def test_without_restarts_a_fault_ends_the_run_with_its_traceback(tmp_path, capfd):
+    (tmp_path / "raise.fault").touch()
+    with pytest.raises(GameError, match="--collectors 0"):
+        train(tmp_path, max_lifetime_restarts=0, collectors=1)
+    assert "IndexError" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"env_workers": 2}, "only one of the two"),
+        ({"env": None, "num_envs": 1}, "only one Editor"),
+        ({"env": lambda: None}, "a Python object"),
+        ({"behavior": {"trainer_type": "ppo", "self_play": {}}}, "self_play under ppo"),
+        ({"env": "gym:CartPol-v1", "env_args": [], "collectors": 1}, "Did you mean 'CartPole-v1'"),
+    ],
+)
+def test_what_cannot_be_collected_is_explained(tmp_path, changes, reason):
+    with pytest.raises(ConfigError, match=reason):
+        train(tmp_path, **changes)
+
+
+def test_not_even_a_hung_collector_outlives_a_killed_trainer(tmp_path, pytestconfig):
+    (fault := tmp_path / "hang.fault").touch()
+    words = "train", f"--env={GAME}", f"--results-dir={tmp_path}", "--collectors=1"
+    command = [sys.executable, "-m", "tiltyard", *words, "--env-args", f"folder={tmp_path}"]
+    options = {"cwd": pytestconfig.rootpath, "env": os.environ, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, **options) as trainer:
+        try:
+            eventually(lambda: not fault.exists() and alive(tmp_path), seconds=60)
+        finally:
+            trainer.kill()
+    eventually(lambda: not alive(tmp_path), seconds=30)
