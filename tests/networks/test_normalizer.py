@@ -21,6 +21,7 @@ def frames(means, spreads, rows=400):
 
 
 def assert_standard(images):
+    images = images / ImageNormalizer.spread
     assert images.mean(dim=(0, 2, 3)).abs().max() < 0.05
     assert (images.std(dim=(0, 2, 3)) - 1).abs().max() < 0.05
 
@@ -47,7 +48,8 @@ def test_a_nearly_empty_channel_is_neither_blown_up_nor_lost():
     seen[0, 2, 0, 0] = 1  # in a channel that was always empty
     result = copy(torch.from_numpy(seen))
     assert result.equal(normalizer(torch.from_numpy(seen)))
-    assert result.amax(dim=(0, 2, 3)).tolist() == pytest.approx([LIMIT, 1, 2], abs=0.05)
+    peaks = result.amax(dim=(0, 2, 3)) / normalizer.spread
+    assert peaks.tolist() == pytest.approx([LIMIT, 1, 2], abs=0.05)
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1, 1000])

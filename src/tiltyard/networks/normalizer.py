@@ -73,6 +73,7 @@ class Normalizer(Block):
 
     mean: Tensor
     std: Tensor
+    spread = 1.0  # of its results
     _keeps_prior = True  # that first row, as in ML-Agents
 
     def __init__(self, size: int) -> None:
@@ -168,12 +169,13 @@ class EntityNormalizer(Normalizer):
 class ImageNormalizer(Normalizer):
     """Standardises each channel, and clips nothing.
 
-    Instead the spread has a floor that keeps every sampled pixel within `LIMIT`, since the few
-    pixels of a nearly empty channel are both far out and what matters.
+    Instead `std` has a floor that keeps every sampled pixel within `LIMIT` deviations, since the
+    few pixels of a nearly empty channel are both far out and what matters.
     """
 
     weight: Tensor
     bias: Tensor
+    spread = 0.25  # as a picture from 0 to 1 has. With more, its encoding drowns out the vectors
     _keeps_prior = False
 
     def __init__(self, channels: int) -> None:
@@ -212,8 +214,8 @@ class ImageNormalizer(Normalizer):
         # A channel that has yet to vary takes the others' unit, or its first pixel would be huge.
         varies = std > 2 * least
         std = np.where(varies, std, std[varies].max() if varies.any() else np.abs(self._mean) + 1)
-        self.weight.copy_(torch.from_numpy(np.diag(1 / std)))
-        self.bias.copy_(torch.from_numpy(-self._mean / std))
+        self.weight.copy_(torch.from_numpy(np.diag(self.spread / std)))
+        self.bias.copy_(torch.from_numpy(-self._mean * self.spread / std))
 
 
 def _normalizer(sensor: SensorSpec, of_vectors: bool) -> nn.Module:

@@ -22,7 +22,7 @@ _RARE = 4.0  # by which a new choice's logit starts below the mean of the others
 
 
 def statistics_of(actor: Actor) -> Statistics:
-    return {index: (each.mean, each.std) for index, each in actor.normalizers.active}
+    return {index: (x.mean, x.std / x.spread) for index, x in actor.normalizers.active}
 
 
 def carry_actor(

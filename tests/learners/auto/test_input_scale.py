@@ -57,7 +57,7 @@ def test_a_rollouts_images_stay_bytes_until_some_are_read():
     trainer.actor.normalizers.start_from((batch := first_batch(trainer)).rows.observations)
     rollout = trainer.learner.normalized(batch)
     assert rollout.rows.observations[0].dtype == torch.uint8
-    assert rollout.observed(torch.arange(20))[0].std() == pytest.approx(1, abs=0.1)
+    assert rollout.observed(torch.arange(20))[0].std() == pytest.approx(0.25, abs=0.02)
 
 
 def learned(folder, monkeypatch, change, method, **network):

@@ -36,7 +36,7 @@ def update_normalizers(
             centre, spread = (x.double().numpy(force=True) for x in (mean, normalizer.std))
             normalizer.set(centre, spread, normalizer.count)
         gain = (normalizer.std / std).clamp_(max=1)
-        shift = (normalizer.mean - mean) / normalizer.std
+        shift = (normalizer.mean - mean) * normalizer.spread / normalizer.std
         for layer, columns in readers:
             if isinstance(layer, HyperLayer):
                 layer.scale_inputs(columns, gain)
