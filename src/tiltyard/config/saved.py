@@ -83,6 +83,9 @@ def prepare_to_resume(data: dict[str, Any], flags: dict[str, Any]) -> None:
         start.pop(key, None)
     data.pop("debug", None)
     env.pop("seed", None)  # found again for each run, so that several keep theirs
+    if {"env_workers", "collectors"} & flags.keys():  # either takes the place of both
+        env.pop("env_workers", None)
+        env.pop("collectors", None)
     old, new = env.get("env_path"), flags.get("env", env.get("env_path"))
     if new != old and (is_null(new) or not (is_unity(str(old)) and is_unity(str(new)))):
         # One game's mean nothing to another.

@@ -174,7 +174,9 @@ def launch(
                 stack.enter_context(old_objects_ignored())
         stack.enter_context(torch_set_up())
         if not side_channels:  # whose program expects to talk to one game, from its start
-            settings = with_players_fitted(settings, environment, interrupts, is_seeded=is_seeded)
+            settings = with_players_fitted(
+                settings, environment, interrupts, is_seeded=is_seeded, may_collect=may_add_workers
+            )
         if may_add_workers and settings.env_settings.num_envs > 1 and not has_collectors(settings):
             settings = with_collectors_for_players(settings)
             if has_collectors(settings):

@@ -9,6 +9,8 @@ from tiltyard.envs.sizing.rules import (
     Player,
     PythonGame,
     Size,
+    collectors_for,
+    collectors_for_players,
     copies_for,
     players_to_keep,
     players_to_try,
@@ -52,6 +54,13 @@ def test_copies_and_workers(game, sizes):
 )
 def test_players(player, counts):
     assert [players_to_try(player, Machine(x, 64 * GB), HOUR).number for x in CORES] == counts
+
+
+def test_collectors():
+    machines, camera = [Machine(x, 64 * GB) for x in (1, *CORES)], PythonGame(1e-5, has_images=True)
+    assert [collectors_for_players(14, each) for each in machines] == [0, 1, 1, 2, 4, 5]
+    assert [collectors_for(camera, each, 32, 0) for each in machines] == [0, 0, 2, 6, 13, 32]
+    assert collectors_for(camera, Machine(64, 2 * GB), 32, 0) == 4
 
 
 def test_every_size_fits_its_machine_and_leaves_room():

@@ -33,15 +33,15 @@ def four_cores(monkeypatch, caplog):
     for name in "copies", "players":
         monkeypatch.setattr(f"tiltyard.envs.sizing.{name}.usable_cores", lambda: 4)
         monkeypatch.setattr(f"tiltyard.envs.sizing.{name}.free_memory", lambda: 10**11)
-    monkeypatch.setattr("tiltyard.envs.sizing.players._ROUND_SECONDS", 0.05)
+    monkeypatch.setattr("tiltyard.envs.sizing.players._ROUND_SECONDS", 0.15)
 
 
 @pytest.mark.parametrize(
     ("config", "flags", "size"),
     [
-        (AUTO_CONFIG, SLOW, (15, 3)),
-        (AUTO_CONFIG, SLOW | {"seed": 1}, (16, 3)),
-        (AUTO_CONFIG, SLOW | {"num_envs": 6}, (6, 3)),
+        (AUTO_CONFIG, SLOW | {"collectors": 0}, (15, 3)),
+        (AUTO_CONFIG, SLOW | {"seed": 1, "collectors": 0}, (16, 3)),
+        (AUTO_CONFIG, SLOW | {"num_envs": 6, "collectors": 0}, (6, 3)),
         (AUTO_CONFIG, SLOW | {"env_workers": 0}, (16, 0)),
         (AUTO_CONFIG, SLOW | {"env_workers": 20}, (20, 20)),
         (AUTO_CONFIG, {"env": "gym:FrozenLake-v1"}, (16, None)),
@@ -54,6 +54,24 @@ def test_a_python_game_is_sized_but_for_what_flags_say(config, flags, size):
     settings = load_settings(config, **flags)
     fitted, game = fit_to_game(settings, may_add_workers=True, is_seeded="seed" in flags)
     assert (fitted.env_settings.num_envs, fitted.env_settings.env_workers, game) == (*size, None)
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "collectors"),
+    [
+        (AUTO_CONFIG, SLOW, 2),
+        (AUTO_CONFIG, SLOW | {"seed": 1}, 2),  # for its images, whatever its speed
+        (AUTO_CONFIG, SLOW | {"collectors": 5}, 5),
+        (AUTO_CONFIG, SLOW | {"env_workers": 0}, None),
+        (AUTO_CONFIG, {"env": "gym:FrozenLake-v1"}, None),
+        (PPO, SLOW | {"num_envs": 9}, None),
+    ],
+)
+def test_under_auto_collectors_take_the_place_of_workers(config, flags, collectors):
+    settings = load_settings(config, **flags)
+    fitted, _ = fit_to_game(settings, may_add_workers=True, is_seeded="seed" in flags)
+    assert fitted.env_settings.collectors == collectors
+    assert not (collectors and fitted.env_settings.env_workers)
 
 
 def test_a_seeded_run_repeats_and_a_resume_keeps_its_copies(tmp_path, caplog):
@@ -123,14 +141,14 @@ def test_the_form_can_be_asked_for():
 
 
 class WaitingPlayer(FakeConnection):
-    """Each step takes 10 ms, while it holds `lock`."""
+    """Each step takes 40 ms, while it holds `lock`."""
 
     lock = None
 
     def answer(self, reply):
         def simulate():
             with self.lock or threading.Lock():
-                threading.Event().wait(0.01)
+                threading.Event().wait(0.04)
             self.call()
 
         self.has_call = False

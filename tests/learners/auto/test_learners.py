@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -69,6 +71,29 @@ def test_the_ratio_is_that_of_the_whole_action():
     ratio, advantage = (new - batch.old_log_prob.sum(1)).exp(), batch.advantage[:, 0]
     expected = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
     torch.testing.assert_close(joint_loss(actions, batch)[0], expected)
+
+
+@pytest.mark.parametrize("lags", [False, True])
+def test_steps_of_older_weights_count_by_how_much_likelier_they_now_are(lags, monkeypatch):
+    trainer = auto(ON | {"buffer_size": 64}, actions=CONTINUOUS, network={"normalize": False})
+    learner, seen = trainer.learner, []
+    learner.resources = replace(learner.resources, weights_lag=lags)
+    play(trainer, 40, 0)
+    acted = Normal(0, trainer.actor.log_std.exp().detach())
+    for each in (trainer.actor.mean.bias, trainer.actor.log_std):  # an update since they acted
+        each.detach().add_(0.2)
+    now = Normal(0.2, trainer.actor.log_std.exp().detach())
+    monkeypatch.setattr(learner, "_combined", lambda advantages, _: advantages[:, :1] * 0 + 1)
+    monkeypatch.setattr(learner, "learn_from", lambda *given: seen.append(given) or {})
+    trainer.learn_if_due()
+
+    rollout, _, _, targets, *_ = seen[0]
+    rows = rollout.rows[: rollout.steps]
+    noise = rows.continuous - rows.distribution[:, :2]
+    start = (now if lags else acted).log_prob(noise)
+    torch.testing.assert_close(targets.old_log_prob, start)
+    weights = (start - acted.log_prob(noise)).sum(1, keepdim=True).exp()
+    torch.testing.assert_close(targets.advantage, weights.clamp(max=2))
 
 
 def test_the_target_leans_to_the_critic_that_expects_less():

@@ -18,10 +18,13 @@ from tiltyard.system.machine import free_memory, usable_cores
 
 logger = logging.getLogger(__name__)
 
+_BUSY = 0.8  # of a core
 _ROUNDS, _ROUND_SECONDS = 3, 0.25  # the fastest counts, since a game's first steps are slow
 
 
-def fit_players(settings: Settings, game: UnityEnvironment, *, is_seeded: bool) -> Settings:
+def fit_players(
+    settings: Settings, game: UnityEnvironment, *, is_seeded: bool, may_collect: bool = False
+) -> Settings:
     """Give `game`, which has one player, as many as suit the machine. Reset it afterwards."""
     if is_seeded:
         size = Size(1, "a run with several does not repeat for its --seed")
@@ -32,14 +35,14 @@ def fit_players(settings: Settings, game: UnityEnvironment, *, is_seeded: bool) 
     else:
         size = Size(1, "the game closed")
         with suppress(GameClosed):  # the run meets the same, and has its own handling of it
-            size = _try_players(settings, game)
+            size = _try_players(settings, game, may_collect)
         game.set_players(size.number)
     players = "one player" if size.number == 1 else f"{size.number} players"
     logger.info("Running %s, since %s. --num-envs overrules that.", players, size.reason)
     return settings.replacing("env_settings", num_envs=size.number)
 
 
-def _try_players(settings: Settings, game: UnityEnvironment) -> Size:
+def _try_players(settings: Settings, game: UnityEnvironment, may_collect: bool) -> Size:
     logger.info("Trying the game, to see how many players suit this machine.")
     game.reset()
     ticks = iter(RandomPlay(game))
@@ -55,7 +58,11 @@ def _try_players(settings: Settings, game: UnityEnvironment) -> Size:
     with suppress(GameError, GameClosed):  # some builds allow one instance, or hold a port
         game.set_players(size.number)
         if _all_join(ticks, size.number, seconds=10 + 5 * one.launch_seconds):
-            return players_to_keep(size, _measure(ticks).steps_per_second / one.steps_per_second)
+            start, own = time.perf_counter(), time.process_time()
+            gain = _measure(ticks).steps_per_second / one.steps_per_second
+            is_busy = time.process_time() - own > _BUSY * (time.perf_counter() - start)
+            # Then this process held them back, and collectors will share its work out.
+            return size if is_busy and may_collect else players_to_keep(size, gain)
     return Size(1, f"{size.number} did not start side by side")
 
 

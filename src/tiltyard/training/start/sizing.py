@@ -41,7 +41,12 @@ def with_collectors_for_players(settings: Settings) -> Settings:
 
 
 def with_players_fitted(
-    settings: Settings, game: Environment, interrupts: Interrupts, *, is_seeded: bool
+    settings: Settings,
+    game: Environment,
+    interrupts: Interrupts,
+    *,
+    is_seeded: bool,
+    may_collect: bool,
 ) -> Settings:
     env, start = settings.env_settings, settings.checkpoint_settings
     if start.inference or not (is_unity(env.env_path) and chooses_copies(settings)):
@@ -55,5 +60,6 @@ def with_players_fitted(
         lessons = {name: x.curriculum[: (start.lesson or 0) + 1][-1] for name, x in parameters}
         game.set_parameters({name: lesson.value for name, lesson in lessons.items()})
         with suppress(KeyboardInterrupt), interrupts:  # the request stands, for the loop
-            return fit_players(settings, game, is_seeded=is_seeded)
+            may_collect &= may_choose_collectors(settings)
+            return fit_players(settings, game, is_seeded=is_seeded, may_collect=may_collect)
     return settings
