@@ -162,7 +162,7 @@ class WaitingPlayer(FakeConnection):
         ("one at a time", {}, 1, "8 together were only"),
         ("one instance", {}, 1, "8 did not start"),
         ("one instance", {"max_lifetime_restarts": 0}, 1, "8 did not start"),
-        ("parallel", {"max_steps": 500}, 1, "too short"),
+        ("parallel", {"max_steps": 100}, 1, "too short"),
         ("parallel", {"seed": 1}, 1, "--seed"),
         ("parallel", {"base_port": 6000}, 1, "--base-port"),
     ],
