@@ -107,7 +107,7 @@ def build(cecil: Path) -> None:
     patcher = ORIGINALS / "Patcher.exe"
     engine = ["Engine", "Textures", "Transport"]
     compile_csharp(stand_ins, engine, unity, "-unsafe", "-target:library")
-    scenes = ["Player", "Scenes", "Starter", "AnalyticsLog"]
+    scenes = ["Player", "Scenes", "Starter", "AnalyticsLog", "Vault"]
     starter = str(starter_script()), f"-resource:{STARTER / 'README.md'}"
     compile_csharp(program, scenes, [*unity, stand_ins], "-langversion:7.2", *starter)
     compile_csharp(patcher, ["Patcher"], [cecil])

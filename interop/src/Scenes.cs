@@ -18,6 +18,8 @@ static class Scenes
         { "reach", n => Repeat(n, i => ReachAgent.Spawn()) },
         { "starter", n => Repeat(n, i => Starter.Spawn()) },
         { "masks", n => Repeat(n, MaskAgent.Spawn) },
+        { "vault", n => Repeat(n, i => VaultAgent.Spawn(bugs: false)) },
+        { "vault-bugs", n => Repeat(n, i => VaultAgent.Spawn(bugs: true)) },
         { "teams", n => Repeat((n + Arena.TeamSize - 1) / Arena.TeamSize, i => new GameObject("Arena").AddComponent<Arena>()) },
         { "visual", n => Repeat(n, i => VisualAgent.Spawn(20, 20)) },
         { "oddgrid", n => Repeat(n, i => VisualAgent.Spawn(28, 20)) },

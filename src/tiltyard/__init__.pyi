@@ -31,6 +31,9 @@ from tiltyard.playback.matches.tournament import match as match
 from tiltyard.playback.recording import record as record
 from tiltyard.playback.scores import Evaluation as Evaluation
 from tiltyard.playback.scores import Score as Score
+from tiltyard.playtesting.results import Playtest as Playtest
+from tiltyard.playtesting.results import PlaytestFinding as PlaytestFinding
+from tiltyard.playtesting.session import playtest as playtest
 from tiltyard.reports.analytics import analytics as analytics
 from tiltyard.reports.demo import demo as demo
 from tiltyard.reports.diagnosis import diagnose as diagnose

@@ -21,6 +21,7 @@ _COMMANDS = {
     "search": "tune settings by grid, random or Bayesian search",
     "evaluate": "play an exported model, and say how well it does",
     "match": "play models against each other, or rate them in a tournament",
+    "playtest": "look for bugs in a game, with a trained agent that also explores",
     "diagnose": "say what keeps a run from learning",
     "report": "write one HTML page about runs, seeds or a search",
     "analytics": "summarise what the runs in a results folder have trained",

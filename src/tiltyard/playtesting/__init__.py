@@ -1,0 +1,1 @@
+"""Finding bugs in a game by playing it: `tiltyard playtest`."""
