@@ -24,6 +24,7 @@ from tiltyard.devices.recording.cuda_graph import captured_if
 from tiltyard.devices.recording.recorded import recorded
 from tiltyard.devices.recording.trees import Arguments, Result
 from tiltyard.devices.threads import multiply_adds, threads_for
+from tiltyard.experience.batches import Rollout
 from tiltyard.experience.buffer import Buffer
 from tiltyard.experience.columns import CPU, Placement
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
@@ -73,7 +74,7 @@ class Learner(ABC):
         # Cached, since GAIL and cloning mostly share their recordings.
         load = cache(partial(load_demonstrations, spec=actor.spec, layout=resources.image_layout))
         signals = {k: self._signal(v, load) for k, v in settings.reward_signals.enabled().items()}
-        self.rewards = Rewards(signals, resources.device)
+        self.rewards = Rewards(signals, resources.device, resources.smoothness)
         self.cloning = None
         if source := settings.behavioral_cloning:
             demonstrations = load(source.demo_path, source.demo_alignment)
@@ -91,6 +92,8 @@ class Learner(ABC):
         result = self.learn(batch, step)
         if self.cloning:
             result.metrics.update(self.cloning.update(step))
+        if self.resources.smoothness and isinstance(batch, Rollout):
+            self.resources.smoothness.limit_noise(self.actor, batch)
         return result
 
     def parts(self) -> dict[str, Stateful]:

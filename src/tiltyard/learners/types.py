@@ -12,6 +12,7 @@ from torch import Tensor
 from tiltyard.devices.memory_budget import MemoryBudget
 from tiltyard.envs.unity.records import ImageLayout
 from tiltyard.experience.columns import CPU
+from tiltyard.learners.smoothness import Smoothness
 
 # By TensorBoard tag. Tensors stay tensors, so that an update never waits for its device.
 Metrics = dict[str, Tensor | float]
@@ -42,6 +43,7 @@ class Resources:
     image_layout: ImageLayout = "auto"  # of demonstrations
     # From a step, to 0 while there is time to explore, and then up to 1 at the end of training.
     anneal: Callable[[int], float] = lambda step: 0.0
+    smoothness: Smoothness | None = None  # under `smooth`
 
 
 class UpdateResult(NamedTuple):

@@ -95,7 +95,7 @@ class Matchmaking(SelfPlay):
         league, self._opponent = self._league, None
         league.opponents = {k: v for k, v in league.opponents.items() if k[0] != self._name}
         others = self._teams - {*league.teams[:1]}
-        if others and self._random.random() >= self._settings.play_against_latest_model_ratio:
+        if others and not self._meets_latest():
             pool: list[tuple[dict[str, Any] | str, Rating]] = [*self.snapshots]
             pool += [(name, each.rating) for name, each in self.frozen.items()]
             chosen = self._random.choice(len(pool), p=priorities([each[1] for each in pool]))

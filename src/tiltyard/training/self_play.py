@@ -64,6 +64,7 @@ class SelfPlay:
         self._runners: dict[int, PolicyRunner] = {}  # by team
         self._copies: dict[int, tuple[Actor, Policy]] = {}  # which snapshots are loaded into
         self._opponent_steps = 0  # since the last swap
+        self.is_pinned = False  # to its present snapshots, so that scores stay comparable
         self.start_at(0)
 
     def start_at(self, step: int) -> None:
@@ -89,7 +90,7 @@ class SelfPlay:
         """Take a snapshot, and change the opponents, when their time has come."""
         self._step = step
         self._league.judge()  # also the games that the learner had no part in
-        if step - self._last_save > self._settings.save_steps:
+        if step - self._last_save > self._settings.save_steps and not self.is_pinned:
             if len(self._league.teams) == 1 and len(self.snapshots) == 1:
                 logger.warning(
                     "%s has self_play but no opponent: every agent so far is in one team. Give "
@@ -148,7 +149,7 @@ class SelfPlay:
     def _swap(self, team: int) -> None:
         random = self._random
         pool: list[Snapshot | Frozen] = [*self.snapshots, *self.frozen.values()]
-        if random.random() < self._settings.play_against_latest_model_ratio:
+        if self._meets_latest():
             opponent: Snapshot | Frozen = Snapshot(self._actor.state_dict(), self.rating)
         else:
             opponent = pool[random.integers(len(pool))]
@@ -160,6 +161,10 @@ class SelfPlay:
             runner.policy = policy  # its agents are in mid-episode, and keep their memories
         else:
             self._runners[team] = PolicyRunner(policy)
+
+    def _meets_latest(self) -> bool:
+        share = 0.0 if self.is_pinned else self._settings.play_against_latest_model_ratio
+        return self._random.random() < share
 
     def _load(self, team: int, snapshot: Snapshot) -> AnyPolicy:
         if team not in self._copies:

@@ -32,6 +32,7 @@ from tiltyard.training.monitors.episode_stats import EpisodeStats
 from tiltyard.training.rollback import is_finite
 from tiltyard.training.self_play import SelfPlay
 from tiltyard.training.shared import SharedState
+from tiltyard.training.smoothing import Smoothing
 from tiltyard.training.updater import updater_for
 
 logger = logging.getLogger(__name__)
@@ -61,7 +62,9 @@ class Trainer:
         self.rivals: list[Checkpoint] = []  # other weights that may be better than the last
         self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
-        self.resources = replace(resources, anneal=self.budget.anneal)
+        self.smoothing = Smoothing(self, spec.actions) if settings.smooth else None
+        smoothness = self.smoothing.smoothness if self.smoothing else None
+        self.resources = replace(resources, anneal=self.budget.anneal, smoothness=smoothness)
         self._spec, self._learns, self._stops_on_nan = spec, learns, stops_on_nan
         self.updates = 0  # since the run was started or resumed
         self._build()
@@ -115,6 +118,8 @@ class Trainer:
     def score_if_due(self) -> None:
         """Before an update, while it still has the weights that earned the score."""
         if self.learner and self.is_training and self.learner.buffer.updates_due:
+            if self.smoothing:
+                self.smoothing.before_update()
             self._score()
             if self.coach and self.is_training:
                 self.coach.before_update(self._shared.curriculum.is_in_last_lessons)
@@ -124,6 +129,8 @@ class Trainer:
         self.scores.enter(self._shared.curriculum.lessons, self.step)
         self.budget.restart(self.step)
         self.recorder.start_lesson()
+        if self.smoothing:
+            self.smoothing.start_lessons()
 
     def change_budget(self, settings: BehaviorSettings) -> None:
         """`settings` differ from its own only in max_steps. Schedules follow, as at a resume."""
@@ -167,6 +174,8 @@ class Trainer:
             progress["is_refining"] = self.budget.anneal(self.step)
         if self.budget.is_open:
             progress["budget"] = self.budget.state_dict()
+        if self.smoothing:
+            progress["smoothing"] = self.smoothing.state_dict()
         if self.self_play:
             progress["self_play"] = self.self_play.state_dict()
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
@@ -181,6 +190,8 @@ class Trainer:
         """Take its weights and optimisers. Returns the names of the parts that did not fit."""
         afresh = restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self.starts_trained = checkpoint.is_trained
+        if self.smoothing:
+            self.smoothing.start_from(checkpoint)
         self._publish()
         if self.self_play:
             self.self_play.start_at(self.step)
@@ -283,6 +294,8 @@ class Trainer:
         if episodes:
             score = episodes.reward + episodes.group_reward
             self.recorder.add_episodes(steps, episodes.rows, score, episodes.length)
+        if self.smoothing:
+            self.smoothing.on_steps(message)
         if self.budget.is_open:
             age = self.step / max(len(self.collector.agents), 1)
             self.budget.see_rewards(float(steps.total_reward.sum()), message.taken, age)

@@ -98,7 +98,7 @@ class SelfPlaySettings(Section):
 class BehaviorSettings(Section):
     """How one behavior is trained."""
 
-    omitted_at_default = ("objective", "init_mapping")
+    omitted_at_default = ("objective", "init_mapping", "smooth")
 
     trainer_type: Annotated[Literal[*TRAINER_TYPES], AnyCase] = "ppo"  # type: ignore[valid-type]
     """The learning algorithm. A plug-in may add others."""
@@ -126,6 +126,8 @@ class BehaviorSettings(Section):
     """Steps between reports."""
     threaded: Switch = False
     """Whether the game may run on during updates."""
+    smooth: Switch = False
+    """Whether to learn to change actions less, as far as that costs almost no score."""
     self_play: SelfPlaySettings | None = None
     """Turns on self-play."""
     behavioral_cloning: CloningSettings | None = None
@@ -201,6 +203,8 @@ class BehaviorSettings(Section):
             lack = f"is not available under the plug-in trainer {self.trainer_type}. Remove it."
             if self.network_settings.memory:
                 raise Conflict("network_settings", "memory", message=lack)
+            if self.smooth:
+                raise Conflict("smooth", message=lack)
             for name in self.reward_signals.enabled().keys() - {"extrinsic"}:
                 raise Conflict("reward_signals", name, message=lack)
         return self

@@ -12,6 +12,7 @@ from torch import Tensor
 from tiltyard.config.sections.rewards import RewardSignalSettings
 from tiltyard.experience.batches import Rollout, Rows, Sequences
 from tiltyard.learners.losses import masked_mean
+from tiltyard.learners.smoothness import Smoothness
 from tiltyard.learners.types import Metrics, Stateful
 
 # Ends the tag of what a learned signal pays for the average step, after `strength`.
@@ -95,12 +96,17 @@ class Extrinsic:
 class Rewards:
     """Several signals side by side, as columns."""
 
-    def __init__(self, signals: Mapping[str, RewardSignal], device: torch.device) -> None:
+    def __init__(
+        self,
+        signals: Mapping[str, RewardSignal],
+        device: torch.device,
+        smoothness: Smoothness | None = None,
+    ) -> None:
         self.labels = [name.capitalize() for name in signals]  # as TensorBoard's tags spell them
         self._learned = [column for column, each in enumerate(signals.values()) if each.parts()]
         self.are_learned = bool(self._learned)
         self._paid: Metrics = {}
-        self._signals = signals
+        self._signals, self._smoothness = signals, smoothness
         self.gamma, self._strength, self._ends = torch.tensor(
             [
                 (s.settings.gamma, s.settings.strength, s.ends_with_episode)
@@ -116,9 +122,16 @@ class Rewards:
         for signal in self._signals.values():
             signal.observe(observations)
 
-    @torch.no_grad()
     def evaluate(self, transitions: Transitions) -> tuple[Tensor, Tensor]:
         """The rewards, and 1.0 where the next state's value counts. Both are [steps, signals]."""
+        reward, continues = self._of_signals(transitions)
+        if self._smoothness:
+            places = transitions.now, transitions.then
+            self._smoothness.charge_transitions(reward[:, 0], transitions.rows, *places)
+        return reward, continues
+
+    @torch.no_grad()
+    def _of_signals(self, transitions: Transitions) -> tuple[Tensor, Tensor]:
         rewards = torch.stack([each.reward(transitions) for each in self._signals.values()], dim=1)
         rewards *= self._strength
         for column in self._learned:
@@ -131,7 +144,9 @@ class Rewards:
         """`evaluate`, for every step."""
         then = rollout.successor
         now = torch.arange(rollout.steps, device=then.device)
-        reward, continues = self.evaluate(Transitions(rollout.rows, now, then))
+        reward, continues = self._of_signals(Transitions(rollout.rows, now, then))
+        if self._smoothness:
+            self._smoothness.charge_rollout(reward[:, 0], rollout)
         # What the survivors go on to earn is also to the credit of a member that died.
         return reward, continues.masked_fill(rollout.outlived[then, None], 1)
 

@@ -35,6 +35,8 @@ def rivals_of(trainer: Trainer, folder: BehaviorFolder) -> list[Checkpoint]:
         *trainer.rivals,
         *(_checkpoints(trainer, folder) if trainer.coach else ()),
     ]
+    if trainer.smoothing:
+        rivals = trainer.smoothing.rivals(rivals)
     return list({x.step: x for x in reversed(rivals) if x and x.step != trainer.step}.values())
 
 

@@ -56,6 +56,8 @@ class ResultReporter:
             if stat is not None and scores.score is None:
                 message = "%s's objective is the stat %r, which the game never sent."
                 logger.warning(message, name, stat)
+            if trainer.smoothing and trainer.updates:
+                trainer.smoothing.sum_up()
             if trainer.self_play and trainer.self_play.frozen:
                 ratings = table({path: x.rating for path, x in trainer.self_play.frozen.items()})
                 logger.info("Results against the frozen opponents of %s:\n%s", name, ratings)
