@@ -125,7 +125,7 @@ FLAGS = {flag.name: flag for flag in (
     Flag("deterministic", (*EVERY_BEHAVIOR, "network_settings", "deterministic"), bool,
          "take the likeliest action instead of sampling one"),
     Flag("smooth", (*EVERY_BEHAVIOR, "smooth"), bool,
-         "learn to change actions less, at almost no cost in score", in_mlagents=False),
+         "learn to change actions less, as far as the score allows", in_mlagents=False),
     Flag("max_steps", (*EVERY_BEHAVIOR, "max_steps"), str,
          "train each behavior for this many steps", "N", in_mlagents=False),
     Flag("target_reward", (*EVERY_BEHAVIOR, "objective", "target"), float,
