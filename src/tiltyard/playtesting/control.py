@@ -17,6 +17,7 @@ from tiltyard.specs import ActionSpec, Floats
 Array = NDArray[np.float64]
 
 _FEWEST_DRAWS, _MOST_DRAWS, _MOST_CHOICES = 200, 3000, 64
+_MOST_VALUES = 2_000_000  # in all draws together, which bounds the memory
 _FEWEST_CHANGES = 40  # of a value, before it can be said not to depend on actions
 _SIGNIFICANT = 5.0  # standard errors
 _NOISE_WIDTH, _MOST_NOISE = 7.0, 0.2  # in standard deviations, and as a share of a value's range
@@ -25,8 +26,9 @@ _NOISE_WIDTH, _MOST_NOISE = 7.0, 0.2  # in standard deviations, and as a share o
 class Control:
     def __init__(self, spec: ActionSpec, values: int) -> None:
         self._spec = spec
+        kept = min(_MOST_DRAWS, _MOST_VALUES // values)
         # Each action, with the values from a step before it to a step after.
-        self._draws: deque[tuple[Draw, Array]] = deque(maxlen=_MOST_DRAWS)
+        self._draws: deque[tuple[Draw, Array]] = deque(maxlen=max(kept, _FEWEST_DRAWS))
         self._count, self._next_fit = 0, _FEWEST_DRAWS
         # How far each value may move while the state stays the same. None until actions are known
         # to change something.

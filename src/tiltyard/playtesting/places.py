@@ -59,5 +59,7 @@ def likely_position(tables: Sequence[Array], is_state: NDArray[np.bool_]) -> lis
     is_smooth = abs(changes).sum(axis=0) < 0.6 * moves * np.ptp(rows, axis=0)
     goes_back = (changes < 0).any(axis=0) & (changes > 0).any(axis=0)
     merit = (moves > 0) * (1 + is_smooth + 2 * (goes_back & np.append(is_state, [False] * 2)))
+    if (neighbour := merit.argmax() + 1) < len(merit) and not moves[neighbour]:
+        merit[neighbour] = 3  # such as a height, which may change later
     merit[-2:] = 0, 1  # the step stands in where only one value changes
     return sorted(np.argsort(-merit, kind="stable")[:2].tolist())

@@ -9,13 +9,14 @@ from tiltyard.playtesting.control import Control
 from tiltyard.playtesting.episodes import Draw, Episode, Mask, Target, Wish
 from tiltyard.playtesting.games.game import Action, fits
 from tiltyard.playtesting.usual import Usual
-from tiltyard.specs import ActionSpec
+from tiltyard.specs import ActionSpec, Floats
 
 Plan = Iterator[Wish]
 
 _LONGEST_HOLD, _LONGEST_CYCLE, _EXPLORED = 48, 40, (10, 120)  # steps
 _STILL, _LONGEST_PROBE, _PROBE_HOLD = 3, 300, 12
 _TRIES, _CANDIDATES = 2**18, 8
+_AGAIN = 0.05  # the chance of repeating an action that ended an episode
 _IDLE_HOLD = 60  # after which holding an action that does nothing is given up
 
 
@@ -23,6 +24,7 @@ class Planner:
     def __init__(self, spec: ActionSpec, usual: Usual, control: Control, random: Random) -> None:
         self._spec, self._usual, self._control, self._random = spec, usual, control, random
         self._tries = [0] * _TRIES  # of each action in each state, by a hash of the two
+        self._fatal: set[int] = set()
         self._ranges: list[list[float]] = spec.limits.T.tolist()
         self._idle = [*((low + high) / 2 for low, high in self._ranges), *[0] * len(spec.branches)]
 
@@ -55,6 +57,11 @@ class Planner:
             yield from repeat(None, round(self._log_uniform(1, self._usual.longest + 1)))
             yield from self._explore(episode, round(self._log_uniform(*_EXPLORED)))
 
+    def avoid_last_action(self, episode: Episode) -> None:
+        """It ended the episode, and so would cut later exploring short."""
+        if actions := episode.route.actions:
+            self._fatal.add(self._pair(episode.values[len(actions) - 1], actions[-1]))
+
     def allowed(self, action: Action, mask: Mask) -> Action:
         """The action, with a random choice in the place of each that is masked."""
         first = self._spec.continuous
@@ -72,11 +79,25 @@ class Planner:
         end, is_greedy = episode.steps + steps, self._random.random() < 0.4
         while episode.steps < end:
             for wish in self._stretch(episode):
+                if self._should_avoid(episode, wish):
+                    break
                 yield wish
                 if period := self._paying_cycle(episode, or_guess=is_greedy):
                     yield from self._repeat_while_paid(episode, period)
                     break
             yield from self._probe(episode)
+
+    def _should_avoid(self, episode: Episode, wish: Wish) -> bool:
+        if not wish or self._pair(episode.values[-1], wish) not in self._fatal:
+            return False
+        if self._random.random() < _AGAIN:  # what is observed may not be the whole state
+            return False
+        if episode.draws and episode.draws[-1].step == episode.steps:
+            episode.draws.pop()
+        return True
+
+    def _pair(self, values: Floats, action: Sequence[float | None]) -> int:
+        return hash((self._control.state(values), *action))
 
     def _stretch(self, episode: Episode) -> Plan:
         random = self._random

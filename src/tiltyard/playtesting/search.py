@@ -49,24 +49,22 @@ class Search:
         outcome = self.game.start(trial.record.seed)
         self.launch_seconds = self.launch_seconds or time.monotonic() - began
         earliest_end = began + (not self.game.restarts_quickly) * _LAUNCHES * self.launch_seconds
-        try:
-            while True:
-                for fault in outcome.faults:
-                    trial.report(fault)
-                if outcome.steps is None:
-                    break
-                moves = trial.answer(outcome.steps)
-                if is_time_up() or (trial.is_over and time.monotonic() >= earliest_end):
-                    break
-                trial.record.actions.append(moves)
-                self.ticks += 1
-                began = time.monotonic()
-                outcome = self.game.step(moves)
-                if outcome.steps is not None:
-                    self.slowest_step = max(self.slowest_step, time.monotonic() - began)
-        finally:
-            is_slow = any(each.key.startswith((HANG, CRASH)) for each in outcome.faults)
-            trial.close(_CRASH_COST * is_slow)
+        while True:
+            if outcome.faults:
+                trial.report(outcome.faults)
+            if outcome.steps is None:
+                break
+            moves = trial.answer(outcome.steps)
+            if is_time_up() or (trial.is_over and time.monotonic() >= earliest_end):
+                break
+            trial.record.actions.append(moves)
+            self.ticks += 1
+            began = time.monotonic()
+            outcome = self.game.step(moves)
+            if outcome.steps is not None:
+                self.slowest_step = max(self.slowest_step, time.monotonic() - began)
+        is_slow = any(each.key.startswith((HANG, CRASH)) for each in outcome.faults)
+        trial.close(_CRASH_COST * is_slow)
 
     @property
     def wants_trained_play(self) -> bool:
@@ -143,16 +141,17 @@ class _Playing:
                 self._waiting += [(name, each) for each in episodes]
         return moves
 
-    def report(self, fault: Fault) -> None:
-        """It is put down to an agent only if that one alone has just acted."""
+    def report(self, faults: Sequence[Fault]) -> None:
+        """They are put down to an agent only if that one alone has just acted."""
         name = self._waiting[0][0] if self._waiting else next(iter(self._search.game.specs), "")
         episode = self._waiting[0][1] if len(self._waiting) == 1 else None
-        sighting = Sighting(
-            *(fault.kind, fault.key, fault.message, Reported(fault.key), None, fault.seconds),
-            details=fault.details,
-        )
         where = episode.table()[-1] if episode else None
-        self._search.bugs.add(sighting, name, self.record, episode, where)
+        for key, message, details, kind, seconds in faults:
+            sighting = Sighting(kind, key, message, Reported(key), None, seconds, details=details)
+            self._search.bugs.add(sighting, name, self.record, episode, where)
+        # In Unity, one agent's exception keeps the agents after it from acting in that step.
+        for _, each in self._waiting:
+            each.probed = max(each.probed - 1, 0)
 
     def close(self, cost: float) -> None:
         for (name, _), episode in self._episodes.items():

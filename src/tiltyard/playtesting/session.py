@@ -38,7 +38,7 @@ from tiltyard.wording import duration
 
 logger = logging.getLogger(__name__)
 
-_HANG_SECONDS, _LATER_HANG_SECONDS, _SLOWER = 5.0, 1.0, 10
+_HANG_SECONDS, _LATER_HANG_SECONDS, _SLOWER = 5.0, 0.5, 10
 _REPLAYS_SHARE = 0.3  # of the time limit, at most
 _GRACE_SECONDS = 20.0  # past the limit, for replays that are still due
 _NOT_FOR_REPLAYS = ("seed", "debug", "env_args")

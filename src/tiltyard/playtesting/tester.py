@@ -72,6 +72,8 @@ class Tester:
 
     def finish(self, episode: Episode, bugs: Bugs, cost: float = 0.0) -> None:
         """Check an episode, and remember where it went. `cost` is as for `Archive.add`."""
+        if cost or episode.ending == "terminated":
+            self.planner.avoid_last_action(episode)
         table = episode.table()
         sighting, sound = self.checks.inspect(episode, table)
         if sound:

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -143,6 +144,7 @@ def _serve(channel: Channel) -> None:
     arguments, handle = channel.receive()
     channel.memory = open_memory(handle)
     logging.getLogger("tiltyard").setLevel(logging.ERROR)  # or each opening would warn again
+    warnings.filterwarnings("ignore", ".*render_mode")  # a game need not be able to draw
     faulthandler.enable(arguments["crash_log"].open("w"), all_threads=False)
     watch = _HangWatch(arguments["hang_log"].open("w", encoding="utf-8"))
     request: Sequence[Any] = channel.receive()
