@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from tiltyard.playtesting.control import Control
 from tiltyard.playtesting.episodes import Route, Target
-
-Array = NDArray[np.float64]
+from tiltyard.playtesting.observed import Array
 
 _CELLS = 2**15  # of each grid. They are hashed, which bounds the memory.
 _BINS = 64  # across a value's usual range, at the finest

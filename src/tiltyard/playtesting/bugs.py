@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.playtesting.cases import Case, NotFinite, Reported
 from tiltyard.playtesting.checks import Sighting
 from tiltyard.playtesting.episodes import Episode, Trial
+from tiltyard.playtesting.observed import Array
 
 _KINDS = ("game_error", "not_finite", "out_of_bounds", "stuck", "reward_exploit")
 _TURNS = 4  # ticks, within which all agents have observed a change
@@ -53,7 +53,7 @@ class Bugs:
         behavior: str,
         trial: Trial,
         episode: Episode | None,
-        where: NDArray[np.float64] | None,
+        where: Array | None,
         area: tuple[int, ...] = (),
     ) -> None:
         ticks, key = len(trial.actions), _Key(sighting.kind, "", sighting.key, area)

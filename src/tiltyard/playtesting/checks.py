@@ -5,18 +5,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.playtesting.cases import Earns, NotFinite, Outside, Reported, Still
 from tiltyard.playtesting.control import Control, is_noise
 from tiltyard.playtesting.episodes import Episode, Route, Target
-from tiltyard.playtesting.observed import Observed
+from tiltyard.playtesting.observed import Array, Observed
 from tiltyard.playtesting.precedent import Precedent
 from tiltyard.playtesting.usual import Usual
 from tiltyard.specs import ActionSpec
 from tiltyard.wording import counted, number
-
-Array = NDArray[np.float64]
 
 _SHORTEST_WAIT, _SHORTEST_PROBE = 4, 16  # steps
 _LONGER = 1.5  # than any wait that came to an end
@@ -56,7 +53,7 @@ class Checks:
         self._longest_probe = 0  # that came to an end
         self._longest_episode = 0
         self._doubt: _Doubt | None = None
-        self._has_exploit = False
+        self._last_exploit: Sighting | None = None
 
     def follow(self, episode: Episode) -> None:
         """Keep count of how long the state has stayed the same. Call it at each step."""
@@ -144,20 +141,21 @@ class Checks:
             is_sure = sum(doubt.results) >= _RETRIES - _FAILURES
             doubt.tries_left *= doubt.results.count(False) <= _FAILURES
         elif is_far_more and min(most, new.sum()) > 0 and not is_sure:
-            is_busy = self._has_exploit or (doubt and doubt.tries_left)
+            is_known = self._last_exploit and self._last_exploit.still_holds()
+            is_busy = is_known or (doubt and doubt.tries_left)
             self._doubt = doubt if is_busy else _Doubt(episode.route)
         if not (is_far_more and is_sure):
             return None
-        self._has_exploit = True
         message = (
             f"An agent earned {number(total)} in {counted(steps, 'step')}. The trained agent "
             f"earns about {number(usual.best)} at best. Look for a reward that is too large, or "
             "that can be collected again and again."
         )
-        return Sighting(
-            *("reward_exploit", "", message, Earns(most), steps, earned - most),
+        self._last_exploit = Sighting(
+            *("reward_exploit", "", message, Earns(most), steps, earned),
             still_holds=lambda: earned > usual.most_reward(steps, margin),
         )
+        return self._last_exploit
 
     def _has_got_further(self, table: Array) -> bool:
         """Whether the reward grew along with some value that is no counter, such as a position."""

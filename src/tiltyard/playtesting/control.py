@@ -9,12 +9,10 @@ from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.playtesting.episodes import Draw
+from tiltyard.playtesting.observed import Array
 from tiltyard.specs import ActionSpec, Floats
-
-Array = NDArray[np.float64]
 
 _FEWEST_DRAWS, _MOST_DRAWS, _MOST_CHOICES = 200, 3000, 64
 _MOST_VALUES = 2_000_000  # in all draws together, which bounds the memory

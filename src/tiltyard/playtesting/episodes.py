@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.playtesting.games.game import Action, Moves
+from tiltyard.playtesting.observed import Array
 from tiltyard.specs import Floats
 
 # An action in which the trained policy fills in each None. None alone leaves it all to the policy.
@@ -76,7 +77,7 @@ class Episode:
     def steps(self) -> int:
         return len(self.values) - 1
 
-    def table(self) -> NDArray[np.float64]:
+    def table(self) -> Array:
         """[steps + 1, values + 2]: the observed values, then the reward so far and the step."""
         earned, steps = np.cumsum(self.rewards), np.arange(len(self.values))
         return np.column_stack([np.array(self.values, np.float64), earned, steps])

@@ -11,6 +11,8 @@ from tiltyard.envs.environment import Steps
 from tiltyard.playtesting.games.game import Bounds
 from tiltyard.specs import BehaviorSpec, Floats, SensorSpec
 
+Array = NDArray[np.float64]
+
 _MOST_PIXELS, _BLOCKS = 1024, 12  # a larger image becomes the means of 12 by 12 blocks
 
 

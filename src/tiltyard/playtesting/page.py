@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from tiltyard.playtesting.observed import Array
 from tiltyard.playtesting.places import Places
 from tiltyard.playtesting.results import Playtest, PlaytestFinding
 from tiltyard.reports.templating import render
@@ -56,7 +57,7 @@ class _Map:
             if each.behavior == behavior and each.place
         ]
 
-    def _corners(self, points: ArrayLike) -> NDArray[np.float64]:
+    def _corners(self, points: ArrayLike) -> Array:
         shares = (points - self.low) / np.where(self.high > self.low, self.high - self.low, 1)
         return np.asarray(np.rint(shares.clip(0, 1) * self._last) * self.size)
 

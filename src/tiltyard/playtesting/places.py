@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.playtesting.observed import Observed
+from tiltyard.playtesting.observed import Array, Observed
 
-Array = NDArray[np.float64]
 Point = tuple[float, float]
 
 _BINS, _FARTHEST = 96, 8  # across a value's usual range; in such ranges

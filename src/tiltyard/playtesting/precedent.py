@@ -10,11 +10,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.diagnosis.evidence import Evidence, read_evidence
 from tiltyard.errors import RunError
-from tiltyard.playtesting.observed import Observed
+from tiltyard.playtesting.observed import Array, Observed
 from tiltyard.runs.folder import RunFolder
 
 _FEWEST_WINDOWS = 3
@@ -24,8 +23,8 @@ _DEVIATIONS = 4  # above their mean, for the most that episodes earned
 class Precedent(NamedTuple):
     """Infinity stands for what is not known."""
 
-    peak: NDArray[np.float64]  # the largest size of each value
-    width: NDArray[np.float64]  # of its range
+    peak: Array  # the largest size of each value
+    width: Array  # of its range
     reward: float = math.inf  # about the most in an episode
     length: float = math.inf  # of the latest episodes
 

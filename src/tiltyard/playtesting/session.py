@@ -151,7 +151,10 @@ class Session:
             findings.append(replace(self._finding(case, file), count=bug.count, place=place))
             cases.append(case)
         end = max(seconds, self._elapsed) + _GRACE_SECONDS
-        self._check(findings, cases, search.game, lambda: self._elapsed > end)
+        try:
+            self._check(findings, cases, search.game, lambda: self._elapsed > end)
+        except GameError as error:
+            logger.warning("Not every finding could be replayed. %s", error)
         result = Playtest(
             *(tuple(findings), page, search.steps, search.episodes, self._elapsed),
             seed=self._setup.seed,

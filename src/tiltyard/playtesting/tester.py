@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from random import Random
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.acting.policy import AnyPolicy
 from tiltyard.diagnosis.evidence import Evidence
@@ -15,13 +14,11 @@ from tiltyard.playtesting.bugs import Bugs
 from tiltyard.playtesting.checks import Checks
 from tiltyard.playtesting.episodes import Episode, Target
 from tiltyard.playtesting.games.game import Action
-from tiltyard.playtesting.observed import Observed
+from tiltyard.playtesting.observed import Array, Observed
 from tiltyard.playtesting.places import Places, column_names, find_columns, likely_position
 from tiltyard.playtesting.plans import Planner
 from tiltyard.playtesting.precedent import precedent
 from tiltyard.specs import ActionSpec
-
-Array = NDArray[np.float64]
 
 # How much is played before the values' ranges are fixed: either will do.
 _FIRST_EPISODES, _FIRST_STEPS = 50, 5000

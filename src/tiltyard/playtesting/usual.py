@@ -4,13 +4,10 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.playtesting.episodes import Episode
-from tiltyard.playtesting.observed import Observed
+from tiltyard.playtesting.observed import Array, Observed
 from tiltyard.playtesting.precedent import Precedent
-
-Array = NDArray[np.float64]
 
 _FEWEST_EPISODES = 10
 _KEPT, _SAMPLED_REWARDS = 400, 16
