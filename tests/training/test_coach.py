@@ -7,6 +7,7 @@ import pytest
 import tiltyard
 from tests.training.experts import Point, aim
 from tests.training.synthetic import prepare, run
+from tiltyard.learners.auto import choices
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.training import budget
 
@@ -87,6 +88,40 @@ def test_a_run_resumes_in_mid_trial(tmp_path):
     assert latest.settings.network_settings.has_min_gru
     result = prepare(aim(1, Luck), tmp_path, config(), max_steps=12_000, resume=True).run()
     assert not remembers(result.behaviors["Aim"].model)
+
+
+@pytest.fixture
+def slow(monkeypatch):
+    """A config under which `auto` takes any game for a slow one."""
+    monkeypatch.setattr(choices, "SLOW_GAME", 1e12)
+    monkeypatch.setattr("tiltyard.training.setup.time_update", lambda *_, **__: 1.0)
+    monkeypatch.setitem(budget._PATIENCE, True, 100)
+    return {"behaviors": {"Aim": {"trainer_type": "auto"}}}
+
+
+def test_a_slow_game_that_needs_memory_goes_on_policy_and_resumes_so(tmp_path, slow, log):
+    result = prepare(aim(0, Recall), tmp_path, slow, max_steps=16_000).run().behaviors["Aim"]
+    assert "It learns off-policy" in log.text
+    assert remembers(result.model)
+    assert result.mean_reward > 0.6
+    saved = tmp_path / "ppo" / "configuration.yaml"
+    resumed = run(aim(1, Recall), tmp_path, saved, max_steps=17_000, resume=True)
+    assert resumed.trainers["Aim"].stats.mean_reward > 0.6
+    assert "afresh" not in log.text
+
+
+def test_a_slow_game_that_does_not_goes_back_to_off_policy(tmp_path, slow, log):
+    run(aim(0, Luck), tmp_path, slow, max_steps=4_000)
+    assert log.text.count("tries memory") == log.text.count("goes on without it") == 1
+    resumed = run(aim(1, Luck), tmp_path, slow, max_steps=4_200, resume=True).trainers["Aim"]
+    assert resumed.settings.hyperparameters.off_policy
+    assert "afresh" not in log.text
+
+
+def test_off_policy_settings_that_were_given_are_never_replaced(tmp_path, slow, log):
+    slow["behaviors"]["Aim"]["hyperparameters"] = {"batch_size": 64}
+    run(aim(0, Luck), tmp_path, slow, max_steps=4_000)
+    assert "tries memory" not in log.text
 
 
 def test_a_mastered_game_gets_no_memory(tmp_path, log):

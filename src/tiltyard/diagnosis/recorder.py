@@ -94,6 +94,12 @@ class Recorder:
     def add_kl(self, kl: SupportsFloat) -> None:
         self.evidence.kl = [*self.evidence.kl[1 - _RECENT_UPDATES :], min(1e30, float(kl))]
 
+    def set_network(self, settings: BehaviorSettings) -> None:
+        """`auto` has changed it, for the steps to come."""
+        self.catch_up()
+        self._head = settings.hyperparameters.action_head
+        self.evidence.remembers = bool(settings.network_settings.memory)
+
     def start_lesson(self) -> None:
         """Earlier scores say nothing about those to come."""
         self.evidence.windows, self.evidence.is_first_lesson = [], False

@@ -74,12 +74,15 @@ class Budget:
 
     def __init__(self, settings: BehaviorSettings, time_used: Callable[[], float]) -> None:
         self._time_used = time_used
-        self.patience = _PATIENCE[settings.hyperparameters.off_policy]
+        self.set_method(settings)
         self.plateau = Plateau()
         self._has_episodes = False
         self._earned, self._steps = 0.0, 0  # towards the next stand-in for an episode
         self._refined = 0, 0.0  # the step at which the plan last changed, and its refinement then
         self.plan_for(settings)
+
+    def set_method(self, settings: BehaviorSettings) -> None:
+        self.patience = _PATIENCE[settings.hyperparameters.off_policy]
 
     def plan_for(self, settings: BehaviorSettings) -> None:
         self.is_open, self._max_steps = settings.is_open("max_steps"), max(settings.max_steps, 1)

@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from tiltyard.config.sections.auto import MEMORY
-from tiltyard.config.sections.network import MemorySettings
+from tiltyard.learners.auto.choices import ADDED_MEMORY, with_memory_added
 from tiltyard.training.judging.scores import WindowScore
 
 if TYPE_CHECKING:
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_ADDED_MEMORY = MemorySettings(cell="min_gru", memory_size=64)
 _STALL = 0.5  # of a plateau, after which memory is tried
 _LAST_ANNEAL = 0.6  # by which it must have paid, to leave time for refining without it
 
@@ -42,7 +41,7 @@ class Coach:
         if budget.close_window(step, len(trainer.collector.agents)):
             if self._should_try_memory():
                 logger.info("%s plays unevenly and has stalled, so it tries memory.", trainer.name)
-                trainer.set_memory(_ADDED_MEMORY)
+                trainer.set_memory(with_memory_added(trainer.settings, trainer.actor.spec))
                 budget.wait_again(step)
             elif is_in_last_lessons and (end := budget.plan_end(step)):
                 message = "%s has stopped improving. It will refine its play, and end at step %d."
@@ -51,19 +50,22 @@ class Coach:
         if is_late and self.is_trying_memory and trainer.best:
             logger.info("%s gained nothing by memory, so it goes on without it.", trainer.name)
             trainer.go_back_to(trainer.best)
-            trainer.set_memory(None)  # for good
+            trainer.set_memory(trainer.settings.with_memory(None))  # for good
         trainer.is_stopped |= budget.is_spent(step)
 
     def _should_try_memory(self) -> bool:
-        trainer = self._trainer
-        settings, plateau = trainer.settings, trainer.budget.plateau
-        is_possible = not (settings.hyperparameters.off_policy or settings.self_play)
+        trainer, budget, step = self._trainer, self._trainer.budget, self._trainer.step
+        settings, plateau = trainer.settings, budget.plateau
+        if settings.hyperparameters.off_policy:  # which it must give up, so that comes last
+            has_stalled = plateau.is_reached(step, budget.patience)
+        else:
+            has_stalled = plateau.length(step, budget.patience) >= _STALL
         return bool(
             settings.is_open(*MEMORY)
-            and is_possible
+            and not settings.self_play
             and trainer.best
-            and settings.hyperparameters.batch_size >= _ADDED_MEMORY.sequence_length
-            and not trainer.budget.anneal(trainer.step)
+            and settings.hyperparameters.batch_size >= ADDED_MEMORY.sequence_length
+            and not budget.anneal(step)
             and plateau.is_uneven
-            and plateau.length(trainer.step, trainer.budget.patience) >= _STALL
+            and has_stalled
         )

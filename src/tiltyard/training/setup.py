@@ -23,7 +23,7 @@ from tiltyard.envs.opening import in_workers
 from tiltyard.errors import GameError, RunError
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update
-from tiltyard.learners.auto.choices import Choices, choose_settings, keep_choices
+from tiltyard.learners.auto.choices import Choices, choose_settings, keep_choices, obeying
 from tiltyard.learners.device_trial import better_device
 from tiltyard.learners.types import Resources
 from tiltyard.networks.ops.arithmetic import has_bfloat16
@@ -118,13 +118,14 @@ class Setup:
             else self._start.source_checkpoints(name, settings.init_path, is_alone=len(specs) == 1)
         )
         source = read_source(paths) if paths else None
-        earlier = saved or (None if isinstance(source, ModelFile) else source)
+        given, earlier = settings, saved or (None if isinstance(source, ModelFile) else source)
         if earlier and settings.hyperparameters.chooses_settings:
             former = earlier.settings if isinstance(earlier, Checkpoint) else settings_of(earlier)
             settings = keep_choices(settings, former, resumes=source is None)
         settings, spec = _fit_to_images(name, settings, spec, earlier)
         if settings.hyperparameters.chooses_settings:
             settings, device = self._chosen(name, settings, spec, agents, saved)
+            settings = settings if saved else obeying(given, settings)
         else:
             device = self._device_for(name, spec, settings, agents, saved)
         env = self._settings.env_settings

@@ -11,12 +11,12 @@ from tiltyard.acting.agents import Episodes
 from tiltyard.acting.collector import Collector
 from tiltyard.acting.weights import Publisher
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.config.sections.network import MemorySettings
 from tiltyard.devices.seeding import seeded_from
 from tiltyard.diagnosis.recorder import Recorder
 from tiltyard.envs.environment import Actions, Stat, Steps
 from tiltyard.experience.messages import Message, PlayedSteps
 from tiltyard.experience.replay import Replay
+from tiltyard.learners.auto.choices import with_memory_of
 from tiltyard.learners.health import KL
 from tiltyard.learners.learner import build_actor, build_learner
 from tiltyard.learners.types import Metrics, Resources, Stateful
@@ -239,30 +239,34 @@ class Trainer:
         """Take up its own earlier weights and optimisers. The count of steps goes on."""
         assert self._updater
         self._updater.discard()
-        if (
-            memory := checkpoint.settings.network_settings.memory
-        ) != self.settings.network_settings.memory:
-            self.set_memory(memory)
+        if checkpoint.settings.network_settings.memory != self.settings.network_settings.memory:
+            self.set_memory(with_memory_of(checkpoint.settings, self.settings))
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self._publish()
         self.scores.go_back_to(checkpoint.progress.get("judge") or {}, self.step)
         self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
 
-    def set_memory(self, memory: MemorySettings | None) -> None:
-        """Add or drop a MinGRU. The policy keeps its weights, and so does each part that fits."""
+    def set_memory(self, settings: BehaviorSettings) -> None:
+        """`settings` add or drop a MinGRU, and have the method that goes with that.
+
+        The policy keeps its weights, and so does each part that fits.
+        """
         assert self._updater
         self._updater.close()
         before = {name: part.state_dict() for name, part in self._parts().items()}
-        self.settings = self.settings.with_memory(memory)
+        was_off_policy, self.settings = self.settings.hyperparameters.off_policy, settings
         self._build()
         self.actor.load_state_dict(before["actor"], strict=False)
         for name, part in self._parts().items():
-            if not any(misfits(name, before[name], part.state_dict())):
+            if not any(misfits(name, before.get(name), part.state_dict())):
                 part.load_state_dict(before[name])
+        if self.learner and settings.hyperparameters.off_policy != was_off_policy:
+            self.learner.warm_up_critics(self.step)
         self._publish()
         self.scores.agents = self.collector.agents
         self.scores.skip_window(self.step)
-        self.recorder.evidence.remembers = memory is not None
+        self.budget.set_method(settings)
+        self.recorder.set_network(settings)
 
     def _build(self) -> None:
         name, settings, resources = self.name, self.settings, self.resources

@@ -9,11 +9,13 @@ from tiltyard.config.sections.auto import (
     BY_THE_CLOCK,
     CHOOSABLE,
     GAMMA,
+    MEMORY,
     MOST_STEPS,
     ONLY_FOR,
     put,
 )
 from tiltyard.config.sections.behavior import BehaviorSettings
+from tiltyard.config.sections.network import MemorySettings
 from tiltyard.learners.auto.rules import (
     MOST_CHOICES,
     SLOW_GAME,
@@ -21,9 +23,11 @@ from tiltyard.learners.auto.rules import (
     first_settings,
     has_encoders,
     most_steps_per_update,
+    on_policy_values,
 )
 from tiltyard.specs import BehaviorSpec
 
+ADDED_MEMORY = MemorySettings(cell="min_gru", memory_size=64)
 _METHOD = ("hyperparameters", "method")
 _SHAPING = (
     *("hidden_units", "num_layers", "layer_norm", "activation"),
@@ -77,8 +81,10 @@ def keep_choices(
         given = given.model_copy(update={"network_settings": network})
     if not earlier.hyperparameters.chooses_settings:
         return given
-    if resumes and given.network_settings.has_min_gru and not earlier.network_settings.memory:
-        given = given.with_memory(None)  # it was added after that checkpoint, or has been dropped
+    had, has = earlier.network_settings, given.network_settings
+    was_dropped = has.has_min_gru and not had.memory  # or else it came after that checkpoint
+    if resumes and (was_dropped or (had.has_min_gru and given.is_open(*MEMORY))):
+        given = with_memory_of(earlier, given)
     resumes &= given.is_open(*_METHOD) or given.value_at(_METHOD) == earlier.value_at(_METHOD)
     kept = [
         keys
@@ -89,6 +95,32 @@ def keep_choices(
         if keys not in (GAMMA, ("max_steps",)) and not earlier.is_open(*keys)
     ]
     return _filled(given, {keys: earlier.value_at(keys) for keys in kept})
+
+
+def obeying(given: BehaviorSettings, chosen: BehaviorSettings) -> BehaviorSettings:
+    """For a new run. Off-policy, memory would replace any hyperparameters that were given."""
+    is_given = any(not given.is_open(*keys) for keys in CHOOSABLE if keys[0] == "hyperparameters")
+    return (
+        _filled(chosen, {MEMORY: None})
+        if is_given and chosen.hyperparameters.off_policy
+        else chosen
+    )
+
+
+def with_memory_added(settings: BehaviorSettings, spec: BehaviorSpec) -> BehaviorSettings:
+    """Only the on-policy method can learn what to remember."""
+    if (own := settings.hyperparameters).off_policy:
+        values = on_policy_values(spec, GameFacts()) | {"method": "on_policy"}
+        values["exploration"] = settings.value_at(("hyperparameters", "exploration"))
+        settings = settings.model_copy(update={"hyperparameters": type(own)(**values)})
+    return settings.with_memory(ADDED_MEMORY)
+
+
+def with_memory_of(other: BehaviorSettings, settings: BehaviorSettings) -> BehaviorSettings:
+    """With the other's method too, if that differs."""
+    if other.hyperparameters.off_policy != settings.hyperparameters.off_policy:
+        settings = settings.model_copy(update={"hyperparameters": other.hyperparameters})
+    return settings.with_memory(other.network_settings.memory)
 
 
 def _method(given: BehaviorSettings, spec: BehaviorSpec, facts: GameFacts) -> tuple[str, str]:

@@ -147,7 +147,9 @@ def first_settings(
     is_endless = given.is_open("max_steps") or given.max_steps >= ENDLESS
     budget = 50 * interval if is_endless else given.max_steps
     has_own_bonus = given.reward_signals.enabled().keys() - {"extrinsic"}
-    hyperparameters = _on_policy(spec, facts) if method == "on_policy" else _off_policy(spec)
+    hyperparameters = (
+        on_policy_values(spec, facts) if method == "on_policy" else _off_policy_values(spec)
+    )
     hyperparameters |= {"method": method, "exploration": 0.0 if has_own_bonus else 1.0}
     values: dict[KeyPath, Any] = {
         **{("hyperparameters", key): value for key, value in hyperparameters.items()},
@@ -185,7 +187,7 @@ def has_encoders(spec: BehaviorSpec) -> bool:
     return any(sensor.kind != "vector" for sensor in spec.sensors)
 
 
-def _on_policy(spec: BehaviorSpec, facts: GameFacts) -> dict[str, Any]:
+def on_policy_values(spec: BehaviorSpec, facts: GameFacts) -> dict[str, Any]:
     return {
         "batch_size": 256 if _width(spec, "on_policy") < 128 else 512,  # to repay Muon's step
         "learning_rate": 3e-3,
@@ -196,7 +198,7 @@ def _on_policy(spec: BehaviorSpec, facts: GameFacts) -> dict[str, Any]:
     }
 
 
-def _off_policy(spec: BehaviorSpec) -> dict[str, Any]:
+def _off_policy_values(spec: BehaviorSpec) -> dict[str, Any]:
     def by_actions(few: float, many: float) -> float:
         return _between(spec.actions.count, (FEW_ACTIONS, few), (6, many))
 
