@@ -1,9 +1,10 @@
-from types import SimpleNamespace
+from math import inf
 
 import numpy as np
 import pytest
 import torch
 
+from tiltyard.experience.batches import Rollout, Rows
 from tiltyard.learners.auto import bonus
 from tiltyard.networks.normalizer import Normalizers
 from tiltyard.specs import SensorSpec
@@ -17,28 +18,31 @@ def test_rarity_ranks_cells_by_how_seldom_they_were_seen():
     assert (found.mean().item(), found.std(correction=0).item()) == pytest.approx((0, 1), abs=1e-5)
 
 
-def test_distances_are_to_the_latest_places_of_the_same_segment(monkeypatch):
+def test_distances_are_to_the_latest_points_of_the_same_segment(monkeypatch):
     monkeypatch.setattr(bonus, "_WINDOW", 4)
-    lengths, places = np.array([3, 11, 1, 6]), torch.randn(25, 2, generator=torch.manual_seed(0))
-    successor = torch.arange(1, 22)
-    successor[np.cumsum(lengths) - 1] = torch.arange(21, 25)
+    lengths, points = np.array([3, 11, 1, 6]), torch.randn(21, 2, generator=torch.manual_seed(0))
     starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
     expected = [
-        min((places[then] - places[each]).norm() for each in range(max(start, now - 3), now + 1))
-        for now, (start, then) in enumerate(zip(starts, successor, strict=True))
+        min(
+            (float((points[now] - x).norm()) for x in points[max(start, now - 4) : now]),
+            default=inf,
+        )
+        for now, start in enumerate(starts)
     ]
-    found = bonus.distance_to_earlier(places, successor, lengths)
-    torch.testing.assert_close(found, torch.stack(expected))
+    assert bonus.distance_to_earlier(points, lengths).tolist() == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("side", [6, 48])
-def test_in_pictures_a_new_place_earns_more_than_one_that_the_episode_has_seen(side):
-    # Each place is seen twice, so none is rarer than another.
-    path, spot = [0, 1, 2, 1, 0, 3, 2, 3], side // 6
-    pictures = torch.full((len(path), 1, side, side), 200, dtype=torch.uint8)
+def test_in_pictures_a_new_place_or_a_choice_new_to_it_earns_more_than_a_repeat(side):
+    left, right, use = range(3)
+    path = [0, 1, 2, 1, 2, 2, 2, 3]
+    choices = torch.tensor([right, right, left, right, use, use, right, 0])[:, None]
+    pictures, spot = torch.full((len(path), 1, side, side), 200, dtype=torch.uint8), side // 6
     for picture, place in zip(pictures, path, strict=True):
         picture[0, :spot, place * spot : (place + 1) * spot] = 210
-    rows = SimpleNamespace(observations=[pictures])
-    rollout = SimpleNamespace(rows=rows, successor=torch.arange(1, 8), lengths=np.array([7]))
-    earned = bonus.novelty(Normalizers([SensorSpec("view", (1, side, side))], False), rollout)
-    assert earned[[0, 1, 4]].min() > earned[[2, 3, 5, 6]].max()
+    none = torch.zeros(len(path), 0)
+    rows = Rows([pictures], *[none] * 5, choices, *[none] * 3)
+    rollout = Rollout(rows, torch.arange(1, 8), np.array([7]), None, None, None, 1)
+    normalizers = Normalizers([SensorSpec("view", (1, side, side))], enabled=False)
+    earned = bonus.novelty(normalizers, rollout, [3])
+    assert earned[[0, 1, 2, 4, 6]].min() > earned[[3, 5]].max() + 1

@@ -130,12 +130,12 @@ def test_the_bonus_fades_only_with_events_that_a_policy_can_learn_from(rewards, 
         novelty.on_steps(report(rewards, 1, terminated))
     assert novelty.weight == (0 if events else 2)
     novelty.steps = 25 * 4_000  # as if they had been rare
-    assert novelty.weight == 2 - 0.5 * events
+    assert novelty.weight == pytest.approx(2 * 0.5 ** (25 * events / 6))
 
 
 @pytest.mark.parametrize(
     ("steps", "events", "weight"),
-    [(8_000, 2, 0.98), (8_000, 3, 0), (80_000, 80, 0.2), (80_000, 81, 0), (10**6, 100, 0)],
+    [(8_000, 3, 0), (24_000, 6, 0.5), (40_000, 18, 0.125), (40_000, 21, 0), (10**6, 40, 0)],
 )
 def test_the_longer_rewards_were_rare_the_more_of_them_it_takes_to_end_the_bonus(
     steps, events, weight

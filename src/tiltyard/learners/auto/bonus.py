@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from tiltyard.experience.batches import Rollout
 from tiltyard.experience.columns import Index, move
 from tiltyard.learners.losses import standardized
+from tiltyard.networks.distribution import flat_actions
 from tiltyard.networks.normalizer import LIMIT, Normalizers
+from tiltyard.networks.ops.basic import join
 
 _WINDOW = 256  # steps that an agent looks back
 _DIMENSIONS = 32  # in which distances are measured
@@ -25,29 +27,34 @@ def rarity(normalizers: Normalizers, observations: Sequence[Tensor]) -> Tensor:
     return standardized(_deviations(normalizers, observations).norm(dim=1))
 
 
-def novelty(normalizers: Normalizers, rollout: Rollout) -> Tensor:
-    """[steps], standardised: how rare what a step led to is, plus how new it is to its episode.
+def novelty(normalizers: Normalizers, rollout: Rollout, branches: Sequence[int]) -> Tensor:
+    """[steps], standardised: how new each step is to its episode.
 
-    The second never runs out, and leads through a level that is laid out anew in each episode.
+    So it never runs out, and leads through a level that is laid out anew each time. A choice that
+    is new to its place counts too, or "use" and "wait" would be given up before they could pay.
     """
-    values = _deviations(normalizers, rollout.rows.observations)
-    places = values.clamp(-LIMIT, LIMIT) @ _projection(values.shape[1], values.device)
-    distance = distance_to_earlier(places, rollout.successor, rollout.lengths)
-    newness = distance / (distance + distance.mean()).clamp(min=1e-20)
-    return standardized(standardized(values.norm(dim=1))[rollout.successor] + standardized(newness))
+    values, rows = (
+        _deviations(normalizers, rollout.rows.observations),
+        rollout.rows[: rollout.steps],
+    )
+    places = values.clamp_(-LIMIT, LIMIT) @ _projection(values.shape[1], values.device)
+    reached = places[rollout.successor]
+    stride = (reached - places[: rollout.steps]).norm(dim=1).mean().clamp(min=1e-20)
+    choices = flat_actions(rows.continuous[:, :0], rows.discrete, branches)
+    distance = distance_to_earlier(join(reached / stride, choices), rollout.lengths)
+    return standardized(-1 / (1 + distance))
 
 
-def distance_to_earlier(places: Tensor, successor: Tensor, lengths: Index) -> Tensor:
-    """[steps]: from where each step led, to the nearest of the latest places in its segment."""
-    steps, found = len(successor), []
-    starts = move(torch.from_numpy(np.repeat(np.cumsum(lengths) - lengths, lengths)), places.device)
-    index = torch.arange(steps, device=places.device)
-    for first in range(0, steps, _WINDOW):
+def distance_to_earlier(points: Tensor, lengths: Index) -> Tensor:
+    """From each point to the nearest of the latest ones before it in its segment, or infinity."""
+    starts = move(torch.from_numpy(np.repeat(np.cumsum(lengths) - lengths, lengths)), points.device)
+    index, found = torch.arange(len(points), device=points.device), []
+    for first in range(0, len(points), _WINDOW):
         now, before = slice(first, first + _WINDOW), slice(max(first - _WINDOW, 0), first + _WINDOW)
-        distances = torch.cdist(places[successor[now]], places[:steps][before])
         lag = index[now, None] - index[before]
-        is_earlier = (lag >= 0) & (lag < _WINDOW) & (index[before] >= starts[now, None])
-        found.append(distances.where(is_earlier, torch.inf).amin(dim=1))
+        is_earlier = (lag > 0) & (lag <= _WINDOW) & (index[before] >= starts[now, None])
+        distances = torch.cdist(points[now], points[before]).where(is_earlier, torch.inf)
+        found.append(distances.amin(dim=1))
     return torch.cat(found)
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tiltyard.experience.messages import PlayedSteps
 from tiltyard.learners.auto.state import PlainState
 
-_ENOUGH_EVENTS = 100
+_HALF_LIFE, _ENOUGH_EVENTS = 6, 40  # events
 _LONGEST_WAIT = 4_000  # mean steps between events, up to which they are enough to learn from
 _FIRST_WAITS = 5  # after which that wait shortens, since the bonus itself brings events about
 _FIRST_STEPS = 256  # whose rewards say what is usual
@@ -44,7 +44,12 @@ class Novelty(PlainState):
     def weight(self) -> float:
         waits = self.steps / _LONGEST_WAIT
         are_rare = self.events <= waits * max(waits / _FIRST_WAITS, 1)
-        return self._strength * are_rare * max(1 - self.events / _ENOUGH_EVENTS, 0.0)
+        return (
+            self._strength
+            * are_rare
+            * (self.events < _ENOUGH_EVENTS)
+            * 0.5 ** (self.events / _HALF_LIFE)
+        )
 
     @property
     def has_seen_variety(self) -> bool:

@@ -86,7 +86,7 @@ def plan_for(settings: BehaviorSettings, actions: ActionSpec, measured: Measurem
         lambd=0.95 if settings.network_settings.has_min_gru else trace_decay(length, dimensions),
         rollout_size=min(rollout_size(step, length, agents), max(settings.max_steps // 8, 64)),
         kl_share=1 - 0.9 * anneal,
-        barrier=0.01 * (1 - anneal) + 0.05 * exploration,
+        barrier=0.01 * (1 - anneal),
         # Without it, self-play goes round in circles (Sokota et al. 2023). It is the same for each
         # episode, since one step of a long game has little say in who wins.
         entropy_weight=0.5 / length if settings.self_play else None,
