@@ -59,6 +59,7 @@ class Delegate:
     def adopt(self, played: Played) -> None:
         """In place of the trainer's `act`."""
         trainer = self.trainer
+        trainer.before_acting()
         for who in played.departed:
             trainer.collector.remove(who)
         if played.matches and self._matchmaking:

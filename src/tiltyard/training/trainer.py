@@ -101,9 +101,13 @@ class Trainer:
 
     def act(self, steps: Steps) -> Actions | None:
         """Does no more than the game is waiting for. `record` does the rest while it simulates."""
+        self.before_acting()
+        return self.collector.act(steps)
+
+    def before_acting(self) -> None:
+        """Publish the weights of an update that an accelerator was left to finish."""
         if self._updater:
             self._updater.before_acting()
-        return self.collector.act(steps)
 
     def record(self) -> None:
         """Store the last `act`, and take note of the episodes that ended in it."""
