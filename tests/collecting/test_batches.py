@@ -1,6 +1,6 @@
 import numpy as np
 
-from tiltyard.collecting.batches import BatchWriter, Played, Record, ticks_of
+from tiltyard.collecting.batches import BatchWriter, Played, Record, TickBatch, ticks_of
 from tiltyard.envs.environment import PLAYER_SHIFT, Stat, Steps, Tick
 
 
@@ -46,9 +46,9 @@ def test_a_lost_player_departs_after_its_last_rows_and_before_its_new_ones():
     ]
 
 
-def test_a_behavior_without_a_policy_is_reported_once():
+def test_a_behavior_without_a_policy_is_reported_once_with_every_collectors_agents():
     writer = BatchWriter()
     for time in (1, 2):
         writer.add(Tick({"New": report(0, time)}), {})
-    (tick,) = ticks_of([writer.finish()])
-    assert (list(tick.steps), tick.played) == (["New"], {})
+    (tick,) = ticks_of([writer.finish(), TickBatch({}, [], [], {"New": report(1, 3)})])
+    assert (tick.steps["New"].reward.tolist(), tick.played) == ([2, 2, 3, 3], {})

@@ -1,14 +1,97 @@
 import json
-from contextlib import ExitStack
+import logging
+import time
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
 from uuid import UUID
 
+import pytest
+
 from tests.envs.unity.conftest import build  # noqa: F401
+from tiltyard.collecting.batches import TickBatch
 from tiltyard.collecting.opening import open_collectors
+from tiltyard.collecting.orders import Report
+from tiltyard.collecting.pool import CollectorPool
+from tiltyard.collecting.server import Reply
 from tiltyard.config.loading import load_settings
-from tiltyard.envs.environment import PLAYER_SHIFT
+from tiltyard.config.sections.parameters import Constant
+from tiltyard.envs.environment import PLAYER_SHIFT, Stat
 from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.unity.protocol.channel_messages import STATS
 from tiltyard.envs.unity.side_channels import RawBytesChannel
+
+
+class Fake:
+    """A collector that reports only once it may, and logs the same line with its first two."""
+
+    def __init__(self):
+        self.orders, self.reported, self.may_report = [], 0, True
+
+    def ask(self, orders):
+        self.orders += orders
+        time.sleep(0.001)
+        if not self.may_report:
+            return Reply([], [], 0)
+        self.reported += 1
+        report = Report(TickBatch({}, [], [Stat("s", 1)], {}), None, [])
+        return Reply(
+            [report], [(logging.WARNING, "It crashed.")] * (self.reported <= 2), self.reported
+        )
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def fakes():
+    return [Fake(), Fake()]
+
+
+@pytest.fixture
+def pool(fakes):
+    settings = load_settings(env="Build", num_envs=3)
+    with closing(CollectorPool(settings, 2, lambda share, _: fakes[share.number], None)) as pool:
+        yield pool
+
+
+def delegate(pool):
+    pool.delegate({"A": SimpleNamespace(assignment=0, weights=0, lineup=0, agents=30, lag=1500)})
+
+
+def next_round(pool):
+    return next(tick for _ in range(100) if (tick := pool.receive()).stats)
+
+
+def test_every_player_is_asked_for_as_many_steps(pool, fakes):
+    delegate(pool)
+    next_round(pool)
+    assert [each.orders[0].steps for each in fakes] == [200, 100]  # two players, and one
+
+
+def test_a_slow_collector_holds_up_no_request_and_costs_the_others_no_steps(pool, fakes):
+    fakes[1].may_report = False
+    delegate(pool)
+    assert not pool.receive().stats
+    fakes[1].may_report = True
+    assert len(next_round(pool).stats) == 2
+
+
+def test_a_message_is_shown_again_when_it_happens_again(pool, log):
+    delegate(pool)
+    for _ in range(2):
+        next_round(pool)
+    assert log.text.count("It crashed.") == 2
+
+
+def test_it_is_behind_until_the_steps_were_played_with_the_new_parameters(pool, fakes):
+    delegate(pool)
+    next_round(pool)
+    pool.set_parameters({"level": Constant(value=1)})
+    rounds = 1
+    while pool.is_behind:
+        next_round(pool)
+        rounds += 1
+    assert [bool(each.parameters) for each in fakes[0].orders].index(True) == rounds - 1
 
 
 def test_every_player_has_its_own_seed_and_talks_on_side_channels(build, tmp_path):  # noqa: F811

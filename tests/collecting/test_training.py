@@ -3,6 +3,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import pytest
@@ -12,11 +13,14 @@ import tiltyard
 from tests.collecting.games import LENGTH
 from tests.envs.test_workers import alive
 from tests.live.conftest import eventually
+from tiltyard.acting.weights import Publisher
 from tiltyard.collecting import link
+from tiltyard.envs.unity.side_channels import RawBytesChannel
 from tiltyard.errors import ConfigError, GameError
 from tiltyard.experience.messages import PlayedSteps
 from tiltyard.learners.learner import Learner
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.training.updater import Updater
 
 GAME = "gym:tests.collecting.games:Counting-v0"
 PLAYER = Path(sys.executable).with_name("tiltyard-player")
@@ -93,6 +97,28 @@ def test_it_learns_with_memory_and_a_seeded_run_repeats(tmp_path, received):
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
+def test_steps_played_ahead_pass_no_later_lesson_and_weights_go_out_at_once(
+    tmp_path, received, monkeypatch
+):
+    updated, published = [], []  # as on a GPU, where an update is left to finish by itself
+    monkeypatch.setattr(Updater, "_after_updates", lambda _: updated.append(len(received)))
+    monkeypatch.setattr(Publisher, "on_new_parameters", lambda _: published.append(len(received)))
+    until = {"behavior": "Counting-v0", "threshold": -1, "min_lesson_length": 10}
+    lessons = [{"name": f"L{n}", "value": n, "completion_criteria": until} for n in range(3)]
+    sections = {
+        "environment_parameters": {"level": {"curriculum": [*lessons, {"name": "End", "value": 3}]}}
+    }
+    ppo = {"trainer_type": "ppo", "hyperparameters": {"batch_size": 256, "buffer_size": 512}}
+    train(tmp_path, ppo, sections, collectors=1)
+
+    levels = Counter(
+        x for each in received for x in each.steps.observations[0][: each.steps.ended, 3]
+    )
+    assert min(levels[level] for level in range(4)) > 512 / LENGTH / 2
+    assert len(updated) > 3
+    assert published == updated
+
+
 def test_a_build_plays_itself_through_lessons_and_a_resume(tmp_path, received, log):
     until = {"behavior": "Duel", "measure": "progress", "threshold": 0.5, "require_reset": True}
     lessons = [{"name": "A", "value": 0, "completion_criteria": until}, {"name": "B", "value": 1}]
@@ -122,6 +148,7 @@ def test_without_restarts_a_fault_ends_the_run_with_its_traceback(tmp_path, capf
     [
         ({"env_workers": 2}, "only one of the two"),
         ({"env": None, "num_envs": 1}, "only one Editor"),
+        ({"side_channels": [RawBytesChannel(uuid4())]}, "Only Unity games have side channels"),
         ({"env": lambda: None}, "a Python object"),
         ({"behavior": {"trainer_type": "ppo", "self_play": {}}}, "self_play under ppo"),
         ({"env": "gym:CartPol-v1", "env_args": [], "collectors": 1}, "Did you mean 'CartPole-v1'"),

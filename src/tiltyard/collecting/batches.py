@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.environment import PLAYER_SHIFT, Stat, Steps, Tick, merge
+from tiltyard.envs.environment import PLAYER_SHIFT, Stat, Steps, Tick, merge, merge_ticks
 
 
 class Record(NamedTuple):
@@ -99,7 +99,7 @@ def ticks_of(batches: Sequence[TickBatch]) -> Iterator[PlayedTick]:
     for time, name, who in (each for batch in batches for each in batch.departed):
         timeline[time][name].setdefault("departed", []).append(who)
 
-    unplayed = {name: steps for each in batches for name, steps in each.unplayed.items()}
+    unplayed = merge_ticks([Tick(each.unplayed) for each in batches]).steps
     stats = [stat for each in batches for stat in each.stats]
     for time in sorted(timeline) or [0]:
         played = {name: Played(**fields) for name, fields in timeline[time].items()}

@@ -1,9 +1,7 @@
 """The trainer's end of one collector. A thread talks to it, so that the trainer never has to."""
 
-import logging
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
@@ -11,8 +9,6 @@ from tiltyard.collecting.orders import Order, Report, Share
 from tiltyard.collecting.server import POLL_SECONDS, Reply, Server
 from tiltyard.config.game_names import is_unity
 from tiltyard.envs.workers.process import Worker, WorkerLost
-
-logger = logging.getLogger(__name__)
 
 _CLOSE_SECONDS = 5.0
 _IMPORT_SECONDS = 60  # that loading torch may add to the first wait
@@ -53,14 +49,16 @@ class Link:
     def post(self, order: Order) -> None:
         self._orders.put(order)
 
-    def take(self) -> Report:
+    def take(self) -> Report | None:
         """For the oldest order that has had none. It raises whatever ended the collector."""
-        while True:
-            with suppress(Empty):  # in short waits, since Windows cannot interrupt one
-                if isinstance(report := self._reports.get(timeout=POLL_SECONDS), Exception):
-                    self._reports.put(report)
-                    raise report
-                return report
+        try:  # the wait is short, since Windows cannot interrupt one
+            report = self._reports.get(timeout=POLL_SECONDS)
+        except Empty:
+            return None
+        if isinstance(report, Exception):
+            self._reports.put(report)
+            raise report
+        return report
 
     def ask_to_quit(self) -> None:
         self._is_closing.set()

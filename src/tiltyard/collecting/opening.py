@@ -12,6 +12,7 @@ from tiltyard.collecting.shares import count_parts
 from tiltyard.config.collectors import require_collectable
 from tiltyard.config.game_names import is_unity
 from tiltyard.config.sections.settings import Settings
+from tiltyard.envs.opening import require_unity_for, require_whole_arguments
 from tiltyard.envs.unity.side_channels import SideChannel
 
 
@@ -20,7 +21,8 @@ def open_collectors(
 ) -> CollectorPool:
     """`stack` closes them. On Ray there is by default one for each player, or each place."""
     require_collectable(settings)
-    env = settings.env_settings
+    require_whole_arguments(env := settings.env_settings)
+    require_unity_for(side_channels, env)
     count, start = env.collectors or count_parts(env), cast(Starter, start_here)
     if settings.experiment_settings.ray is not None:
         from tiltyard.cluster import Cluster

@@ -1,11 +1,13 @@
 """The `Environment` over collectors."""
 
 import logging
+import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -31,7 +33,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _LEAST_ORDERS = 5  # within the lag, of which the trainer is reading one
-_MOST_TICKS = 32  # in an order, since the trainer answers no request while it waits for one
+_MOST_TICKS = 32  # in an order, since the trainer sees none of them until the last is played
+_LONGEST_WAIT = 0.2  # seconds, after which the trainer looks at its clock and its requests
 
 
 class Source(Protocol):
@@ -57,12 +60,14 @@ class Source(Protocol):
 @dataclass
 class _Member:
     link: Link
+    players: list[int]
     allowance: RestartAllowance
     is_playing: bool  # or else it is starting, and the others go on without it
     changes: Order = field(default_factory=Order)  # for its next order
     sent: dict[tuple[str, str], Any] = field(default_factory=dict)  # what it has, by behavior
     ordered: deque[int] = field(default_factory=deque)  # the steps of its open orders
     overtaken: int = 0  # orders from before the last reset, whose reports are still to come
+    played: Any = None  # for its oldest open order, until the others have reported too
 
 
 class CollectorPool:
@@ -86,7 +91,8 @@ class CollectorPool:
         self._channels, self._user_channels = side_channels, UserChannels(side_channels)
         self._parameters: dict[str, Sampler] = {}
         self._assigned: dict[str, Assignment] = {}
-        self._count, self._resets, self._logged = collectors, 0, set[str]()
+        self._count, self._resets, self._rounds_behind = collectors, 0, 0
+        self._logged, self._log_lock = [Counter[str]() for _ in range(collectors)], threading.Lock()
         self._lost: list[int] = []
         self._asked: list[tuple[_Member, Tick]] = []  # for the trainer's answer
         self._played: Iterator[PlayedTick] = iter(())
@@ -94,14 +100,22 @@ class CollectorPool:
         env, ids = settings.env_settings, [each.channel_id for each in side_channels]
         is_local = settings.experiment_settings.ray is None
         for index in range(collectors):
-            link = Link(Share(settings, index, collectors, log_folder, ids), start, self._log)
-            self._members.append(_Member(link, RestartAllowance(env), is_playing=is_local))
+            share = Share(settings, index, collectors, log_folder, ids)
+            member = _Member(self._link(share), players_of(share), RestartAllowance(env), is_local)
+            self._members.append(member)
 
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the last tick was played before the latest parameters reached the game."""
+        return self._rounds_behind > 0
+
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._parameters |= parameters
+        if self.sources:
+            self._rounds_behind = 1 + max(len(each.ordered) for each in self._members)
         for member in self._members:
             member.changes.parameters |= parameters
 
@@ -112,11 +126,12 @@ class CollectorPool:
         """Reset the game. Steps that were played ahead are dropped, and so never counted."""
         self.sources, self._assigned = sources, {k: v.assignment for k, v in sources.items()}
         self._resets += 1
-        self._played, self._asked, self._lost = iter(()), [], []
+        self._played, self._asked, self._lost, self._rounds_behind = iter(()), [], [], 0
         for member in self._members:
             self._begin(member)
 
     def receive(self) -> Tick:
+        """After `delegate` the tick may be empty, so that a slow game holds up no request."""
         if not (tick := next(self._played, None)):
             reports = self._one_report_each()
             if not self.sources:
@@ -124,6 +139,7 @@ class CollectorPool:
                 return self._with_losses(merge_ticks([each for _, each in reports]))
             for member, _ in reports:
                 self._order_ahead(member)
+            self._rounds_behind -= bool(reports)
             self._played = ticks_of([batch for _, batch in reports])
             tick = next(self._played)
         return self._with_losses(tick)
@@ -143,7 +159,8 @@ class CollectorPool:
                 member.link.ask_to_quit()
 
     def _begin(self, member: _Member) -> None:
-        member.overtaken += len(member.ordered)
+        member.overtaken += len(member.ordered) - bool(member.played)
+        member.played = None
         member.ordered.clear()
         member.sent.clear()
         member.changes.reset, member.changes.assigned = self._resets, self._assigned
@@ -153,9 +170,11 @@ class CollectorPool:
             self._post(member, 0)
 
     def _order_ahead(self, member: _Member) -> None:
-        sources, playing = self.sources.values(), max(sum(x.is_playing for x in self._members), 1)
-        agents = max(sum(each.agents for each in sources) // playing, 1)
-        lag = min(each.lag for each in sources) // playing
+        """In proportion to its players, or those with the most would have to play more slowly."""
+        sources = self.sources.values()
+        playing = sum(len(x.players) for x in self._members if x.is_playing or x is member)
+        agents = max(sum(each.agents for each in sources) * len(member.players) // playing, 1)
+        lag = min(each.lag for each in sources) * len(member.players) // playing
         steps = agents * min(max(lag // (_LEAST_ORDERS * agents), 1), _MOST_TICKS)
         while len(member.ordered) < 2 or sum(member.ordered) + 2 * steps <= lag:
             self._post(member, steps)
@@ -174,33 +193,39 @@ class CollectorPool:
         member.link.post(replace(order, steps=steps))
 
     def _one_report_each(self) -> list[tuple[_Member, Any]]:
-        reports: list[tuple[_Member, Any]] = []
-        while not reports:
-            for member in self._members:
-                if played := self._take(member):
-                    reports.append((member, played))
-            if not reports:
+        """A round: one from each collector that plays, or else none."""
+        members, reports = self._members, list[tuple[_Member, Any]]()
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while not (all(map(self._is_ready, members)) and any(x.played for x in members)):
+            if self.sources and time.monotonic() > deadline:
+                return []
+            if not any(each.is_playing for each in members):
                 time.sleep(POLL_SECONDS)
+        for member in members:
+            if member.played:
+                reports.append((member, member.played))
+                member.played = None
+                member.ordered.popleft()
         return reports
 
-    def _take(self, member: _Member) -> Any:
-        """None if it is not ready."""
-        while member.is_playing or member.link.has_report:
+    def _is_ready(self, member: _Member) -> bool:
+        """Whether it has reported after a short wait, or is not to be waited for."""
+        while not member.played and (member.is_playing or member.link.has_report):
             try:
-                played, announcement, messages = member.link.take()
+                if not (report := member.link.take()):
+                    return False
             except WorkerLost as loss:
                 self._restart(member, loss)
                 continue
-            for channel, message in messages:
+            for channel, message in report.messages:
                 self._user_channels.deliver(channel.bytes_le, message)
-            if announcement:
-                self._see(announcement, member.link.share.number)
-            if not member.overtaken:
-                member.is_playing = True
-                member.ordered.popleft()
-                return played
-            member.overtaken -= 1
-        return None
+            if report.announcement:
+                self._see(report.announcement, member.link.share.number)
+            if member.overtaken:
+                member.overtaken -= 1
+            else:
+                member.is_playing, member.played = True, report.played
+        return True
 
     def _see(self, announcement: Announcement, collector: int) -> None:
         for name, spec in announcement.specs.items():
@@ -224,8 +249,8 @@ class CollectorPool:
             )
         logger.warning("%s Restarting it.", summary)
         member.link.close()
-        self._lost += players_of(share)
-        member.link = Link(share._replace(restarts=share.restarts + 1), self._start, self._log)
+        self._lost += member.players
+        member.link = self._link(share._replace(restarts=share.restarts + 1))
         member.is_playing, member.changes = False, Order(dict(self._parameters))
         member.ordered.clear()
         member.overtaken = 0
@@ -236,10 +261,16 @@ class CollectorPool:
             tick.lost_players, self._lost = [*tick.lost_players, *self._lost], []
         return tick
 
-    def _log(self, level: int, text: str) -> None:
-        if text not in self._logged:  # every collector has the same to say
-            self._logged.add(text)
-            logger.log(level, "%s", text)
+    def _link(self, share: Share) -> Link:
+        return Link(share, self._start, partial(self._log, share.number))
+
+    def _log(self, collector: int, level: int, text: str) -> None:
+        """As often as any one collector has said it, since they mostly have the same to say."""
+        with self._log_lock:
+            shown = max(each[text] for each in self._logged)
+            self._logged[collector][text] += 1
+            if self._logged[collector][text] > shown:
+                logger.log(level, "%s", text)
 
 
 class UnityCollectorPool(CollectorPool):

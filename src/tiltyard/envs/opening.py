@@ -46,6 +46,11 @@ def require_whole_arguments(env: EnvSettings) -> None:
         )
 
 
+def require_unity_for(side_channels: Sequence[SideChannel], env: EnvSettings) -> None:
+    if side_channels and not is_unity(env.env_path):
+        raise ConfigError("Only Unity games have side channels. Leave side_channels out.")
+
+
 def open_environment(
     settings: Settings,
     log_folder: Path | None,
@@ -83,8 +88,7 @@ def open_environment(
             side_channels=side_channels,
             debug=settings.debug,
         )
-    if side_channels:
-        raise ConfigError("Only Unity games have side channels. Leave side_channels out.")
+    require_unity_for(side_channels, env)
     if source is None and in_workers(env):
         from tiltyard.envs.workers.environment import WorkerEnvironment
 

@@ -58,8 +58,7 @@ class Curriculum:
     def start_at(self, lesson: int) -> None:
         """Put every curriculum in that lesson, or in its last if it has fewer."""
         lessons = dict.fromkeys(self._parameters, lesson)
-        for window in self._windows.values():
-            window.clear()
+        self.forget_results()
         self.load_state_dict({"lessons": lessons, "smoothed": {}, "windows": {}})
         if lesson > max(self.lessons.values(), default=0):
             logger.warning("No curriculum has a lesson %d, so each starts at its last.", lesson)
@@ -69,10 +68,13 @@ class Curriculum:
         self._parameters[name], self.lessons[name] = parameter or self._parameters[name], lesson
         self._smoothed.pop(name, None)
         self._best.pop(name, None)
+        self.forget_results()
+        self.announce([name])
+
+    def forget_results(self) -> None:
         self._fresh.clear()
         for window in self._windows.values():
             window.clear()
-        self.announce([name])
 
     def see_episodes(self, behavior: str, episodes: Episodes, elo: float | None) -> None:
         if (behavior, "reward", None) in self._windows:
@@ -101,8 +103,7 @@ class Curriculum:
                 self.announce([name])
         self._fresh.clear()
         if met:  # results from before the change say nothing about the new lessons
-            for window in self._windows.values():
-                window.clear()
+            self.forget_results()
         return met
 
     def waiting_for(self, behavior: str) -> list[evidence.Lesson]:

@@ -154,6 +154,8 @@ class Loop:
         for trainer in active:
             trainer.record()
         self._record_stats(tick)
+        if self._pool and self._pool.is_behind:
+            self._forget_results()
         lap("recording")
         for trainer in active:
             trainer.score_if_due()
@@ -229,6 +231,13 @@ class Loop:
             self.curriculum.see_stats(stats)
             for trainer in self.trainers.values():
                 trainer.see_stats(stats)
+
+    def _forget_results(self) -> None:
+        """Those that were played ahead in an earlier lesson must not pass the present one."""
+        self.curriculum.forget_results()
+        for trainer in self.trainers.values():
+            trainer.scores.leave()
+            trainer.start_lessons()
 
     def _advance_lessons_and_teams(self) -> None:
         reset, trainers = False, self.trainers.values()

@@ -112,6 +112,10 @@ class ScoreTracker:
             self.best = self._last_gain = self._first = self._last = None
             self.skip_window(step, is_playing=len(self.agents) > 0)
 
+    def leave(self) -> None:
+        """The next `enter` starts a new contest, even in the same lessons."""
+        self._lessons = None
+
     def outdate(self, reason: str) -> None:
         """The game has changed, so the next `enter` starts a new contest."""
         self._lessons, self.why_best_is_outdated = None, reason
