@@ -83,7 +83,9 @@ def evaluate(
         if (sensors or without) and players[0].is_script:
             raise ConfigError("Only a model can play without a sensor, and a script cannot.")
         run = next((each.run for each in players if each.run), None)
-        setup = PlaySetup(run, env, flags, editor=editor, deterministic=deterministic)
+        setup = PlaySetup(
+            run, env, flags, editor=editor, deterministic=deterministic, episodes=episodes
+        )
         scales = _time_scales(time_scale, setup)
         clip = None if video is None else Video(Path(video))
         failures = None if worst is None else Worst(worst, output)

@@ -45,7 +45,9 @@ def record(
     if output.exists() and not force:
         raise RunError(f"{output} already exists. Choose another name, or add --force.")
     models = find_models(model, flags, best=best)
-    setup = PlaySetup(models.run, env, flags, editor=editor, deterministic=deterministic)
+    setup = PlaySetup(
+        models.run, env, flags, editor=editor, deterministic=deterministic, episodes=episodes
+    )
     with replacing(output) as file, setup.opened() as game:
         rewards = write_episodes(game, setup.policies(models, game), file, episodes, behavior)
     logger.info(

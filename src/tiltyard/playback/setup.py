@@ -1,7 +1,9 @@
 """The game that models are played in."""
 
 import logging
+import math
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -15,7 +17,7 @@ import numpy as np
 from tiltyard.config.game_names import FROM_PYTHON, is_unity
 from tiltyard.config.loading import load_settings, read_raw_config
 from tiltyard.config.sections.parameters import Sampler, seeded
-from tiltyard.config.sections.settings import Settings
+from tiltyard.config.sections.settings import EnvSettings, Settings
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.importing import restoring_import_path
 from tiltyard.envs.local import rendering_options
@@ -29,6 +31,7 @@ from tiltyard.playback.models import Models, Policies
 from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.status import Status
 from tiltyard.runs.steering.state import read_state
+from tiltyard.system.machine import usable_cores
 from tiltyard.training.start.filling_in import draw_seed
 
 if TYPE_CHECKING:
@@ -38,10 +41,15 @@ logger = logging.getLogger(__name__)
 
 # Not the seed, so that the episodes are new, nor the port, which the trainer may still be using.
 _FROM_THE_RUN = ("env_path", "env_args", "num_envs", "num_areas", "timeout_wait", "image_layout")
+_MOST_COPIES = 16  # of a Python game. They step in turn, and more would not make acting cheaper
+_EPISODES_PER_PLAYER = 100  # that make up for its launch
 
 
 class PlaySetup:
-    """A run supplies its game, its last lessons, and any settings that are not in `flags`."""
+    """A run supplies its game, its last lessons, and any settings that are not in `flags`.
+
+    Of the run's copies of the game, only those are opened that so many `episodes` can use.
+    """
 
     def __init__(
         self,
@@ -51,6 +59,7 @@ class PlaySetup:
         *,
         editor: bool,
         deterministic: bool,
+        episodes: int = sys.maxsize,
     ) -> None:
         path, self.source = path_and_source(env, editor=editor)
         self._run, self._deterministic = run, deterministic
@@ -63,7 +72,9 @@ class PlaySetup:
         if path is None and game.env_path:
             words = [game.env_path, *(game.env_args or ())]
             logger.info("Opening the run's game: %s", shlex.join(words))
-        if settings.env_settings.seed == -1:
+        if flags.get("num_envs") is None:
+            settings = settings.replacing("env_settings", num_envs=_useful_copies(game, episodes))
+        if game.seed == -1:
             settings = settings.replacing("env_settings", seed=draw_seed())
         self.settings, self.seed = settings, settings.env_settings.seed
         self.random = np.random.default_rng(self.seed % 2**32)
@@ -129,6 +140,15 @@ class PlaySetup:
                     f"{error} --video and --worst film a game with {added[0]}."
                 ) from error
             raise
+
+
+def _useful_copies(env: EnvSettings, episodes: int) -> int:
+    """Training may have had far more, and on a larger machine."""
+    if not is_unity(env.env_path):
+        return min(env.num_envs, episodes, _MOST_COPIES)
+    if env.seed != -1:  # several players answer in no fixed order
+        return 1
+    return min(env.num_envs, math.ceil(episodes / _EPISODES_PER_PLAYER), usable_cores())
 
 
 def _settings_from(configuration: Path, flags: Mapping[str, Any], editor: bool) -> Settings:

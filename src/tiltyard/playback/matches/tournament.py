@@ -51,7 +51,9 @@ def match(
         started, entrants = time.time(), _entrants(players, flags, best)
         runs = list(dict.fromkeys(each.run for each in entrants if each.run))
         home = runs[0] if runs else None
-        setup = PlaySetup(home, env, flags, editor=editor, deterministic=deterministic)
+        setup = PlaySetup(
+            home, env, flags, editor=editor, deterministic=deterministic, episodes=episodes
+        )
         contests, referee, is_whole = [], Referee(), False
         with suppress(GameClosed, KeyboardInterrupt), setup.opened() as game:
             teams = find_teams(game, setup.policies(RANDOM, game))
