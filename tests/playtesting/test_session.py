@@ -2,6 +2,7 @@ import json
 import shlex
 import sys
 from functools import partialmethod
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -41,6 +42,13 @@ def test_a_finding_has_its_page_and_clip_and_a_command_that_replays_it(
     said = capfd.readouterr().out
     assert "in enter_corner" in said
     assert "A replay reproduced it." in said
+
+    (filmed := Path(finding["clip"])).write_text("the bug")
+    assert main([*words[1:-1], "quirks=<b>"]) == 0
+    assert "A replay did not reproduce it." in capfd.readouterr().out
+    assert filmed.read_text() == "the bug"
+    assert main([*words[1:5], "--env", "game:ball"]) == 1
+    assert "has actions for Room-v0, but this game has 3DBall" in capfd.readouterr().err
 
 
 def test_a_short_play_test_ends_in_time_and_says_what_it_could_not_check(tmp_path):

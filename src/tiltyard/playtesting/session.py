@@ -152,7 +152,9 @@ class Session:
             cases.append(case)
         end = max(seconds, self._elapsed) + _GRACE_SECONDS
         try:
-            self._check(findings, cases, search.game, lambda: self._elapsed > end)
+            with suppress(KeyboardInterrupt):
+                self._reproduce(findings, cases, search.game, lambda: self._elapsed > end)
+                self._film(findings, cases, lambda: self._elapsed > end)
         except GameError as error:
             logger.warning("Not every finding could be replayed. %s", error)
         result = Playtest(
@@ -167,36 +169,48 @@ class Session:
     def replay(self, file: Path) -> Playtest:
         case = Case.read(file)
         findings = [self._finding(case, file)]
-        with opened(self._setup) as game:
-            self._check(findings, [case], game, lambda: False)
+        with suppress(KeyboardInterrupt):
+            with opened(self._setup) as game:
+                self._reproduce(findings, [case], game, lambda: False)
+                played = {name for moves in case.actions for name in moves}
+                if played and game.specs and played.isdisjoint(game.specs):
+                    raise ConfigError(
+                        f"{file} has actions for {', '.join(sorted(played))}, but this game has "
+                        f"{', '.join(game.specs)}. Check the run and --env."
+                    )
+            if findings[0].reproduced:  # or else the clip of the bug would be lost
+                self._film(findings, [case], lambda: False)
         return Playtest(tuple(findings), None, len(case.actions), 1, self._elapsed, case.seed)
 
-    def _check(
+    def _reproduce(
         self,
         findings: list[PlaytestFinding],
         cases: Sequence[Case],
         game: Game,
         is_time_up: Callable[[], bool],
     ) -> None:
-        """Fill in whether each finding is reproduced, and its clip, as far as time allows."""
-        with suppress(KeyboardInterrupt):
-            for index, case in enumerate(cases):
-                if not is_time_up():
-                    game.close()
-                    game.patience = self._patience
-                    reproduced = recurs(case, game, is_time_up)
-                    findings[index] = replace(findings[index], reproduced=reproduced)
-            game.close()
-            # Apart from the replays, since drawing can change a game or break it.
-            try:
-                with opened(self._setup, rendering=True) as drawing:
-                    drawing.patience = self._patience
-                    for index, case in enumerate(cases):
-                        clip = findings[index].file.with_suffix(".gif")
-                        if not is_time_up() and film(case, drawing, clip, is_time_up):
-                            findings[index] = replace(findings[index], clip=clip)
-            except TiltyardError as error:
-                logger.info("There are no clips. %s", error)
+        """Fill in whether each finding is reproduced, as far as time allows."""
+        for index, case in enumerate(cases):
+            if not is_time_up():
+                game.close()
+                game.patience = self._patience
+                reproduced = recurs(case, game, is_time_up)
+                findings[index] = replace(findings[index], reproduced=reproduced)
+        game.close()
+
+    def _film(
+        self, findings: list[PlaytestFinding], cases: Sequence[Case], is_time_up: Callable[[], bool]
+    ) -> None:
+        """Apart from the replays, since drawing can change a game or break it."""
+        try:
+            with opened(self._setup, rendering=True) as game:
+                game.patience = self._patience
+                for index, case in enumerate(cases):
+                    clip = findings[index].file.with_suffix(".gif")
+                    if not is_time_up() and film(case, game, clip, is_time_up):
+                        findings[index] = replace(findings[index], clip=clip)
+        except TiltyardError as error:
+            logger.info("There are no clips. %s", error)
 
     def _replay_seconds(self, search: Search, bugs: Sequence[Bug]) -> float:
         ticks = sum(len(each.case.actions) for each in bugs)
