@@ -139,6 +139,8 @@ def test_a_fine_tuning_ships_the_smooth_model(tmp_path):
         return tiltyard.evaluate(tmp_path / run, episodes=32, max_decisions=200, seed=2).scores[0]
 
     rough = train("rough", "--max-steps=30000")
-    smooth = train("smooth", "--max-steps=20000", "--initialize-from=rough", "--smooth")
-    assert smooth.action_jump < rough.action_jump / 2
-    assert smooth.mean_reward > 0.97 * rough.mean_reward > 15
+    for collectors in "01":
+        flags = "--max-steps=20000", "--initialize-from=rough", f"--collectors={collectors}"
+        smooth = train(f"smooth{collectors}", "--smooth", *flags)
+        assert smooth.action_jump < rough.action_jump / 2
+        assert smooth.mean_reward > 0.97 * rough.mean_reward > 15
