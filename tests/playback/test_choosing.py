@@ -169,6 +169,54 @@ def test_episodes_that_never_end_are_cut_and_counted(run, copies, played):
     assert score.capped == score.episodes == played
 
 
+@pytest.mark.parametrize(
+    ("game", "episodes", "flags", "copies"),
+    [
+        (PAY, 5, {}, 5),
+        (PAY, 100, {"seed": 1}, 16),
+        (PAY, 5, {"num_envs": 30}, 30),
+        ("Build/Game", 100, {}, 1),
+        ("Build/Game", 250, {}, 3),
+        ("Build/Game", 2000, {}, 4),
+        ("Build/Game", 2000, {"seed": 1}, 1),
+    ],
+)
+def test_play_opens_only_the_runs_copies_that_it_can_use(
+    run, monkeypatch, game, episodes, flags, copies
+):
+    def refuse(settings, *_):
+        raise tiltyard.GameError(f"{settings.env_settings.num_envs} copies")
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    monkeypatch.setattr("tiltyard.playback.setup.open_environment", refuse)
+    (run / "configuration.yaml").write_text(f"env_settings: {{env_path: '{game}', num_envs: 112}}")
+    calls = (tiltyard.evaluate, run), (tiltyard.match, run, "random")
+    for function, *arguments in (*calls, (tiltyard.record, run, run / "a.demo")):
+        with pytest.raises(tiltyard.GameError, match=f"^{copies} copies"):
+            function(*arguments, episodes=episodes, **flags)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        (
+            "evaluate run --env Game --env-args -fast --require mean_reward>1",
+            "Put --require before",
+        ),
+        (f"evaluate run --env {PAY} --env-args ends=true --json", "so put flags before it."),
+        (f"evaluate run --env {PAY} --require action_jump<1", "team_rewards.0.\n"),
+        ("evaluate bots.py", "as in bots.py:FUNCTION"),
+        ("export runn --skill 0.4 -o a.onnx --results-dir .", "Did you mean 'run'?"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_named(run, monkeypatch, capfd, line, said):
+    monkeypatch.chdir(run.parent)
+    (run / "configuration.yaml").write_text("env_settings: {}")
+    (run.parent / "bots.py").touch()
+    assert main(line.split()) == 1
+    assert said in capfd.readouterr().err
+
+
 def test_cliff_walking_ends_and_states_its_cap(tmp_path, capsys):
     run = untrained(tmp_path, "gym:CliffWalking-v1")
     assert main(["evaluate", str(run), "--deterministic", "--max-decisions=200"]) == 0

@@ -36,7 +36,10 @@ def parse_options(words: Sequence[str]) -> dict[str, Any]:
             continue
         key, equals, text = word.partition("=")
         if not (key and equals):
-            raise ConfigError(f"--env-args takes key=value words here, and {word!r} is not one.")
+            advice = " It takes the rest of the line, so put flags before it." * (word[:2] == "--")
+            raise ConfigError(
+                f"--env-args takes key=value words here, and {word!r} is not one.{advice}"
+            )
         texts[key] = text
     return {key: _parse_value(key, text) for key, text in texts.items()}
 

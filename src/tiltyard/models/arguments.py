@@ -38,9 +38,9 @@ def find_checkpoint(given: Path, results: Path, behavior: str | None) -> Saved:
     path = next((each for each in (given, results / given) if each.exists()), None)
     if path is None:
         require_short(given, Path(results, given))
-        raise RunError(
-            f"There is no checkpoint or run at {given}, nor in {results}. Check the path."
-        )
+        runs = [each.parent.name for each in results.glob("*/configuration.yaml")]
+        guess = did_you_mean(str(given), runs) or " Check the path."
+        raise RunError(f"There is no checkpoint or run at {given}, nor in {results}.{guess}")
     if path.suffix == ".onnx":
         raise RunError(f"{path} is already a model, not a checkpoint. Name its run, or a .pt file.")
     if not path.is_dir():

@@ -37,6 +37,8 @@ def find(name: Player, flags: Mapping[str, Any]) -> Path | RunFolder | Models:
         return RANDOM
     candidates = given, results / given
     for path in candidates:
+        if path.is_file() and path.suffix == ".py":
+            raise ConfigError(f"Name the function that plays too, as in {given}:FUNCTION.")
         if path.is_file():
             return path
         if _is_run(path):

@@ -81,10 +81,11 @@ class Requirements:
         for each in unseen:
             if each.name not in known:
                 listed = {k for x in scores for k in _statistics(x) if not k.startswith(_GAMES)}
+                advice = f" For one that the game seldom reports, write {_GAMES}{each.name}."
                 raise ConfigError(
                     f"--require {each.text!r} names no statistic that this game has shown."
-                    f"{did_you_mean(each.name, known)} There are: {', '.join(sorted(listed))}. "
-                    f"For one that the game seldom reports, write {_GAMES}{each.name}."
+                    f"{did_you_mean(each.name, known)} There are: {', '.join(sorted(listed))}."
+                    f"{advice * (each.statistic not in _OWN)}"
                 )
 
     def check(self, result: Evaluation) -> Iterator[Check]:

@@ -63,6 +63,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from tiltyard.console import printable  # here, so that --help does not load rich
 
+    # A build would ignore it, and the check could never fail.
+    if any(word.partition("=")[0] == "--require" for word in args.env_args or ()):
+        raise tiltyard.ConfigError(
+            "--env-args takes the rest of the line. Put --require before it."
+        )
     with printing_to_stderr():
         own = {name: getattr(args, name) for name in (*_OWN, "max_decisions")}
         sweep: dict[str, list[float]] = {}
