@@ -217,6 +217,15 @@ def test_a_slip_on_the_command_line_is_named(run, monkeypatch, capfd, line, said
     assert said in capfd.readouterr().err
 
 
+def test_a_stop_before_play_begins_meets_no_requirement(monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tiltyard.playback.evaluation.find_models", stop)
+    assert main(["evaluate", "run"]) == 0
+    assert main(["evaluate", "run", "--require", "mean_reward>1"]) == 3
+
+
 def test_cliff_walking_ends_and_states_its_cap(tmp_path, capsys):
     run = untrained(tmp_path, "gym:CliffWalking-v1")
     assert main(["evaluate", str(run), "--deterministic", "--max-decisions=200"]) == 0

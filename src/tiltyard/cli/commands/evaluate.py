@@ -61,6 +61,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    try:
+        return _evaluate(args)
+    except KeyboardInterrupt:  # before there was any result, as when a CI job runs out of time
+        return _NOT_MET if args.require else 0
+
+
+def _evaluate(args: Namespace) -> int:
     from tiltyard.console import printable  # here, so that --help does not load rich
 
     # A build would ignore it, and the check could never fail.
