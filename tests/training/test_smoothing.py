@@ -11,6 +11,7 @@ from tiltyard.config.sections.hyperparameters import ActionHead
 from tiltyard.experience.batches import Rollout, Rows
 from tiltyard.learners.smoothness import Smoothness
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.training.judging.shipping import ship
 from tiltyard.training.smoothing import Smoothing
 
 SMALL = {"network_settings": {"hidden_units": 16, "num_layers": 1}}
@@ -130,6 +131,19 @@ def test_changes_that_the_score_needs_are_kept_even_after_an_overshoot(
     assert "Smoothing has lowered Agent's score" in said
     assert "unless its score needs them" in said
     assert score.mean_reward > 9
+
+
+def test_the_changes_that_are_reported_are_those_of_the_weights_that_ship(
+    tmp_path, monkeypatch, capsys
+):
+    def ship_earlier(trainer, choice):
+        earlier = trainer.checkpoint()
+        earlier.progress["smoothing"] |= {"latest": [0.77, 0.0], "is_smooth": False}
+        ship(trainer, choice._replace(earlier=earlier))
+
+    monkeypatch.setattr("tiltyard.training.loop.ship", ship_earlier)
+    play(tmp_path, Row, ON_POLICY | {"smooth": True}, 3_000)
+    assert "to 0.77. More steps" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_fine_tuning_ships_the_smooth_model(tmp_path):

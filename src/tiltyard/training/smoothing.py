@@ -75,6 +75,11 @@ class Smoothing:
         elif checkpoint.is_trained:
             self._state = _State(is_due=True, began_trained=True)
 
+    def go_back_to(self, checkpoint: Checkpoint) -> None:
+        """Its changes are those of the weights that play, which may be the ones to ship."""
+        if (earlier := _State(**checkpoint.progress.get("smoothing", {}))).latest:
+            self._state.latest, self._state.is_smooth = earlier.latest, earlier.is_smooth
+
     def state_dict(self) -> dict[str, Any]:
         return asdict(self._state)
 
@@ -199,8 +204,6 @@ class Smoothing:
         message = "Smoothing has lowered %s's score, so it goes back to its weights of step %d."
         logger.info(message, trainer.name, kept.step)
         trainer.go_back_to(kept)
-        for key in ("latest", "is_smooth"):
-            setattr(self._state, key, kept.progress["smoothing"][key])
 
 
 def _is_smooth(checkpoint: Checkpoint | None) -> bool:

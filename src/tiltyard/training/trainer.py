@@ -248,6 +248,8 @@ class Trainer:
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self._publish()
         self.scores.go_back_to(checkpoint.progress.get("judge") or {}, self.step)
+        if self.smoothing:
+            self.smoothing.go_back_to(checkpoint)
         self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
 
     def set_memory(self, settings: BehaviorSettings) -> None:
