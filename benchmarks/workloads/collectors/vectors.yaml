@@ -1,10 +1,10 @@
-# Players of ten agents with 158 values and 20 actions, which wait 4 ms in each tick.
-title: Vectors
+# Players of twelve agents in the ball game, which wait 10 ms in each tick.
+title: 8 values and 2 actions
 target: 0.95
-game: [stand-in:joints]
-step_delay: 0.004
-warm_up: 3000
-steps: 15000 # for each player
+game: [game:ball, agents=12]
+step_delay: 0.01
+warm_up: 1200
+steps: 8000 # for each player
 config:
   behaviors:
-    StandIn: { trainer_type: auto }
+    3DBall: { trainer_type: auto }

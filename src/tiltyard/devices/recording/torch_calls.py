@@ -58,6 +58,10 @@ def _compiled(tape: Tape, ends: Sequence[fx.Node]) -> _Part:
         if node not in copies:
             copies[node] = graph.node_copy(node, copies.__getitem__)
             copies[node].target = _binding(node.target)
+    for write in map(copies.get, tape.writes):  # a copy converts by itself, in one pass
+        if write and _is_widening(source := write.all_input_nodes[1]):
+            write.replace_input_with(source, source.all_input_nodes[0])
+            graph.erase_node(source)
     results: Any = {index: copies[x] for index, x in enumerate(tape.outputs) if x in ends}
     graph.output(results)
     forward = fx.GraphModule(nn.Module(), graph).forward
@@ -78,6 +82,11 @@ def _binding(operator: Any) -> Any:
     name = getattr(operator, "_opname", "")
     homes = torch._C._VariableFunctions, torch._C._nn, torch._C.TensorBase
     return next((getattr(home, name) for home in homes if hasattr(home, name)), operator)
+
+
+def _is_widening(node: fx.Node) -> bool:
+    is_cast = node.target is torch.ops.aten._to_copy.default and len(node.users) == 1
+    return is_cast and node.meta["example"].dtype == torch.float32
 
 
 def _halves(tape: Tape, ends: Sequence[fx.Node]) -> list[list[fx.Node]]:
