@@ -12,6 +12,7 @@ from tiltyard.config.sections.auto import (
     MEMORY,
     MOST_STEPS,
     ONLY_FOR,
+    AutoHyperparameters,
     put,
 )
 from tiltyard.config.sections.behavior import BehaviorSettings
@@ -109,10 +110,11 @@ def obeying(given: BehaviorSettings, chosen: BehaviorSettings) -> BehaviorSettin
 
 def with_memory_added(settings: BehaviorSettings, spec: BehaviorSpec) -> BehaviorSettings:
     """Only the on-policy method can learn what to remember."""
-    if (own := settings.hyperparameters).off_policy:
+    if settings.hyperparameters.off_policy:
         values = on_policy_values(spec, GameFacts()) | {"method": "on_policy"}
         values["exploration"] = settings.value_at(("hyperparameters", "exploration"))
-        settings = settings.model_copy(update={"hyperparameters": type(own)(**values)})
+        own = AutoHyperparameters.model_validate(values)
+        settings = settings.model_copy(update={"hyperparameters": own})
     return settings.with_memory(ADDED_MEMORY)
 
 

@@ -1,5 +1,7 @@
 """The weight of the bonus for novelty, which lasts only while the game has said too little."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,13 +45,8 @@ class Novelty(PlainState):
     @property
     def weight(self) -> float:
         waits = self.steps / _LONGEST_WAIT
-        are_rare = self.events <= waits * max(waits / _FIRST_WAITS, 1)
-        return (
-            self._strength
-            * are_rare
-            * (self.events < _ENOUGH_EVENTS)
-            * 0.5 ** (self.events / _HALF_LIFE)
-        )
+        are_rare = self.events <= min(waits * max(waits / _FIRST_WAITS, 1), _ENOUGH_EVENTS - 1)
+        return self._strength * math.pow(0.5, self.events / _HALF_LIFE) if are_rare else 0.0
 
     @property
     def has_seen_variety(self) -> bool:
