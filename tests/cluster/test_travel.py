@@ -231,8 +231,8 @@ def test_a_scratch_folder_is_swept_once_its_process_is_gone(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({}, "--ray: a single run puts only the players of a Unity build"),
-        ({"env": "game:ball"}, "--ray: a single run puts only the players of a Unity build"),
+        ({}, "--ray: neither the Editor nor"),
+        ({"env": lambda: None}, "the game is a Python object"),
         ({"env": "Game", "ray": "local"}, "--ray: 'local' is not a Ray cluster's address"),
         ({"env": "Game", "ray_gpus": 1.5}, "whole GPUs"),
     ],

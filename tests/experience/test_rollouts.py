@@ -25,7 +25,7 @@ def test_every_step_is_used_once_beside_its_own_successor(script, horizon, size)
         world.tick(events)
         learn()
     world.tick(["vanish"] * 4)
-    rollouts._size = 0
+    rollouts.steps_per_update = 0
     learn()
     assert sorted(used) == sorted(world.taken)
     assert rollouts.experience.rows_in_use == 0

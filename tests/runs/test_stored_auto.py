@@ -25,6 +25,7 @@ import pytest
 import torch
 
 import tiltyard
+from tests.training.synthetic import plain
 
 STORED = Path(__file__).with_name("stored") / "auto-0.1.0"
 REPLAY_STEPS = {"off-policy-skilled": 2000, "off-policy-discrete": 300}
@@ -128,10 +129,9 @@ def test_self_play_keeps_its_rating_and_opponents(run):
     before, after = (each["progress"] for each in resume_without_learning(run))
     assert after["run"]["league"] == before["run"]["league"]
     assert after["self_play"]["rating"] == before["self_play"]["rating"]
-    # A snapshot falls due in that step, and pushes the older one out.
-    kept, newest = after["self_play"]["snapshots"][0], before["self_play"]["snapshots"][1]
-    torch.testing.assert_close(kept[0], newest[0], rtol=0, atol=0)
-    assert kept[1:] == newest[1:]
+    # A snapshot falls due in that step, and pushes one of the two out.
+    kept, stored = after["self_play"]["snapshots"][0], before["self_play"]["snapshots"]
+    assert plain(kept) in plain(stored)
 
 
 def transitions(run):

@@ -70,9 +70,9 @@ def open_environment(
     if settings.experiment_settings.ray is not None:
         if not (in_unity and env.env_path):
             raise ConfigError(
-                f"{settings.where('experiment_settings', 'ray')}: only training puts a game in "
-                "Python on Ray, and never the Editor or a Python object. Name the game with --env, "
-                "or leave --ray out."
+                f"{settings.where('experiment_settings', 'ray')}: neither the Editor nor, with "
+                "--inference, a game in Python can run on Ray. Name a build with --env, or leave "
+                "--ray out."
             )
         from tiltyard.envs.remote.players import RemoteEnvironment
 

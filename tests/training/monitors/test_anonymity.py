@@ -14,7 +14,7 @@ from tiltyard.config.loading import load_settings
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.hyperparameters import PPOHyperparameters
 from tiltyard.config.sections.settings import Settings
-from tiltyard.envs.unity.analytics import Declaration, pack
+from tiltyard.envs.unity.analytics import Declaration
 from tiltyard.runs.folder import RunFolder
 from tiltyard.training.monitors.analytics import Analytics
 from tiltyard.training.monitors.anonymity import anonymous, digest
@@ -77,7 +77,7 @@ def reported(settings, name, behavior, folder):
         specs={name: SPEC},
         package_version=None,
         declarations=lambda name: [Declaration((3,), (1,), False)],
-        send_analytics=lambda message: sent.append(pack(message)),
+        send_analytics=sent.append,
     )
     settings = settings.replacing("checkpoint_settings", inference=False)
     settings = settings.replacing("env_settings", send_analytics=True)
