@@ -95,7 +95,7 @@ ABLATIONS = {
         {"reward_signals": {"extrinsic": {"gamma": 0.99}}},
     ),
     "novelty": Ablation(
-        "The bonus for unusual observations",
+        "The bonus for novelty",
         ("MountainCar",),
         {"hyperparameters": {"exploration": 0}},
     ),

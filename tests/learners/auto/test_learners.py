@@ -27,6 +27,7 @@ from tiltyard.learners.auto.actor_critic import States
 from tiltyard.learners.auto.joint_loss import joint_loss
 from tiltyard.learners.on_policy import PolicyBatch
 from tiltyard.learners.rewards.rnd import RND
+from tiltyard.learners.rewards.signals import Transitions
 from tiltyard.learners.synthetic import SyntheticBatch
 from tiltyard.runs.checkpoints import read_checkpoint
 from tiltyard.runs.policies import actor_of
@@ -94,6 +95,18 @@ def test_steps_of_older_weights_count_by_how_much_likelier_they_now_are(lags, mo
     torch.testing.assert_close(targets.old_log_prob, start)
     weights = (start - acted.log_prob(noise)).sum(1, keepdim=True).exp()
     torch.testing.assert_close(targets.advantage, weights.clamp(max=2))
+
+
+def test_off_policy_the_games_costs_count_for_little_while_it_explores(monkeypatch):
+    monkeypatch.setattr("tiltyard.learners.auto.off_policy.rarity", lambda _, x: 0 * x[0][:, 0])
+    play(trainer := auto(OFF), 20, 0)
+    batch, plan = trainer.learner.buffer.sample(8), trainer.learner.planner.plan(0)
+    full, cut = (
+        trainer.learner._rewards(batch, Transitions.of(batch), plan._replace(exploration=each))[0]
+        for each in (0, 1)
+    )
+    assert full.any()
+    torch.testing.assert_close(cut, full / 10)
 
 
 def test_the_target_leans_to_the_critic_that_expects_less():

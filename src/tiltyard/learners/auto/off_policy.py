@@ -34,6 +34,7 @@ from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.primitive import torch_ops
 
 _LEAST_SCALE = 1e-30  # of rewards, for a game that has paid nothing yet
+_COST_CUT = 0.9
 _CLONING_INTERVAL = 250  # updates, since cloning makes whole passes over its demonstrations
 
 
@@ -191,6 +192,8 @@ class OffPolicy(Learner):
             scale = scale + self._learned_size / max(1 - plan.discount, 1e-3) / bins.LIMIT
         reward = rewards.sum(dim=1) / scale
         if plan.exploration:  # a lasting novelty of one deviation is worth 1 to the critics
+            # Until a prize sets their scale, the costs of steps would fill the critics' range.
+            reward *= 1 - _COST_CUT * min(plan.exploration, 1)
             bonus = rarity(self.actor.normalizers, batch.rows.observations)[batch.count :]
             reward += plan.exploration * (1 - plan.discount) * bonus
         return reward, continues[:, 0], scale
