@@ -23,6 +23,7 @@ RIG, RIG_SETUP = ROOT.parent / "rig", ROOT.parent / "shared" / "windows-rig" / "
 # Only tests that are steady under Wine, so none that gives a player a few seconds to answer.
 WINDOWS_TESTS = [
     "tests/cli/test_train.py",
+    "tests/collecting/test_training.py::test_not_even_a_hung_collector_outlives_a_killed_trainer",
     "tests/envs/test_workers.py::test_not_even_a_hung_worker_outlives_a_killed_trainer",
     "tests/envs/test_workers.py::test_workers_give_the_steps_of_one_process",
     "tests/envs/unity/connection/test_watchdog.py",

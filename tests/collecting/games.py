@@ -30,7 +30,7 @@ class Counting(gymnasium.Env):
         for fault in self._folder.glob("*.fault"):
             try:
                 fault.unlink()
-            except FileNotFoundError:
+            except OSError:  # another copy has taken it
                 continue
             {"exit": os._exit, "hang": time.sleep, "raise": [].pop}[fault.stem](200)
         self._state[1:3] = self._state[1] + 1, action
