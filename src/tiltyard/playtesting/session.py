@@ -3,8 +3,6 @@
 import logging
 import math
 import os
-import shlex
-import subprocess
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +15,7 @@ from typing import Any, cast
 from tiltyard.config.files.values import read_seconds
 from tiltyard.config.flags import spelling
 from tiltyard.config.redaction import redacted
-from tiltyard.console import console
+from tiltyard.console import console, quoted
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError, GameError, TiltyardError
@@ -235,7 +233,7 @@ class Session:
         if (given := self._flags.get("env_args")) is not None:  # last, since it takes all the rest
             given = self._setup.settings.env_settings.env_args or ()
             words += ["--env-args", *(given if with_secrets else redacted(given, "env_args"))]
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return quoted(words)
 
 
 def _page_path(output: str | PathLike[str] | None, folder: Path) -> Path:
