@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.environment import PLAYER_SHIFT, Steps
+from tiltyard.envs.environment import PLAYER_SHIFT, Steps, Who
 from tiltyard.experience.columns import Index
 from tiltyard.experience.table import NO_ROW, Table
-
-Who = set[int] | int | None  # some agents, all of one player's, or all
 
 
 def among(who: Who, agents: Collection[int]) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from torch import nn
 
-from tiltyard.acting.agents import AgentTable, Episodes, Who
+from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.inference import inference_for
 from tiltyard.acting.nan_filter import NanFilter
 from tiltyard.acting.policy import Policy, decide
@@ -14,7 +14,7 @@ from tiltyard.acting.teams import Opponents
 from tiltyard.acting.weights import Weights
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.devices.runtime import Floats
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.experience.columns import Index
 from tiltyard.experience.messages import Departure, Message, PlayedSteps
 from tiltyard.experience.store import StoredActions

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiltyard.acting.agents import Who, among
+from tiltyard.acting.agents import among
 from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
 from tiltyard.acting.scripts import Script
 from tiltyard.acting.teams import by_label, teams_of
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.experience.columns import Index
 from tiltyard.networks.actor import Actor
 

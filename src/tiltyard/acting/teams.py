@@ -6,8 +6,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.acting.agents import Who
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.specs import ActionSpec
 
 Label = TypeVar("Label", bound=Hashable)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.environment import PLAYER_SHIFT, Stat, Steps, Tick, merge, merge_ticks
+from tiltyard.envs.environment import PLAYER_SHIFT, Stat, Steps, Tick, Who, merge, merge_ticks
 
 
 class Record(NamedTuple):
@@ -26,7 +26,7 @@ class Played(NamedTuple):
 
     decided: Record | None = None  # those that the learner played
     matches: Record | None = None  # under self-play, those of every team
-    departed: Sequence[set[int] | int | None] = ()  # before any of those rows
+    departed: Sequence[Who] = ()  # before any of those rows
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class TickBatch(NamedTuple):
     """A collector's answer to one order. The last column of its rows is their tick."""
 
     rows: dict[tuple[str, str], Record]  # by behavior, and by field of `Played`
-    departed: list[tuple[int, str, set[int] | int | None]]  # with the tick and the behavior
+    departed: list[tuple[int, str, Who]]  # with the tick and the behavior
     stats: list[Stat]
     unplayed: dict[str, Steps]
 

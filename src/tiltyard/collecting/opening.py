@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from tiltyard.collecting.link import Starter, start_here
 from tiltyard.collecting.pool import CollectorPool, UnityCollectorPool
@@ -23,7 +22,8 @@ def open_collectors(
     require_collectable(settings)
     require_whole_arguments(env := settings.env_settings)
     require_unity_for(side_channels, env)
-    count, start = env.collectors or count_parts(env), cast(Starter, start_here)
+    count = env.collectors or count_parts(env)
+    start: Starter = start_here
     if settings.experiment_settings.ray is not None:
         from tiltyard.cluster import Cluster
         from tiltyard.collecting.on_ray import OnNode

@@ -31,10 +31,10 @@ def obstacle(settings: Settings) -> str | None:
         return "there is only one Editor. Name a build with --env"
     if env.env_workers:
         return "--env-workers already shares the game out. Give only one of the two"
-    for each in (settings.default_settings, *settings.behaviors.values()):
-        if each and each.self_play and not each.hyperparameters.chooses_settings:
+    for each in settings.every_behavior:
+        if each.self_play and not each.hyperparameters.chooses_settings:
             return f"self_play under {each.trainer_type} needs every step. Use trainer_type auto"
-        if each and each.self_play and any(map(is_script, each.self_play.opponents)):
+        if each.self_play and any(map(is_script, each.self_play.opponents)):
             return "a scripted opponent plays in the trainer's process. Leave --collectors out"
     return None
 

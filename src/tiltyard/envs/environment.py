@@ -14,6 +14,8 @@ from tiltyard.specs import ActionSpec, BehaviorSpec
 # Agent and group ids are unique across players: the player's index sits above this many bits.
 PLAYER_SHIFT = 32
 
+Who = set[int] | int | None  # some agents by their ids, all of one player's, or all
+
 
 @dataclass(slots=True)
 class Steps:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.envs.environment import Steps
+from tiltyard.envs.environment import Steps, Who
 from tiltyard.experience.columns import Index
 from tiltyard.experience.store import StoredActions
 
@@ -29,7 +29,7 @@ class Departure(NamedTuple):
     """Agents that vanished in mid-episode. Their steps so far are still learned from."""
 
     slots: Index
-    who: set[int] | int | None  # by their ids, or all of one player's, or all
+    who: Who
 
 
 Message = PlayedSteps | Departure

@@ -77,7 +77,7 @@ class Rollouts:
 class FreshRollouts(Rollouts):
     """Each batch holds every step since the last, however far its segment has got.
 
-    So none was taken by an earlier policy, and `steps_per_update` may change between batches.
+    So no step waits for a later batch, and `steps_per_update` may change between batches.
     """
 
     def __init__(self, layout: Layout, size: int, horizon: int, sequence_length: int = 1) -> None:

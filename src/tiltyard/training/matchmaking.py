@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.acting.agents import Episodes, Who
+from tiltyard.acting.agents import Episodes
 from tiltyard.acting.policy import Policy
 from tiltyard.acting.seats import Lineup, Seats
 from tiltyard.acting.teams import teams_of
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.experience.columns import Index
 from tiltyard.runs.reporting.statistics import Statistics
 from tiltyard.training.league import Rating, elo_change

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiltyard.acting.agents import Episodes, Who
+from tiltyard.acting.agents import Episodes
 from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
 from tiltyard.acting.scripts import Script, ScriptedOpponents
 from tiltyard.acting.teams import by_team
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.envs.environment import Actions, Steps
+from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.reporting.statistics import ELO, Statistics
 from tiltyard.training.league import League, Rating

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from tiltyard.acting.agents import AgentTable, Who
+from tiltyard.acting.agents import AgentTable
 from tiltyard.acting.outcomes import Side
-from tiltyard.envs.environment import PLAYER_SHIFT, Steps
+from tiltyard.envs.environment import PLAYER_SHIFT, Steps, Who
 
 
 class Sides:

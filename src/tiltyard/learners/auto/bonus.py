@@ -33,10 +33,8 @@ def novelty(normalizers: Normalizers, rollout: Rollout, branches: Sequence[int])
     So it never runs out, and leads through a level that is laid out anew each time. A choice that
     is new to its place counts too, or "use" and "wait" would be given up before they could pay.
     """
-    values, rows = (
-        _deviations(normalizers, rollout.rows.observations),
-        rollout.rows[: rollout.steps],
-    )
+    values = _deviations(normalizers, rollout.rows.observations)
+    rows = rollout.rows[: rollout.steps]
     places = values.clamp_(-LIMIT, LIMIT) @ _projection(values.shape[1], values.device)
     reached = places[rollout.successor]
     stride = (reached - places[: rollout.steps]).norm(dim=1).mean().clamp(min=1e-20)

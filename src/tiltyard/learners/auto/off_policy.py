@@ -34,7 +34,7 @@ from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.primitive import torch_ops
 
 _LEAST_SCALE = 1e-30  # of rewards, for a game that has paid nothing yet
-_COST_CUT = 0.9
+_COST_CUT = 0.9  # the share of the game's rewards that is left out while exploring
 _CLONING_INTERVAL = 250  # updates, since cloning makes whole passes over its demonstrations
 
 

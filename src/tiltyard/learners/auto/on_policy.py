@@ -161,9 +161,8 @@ class OnPolicy(OnPolicyLearner):
         reward, continues = self.rewards.of_rollout(batch)
         bonus = reward.new_zeros(len(reward), 1)
         if plan.exploration:
-            bonus = novelty(self.actor.normalizers, batch, self.actor.spec.actions.branches)[
-                :, None
-            ]
+            branches = self.actor.spec.actions.branches
+            bonus = novelty(self.actor.normalizers, batch, branches)[:, None]
         return (
             torch.cat([reward, bonus], dim=1),
             torch.cat([continues, torch.ones_like(bonus)], dim=1),  # dying must not end curiosity

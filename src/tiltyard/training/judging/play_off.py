@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiltyard.acting.agents import Who
 from tiltyard.acting.collector import Collector
 from tiltyard.acting.policy import Policy, PolicyRunner
 from tiltyard.acting.teams import by_team
-from tiltyard.envs.environment import Actions, Environment, Steps
+from tiltyard.envs.environment import Actions, Environment, Steps, Who
 from tiltyard.experience.messages import PlayedSteps
 from tiltyard.networks.actor import Actor
 from tiltyard.training.judging.estimate import Estimate
