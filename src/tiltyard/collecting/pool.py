@@ -19,8 +19,8 @@ from tiltyard.collecting.shares import players_of
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Actions, Tick, merge_ticks, split_actions
+from tiltyard.envs.restarts import Restarts
 from tiltyard.envs.unity.channel_router import UserChannels
-from tiltyard.envs.unity.connection.pool import RestartAllowance
 from tiltyard.envs.unity.side_channels import SideChannel
 from tiltyard.envs.workers.process import WorkerLost
 from tiltyard.errors import GameError
@@ -61,7 +61,6 @@ class Source(Protocol):
 class _Member:
     link: Link
     players: list[int]
-    allowance: RestartAllowance
     is_playing: bool  # or else it is starting, and the others go on without it
     changes: Order = field(default_factory=Order)  # for its next order
     sent: dict[tuple[str, str], Any] = field(default_factory=dict)  # what it has, by behavior
@@ -98,10 +97,11 @@ class CollectorPool:
         self._played: Iterator[PlayedTick] = iter(())
         self._members: list[_Member] = []
         env, ids = settings.env_settings, [each.channel_id for each in side_channels]
+        self._restarts = Restarts(env)
         is_local = settings.experiment_settings.ray is None
         for index in range(collectors):
             share = Share(settings, index, collectors, log_folder, ids)
-            member = _Member(self._link(share), players_of(share), RestartAllowance(env), is_local)
+            member = _Member(self._link(share), players_of(share), is_local)
             self._members.append(member)
 
     def __len__(self) -> int:
@@ -239,15 +239,8 @@ class CollectorPool:
 
     def _restart(self, member: _Member, loss: WorkerLost) -> None:
         share = member.link.share
-        summary = f"Collector {share.number} failed: it {loss}."
-        # A game that has never started would only fail the same way again.
-        if not (self.specs and member.allowance.spend(time.monotonic())):
-            raise GameError(
-                f"{summary} Any traceback is above. If steps are just slow, raise --timeout-wait. "
-                "--max-lifetime-restarts and --restarts-rate-limit-n allow more restarts, and "
-                "--collectors 0 runs the game from the trainer's own process."
-            )
-        logger.warning("%s Restarting it.", summary)
+        failure = f"Collector {share.number} failed: it {loss}."
+        self._restarts.require(share.number, failure, "--collectors", has_worked=bool(self.specs))
         member.link.close()
         self._lost += member.players
         member.link = self._link(share._replace(restarts=share.restarts + 1))

@@ -9,8 +9,8 @@ from tiltyard.config.game_names import has_copies, is_unity
 from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.local import open_local
+from tiltyard.envs.restarts import RESTART_STRIDE
 from tiltyard.envs.unity.side_channels import SideChannel
-from tiltyard.envs.workers.environment import RESTART_STRIDE
 
 
 def count_parts(env: EnvSettings) -> int:

@@ -1,7 +1,6 @@
 """The `Environment` over workers. It gives the steps that the copies would in one process."""
 
 import logging
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,7 +13,7 @@ import numpy as np
 from tiltyard.config.sections.parameters import Sampler
 from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Steps, Tick, merge_ticks, split_actions
-from tiltyard.envs.unity.connection.pool import RestartAllowance
+from tiltyard.envs.restarts import RESTART_STRIDE, Restarts
 from tiltyard.envs.workers.process import Worker, WorkerLost
 from tiltyard.envs.workers.worker import Reply
 from tiltyard.errors import GameError, TiltyardError
@@ -22,15 +21,12 @@ from tiltyard.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
-RESTART_STRIDE = 1_000_003  # between a worker's seeds, or it would meet the same fault again
-
 
 class WorkerEnvironment:
     def __init__(self, settings: EnvSettings, workers: int, seed: int) -> None:
         self._settings, self._copies = settings, settings.num_envs * settings.num_areas
         self._shares = np.array_split(np.arange(self._copies), min(workers, self._copies))
-        self._seeds = [seed] * len(self._shares)
-        self._allowances = [RestartAllowance(settings) for _ in self._shares]
+        self._seed, self._restarts = seed, Restarts(settings)
         self._parameters: dict[str, Sampler] = {}
         self._unsent: dict[str, Sampler] = {}
         self._ticks: list[Tick] = []  # the last of each worker
@@ -96,7 +92,8 @@ class WorkerEnvironment:
 
     def _start(self, index: int) -> Worker:
         env, share = self._settings, self._shares[index]
-        game = {"name": env.env_path, "options": env.env_args or (), "seed": self._seeds[index]}
+        seed = (self._seed + self._restarts.count(index) * RESTART_STRIDE) % 2**31
+        game = {"name": env.env_path, "options": env.env_args or (), "seed": seed}
         part = {"copies": len(share), "among": (int(share[0]), self._copies)}
         return Worker({**game, **part}, env.timeout_wait)
 
@@ -117,17 +114,9 @@ class WorkerEnvironment:
         return tick
 
     def _restart(self, index: int, loss: WorkerLost) -> None:
-        summary = f"Worker {index} of the game failed: it {loss}."
-        # A game that has never started would only fail the same way again.
-        if not (self._ticks and self._allowances[index].spend(time.monotonic())):
-            raise GameError(
-                f"{summary} Any traceback is above. If steps are just slow, raise --timeout-wait. "
-                "--max-lifetime-restarts and --restarts-rate-limit-n allow more restarts, and "
-                "--env-workers 0 runs the game in the trainer's own process."
-            )
-        logger.warning("%s Restarting it.", summary)
+        failure = f"Worker {index} of the game failed: it {loss}."
+        self._restarts.require(index, failure, "--env-workers", has_worked=bool(self._ticks))
         self._workers[index].close()
-        self._seeds[index] = (self._seeds[index] + RESTART_STRIDE) % 2**31
         self._workers[index] = self._start(index)
         self._workers[index].request(self._parameters, None)
 

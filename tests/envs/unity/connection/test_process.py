@@ -13,7 +13,6 @@ from tests.envs.unity.processes import read_log, wait_for_end
 from tiltyard.config.sections.parameters import Uniform
 from tiltyard.config.sections.settings import EngineSettings, EnvSettings
 from tiltyard.envs.environment import Actions, GameClosed
-from tiltyard.envs.unity.connection.pool import RestartAllowance
 from tiltyard.envs.unity.connection.process import find_executable
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.envs.unity.protocol import channel_messages, limits
@@ -150,13 +149,6 @@ def test_a_failed_start_stops_the_players_already_launched(launch, free_port):
         launch("absent", "absent", base_port=free_port - 1)
     first.close()
     assert set(psutil.Process().children()) <= before
-
-
-def test_restarts_are_limited_in_rate_and_in_total():
-    allowance = RestartAllowance(EnvSettings(max_lifetime_restarts=2))
-    assert [allowance.spend(now) for now in (0, 59, 61, 500)] == [True, False, True, False]
-    unlimited = RestartAllowance(EnvSettings(max_lifetime_restarts=-1, restarts_rate_limit_n=-1))
-    assert all(unlimited.spend(0) for _ in range(50))
 
 
 @pytest.mark.parametrize(

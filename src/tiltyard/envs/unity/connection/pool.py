@@ -1,8 +1,6 @@
 """Starting the players, restarting those that fail, and stopping them."""
 
-import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,11 +8,10 @@ from queue import Empty, SimpleQueue
 
 from tiltyard.config.sections.settings import EnvSettings
 from tiltyard.envs.environment import GameClosed
+from tiltyard.envs.restarts import Restarts
 from tiltyard.envs.unity.connection.connection import Connection, Launch, Launcher, PlayerExit
 from tiltyard.envs.unity.session import Phase, Session
 from tiltyard.errors import GameError
-
-logger = logging.getLogger(__name__)
 
 # Waits are short, so that players can be checked and because Windows cannot interrupt one.
 _POLL_SECONDS = 0.1
@@ -37,28 +34,6 @@ _ADVICE = {
 }
 
 
-class RestartAllowance:
-    """Limits one player's restarts, both in total and within any period. -1 is no limit."""
-
-    def __init__(self, settings: EnvSettings) -> None:
-        self._settings = settings
-        self._count = 0
-        self._recent: list[float] = []
-
-    def spend(self, now: float) -> bool:
-        """Count a restart and return True, or return False if a limit has been reached."""
-        settings = self._settings
-        period = settings.restarts_rate_limit_period_s
-        self._recent = [time for time in self._recent if now - time < period]
-        if 0 <= settings.max_lifetime_restarts <= self._count:
-            return False
-        if 0 <= settings.restarts_rate_limit_n <= len(self._recent):
-            return False
-        self._count += 1
-        self._recent.append(now)
-        return True
-
-
 class PlayerPool:
     def __init__(
         self,
@@ -70,7 +45,7 @@ class PlayerPool:
         self.is_editor = settings.env_path is None
         self._settings, self._launcher, self._open_session = settings, launcher, open_session
         self._launches: dict[int, Launch] = {}
-        self._allowances = defaultdict[int, RestartAllowance](lambda: RestartAllowance(settings))
+        self._restarts = Restarts(settings)
         self._calls: SimpleQueue[tuple[Launch, bytes]] = SimpleQueue()
         self._lost: list[int] = []
         self._next_check = 0.0
@@ -119,9 +94,7 @@ class PlayerPool:
         summary = f"Player {index} failed at {session.phase.value}: it {event}."
         if cleanly:
             summary = f"Player {index} {event}."
-        # A build that has never reached a decision would only fail the same way again.
-        if has_worked and self._allowances[index].spend(time.monotonic()):
-            logger.warning("%s Restarting it.", summary)
+        if self._restarts.allow(index, summary, has_worked=has_worked):
             self._lost.append(index)
             self.start(self._launches[index])
         elif cleanly:
