@@ -72,6 +72,8 @@ class OnnxInference:
         self, observations: Sequence[NDArray[Any]], mask: NDArray[np.bool_], memory: Floats
     ) -> tuple[Floats, Floats]:
         feed = self._feed
+        if self._session is None:  # only now, since not all weights that are loaded get to act
+            self._session = open_session(self._graph.model(as_inputs=feed))
         feed.update(zip(self._sensor_names, observations, strict=True))
         if self._masked:
             feed["mask"] = mask
@@ -82,8 +84,8 @@ class OnnxInference:
 
     def refresh(self) -> None:
         self._feed = {k: v for k, v in self._graph.weights().items() if k not in self._built_in}
-        if self._built_in or self._session is None:
-            self._session = open_session(self._graph.model(as_inputs=self._feed))
+        if self._built_in:
+            self._session = None
 
 
 class TorchInference:
