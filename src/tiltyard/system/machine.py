@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import psutil
 
@@ -27,6 +28,21 @@ def free_memory() -> int:
     used = psutil.Process().memory_info().rss
     limits = [*_limits("memory.max"), *_limits("memory.limit_in_bytes")]
     return int(min([psutil.virtual_memory().available, *(each - used for (each,) in limits)]))
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    bytes: int  # of memory
+
+
+def usage_of(processes: Iterable[psutil.Process]) -> Usage:
+    """So far, and in all. Those that have ended count for nothing."""
+    seconds, size = 0.0, 0
+    for each in processes:
+        with suppress(psutil.Error):
+            times = each.cpu_times()
+            seconds, size = seconds + times.user + times.system, size + each.memory_info().rss
+    return Usage(seconds, size)
 
 
 def _limits(*names: str) -> Iterator[list[int]]:

@@ -5,16 +5,17 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import cache, partial
 from os import PathLike
 from typing import Any
 
 from tiltyard.collecting.opening import open_collectors
 from tiltyard.config.collectors import has_collectors
-from tiltyard.config.copies import chooses_copies
-from tiltyard.config.game_names import has_copies
+from tiltyard.config.game_names import has_copies, is_unity
 from tiltyard.config.loading import Config, load_settings, or_auto
 from tiltyard.config.sections.settings import Settings
 from tiltyard.console import console
+from tiltyard.envs.environment import Environment
 from tiltyard.envs.importing import restoring_import_path
 from tiltyard.envs.opening import GymSource, open_environment, path_and_source
 from tiltyard.envs.unity.side_channels import SideChannel
@@ -32,11 +33,7 @@ from tiltyard.training.monitors.progress import live_progress
 from tiltyard.training.results import BehaviorResult, Callback, RunResult
 from tiltyard.training.start.filling_in import fill_in_settings, run_folder
 from tiltyard.training.start.input_files import require_input_files
-from tiltyard.training.start.sizing import (
-    with_collectors_for_players,
-    with_earlier_copies,
-    with_players_fitted,
-)
+from tiltyard.training.start.sizing import fit_to_build, with_earlier_copies
 from tiltyard.training.start.starting_point import StartingPoint
 
 logger = logging.getLogger(__name__)
@@ -147,44 +144,51 @@ def launch(
             start.run.catch_up()
             stack.enter_context(deferring())
         stack.enter_context(restoring_import_path())
+        load_torch = cache(partial(_load_torch, stack))
+
+        def open_here() -> Environment:
+            game = open_environment(settings, logs, side_channels, source)
+            stack.enter_context(closing(game))
+            load_torch()
+            return game
+
         settings, environment = with_earlier_copies(settings, start.run), None
-        if has_copies(settings.env_settings.env_path) and not side_channels:
+        path = settings.env_settings.env_path
+        # A program with side channels expects to talk to one game, from its start.
+        if has_copies(path) and not side_channels:
             from tiltyard.envs.sizing.copies import fit_to_game  # which loads Gymnasium
 
             settings, environment = fit_to_game(
                 settings, may_add_workers=may_add_workers, is_seeded=is_seeded
             )
-        may_try_players = chooses_copies(settings) and not (is_seeded or side_channels)
-        if may_add_workers and not may_try_players:
-            settings = with_collectors_for_players(settings)
-        if has_collectors(settings):
-            environment = open_collectors(settings, logs, side_channels, stack)
-        else:
-            environment = environment or open_environment(settings, logs, side_channels, source)
-            stack.enter_context(closing(environment))
-
-        # Imported only now, so that torch loads while the game does. A quarter of that time would
-        # go on searching its new objects for garbage.
-        is_first = "torch" not in sys.modules
-        with passive_threads(), collection_paused(), explaining_dll_errors():
-            from tiltyard.devices.choice import torch_set_up
-            from tiltyard.training.loop import Loop
-
-            if is_first:  # or the garbage of a program's earlier runs would never be freed
-                stack.enter_context(old_objects_ignored())
-        stack.enter_context(torch_set_up())
-        if not side_channels:  # whose program expects to talk to one game, from its start
-            settings = with_players_fitted(
-                settings, environment, interrupts, is_seeded=is_seeded, may_collect=may_add_workers
+            if environment:
+                stack.enter_context(closing(environment))
+        elif is_unity(path) and not side_channels:
+            settings, environment = fit_to_build(
+                settings, open_here, interrupts, may_collect=may_add_workers, is_seeded=is_seeded
             )
-        if may_add_workers and settings.env_settings.num_envs > 1 and not has_collectors(settings):
-            settings = with_collectors_for_players(settings)
-            if has_collectors(settings):
-                environment.close()
-                environment = open_collectors(settings, logs, side_channels, stack)
+        if environment is None and has_collectors(settings):
+            environment = open_collectors(settings, logs, side_channels, stack)
+        environment = environment or open_here()
+        load_torch()
+        from tiltyard.training.loop import Loop
+
         changes.settings = settings
         loop = Loop(settings, start, environment, interrupts, on_progress, callback)
         loop.answer_to(endpoint, changes)
         result = loop.run()
         endpoint.update(state="finished" if result.finished else "stopped")
         return result
+
+
+def _load_torch(stack: ExitStack) -> None:
+    """Once the game has been launched, so that the two load side by side."""
+    is_first = "torch" not in sys.modules
+    # A quarter of that time would go on searching its new objects for garbage.
+    with passive_threads(), collection_paused(), explaining_dll_errors():
+        from tiltyard.devices.choice import torch_set_up
+        from tiltyard.training import loop  # noqa: F401
+
+        if is_first:  # or the garbage of a program's earlier runs would never be freed
+            stack.enter_context(old_objects_ignored())
+    stack.enter_context(torch_set_up())

@@ -1,7 +1,7 @@
 """Trying real games, on a machine that is said to have four cores."""
 
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import chain, islice, repeat
 
 import gymnasium
@@ -18,10 +18,12 @@ from tiltyard.config.sections.parameters import Constant
 from tiltyard.envs.local import open_local
 from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.sizing.copies import fit_to_game
-from tiltyard.envs.sizing.players import fit_players
 from tiltyard.envs.sizing.vectors import VectorStandIn, has_same_vector
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.errors import ConfigError
+from tiltyard.system.machine import Usage
+from tiltyard.training.interrupts import Interrupts
+from tiltyard.training.start.sizing import fit_to_build
 
 SLOW = {"env": "gym:tests.envs.faulty_games:Faulty-v0", "env_args": ["delay=0.002"]}
 PPO = {"default_settings": {}}
@@ -30,9 +32,9 @@ PPO = {"default_settings": {}}
 @pytest.fixture(autouse=True)
 def four_cores(monkeypatch, caplog):
     caplog.set_level("INFO", "tiltyard")
-    for name in "copies", "players":
-        monkeypatch.setattr(f"tiltyard.envs.sizing.{name}.usable_cores", lambda: 4)
-        monkeypatch.setattr(f"tiltyard.envs.sizing.{name}.free_memory", lambda: 10**11)
+    for name in "envs.sizing.copies", "envs.sizing.players", "training.start.sizing":
+        monkeypatch.setattr(f"tiltyard.{name}.usable_cores", lambda: 4)
+        monkeypatch.setattr(f"tiltyard.{name}.free_memory", lambda: 10**11)
     monkeypatch.setattr("tiltyard.envs.sizing.players._ROUND_SECONDS", 0.15)
 
 
@@ -155,6 +157,35 @@ class WaitingPlayer(FakeConnection):
         threading.Thread(target=simulate, daemon=True).start()
 
 
+@pytest.fixture
+def fit_build(monkeypatch):
+    """It returns the fitted `env_settings`, the game that plays on, and the players still open."""
+
+    def fit(build, flags, may_collect=False):
+        def launcher(launch, deliver):
+            script = chain([hello(), READY], repeat(step([agent(1)])))
+            if launch.index and build == "one instance":
+                script = [QUIT]
+            launched.append(WaitingPlayer(launch, deliver, script))
+            return launched[-1]
+
+        def launch():
+            parts = settings.env_settings, settings.engine_settings
+            game = UnityEnvironment(*parts, seed=1, log_folder=None, launcher=launcher)
+            return stack.enter_context(closing(game))
+
+        lock, launched = threading.Lock() if build == "one at a time" else None, []
+        monkeypatch.setattr(WaitingPlayer, "lock", lock)
+        settings = load_settings(AUTO_CONFIG, env="Game", **flags)
+        modes = {"may_collect": may_collect, "is_seeded": "seed" in flags}
+        fitted, game = fit_to_build(settings, launch, Interrupts(), **modes)
+        return fitted.env_settings, game, [x.launch.index for x in launched if x.grace is None]
+
+    monkeypatch.setattr("tiltyard.envs.sizing.players.usage_of", lambda _: Usage(0, 10**8))
+    with ExitStack() as stack:
+        yield fit
+
+
 @pytest.mark.parametrize(
     ("build", "flags", "players", "reason"),
     [
@@ -163,27 +194,26 @@ class WaitingPlayer(FakeConnection):
         ("one instance", {}, 1, "8 did not start"),
         ("one instance", {"max_lifetime_restarts": 0}, 1, "8 did not start"),
         ("parallel", {"max_steps": 100}, 1, "too short"),
-        ("parallel", {"seed": 1}, 1, "--seed"),
-        ("parallel", {"base_port": 6000}, 1, "--base-port"),
     ],
 )
-def test_a_build_gets_the_players_that_pay(monkeypatch, caplog, build, flags, players, reason):
-    def launcher(launch, deliver):
-        script = chain([hello(), READY], repeat(step([agent(1)])))
-        if launch.index and build == "one instance":
-            script = [QUIT]
-        launched.append(WaitingPlayer(launch, deliver, script))
-        return launched[-1]
+def test_a_build_gets_the_players_that_pay(fit_build, caplog, build, flags, players, reason):
+    env, game, still_open = fit_build(build, flags, may_collect=players == 1)
+    assert (env.num_envs, env.collectors, still_open) == (players, None, [*range(players)])
+    game.reset()
+    assert all(tick.steps for tick in islice(RandomPlay(game), 3))
+    assert reason in caplog.text
 
-    lock, launched = threading.Lock() if build == "one at a time" else None, []
-    monkeypatch.setattr(WaitingPlayer, "lock", lock)
-    monkeypatch.setattr("tiltyard.envs.sizing.players._usage", lambda processes: (0, 10**8))
-    settings = load_settings(AUTO_CONFIG, env="Game", **flags)
-    parts = settings.env_settings, settings.engine_settings
-    with closing(UnityEnvironment(*parts, seed=1, log_folder=None, launcher=launcher)) as game:
-        fitted = fit_players(settings, game, is_seeded="seed" in flags)
-        assert fitted.env_settings.num_envs == players
-        assert [each.launch.index for each in launched if each.grace is None] == [*range(players)]
-        game.reset()
-        assert all(tick.steps for tick in islice(RandomPlay(game), 3))
+
+@pytest.mark.parametrize(
+    ("flags", "size", "reason"),
+    [
+        ({"collectors": 2}, (8, 2), "2 of the 4 are left"),
+        ({"num_envs": 5}, (5, 1), "as with --collectors 1"),
+        ({"seed": 1}, (1, 1), "--seed"),
+        ({"base_port": 6000}, (1, 1), "--base-port"),
+    ],
+)
+def test_collectors_launch_their_own_players(fit_build, caplog, flags, size, reason):
+    env, game, still_open = fit_build("parallel", flags, may_collect=True)
+    assert ((env.num_envs, env.collectors), game, still_open) == (size, None, [])
     assert reason in caplog.text

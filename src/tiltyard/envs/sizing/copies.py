@@ -27,7 +27,7 @@ from tiltyard.envs.sizing.rules import (
     workers_for,
 )
 from tiltyard.envs.sizing.vectors import VectorStandIn, has_same_vector
-from tiltyard.system.machine import free_memory, usable_cores
+from tiltyard.system.machine import free_memory, usable_cores, usage_of
 
 logger = logging.getLogger(__name__)
 
@@ -133,11 +133,8 @@ def _settle_for_one(
 
 def _own_bytes() -> int:
     """With any simulator that the game has started."""
-    process, total = psutil.Process(), 0
-    for each in process, *process.children(recursive=True):
-        with suppress(psutil.Error):
-            total += each.memory_info().rss
-    return total
+    process = psutil.Process()
+    return usage_of([process, *process.children(recursive=True)]).bytes
 
 
 def _resets(game: Environment) -> bool:

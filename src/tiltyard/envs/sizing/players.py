@@ -14,7 +14,7 @@ from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.sizing.rules import Machine, Player, Size, players_to_keep, players_to_try
 from tiltyard.envs.unity.environment import UnityEnvironment
 from tiltyard.errors import GameError
-from tiltyard.system.machine import free_memory, usable_cores
+from tiltyard.system.machine import free_memory, usable_cores, usage_of
 
 logger = logging.getLogger(__name__)
 
@@ -22,24 +22,24 @@ _BUSY = 0.8  # of a core
 _ROUNDS, _ROUND_SECONDS = 3, 0.25  # the fastest counts, since a game's first steps are slow
 
 
-def fit_players(
-    settings: Settings, game: UnityEnvironment, *, is_seeded: bool, may_collect: bool = False
-) -> Settings:
-    """Give `game`, which has one player, as many as suit the machine. Reset it afterwards."""
+def without_trial(settings: Settings, *, is_seeded: bool) -> Size | None:
+    """None unless the settings allow only one player."""
     if is_seeded:
-        size = Size(1, "a run with several does not repeat for its --seed")
-    elif settings.env_settings.base_port is not None:
-        size = Size(1, "the ports after --base-port may be meant for others")
-    elif settings.engine_settings.no_graphics_monitor:
-        size = Size(1, "--no-graphics-monitor would leave the cameras of others blank")
-    else:
-        size = Size(1, "the game closed")
-        with suppress(GameClosed):  # the run meets the same, and has its own handling of it
-            size = _try_players(settings, game, may_collect)
-        game.set_players(size.number)
-    players = "one player" if size.number == 1 else f"{size.number} players"
-    logger.info("Running %s, since %s. --num-envs overrules that.", players, size.reason)
-    return settings.replacing("env_settings", num_envs=size.number)
+        return Size(1, "a run with several does not repeat for its --seed")
+    if settings.env_settings.base_port is not None:
+        return Size(1, "the ports after --base-port may be meant for others")
+    if settings.engine_settings.no_graphics_monitor:
+        return Size(1, "--no-graphics-monitor would leave the cameras of others blank")
+    return None
+
+
+def fit_players(settings: Settings, game: UnityEnvironment, *, may_collect: bool = False) -> Size:
+    """Give `game`, which has one player, as many as suit the machine. Reset it afterwards."""
+    size = Size(1, "the game closed")
+    with suppress(GameClosed):  # the run meets the same, and has its own handling of it
+        size = _try_players(settings, game, may_collect)
+    game.set_players(size.number)
+    return size
 
 
 def _try_players(settings: Settings, game: UnityEnvironment, may_collect: bool) -> Size:
@@ -79,21 +79,11 @@ def _measure(ticks: Iterator[Tick], launch_seconds: float = 0.0) -> Player:
     processes = psutil.Process().children(recursive=True)
     rounds, agents = [], 1
     for _ in range(_ROUNDS):
-        steps, start, (earlier, _) = 0, time.perf_counter(), _usage(processes)
+        steps, start, earlier = 0, time.perf_counter(), usage_of(processes).cpu_seconds
         while (seconds := time.perf_counter() - start) < _ROUND_SECONDS:
             rows = sum(map(len, next(ticks).steps.values()))
             steps, agents = steps + rows, max(agents, rows)
-        cpu_seconds, size = _usage(processes)
+        cpu_seconds, size = usage_of(processes)
         rounds.append((steps / seconds, (cpu_seconds - earlier) / seconds))
     speed, busy_cores = max(rounds)
     return Player(max(speed, 1.0), agents, busy_cores, size, launch_seconds)
-
-
-def _usage(processes: list[psutil.Process]) -> tuple[float, int]:
-    """Their processor seconds so far, and their bytes of memory."""
-    seconds, size = 0.0, 0
-    for each in processes:
-        with suppress(psutil.Error):
-            times = each.cpu_times()
-            seconds, size = seconds + times.user + times.system, size + each.memory_info().rss
-    return seconds, size

@@ -1,12 +1,12 @@
 """What a run's start has to say about the number of its game's copies."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Callable
 
 from tiltyard.config.collectors import has_collectors, may_choose_collectors
 from tiltyard.config.copies import chooses_copies
 from tiltyard.config.game_names import is_unity
-from tiltyard.config.sections.parameters import seeded
+from tiltyard.config.sections.parameters import Sampler, seeded
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment
 from tiltyard.envs.sizing.rules import Machine, collectors_for_players
@@ -30,36 +30,46 @@ def with_earlier_copies(settings: Settings, run: RunFolder) -> Settings:
     return settings.replacing("env_settings", num_envs=old.num_envs) if is_same_game else settings
 
 
-def with_collectors_for_players(settings: Settings) -> Settings:
-    env = settings.env_settings
-    if has_collectors(settings) or not (is_unity(env.env_path) and may_choose_collectors(settings)):
-        return settings
-    if count := collectors_for_players(env.num_envs, Machine(usable_cores(), free_memory())):
-        message = "The game plays on while the trainer learns, as with --collectors %d."
-        logger.info(message, count)
-    return settings.replacing("env_settings", collectors=count or None)
-
-
-def with_players_fitted(
+def fit_to_build(
     settings: Settings,
-    game: Environment,
+    launch: Callable[[], Environment],
     interrupts: Interrupts,
     *,
-    is_seeded: bool,
     may_collect: bool,
-) -> Settings:
-    env, start = settings.env_settings, settings.checkpoint_settings
-    if start.inference or not (is_unity(env.env_path) and chooses_copies(settings)):
-        return settings
-    from tiltyard.envs.sizing.players import fit_players  # which loads gRPC
+    is_seeded: bool,
+) -> tuple[Settings, Environment | None]:
+    """The settings that suit a build, and the players that were tried if they are to play on."""
+    from tiltyard.envs.sizing.players import fit_players, without_trial  # which loads gRPC
     from tiltyard.envs.unity.environment import UnityEnvironment
 
-    if isinstance(game, UnityEnvironment):
-        # Some games read their parameters only as they start.
-        parameters = seeded(settings.environment_parameters, env.seed).items()
-        lessons = {name: x.curriculum[: (start.lesson or 0) + 1][-1] for name, x in parameters}
-        game.set_parameters({name: lesson.value for name, lesson in lessons.items()})
-        with suppress(KeyboardInterrupt), interrupts:  # the request stands, for the loop
-            may_collect &= may_choose_collectors(settings)
-            return fit_players(settings, game, is_seeded=is_seeded, may_collect=may_collect)
-    return settings
+    game, is_collected = None, has_collectors(settings)
+    may_collect &= not is_collected and may_choose_collectors(settings)
+    if chooses_copies(settings) and not settings.checkpoint_settings.inference:
+        if not (size := without_trial(settings, is_seeded=is_seeded)):
+            game = launch()
+            assert isinstance(game, UnityEnvironment)
+            game.set_parameters(_first_parameters(settings))  # some games read them only then
+            try:
+                with interrupts:
+                    size = fit_players(settings, game, may_collect=may_collect or is_collected)
+            except KeyboardInterrupt:  # the request stands, for the loop
+                return settings, game
+            may_collect &= size.number > 1  # or it would not repay launching the build again
+        players = "one player" if size.number == 1 else f"{size.number} players"
+        logger.info("Running %s, since %s. --num-envs overrules that.", players, size.reason)
+        settings = settings.replacing("env_settings", num_envs=size.number)
+
+    machine = Machine(usable_cores(), free_memory())
+    if may_collect and (count := collectors_for_players(settings.env_settings.num_envs, machine)):
+        logger.info("The game plays on while the trainer learns, as with --collectors %d.", count)
+        settings = settings.replacing("env_settings", collectors=count)
+    if game and has_collectors(settings):
+        game.close()
+        return settings, None
+    return settings, game
+
+
+def _first_parameters(settings: Settings) -> dict[str, Sampler]:
+    parameters = seeded(settings.environment_parameters, settings.env_settings.seed)
+    lesson = settings.checkpoint_settings.lesson or 0
+    return {name: each.curriculum[: lesson + 1][-1].value for name, each in parameters.items()}
