@@ -9,7 +9,7 @@ import numpy as np
 from tiltyard.acting.agents import among
 from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
 from tiltyard.acting.scripts import Script
-from tiltyard.acting.teams import by_label, teams_of
+from tiltyard.acting.teams import by_label
 from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.experience.columns import Index
 from tiltyard.networks.actor import Actor
@@ -53,7 +53,7 @@ class Seats:
         self._lineup = lineup
 
     def act(self, steps: Steps, learner: Callable[[Steps], Actions | None]) -> Actions:
-        agents, teams, ended = steps.agent_id.tolist(), teams_of(steps).tolist(), steps.ended
+        agents, teams, ended = steps.agent_id.tolist(), steps.teams.tolist(), steps.ended
         ours, theirs = _Seat(None, self._lineup.number), _Seat(self._opponent)
         seats = [self._seats.pop(agent, _Seat()) for agent in agents[:ended]]
         for agent, team in zip(agents[ended:], teams[ended:], strict=True):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.specs import ActionSpec
@@ -19,14 +18,10 @@ class Opponents(Protocol):
     def remove(self, who: Who) -> None: ...
 
 
-def teams_of(steps: Steps) -> NDArray[np.int64]:
-    return np.zeros(len(steps), np.int64) if steps.team is None else steps.team
-
-
 def by_team(
     steps: Steps, spec: ActionSpec, answer_for: Callable[[int, Steps], Actions | None]
 ) -> Actions:
-    return by_label(steps, teams_of(steps).tolist(), spec, answer_for)
+    return by_label(steps, steps.teams.tolist(), spec, answer_for)
 
 
 def by_label(

@@ -46,6 +46,11 @@ class Steps:
         """Each agent's own, and its group's."""
         return self.reward if self.group_reward is None else self.reward + self.group_reward
 
+    @property
+    def teams(self) -> NDArray[np.int64]:
+        """Each row's, whether or not the game has teams."""
+        return np.zeros(len(self), np.int64) if self.team is None else self.team
+
     def take(self, rows: NDArray[np.int64], *, ended: int | None = None) -> "Steps":
         """Copy some rows. Give them in ascending order, or ended rows first with their count."""
         optional = self.action_mask, self.team, self.group_id, self.group_reward

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from tiltyard.acting.agents import Episodes
 from tiltyard.acting.policy import Policy
 from tiltyard.acting.seats import Lineup, Seats
-from tiltyard.acting.teams import teams_of
 from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.experience.columns import Index
 from tiltyard.runs.reporting.statistics import Statistics
@@ -55,7 +54,7 @@ class Matchmaking(SelfPlay):
 
     def see(self, steps: Steps, lineups: Index) -> None:
         """The rows of every team, wherever they were played, as `Seats.take` gives them."""
-        league, teams, ended = self._league, teams_of(steps).tolist(), slice(steps.ended)
+        league, teams, ended = self._league, steps.teams.tolist(), slice(steps.ended)
         for team in dict.fromkeys(teams):
             league.see(team)
             self._teams.add(team)
@@ -76,7 +75,7 @@ class Matchmaking(SelfPlay):
             self._seats.load(self.lineup)
 
     def remove(self, who: Who) -> None:
-        self._league.sides.remove(self._name, who)
+        super().remove(who)
         self._seats.remove(who)
 
     def change_team(self) -> None:

@@ -1,7 +1,7 @@
 """One behavior under self-play: its learning team goes to the trainer, the rest to opponents."""
 
-import copy
 import logging
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
@@ -12,9 +12,7 @@ import numpy as np
 
 from tiltyard.acting.agents import Episodes
 from tiltyard.acting.frozen import FrozenPolicy
-from tiltyard.acting.policy import AnyPolicy, Policy, PolicyRunner
 from tiltyard.acting.scripts import Script, ScriptedOpponents
-from tiltyard.acting.teams import by_team
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Actions, Steps, Who
 from tiltyard.networks.actor import Actor
@@ -34,10 +32,10 @@ class Frozen(NamedTuple):
     rating: Rating
 
 
-class SelfPlay:
-    """As in ML-Agents: one team learns, against recent snapshots that are drawn uniformly."""
+class SelfPlay(ABC):
+    """Keeps the snapshots, the ratings and the schedule. A subclass says who plays whom."""
 
-    resets_at_team_change = True
+    resets_at_team_change: bool
 
     def __init__(
         self,
@@ -61,8 +59,6 @@ class SelfPlay:
             )
             for path in settings.opponents
         }
-        self._runners: dict[int, PolicyRunner] = {}  # by team
-        self._copies: dict[int, tuple[Actor, Policy]] = {}  # which snapshots are loaded into
         self._opponent_steps = 0  # since the last swap
         self.is_pinned = False  # to its present snapshots, so that scores stay comparable
         self.start_at(0)
@@ -76,15 +72,13 @@ class SelfPlay:
     def wants_team_change(self) -> bool:
         return self._step - self._last_team_change > self._settings.team_change
 
+    @abstractmethod
     def act(self, steps: Steps, learner: Callable[[Steps], Actions | None]) -> Actions:
         """`learner` acts for the team that is learning."""
 
-        def answer(team: int, part: Steps) -> Actions | None:
-            self._league.see(team)
-            return learner(part) if team == self._league.teams[0] else self._oppose(team, part)
-
-        self._league.see_rewards(self._name, steps)
-        return by_team(steps, self._actor.spec.actions, answer)
+    @abstractmethod
+    def rate(self, steps: Steps, episodes: Episodes, statistics: Statistics) -> float:
+        """Returns the ELO."""
 
     def advance(self, step: int) -> None:
         """Take a snapshot, and change the opponents, when their time has come."""
@@ -106,13 +100,10 @@ class SelfPlay:
 
     def remove(self, who: Who) -> None:
         self._league.sides.remove(self._name, who)
-        for runner in self._runners.values():
-            runner.agents.remove(who)
 
     def change_team(self) -> None:
         """The league has moved on to its next team."""
         self._last_team_change, self._opponent_steps = self._step, 0
-        self._runners.clear()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -133,60 +124,18 @@ class SelfPlay:
         self._opponent_steps = state["opponent_steps"]
         self._last_save, self._last_team_change = state["last_save"], state["last_team_change"]
 
-    def _oppose(self, team: int, steps: Steps) -> Actions | None:
-        if team not in self._runners:
-            self._swap(team)
-        runner = self._runners[team]
-        before = runner.steps_taken
-        actions, _ = runner.answer(steps)
-        self._opponent_steps += runner.steps_taken - before
-        return actions
-
-    def _change_opponents(self) -> None:
-        for team in self._runners:
-            self._swap(team)
-
-    def _swap(self, team: int) -> None:
-        random = self._random
-        pool: list[Snapshot | Frozen] = [*self.snapshots, *self.frozen.values()]
-        if self._meets_latest():
-            opponent: Snapshot | Frozen = Snapshot(self._actor.state_dict(), self.rating)
-        else:
-            opponent = pool[random.integers(len(pool))]
-        self._league.opponents[self._name, team] = opponent.rating
-
-        policy = opponent.policy if isinstance(opponent, Frozen) else self._load(team, opponent)
-        runner = self._runners.get(team)
-        if runner and runner.policy.memory_size == policy.memory_size:
-            runner.policy = policy  # its agents are in mid-episode, and keep their memories
-        else:
-            self._runners[team] = PolicyRunner(policy)
+    @abstractmethod
+    def _change_opponents(self) -> None: ...
 
     def _meets_latest(self) -> bool:
         share = 0.0 if self.is_pinned else self._settings.play_against_latest_model_ratio
         return self._random.random() < share
-
-    def _load(self, team: int, snapshot: Snapshot) -> AnyPolicy:
-        if team not in self._copies:
-            actor = copy.deepcopy(self._actor)
-            self._copies[team] = actor, Policy(actor, self._random, self._deterministic)
-        actor, policy = self._copies[team]
-        actor.load_state_dict(snapshot.weights)
-        policy.refresh()
-        return policy
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(self._actor.snapshot(), Rating(self.rating.elo))
 
     def _keep(self, snapshot: Snapshot) -> None:
         self.snapshots.append(snapshot)
-
-    def rate(self, steps: Steps, episodes: Episodes, statistics: Statistics) -> float:
-        """Returns the ELO."""
-        for _, outcome, is_first in self._outcomes(steps, episodes):
-            self._league.rate(self.rating, outcome)
-            self._report(outcome, self._league.opponents.values() if is_first else (), statistics)
-        return self.rating.elo
 
     def _outcomes(self, steps: Steps, episodes: Episodes) -> Iterator[tuple[int, int, bool]]:
         """Agents, each with its outcome and whether it is the first of its group to see the end.

@@ -30,8 +30,7 @@ class Sides:
         if episodes:
             own[episodes.rows], shared[episodes.rows] = episodes.reward, episodes.group_reward
             outlived[episodes.rows] = episodes.outlived
-        for row in range(steps.ended):
-            team = 0 if steps.team is None else int(steps.team[row])
+        for row, team in enumerate(steps.teams[: steps.ended].tolist()):
             group = 0 if steps.group_id is None else int(steps.group_id[row])
             side = self._groups.setdefault(group, Side(team)) if group else Side(team)
             agent = behavior, int(steps.agent_id[row])

@@ -24,13 +24,13 @@ from tiltyard.runs.checkpoints import Checkpoint, Misfit
 from tiltyard.runs.policies import actor_of
 from tiltyard.runs.restoring import misfits, restore
 from tiltyard.specs import BehaviorSpec
+from tiltyard.training.alternation import Alternation
 from tiltyard.training.budget import Budget
 from tiltyard.training.coach import Coach
 from tiltyard.training.judging.scores import ScoreTracker
 from tiltyard.training.matchmaking import Matchmaking
 from tiltyard.training.monitors.episode_stats import EpisodeStats
 from tiltyard.training.rollback import is_finite
-from tiltyard.training.self_play import SelfPlay
 from tiltyard.training.shared import SharedState
 from tiltyard.training.smoothing import Smoothing
 from tiltyard.training.updater import updater_for
@@ -76,7 +76,7 @@ class Trainer:
         self.coach = Coach(self) if is_auto else None
         self.self_play = None
         if settings.self_play and learns:  # else every team plays the trained policy
-            acting, kind = self.collector.actor, Matchmaking if is_auto else SelfPlay
+            acting, kind = self.collector.actor, Matchmaking if is_auto else Alternation
             self.self_play = kind(
                 name, acting, settings, self.random, shared.league, shared.scripts
             )

@@ -153,15 +153,11 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships n
                 **self._spaces[name].info(steps, row),
                 "deciding": is_fresh and not has_ended,
                 "behavior": agent.behavior,
-                "team": _team(steps, row),
+                "team": int(steps.teams[row]),
                 "group": 0 if steps.group_id is None else int(steps.group_id[row]),
             }
         return observations, rewards, terminations, truncations, infos
 
 
-def _team(steps: Steps, row: int) -> int:
-    return 0 if steps.team is None else int(steps.team[row])
-
-
 def _prefix(behavior: str, steps: Steps, row: int) -> str:
-    return f"{behavior}_team{team}" if (team := _team(steps, row)) else behavior
+    return f"{behavior}_team{team}" if (team := steps.teams[row]) else behavior
