@@ -73,3 +73,24 @@ def test_an_agent_keeps_its_player_until_its_episode_ends():
         lineups.append(seats.take()[1].tolist()[-2:])
     assert learned == [[0, 1]] * 5 + [[1]] * 2
     assert lineups == [[UNRATED, UNRATED]] * 5 + [[UNRATED, 4]] * 2
+
+
+@pytest.mark.parametrize(
+    ("first_teams", "first", "appears", "has_self_play"),
+    [
+        ([0, 0], {}, 0, True),
+        ([0, 0], {}, 30, False),  # after the first has been set up without it
+        ([0, 0], {"self_play": None}, 0, False),
+        ([0, 0], {"trainer_type": "ppo"}, 0, False),
+        ([0, 1], {}, 30, True),
+    ],
+)
+def test_only_teams_that_self_play_can_steer_count_as_opponents(
+    tmp_path, first_teams, first, appears, has_self_play
+):
+    teams, auto = {"Second": [1, 1], "First": first_teams}, {"trainer_type": "auto"}
+    auto |= {"max_steps": 50, "hyperparameters": {"group_credit": False}}
+    game = Synthetic(dict.fromkeys(teams, SPEC), teams, appears={"Second": appears})
+    first = first | {"max_steps": 50} if "trainer_type" in first else auto | first
+    loop = run(game, tmp_path, {"behaviors": {"First": first, "Second": auto}})
+    assert bool(loop.trainers["Second"].self_play) == has_self_play

@@ -128,6 +128,7 @@ class Setup:
             settings = settings if saved else obeying(given, settings)
         else:
             device = self._device_for(name, spec, settings, agents, saved)
+        self.survey.chosen[name] = settings
         env = self._settings.env_settings
         select(device)
         resources = Resources(

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import islice
 
+from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, Steps
 from tiltyard.envs.random_play import RandomPlay
@@ -23,7 +24,8 @@ _RANDOM_TICKS = 100  # at most, to see whose rewards are shared
 class Survey:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._speed = settings, math.inf
-        self._teams: set[int] = set()
+        self._teams: defaultdict[str, set[int]] = defaultdict(set)  # by behavior
+        self.chosen: dict[str, BehaviorSettings] = {}  # for the behaviors that have been set up
         self._has_groups: dict[str, bool] = {}
 
     def play(self, game: Environment, players: int) -> None:
@@ -49,14 +51,22 @@ class Survey:
 
     def see(self, steps: Mapping[str, Steps]) -> None:
         for name, each in steps.items():
-            self._teams.update([0] if each.team is None else each.team.tolist())
+            self._teams[name].update(each.teams.tolist())
             if each.group_id is not None and each.group_id.any():
                 self._has_groups.setdefault(name, True)
 
     def facts(self, behavior: str, agents: int) -> GameFacts:
-        teams, has_groups = max(len(self._teams), 1), self._has_groups.get(behavior, False)
+        sides = (x for name, x in self._teams.items() if name == behavior or self._may_join(name))
+        teams, has_groups = max(len(set().union(*sides)), 1), self._has_groups.get(behavior, False)
         has_time_limit = self._settings.checkpoint_settings.time_limit is not None
         return GameFacts(agents, teams, has_groups, self._speed, has_time_limit)
+
+    def _may_join(self, behavior: str) -> bool:
+        """In self-play. The teams of a behavior that trains without it are nobody's opponents."""
+        given = self._settings.behaviors.get(behavior, self._settings.default_settings)
+        if behavior in self.chosen:
+            return bool(self.chosen[behavior].self_play)
+        return bool(given and (given.self_play or given.is_open("self_play")))
 
     def _try_groups(self, game: Environment) -> None:
         """At random, since agents that all stand idle earn alike."""
