@@ -33,6 +33,7 @@ class Counting(gymnasium.Env):
             except OSError:  # another copy has taken it
                 continue
             {"exit": os._exit, "hang": time.sleep, "raise": [].pop}[fault.stem](200)
+        self.np_random.random()  # so that later episodes depend on how far it has played
         self._state[1:3] = self._state[1] + 1, action
         return self._state.copy(), float(action == 2), self._state[1] == LENGTH, False, {"a": 1}
 

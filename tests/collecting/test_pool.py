@@ -1,13 +1,16 @@
 import json
 import logging
+import threading
 import time
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
+import torch
 
 from tests.envs.unity.conftest import build  # noqa: F401
+from tiltyard.acting.weights import Weights
 from tiltyard.collecting.batches import TickBatch
 from tiltyard.collecting.opening import open_collectors
 from tiltyard.collecting.orders import Report
@@ -15,7 +18,7 @@ from tiltyard.collecting.pool import CollectorPool
 from tiltyard.collecting.server import Reply
 from tiltyard.config.loading import load_settings
 from tiltyard.config.sections.parameters import Constant
-from tiltyard.envs.environment import PLAYER_SHIFT, Stat
+from tiltyard.envs.environment import PLAYER_SHIFT, Stat, Tick
 from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.unity.protocol.channel_messages import STATS
 from tiltyard.envs.unity.side_channels import RawBytesChannel
@@ -25,15 +28,17 @@ class Fake:
     """A collector that reports only once it may, and logs the same line with its first two."""
 
     def __init__(self):
-        self.orders, self.reported, self.may_report = [], 0, True
+        self.orders, self.reported, self.may_report, self.step_seconds = [], 0, True, 1e-3
 
     def ask(self, orders):
         self.orders += orders
         time.sleep(0.001)
         if not self.may_report:
             return Reply([], [], 0)
+        steps = self.orders[self.reported].steps
+        played = TickBatch({}, [], [Stat("order", self.reported)], {}) if steps else Tick({})
+        report = Report(played, None, [], steps, max(steps, 1) * self.step_seconds)
         self.reported += 1
-        report = Report(TickBatch({}, [], [Stat("s", 1)], {}), None, [])
         return Reply(
             [report], [(logging.WARNING, "It crashed.")] * (self.reported <= 2), self.reported
         )
@@ -51,11 +56,15 @@ def fakes():
 def pool(fakes):
     settings = load_settings(env="Build", num_envs=3)
     with closing(CollectorPool(settings, 2, lambda share, _: fakes[share.number], None)) as pool:
+        pool.repeats = True
         yield pool
 
 
 def delegate(pool):
-    pool.delegate({"A": SimpleNamespace(assignment=0, weights=0, lineup=0, agents=30, lag=1500)})
+    weights = Weights(0, torch.ones(9), ())
+    source = SimpleNamespace(assignment=0, weights=weights, lineup=None, agents=30, lag=1500)
+    pool.delegate({"A": source})
+    return source
 
 
 def next_round(pool):
@@ -68,12 +77,55 @@ def test_every_player_is_asked_for_as_many_steps(pool, fakes):
     assert [each.orders[0].steps for each in fakes] == [200, 100]  # two players, and one
 
 
-def test_a_slow_collector_holds_up_no_request_and_costs_the_others_no_steps(pool, fakes):
+def test_a_run_that_repeats_waits_for_a_slow_collector_but_holds_up_no_request(pool, fakes):
     fakes[1].may_report = False
     delegate(pool)
     assert not pool.receive().stats
     fakes[1].may_report = True
     assert len(next_round(pool).stats) == 2
+
+
+def test_the_others_play_on_beside_a_collector_that_is_silent(pool, fakes):
+    pool.repeats, fakes[1].may_report = False, False
+    delegate(pool)
+    assert [next_round(pool).stats for _ in range(20)] == [[Stat("order", n)] for n in range(20)]
+    fakes[1].may_report = True
+    assert any(Stat("order", 0) in next_round(pool).stats for _ in range(1000))
+
+
+def test_a_slow_collector_is_asked_for_fewer_steps_so_that_its_weights_are_no_older(pool, fakes):
+    pool.repeats, fakes[0].step_seconds = False, 9e-3
+    delegate(pool)
+    while min(each.reported for each in fakes) < 20:
+        next_round(pool)
+    assert [each.orders[-1].steps for each in fakes] == [20, 270]  # of 1,500 / 5, in whole ticks
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_a_reset_waits_for_open_orders_only_if_the_run_must_repeat(pool, fakes, repeats):
+    pool.repeats, fakes[0].may_report = repeats, False
+    delegate(pool)
+    (timer := threading.Timer(0.3, setattr, (fakes[0], "may_report", True))).start()
+    delegate(pool)
+    assert fakes[0].reported == 4 * repeats
+    timer.cancel()
+
+
+def test_parameters_are_sent_once_for_each_version(pool, fakes):
+    source = delegate(pool)
+    for version in 0, 1, 1:
+        source.weights = source.weights._replace(version=version)
+        next_round(pool)
+    pool.play_out()
+    sent = [each.weights["A"] for each in fakes[0].orders if each.weights]
+    assert [(x.version, len(x.parameters)) for x in sent] == [(0, 9), (0, 0), (1, 9), (1, 0)]
+
+
+def test_the_games_speed_is_what_the_collectors_measure(pool, fakes):
+    fakes[1].step_seconds = 5.0
+    pool.reset()
+    pool.receive()
+    assert pool.clock() == 5
 
 
 def test_a_message_is_shown_again_when_it_happens_again(pool, log):

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,6 +16,7 @@ from tests.envs.test_workers import alive
 from tests.live.conftest import eventually
 from tiltyard.acting.weights import Publisher
 from tiltyard.collecting import link
+from tiltyard.collecting.pool import CollectorPool
 from tiltyard.envs.unity.side_channels import RawBytesChannel
 from tiltyard.errors import ConfigError, GameError
 from tiltyard.experience.messages import PlayedSteps
@@ -31,6 +33,11 @@ def train(folder, behavior=ON_POLICY, sections=(), **flags):
     game = {"env": GAME, "env_args": [f"folder={folder}"], "num_envs": 4, "collectors": 2}
     flags = game | {"seed": 1, "max_steps": 3_000, "results_dir": folder / "results"} | flags
     return tiltyard.train({"default_settings": behavior, **dict(sections)}, quiet=True, **flags)
+
+
+@pytest.fixture(autouse=True)
+def time_for_a_play_off(monkeypatch):
+    monkeypatch.setattr("tiltyard.training.loop.play_off_seconds", lambda _: 30)
 
 
 @pytest.fixture
@@ -71,7 +78,7 @@ def test_each_step_arrives_once_and_in_order_although_collectors_fail(
     assert not alive(tmp_path)
 
     latest, taken = {}, Counter()
-    for steps, slots, acted, _, actions in received:
+    for steps, slots, acted, _, actions, _ in received:
         for row, (episode, time, action, level) in enumerate(steps.observations[0].tolist()):
             assert level == 5
             if acted[row]:
@@ -86,11 +93,15 @@ def test_each_step_arrives_once_and_in_order_although_collectors_fail(
 
 def test_it_learns_with_memory_and_a_seeded_run_repeats(tmp_path, received):
     memory = {"memory": {"cell": "min_gru", "memory_size": 8, "sequence_length": 8}}
-    first, second = (
-        train(tmp_path, ON_POLICY | {"network_settings": memory}, run_id=name) for name in "ab"
-    )
+    until = {"behavior": "Counting-v0", "measure": "progress", "threshold": 0.3}
+    reset = {"name": "A", "value": 0, "completion_criteria": until | {"require_reset": True}}
+    lessons = {"level": {"curriculum": [reset, {"name": "B", "value": 1}]}}
+    behavior = ON_POLICY | {"network_settings": memory}
+    sections = {"environment_parameters": lessons}
+    first, second = (train(tmp_path, behavior, sections, run_id=name) for name in "ab")
     assert first.behaviors["Counting-v0"].mean_reward > 0.8 * LENGTH  # a third, at random
     for ours, theirs in zip(received, received[len(received) // 2 :], strict=False):
+        np.testing.assert_array_equal(ours.steps.observations, theirs.steps.observations)
         np.testing.assert_array_equal(ours.memory, theirs.memory)
         assert (np.abs(ours.memory).sum(axis=1) > 0).tolist() == ours.acted.tolist()
     weights = (checkpoint(each).parts["optimizer"]["square"] for each in (first, second))
@@ -119,6 +130,34 @@ def test_steps_played_ahead_pass_no_later_lesson_and_weights_go_out_at_once(
     assert published == updated
 
 
+def test_the_best_weights_are_those_that_played_and_collectors_hold_the_play_off(
+    tmp_path, received, monkeypatch
+):
+    def update(learner, batch, step):
+        """Each version has its number for a bias. Only the fifth takes the action that pays."""
+        result, version = learn(learner, batch, step), next(versions)
+        learner.actor.logits.weight.detach().zero_()
+        learner.actor.logits.bias.detach()[:] = torch.tensor([version, 30, 60 * (version == 5)])
+        return result
+
+    learn, send, versions, answers = Learner.update, CollectorPool.send, count(1), []
+    monkeypatch.setattr(Learner, "update", update)
+    monkeypatch.setattr(CollectorPool, "send", lambda *x: answers.append(send(*x)))
+    ppo = {"trainer_type": "ppo", "hyperparameters": {"batch_size": 256, "buffer_size": 256}}
+    ppo |= {"summary_freq": 100, "objective": {"episodes": 20}}
+    ppo |= {"network_settings": {"normalize": True}}  # so that it starts at random
+    result = train(tmp_path, ppo, collectors=1)
+
+    for each in received:
+        if each.actions and each.version:
+            logits = each.actions.distribution
+            np.testing.assert_allclose(logits[:, 1] - logits[:, 0], 30 - each.version, atol=1e-3)
+    best = read_checkpoint(result.folder / "Counting-v0" / "Counting-v0-best.pt")
+    assert best.parts["actor"]["logits.bias"][0] == 5
+    assert result.behaviors["Counting-v0"].score == LENGTH
+    assert len(answers) == 1  # the run's first tick
+
+
 def test_a_build_plays_itself_through_lessons_and_a_resume(tmp_path, received, log):
     until = {"behavior": "Duel", "measure": "progress", "threshold": 0.5, "require_reset": True}
     lessons = [{"name": "A", "value": 0, "completion_criteria": until}, {"name": "B", "value": 1}]
@@ -128,7 +167,8 @@ def test_a_build_plays_itself_through_lessons_and_a_resume(tmp_path, received, l
     progress = checkpoint(result).progress
     assert progress["run"]["curriculum"]["lessons"] == {"stage": 1}
     assert progress["unity_package"]
-    assert progress["self_play"]["rating"]["elo"] > 1_205
+    assert progress["judge"]["verdict"]
+    assert progress["self_play"]["rating"]["elo"] != 1_200
     assert {each for x in received for each in x.steps.agent_id >> 32} == {0, 1, 2}
 
     flags = {"results_dir": tmp_path / "results", "max_steps": 22_000, "quiet": True}

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -46,7 +47,11 @@ class Collector:
         self._nan_filter = NanFilter(name, actor.spec, strict=stops_on_nan)
         self._weights: Weights | None = None
         self._departures: list[Departure] = []
-        self._decided: tuple[Steps, Index, Floats, StoredActions | None] | None = None
+        self._decided: tuple[Steps, Index, Floats, StoredActions | None, int] | None = None
+
+    @property
+    def version(self) -> int:
+        return self._weights.version if self._weights else 0
 
     def load(self, weights: Weights) -> None:
         if weights is (earlier := self._weights):
@@ -57,6 +62,14 @@ class Collector:
             self._parameters.copy_(weights.parameters)
             self._policy.refresh()
 
+    def snapshot(self, weights: Weights) -> dict[str, Any]:
+        """Its actor's state as it would be with those weights."""
+        own = self._weights
+        self.load(weights)
+        state = self.actor.snapshot()
+        self.load(own or weights)
+        return state
+
     def act(self, steps: Steps) -> Actions | None:
         """Does no more than the game is waiting for. `take` does the rest while it simulates."""
         if self._nan_filter.is_clear(steps):
@@ -66,9 +79,11 @@ class Collector:
         answer = self._act_for_teams(steps.take(rows)) if len(rows) else None
         return self._nan_filter.complete(steps, rows, answer)
 
-    def adopt(self, steps: Steps, memory: Floats, actions: StoredActions | None) -> None:
+    def adopt(
+        self, steps: Steps, memory: Floats, actions: StoredActions | None, version: int
+    ) -> None:
         """In place of `act`, for steps that a collector in another process has answered."""
-        self._decided = steps, self.agents.assign(steps), memory, actions
+        self._decided = steps, self.agents.assign(steps), memory, actions, version
 
     def remove(self, who: Who) -> None:
         self._departures.append(Departure(self.agents.remove(who), who))
@@ -86,9 +101,9 @@ class Collector:
             yield self._departures.pop(0), None
         decided, self._decided = self._decided, None
         if decided:
-            steps, slots, memory, actions = decided
+            steps, slots, memory, actions, version = decided
             acted, episodes = self.agents.tally(slots, steps)
-            yield PlayedSteps(steps, slots, acted, memory, actions), episodes
+            yield PlayedSteps(steps, slots, acted, memory, actions, version), episodes
 
     def _act_for_teams(self, steps: Steps) -> Actions | None:
         return self.opponents.act(steps, self._decide) if self.opponents else self._decide(steps)
@@ -96,7 +111,7 @@ class Collector:
     def _decide(self, steps: Steps) -> Actions | None:
         slots = self.agents.assign(steps)
         memory = self.agents.memory.array.take(slots, axis=0)
-        self._decided = steps, slots, memory, None
+        self._decided = steps, slots, memory, None, self.version
         if not (decision := decide(self._policy, steps, memory)):
             return None
         if memory.size:
@@ -104,5 +119,5 @@ class Collector:
         stored = StoredActions(
             decision.continuous, decision.actions.discrete, decision.distribution
         )
-        self._decided = steps, slots, memory, stored
+        self._decided = steps, slots, memory, stored, self.version
         return decision.actions

@@ -21,7 +21,7 @@ class Lineup(NamedTuple):
     """For the episodes that begin from now on. Without an opponent the learner plays every team."""
 
     number: int = UNRATED
-    team: int | None = None  # the learner's
+    team: int | None = None  # the learner's, or else the first that reports
     opponent: dict[str, Any] | str | None = None  # a snapshot, or a frozen one's name
 
 
@@ -54,6 +54,8 @@ class Seats:
 
     def act(self, steps: Steps, learner: Callable[[Steps], Actions | None]) -> Actions:
         agents, teams, ended = steps.agent_id.tolist(), steps.teams.tolist(), steps.ended
+        if self._lineup.team is None:
+            self._lineup = self._lineup._replace(team=teams[0])
         ours, theirs = _Seat(None, self._lineup.number), _Seat(self._opponent)
         seats = [self._seats.pop(agent, _Seat()) for agent in agents[:ended]]
         for agent, team in zip(agents[ended:], teams[ended:], strict=True):

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Protocol
 
 from tiltyard.collecting.orders import Order, Report, Share
@@ -33,8 +33,16 @@ def start_here(share: Share, _: threading.Event) -> Process:
 
 
 class Link:
-    def __init__(self, share: Share, start: Starter, on_log: Callable[[int, str], None]) -> None:
-        self.share, self._on_log = share, on_log
+    """It sets `arrival` whenever there is more to `take`."""
+
+    def __init__(
+        self,
+        share: Share,
+        start: Starter,
+        on_log: Callable[[int, str], None],
+        arrival: threading.Event,
+    ) -> None:
+        self.share, self._on_log, self._arrival = share, on_log, arrival
         self._orders: SimpleQueue[Order | None] = SimpleQueue()
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
         self._is_closing = threading.Event()
@@ -42,20 +50,14 @@ class Link:
         self._thread = threading.Thread(target=self._run, args=[start], name="link", daemon=True)
         self._thread.start()
 
-    @property
-    def has_report(self) -> bool:
-        return not self._reports.empty()
-
     def post(self, order: Order) -> None:
         self._orders.put(order)
 
     def take(self) -> Report | None:
         """For the oldest order that has had none. It raises whatever ended the collector."""
-        try:  # the wait is short, since Windows cannot interrupt one
-            report = self._reports.get(timeout=POLL_SECONDS)
-        except Empty:
+        if self._reports.empty():
             return None
-        if isinstance(report, Exception):
+        if isinstance(report := self._reports.get(), Exception):
             self._reports.put(report)
             raise report
         return report
@@ -84,6 +86,7 @@ class Link:
                 process.close()
         except Exception as error:
             self._reports.put(error)
+            self._arrival.set()
 
     def _exchange(self, process: Process) -> None:
         """It counts its own waits for a tick, so that a suspended machine is no time-out."""
@@ -98,6 +101,7 @@ class Link:
                 self._on_log(level, text)
             for report in reply.reports:
                 self._reports.put(report)
+                self._arrival.set()
             open_orders += len(orders) - len(reply.reports)
             ticks, waited = reply.ticks, waited + POLL_SECONDS if reply.ticks == ticks else 0.0
             if waited > patience:

@@ -16,7 +16,12 @@ from tiltyard.envs.unity.side_channels import SideChannel
 
 
 def open_collectors(
-    settings: Settings, logs: Path, side_channels: Sequence[SideChannel], stack: ExitStack
+    settings: Settings,
+    logs: Path,
+    side_channels: Sequence[SideChannel],
+    stack: ExitStack,
+    *,
+    is_seeded: bool = False,
 ) -> CollectorPool:
     """`stack` closes them. On Ray there is by default one for each player, or each place."""
     require_collectable(settings)
@@ -34,4 +39,8 @@ def open_collectors(
             count = cluster.room() or count
     kind = UnityCollectorPool if is_unity(env.env_path) else CollectorPool
     pool = kind(settings, min(count, count_parts(env)), start, logs, side_channels)
+    # Several players of a build, or several machines, have their own pace in any case.
+    is_here = start is start_here
+    can_repeat = env.num_envs == 1 if is_unity(env.env_path) else is_here or len(pool) == 1
+    pool.repeats = is_seeded and can_repeat
     return stack.enter_context(closing(pool))

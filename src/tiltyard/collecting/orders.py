@@ -67,3 +67,5 @@ class Report(NamedTuple):
     played: Tick | TickBatch | None  # None if a reset has overtaken the order
     announcement: Announcement | None
     messages: list[tuple[UUID, bytes]]
+    steps: int = 0  # that it played, or 0 after a reset, whose time may include a launch
+    seconds: float = 0.0  # that it took over the order

@@ -20,6 +20,7 @@ from tiltyard.collecting.orders import Assignment, Order, Share
 from tiltyard.devices.choice import select
 from tiltyard.envs.environment import Actions, Environment, Steps, Tick
 from tiltyard.experience.messages import Departure, PlayedSteps
+from tiltyard.experience.store import StoredActions
 from tiltyard.learners.learner import build_actor
 from tiltyard.networks.distribution import packed_size
 from tiltyard.specs import ActionSpec
@@ -96,4 +97,15 @@ def _decisions(played: PlayedSteps, spec: ActionSpec) -> Record:
         for column, waiting in zip(zeros, actions, strict=False):
             column[steps.ended :] = waiting
         actions = zeros
-    return Record(steps, [played.memory, *actions])
+    return Record(steps, [np.full(len(steps), played.version), played.memory, *actions])
+
+
+def adopt(collector: Collector, played: Played) -> None:
+    """The trainer's side of `Policies.take`."""
+    for who in played.departed:
+        collector.remove(who)
+    if played.decided:
+        steps, (versions, memory, *actions) = played.decided
+        waiting = StoredActions(*(each[steps.ended :] for each in actions))
+        is_waiting = len(steps) > steps.ended
+        collector.adopt(steps, memory, waiting if is_waiting else None, int(versions.min()))

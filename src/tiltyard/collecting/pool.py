@@ -3,16 +3,17 @@
 import logging
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tiltyard.collecting.batches import PlayedTick, ticks_of
 from tiltyard.collecting.link import Link, Starter
+from tiltyard.collecting.member import Member, OpenOrder
 from tiltyard.collecting.orders import Announcement, Assignment, Order, Share
 from tiltyard.collecting.server import POLL_SECONDS
 from tiltyard.collecting.shares import players_of
@@ -53,27 +54,16 @@ class Source(Protocol):
     def agents(self) -> int: ...
 
     @property
-    def lag(self) -> int:
+    def lag(self) -> float:
         """The steps that may be played ahead of the learner."""
-
-
-@dataclass
-class _Member:
-    link: Link
-    players: list[int]
-    is_playing: bool  # or else it is starting, and the others go on without it
-    changes: Order = field(default_factory=Order)  # for its next order
-    sent: dict[tuple[str, str], Any] = field(default_factory=dict)  # what it has, by behavior
-    ordered: deque[int] = field(default_factory=deque)  # the steps of its open orders
-    overtaken: int = 0  # orders from before the last reset, whose reports are still to come
-    played: Any = None  # for its oldest open order, until the others have reported too
 
 
 class CollectorPool:
     """After `reset` the trainer answers every tick. After `delegate` the collectors do.
 
     They then play ahead by a fixed number of steps, with the weights of the moment at which those
-    were ordered. So nothing depends on the clock, and a seeded run of a game in Python repeats.
+    were ordered, and each at its own pace. If the run `repeats`, the trainer takes one report from
+    each in turn, and lets every order be played out. Then nothing depends on the clock.
     """
 
     def __init__(
@@ -90,19 +80,20 @@ class CollectorPool:
         self._channels, self._user_channels = side_channels, UserChannels(side_channels)
         self._parameters: dict[str, Sampler] = {}
         self._assigned: dict[str, Assignment] = {}
-        self._count, self._resets, self._rounds_behind = collectors, 0, 0
+        self.repeats = False
+        self._count, self._resets, self._seconds = collectors, 0, 0.0
+        self._times_set = self._played_with = 0  # of parameters: now, and before the last tick
         self._logged, self._log_lock = [Counter[str]() for _ in range(collectors)], threading.Lock()
         self._lost: list[int] = []
-        self._asked: list[tuple[_Member, Tick]] = []  # for the trainer's answer
+        self._asked: list[tuple[Member, Tick]] = []  # for the trainer's answer
         self._played: Iterator[PlayedTick] = iter(())
-        self._members: list[_Member] = []
-        env, ids = settings.env_settings, [each.channel_id for each in side_channels]
-        self._restarts = Restarts(env)
+        self._members: list[Member] = []
+        self._restarts, self._arrival = Restarts(settings.env_settings), threading.Event()
+        ids = [each.channel_id for each in side_channels]
         is_local = settings.experiment_settings.ray is None
         for index in range(collectors):
             share = Share(settings, index, collectors, log_folder, ids)
-            member = _Member(self._link(share), players_of(share), is_local)
-            self._members.append(member)
+            self._members.append(Member(self._link(share), players_of(share), is_local))
 
     def __len__(self) -> int:
         return self._count
@@ -110,12 +101,15 @@ class CollectorPool:
     @property
     def is_behind(self) -> bool:
         """Whether the last tick was played before the latest parameters reached the game."""
-        return self._rounds_behind > 0
+        return bool(self.sources) and self._played_with < self._times_set
+
+    def clock(self) -> float:
+        """The seconds that the game has taken so far, without the time that messages took."""
+        return self._seconds
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         self._parameters |= parameters
-        if self.sources:
-            self._rounds_behind = 1 + max(len(each.ordered) for each in self._members)
+        self._times_set += 1
         for member in self._members:
             member.changes.parameters |= parameters
 
@@ -124,22 +118,27 @@ class CollectorPool:
 
     def delegate(self, sources: Mapping[str, Source]) -> None:
         """Reset the game. Steps that were played ahead are dropped, and so never counted."""
+        self.play_out()
         self.sources, self._assigned = sources, {k: v.assignment for k, v in sources.items()}
-        self._resets += 1
-        self._played, self._asked, self._lost, self._rounds_behind = iter(()), [], [], 0
+        self._resets, self._played_with = self._resets + 1, self._times_set
+        self._played, self._asked, self._lost = iter(()), [], []
         for member in self._members:
             self._begin(member)
+
+    def play_out(self) -> None:
+        """Before a reset, which would find the game in a state that depends on the clock."""
+        while self._is_in_step and any(x.ordered and x.is_playing for x in self._members):
+            self._take_reports()
 
     def receive(self) -> Tick:
         """After `delegate` the tick may be empty, so that a slow game holds up no request."""
         if not (tick := next(self._played, None)):
-            reports = self._one_report_each()
+            reports = self._take_reports()
             if not self.sources:
                 self._asked = reports
                 return self._with_losses(merge_ticks([each for _, each in reports]))
             for member, _ in reports:
                 self._order_ahead(member)
-            self._rounds_behind -= bool(reports)
             self._played = ticks_of([batch for _, batch in reports])
             tick = next(self._played)
         return self._with_losses(tick)
@@ -158,74 +157,76 @@ class CollectorPool:
                 cleanup.callback(member.link.close)
                 member.link.ask_to_quit()
 
-    def _begin(self, member: _Member) -> None:
-        member.overtaken += len(member.ordered) - bool(member.played)
-        member.played = None
-        member.ordered.clear()
-        member.sent.clear()
+    @property
+    def _is_in_step(self) -> bool:
+        """A tick that the trainer answers is always whole, since it counts the agents in it."""
+        return self.repeats or not self.sources
+
+    def _begin(self, member: Member) -> None:
+        member.forget_orders()
         member.changes.reset, member.changes.assigned = self._resets, self._assigned
         if self.sources:
             self._order_ahead(member)
         else:
             self._post(member, 0)
 
-    def _order_ahead(self, member: _Member) -> None:
-        """In proportion to its players, or those with the most would have to play more slowly."""
+    def _order_ahead(self, member: Member) -> None:
+        """In proportion to its speed, so that every collector's weights are about equally old."""
         sources = self.sources.values()
-        playing = sum(len(x.players) for x in self._members if x.is_playing or x is member)
-        agents = max(sum(each.agents for each in sources) * len(member.players) // playing, 1)
-        lag = min(each.lag for each in sources) * len(member.players) // playing
+        playing = [each for each in self._members if each.is_playing or each is member]
+        share = len(member.players) / sum(len(each.players) for each in playing)
+        agents = max(round(share * sum(each.agents for each in sources)), 1)
+        if not self.repeats and all(speeds := [each.speed for each in playing]):
+            share = member.speed / sum(speeds)
+        lag = round(share * min(each.lag for each in sources))
         steps = agents * min(max(lag // (_LEAST_ORDERS * agents), 1), _MOST_TICKS)
-        while len(member.ordered) < 2 or sum(member.ordered) + 2 * steps <= lag:
+        while len(member.ordered) < 2 or sum(x.steps for x in member.ordered) + 2 * steps <= lag:
             self._post(member, steps)
 
-    def _post(self, member: _Member, steps: int) -> None:
+    def _post(self, member: Member, steps: int) -> None:
         for channel in self._channels:
             queued, channel.message_queue = channel.message_queue, []
             for each in self._members:
                 each.changes.messages += [(channel.channel_id, message) for message in queued]
-        order, member.changes = member.changes, Order()
         for name, source in self.sources.items():
-            for kind, latest in (("weights", source.weights), ("lineups", source.lineup)):
-                if latest is not member.sent.get((name, kind)):
-                    getattr(order, kind)[name] = member.sent[name, kind] = latest
-        member.ordered.append(steps)
+            member.update(name, source.weights, source.lineup)
+        order, member.changes = member.changes, Order()
+        member.ordered.append(OpenOrder(steps, self._times_set))
         member.link.post(replace(order, steps=steps))
 
-    def _one_report_each(self) -> list[tuple[_Member, Any]]:
-        """A round: one from each collector that plays, or else none."""
-        members, reports = self._members, list[tuple[_Member, Any]]()
+    def _take_reports(self) -> list[tuple[Member, Any]]:
+        """The oldest of each collector that has any. After `delegate` it does not wait for long."""
         deadline = time.monotonic() + _LONGEST_WAIT
-        while not (all(map(self._is_ready, members)) and any(x.played for x in members)):
+        while not (ready := self._ready()):
             if self.sources and time.monotonic() > deadline:
                 return []
-            if not any(each.is_playing for each in members):
-                time.sleep(POLL_SECONDS)
-        for member in members:
-            if member.played:
-                reports.append((member, member.played))
-                member.played = None
-                member.ordered.popleft()
-        return reports
+            self._arrival.wait(POLL_SECONDS)  # which is short, since Windows cannot interrupt it
+        orders, reports = zip(*(each.take() for each in ready), strict=True)
+        self._played_with = min(each.parameters for each in orders)
+        self._seconds += max(each.seconds for each in reports)
+        return [(member, each.played) for member, each in zip(ready, reports, strict=True)]
 
-    def _is_ready(self, member: _Member) -> bool:
-        """Whether it has reported after a short wait, or is not to be waited for."""
-        while not member.played and (member.is_playing or member.link.has_report):
-            try:
-                if not (report := member.link.take()):
-                    return False
-            except WorkerLost as loss:
-                self._restart(member, loss)
-                continue
-            for channel, message in report.messages:
-                self._user_channels.deliver(channel.bytes_le, message)
-            if report.announcement:
-                self._see(report.announcement, member.link.share.number)
-            if member.overtaken:
-                member.overtaken -= 1
-            else:
-                member.is_playing, member.played = True, report.played
-        return True
+    def _ready(self) -> list[Member]:
+        self._arrival.clear()
+        for member in self._members:
+            self._read(member)
+        is_awaited = any(x.is_playing and x.ordered and not x.report for x in self._members)
+        return [] if is_awaited and self._is_in_step else [x for x in self._members if x.report]
+
+    def _read(self, member: Member) -> None:
+        """Up to its next report of play, if that has arrived."""
+        try:
+            while not member.report and (report := member.link.take()):
+                for channel, message in report.messages:
+                    self._user_channels.deliver(channel.bytes_le, message)
+                if report.announcement:
+                    self._see(report.announcement, member.link.share.number)
+                if member.overtaken:
+                    member.overtaken -= 1
+                else:
+                    member.is_playing, member.report = True, report
+        except WorkerLost as loss:
+            self._restart(member, loss)
 
     def _see(self, announcement: Announcement, collector: int) -> None:
         for name, spec in announcement.specs.items():
@@ -237,7 +238,7 @@ class CollectorPool:
         declarations = self._announced.declarations | announcement.declarations
         self._announced = announcement._replace(declarations=declarations)
 
-    def _restart(self, member: _Member, loss: WorkerLost) -> None:
+    def _restart(self, member: Member, loss: WorkerLost) -> None:
         share = member.link.share
         failure = f"Collector {share.number} failed: it {loss}."
         self._restarts.require(share.number, failure, "--collectors", has_worked=bool(self.specs))
@@ -255,7 +256,7 @@ class CollectorPool:
         return tick
 
     def _link(self, share: Share) -> Link:
-        return Link(share, self._start, partial(self._log, share.number))
+        return Link(share, self._start, partial(self._log, share.number), self._arrival)
 
     def _log(self, collector: int, level: int, text: str) -> None:
         """As often as any one collector has said it, since they mostly have the same to say."""

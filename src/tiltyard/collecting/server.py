@@ -1,6 +1,7 @@
 """A collector's process: it owns a share of the game, and plays the trainer's orders in turn."""
 
 import threading
+import time
 import traceback
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -42,7 +43,7 @@ class Server:
         self._channels = {each: RawBytesChannel(each) for each in share.channels}
         self._orders: SimpleQueue[Order | None] = SimpleQueue()
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
-        self._ticks = self._announced = 0
+        self._ticks = self._steps = self._announced = 0
         self._last_reset: float = 0
         self._policies: Policies | None = None
 
@@ -70,8 +71,11 @@ class Server:
                 while order := self._orders.get():
                     reset = max(reset, order.reset)
                     self._pass_on(order, game)
+                    self._steps, start = 0, time.perf_counter()
                     played = self._play(order, game, reset) if reset == self._last_reset else None
-                    self._reports.put(Report(played, self._announcement(game), self._messages()))
+                    timing = 0 if order.reset else self._steps, time.perf_counter() - start
+                    news = self._announcement(game), self._messages()
+                    self._reports.put(Report(played, *news, *timing))
         except (TiltyardError, GameClosed) as error:
             self._reports.put(error)
         except (Exception, SystemExit) as error:
@@ -98,16 +102,16 @@ class Server:
             return self._receive(game)
 
         policies.load(order)
-        batch, steps = BatchWriter(), 0
-        while not steps or (steps < order.steps and reset == self._last_reset):
+        batch = BatchWriter()
+        while not self._steps or (self._steps < order.steps and reset == self._last_reset):
             game.send(policies.act(tick := self._receive(game)))
             batch.add(tick, policies.take(tick))
-            steps += max(sum(len(each) - each.ended for each in tick.steps.values()), 1)
         return batch.finish()
 
     def _receive(self, game: Environment) -> Tick:
         tick = game.receive()
         self._ticks += 1
+        self._steps += max(sum(len(each) - each.ended for each in tick.steps.values()), 1)
         # Unity's ids already name their players.
         is_build = is_unity(self._share.settings.env_settings.env_path)
         return tick if is_build else with_own_ids(tick, self._share.number)

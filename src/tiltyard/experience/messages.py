@@ -18,6 +18,7 @@ class PlayedSteps(NamedTuple):
     acted: NDArray[np.bool_]  # [rows] False where an episode begins
     memory: NDArray[np.float32]  # [rows, size] the policy's, before it saw the row
     actions: StoredActions | None  # for the waiting rows, if there are any
+    version: int = 0  # of the weights that answered them. The oldest, if collectors differed
 
     @property
     def taken(self) -> int:

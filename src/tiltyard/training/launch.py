@@ -168,7 +168,7 @@ def launch(
                 settings, open_here, interrupts, may_collect=may_add_workers, is_seeded=is_seeded
             )
         if environment is None and has_collectors(settings):
-            environment = open_collectors(settings, logs, side_channels, stack)
+            environment = open_collectors(settings, logs, side_channels, stack, is_seeded=is_seeded)
         environment = environment or open_here()
         load_torch()
         from tiltyard.training.loop import Loop

@@ -302,6 +302,9 @@ class Loop:
         try:
             for trainer in playing:
                 with self._interrupts.after(0 if finished else seconds + _GAMES_GRACE):
+                    if self._pool:  # before the play-off's time begins
+                        self._pool.repeats &= finished
+                        self._pool.play_out()
                     rivals = fields[trainer.name]
                     choice = choice_by_play(trainer, rivals, play_off, seconds / len(playing))
                 if choice:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tiltyard.acting.agents import Episodes
 from tiltyard.acting.collector import Collector
-from tiltyard.acting.weights import Publisher
+from tiltyard.acting.weights import Publisher, Weights
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.devices.seeding import seeded_from
 from tiltyard.diagnosis.recorder import Recorder
@@ -232,9 +232,9 @@ class Trainer:
             return checkpoint.spec == self._spec and is_finite(checkpoint.parts)
         return False
 
-    def keep_as_best(self) -> None:
+    def keep_as_best(self, weights: Weights | None = None) -> None:
         # First, since a checkpoint waits for a threaded update, whose weights have yet to play.
-        played = self.collector.actor.snapshot()
+        played = self.collector.snapshot(weights or self.publisher.weights)
         self._shared.saves += 1
         self.best = copy.deepcopy(self.checkpoint())
         self.best.parts["actor"] = played
@@ -315,6 +315,7 @@ class Trainer:
             self.stats.add_decisions(played.actions.distribution)
         self.stats.add_rewards(played.steps, taken := played.taken)
         self.step += taken
+        self.publisher.on_played(played.version, taken)
         if episodes:
             self.stats.add_episodes(episodes)
             elo = None
@@ -338,7 +339,7 @@ class Trainer:
             logger.info("%s stops training at step %d: %s.", self.name, score.step, why)
             self.is_stopped = True
         if score is self.scores.best:
-            self.keep_as_best()
+            self.keep_as_best(self.publisher.most_played)
         if self.coach and self.is_training:
             self.coach.on_window(score)
 

@@ -5,51 +5,32 @@ Training's scores lag behind the weights, since episodes span updates and window
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tiltyard.acting.collector import Collector
-from tiltyard.acting.policy import Policy, PolicyRunner
-from tiltyard.acting.teams import by_team
-from tiltyard.envs.environment import Actions, Environment, Steps, Who
-from tiltyard.experience.messages import PlayedSteps
-from tiltyard.networks.actor import Actor
+from tiltyard.acting.policy import Policy
+from tiltyard.acting.seats import Lineup, Seats
+from tiltyard.collecting.batches import PlayedTick
+from tiltyard.collecting.policies import adopt
+from tiltyard.collecting.pool import CollectorPool
+from tiltyard.envs.environment import Environment, Tick
+from tiltyard.experience.messages import Departure, PlayedSteps
+from tiltyard.training.delegation import Entrant, Model
 from tiltyard.training.judging.estimate import Estimate
+from tiltyard.training.judging.rounds import BLOCKS, Round
 from tiltyard.training.trainer import Trainer
 
 _LEAST_EPISODES = 10  # in a round, which otherwise has one for each agent
-_BLOCKS = 10  # into which a lone episode is divided, for a standard error
 
 
 class Outcome(NamedTuple):
     scores: dict[int, Estimate]  # by place, for the models that were not clearly beaten
     episodes: int  # that each of them played, at most
     cut_at: int | None  # the ticks that count, if there was no time for whole episodes
-
-
-@dataclass
-class _Round:
-    """At each tick, what a model was paid, and in which episodes. A statistic is one by itself."""
-
-    episodes: list[list[float]] = field(default_factory=list)
-    values: list[list[float]] = field(default_factory=list)
-    is_whole: bool = False
-    is_spoiled: bool = False  # by a player that was lost, through no fault of the model
-
-    def scores(self, ticks: int | None = None) -> list[float]:
-        episodes, values = (np.concatenate([[], *x[:ticks]]) for x in (self.episodes, self.values))
-        scores: list[float] = np.bincount(
-            np.unique(episodes, return_inverse=True)[1], values
-        ).tolist()
-        return scores
-
-    def blocks(self, ticks: int) -> list[float]:
-        """Scores whose mean is the total that was paid in so many ticks."""
-        paid = np.pad([sum(each) for each in self.values[:ticks]], (0, ticks))[:ticks]
-        return [_BLOCKS * float(block.sum()) for block in np.array_split(paid, _BLOCKS)]
 
 
 class PlayOff:
@@ -64,19 +45,19 @@ class PlayOff:
         self._game, self._trainers = game, trainers
         self._random = np.random.default_rng(0)
 
-    def settle(self, trainer: Trainer, actors: Sequence[Actor], seconds: float) -> Outcome | None:
+    def settle(self, trainer: Trainer, models: Sequence[Model], seconds: float) -> Outcome | None:
         """None if no model could be scored in that time."""
         deadline, outcome = time.monotonic() + seconds, None
-        scores: dict[int, list[float]] = {place: [] for place in range(len(actors))}
+        scores: dict[int, list[float]] = {place: [] for place in range(len(models))}
         while time.monotonic() < deadline:
             rounds = {}
             for index, place in enumerate(scores):
                 share = (deadline - time.monotonic()) / (len(scores) - index)
-                rounds[place] = self._play(trainer, actors[place], time.monotonic() + share)
+                rounds[place] = self._play(trainer, models[place], time.monotonic() + share)
             if any(each.is_spoiled for each in rounds.values()):
                 continue
-            cut_at = min((len(x.values) for x in rounds.values() if not x.is_whole), default=None)
-            if cut_at is not None and (outcome or cut_at < _BLOCKS):
+            cut_at = min((x.ticks for x in rounds.values() if not x.is_whole), default=None)
+            if cut_at is not None and (outcome or cut_at < BLOCKS):
                 return outcome
             scores = {place: scores[place] + rounds[place].scores(cut_at) for place in scores}
             count = max(map(len, scores.values()))
@@ -99,57 +80,70 @@ class PlayOff:
                 break
         return outcome
 
-    def _play(self, trainer: Trainer, actor: Actor, deadline: float) -> _Round:
+    def _play(self, trainer: Trainer, model: Model, deadline: float) -> Round:
         """Only the episodes that begin first count, or short ones would be favoured."""
-        collectors = {
-            name: Collector(
-                name, actor if each is trainer else each.actor, each.settings, self._random
-            )
-            for name, each in self._trainers.items()
-        }
-        own, played, wanted = collectors[trainer.name], _Round(), 0
-        if trainer.self_play:
-            own.opponents = _FixedOpponents(trainer.actor, self._random)
-        self._game.reset()
-        while not played.is_whole and time.monotonic() < deadline:
-            tick = self._game.receive()
-            if not collectors.keys() >= tick.steps.keys():  # nothing can play a new behavior
-                break
-            if tick.lost_players:
+        models = {k: Model(x.actor, x.settings) for k, x in self._trainers.items()}
+        models[trainer.name] = model
+        collectors = {name: Collector(name, *each, self._random) for name, each in models.items()}
+        agents, played, wanted = collectors[trainer.name].agents, Round(), _LEAST_EPISODES
+        lineups = (
+            {trainer.name: Lineup(opponent=trainer.actor.snapshot())} if trainer.self_play else {}
+        )
+        if isinstance(self._game, CollectorPool):
+            ticks = self._adopted_ticks(self._game, collectors, models, lineups)
+        else:
+            ticks = self._answered_ticks(collectors, lineups)
+        while not played.is_whole and time.monotonic() < deadline and (tick := next(ticks, None)):
+            taken = {name: [x for x, _ in each.take()] for name, each in collectors.items()}
+            messages = [message for each in taken.values() for message in each]
+            if tick.lost_players or any(
+                isinstance(x, Departure) and isinstance(x.who, int) for x in messages
+            ):
                 played.is_spoiled = True
                 break
-            answers = {name: collectors[name].act(steps) for name, steps in tick.steps.items()}
-            self._game.send({name: actions for name, actions in answers.items() if actions})
-
-            taken = {name: list(collector.take()) for name, collector in collectors.items()}
-            values = list(filter(math.isfinite, trainer.scores.of_stats(tick.stats)))
-            episodes = [len(played.values) + index / len(values) for index in range(len(values))]
-            for message, _ in taken[trainer.name]:
+            played.add_stats(list(filter(math.isfinite, trainer.scores.of_stats(tick.stats))))
+            for message in taken[trainer.name]:
                 if isinstance(message, PlayedSteps):
-                    wanted = wanted or max(len(own.agents), _LEAST_EPISODES)
+                    if agents.episodes_begun == len(agents):  # not all join in the first tick
+                        wanted = max(wanted, len(agents))
                     if (paid := trainer.scores.of_steps(message.steps)) is not None:
-                        numbers = own.agents.episode.array[message.slots]
+                        numbers = agents.episode.array[message.slots]
                         counts = message.acted & (numbers < wanted)
-                        episodes, values = numbers[counts].tolist(), paid[counts].tolist()
-            played.episodes.append(episodes)
-            played.values.append(values)
-            played.is_whole = 0 < wanted <= own.agents.oldest_episode
+                        played.add(message.steps.agent_id[counts], numbers[counts], paid[counts])
+            played.advance(x.steps.agent_id for x in messages if isinstance(x, PlayedSteps))
+            played.is_whole = wanted <= agents.oldest_episode
         return played
 
+    def _answered_ticks(
+        self, collectors: Mapping[str, Collector], lineups: Mapping[str, Lineup]
+    ) -> Iterator[Tick]:
+        """They end when a new behavior appears, since nothing can play it."""
+        for name, lineup in lineups.items():
+            seats = Seats(collectors[name].actor, partial(Policy, random=self._random), {})
+            seats.load(lineup)
+            collectors[name].opponents = seats
+        self._game.reset()
+        while collectors.keys() >= (tick := self._game.receive()).steps.keys():
+            answers = {name: collectors[name].act(steps) for name, steps in tick.steps.items()}
+            self._game.send({name: actions for name, actions in answers.items() if actions})
+            yield tick
 
-class _FixedOpponents:
-    """One actor plays every team but the first that reports."""
-
-    def __init__(self, actor: Actor, random: np.random.Generator) -> None:
-        self._spec, self._runner = actor.spec.actions, PolicyRunner(Policy(actor, random))
-        self._first: int | None = None
-
-    def act(self, steps: Steps, learner: Callable[[Steps], Actions | None]) -> Actions:
-        def answer(team: int, part: Steps) -> Actions | None:
-            self._first = team if self._first is None else self._first
-            return learner(part) if team == self._first else self._runner.answer(part)[0]
-
-        return by_team(steps, self._spec, answer)
-
-    def remove(self, who: Who) -> None:
-        self._runner.agents.remove(who)
+    def _adopted_ticks(
+        self,
+        pool: CollectorPool,
+        collectors: Mapping[str, Collector],
+        models: Mapping[str, Model],
+        lineups: Mapping[str, Lineup],
+    ) -> Iterator[Tick]:
+        """Likewise, but the collectors' processes answer them."""
+        entrants = {
+            name: Entrant(each, models[name], lineups.get(name), len(pool), self._random)
+            for name, each in self._trainers.items()
+        }
+        pool.delegate(entrants)
+        while isinstance(tick := pool.receive(), PlayedTick) and not tick.steps:
+            for name, played in tick.played.items():
+                adopt(collectors[name], played)
+                for each in entrants.values():
+                    each.steps += len(played.decided.steps) if played.decided else 0
+            yield tick

@@ -9,6 +9,7 @@ from tiltyard.errors import RunError
 from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.runs.policies import actor_of
+from tiltyard.training.delegation import Model
 from tiltyard.training.judging.play_off import PlayOff
 from tiltyard.training.judging.scores import Verdict
 from tiltyard.training.trainer import Trainer
@@ -52,8 +53,8 @@ def choice_by_play(
     """None if there was too little time to tell."""
     logger.info("Choosing the model of %s by play, for at most %.0f s.", trainer.name, seconds)
     models = [None, *rivals]  # the final weights come first
-    actors = [trainer.actor, *map(actor_of, rivals)]
-    if not (outcome := play_off.settle(trainer, actors, seconds)):
+    entered = [Model(trainer.actor, trainer.settings), *(_model(trainer, x) for x in rivals)]
+    if not (outcome := play_off.settle(trainer, entered, seconds)):
         return None
     left = outcome.scores
     place = max(left, key=lambda each: left[each].mean)
@@ -91,6 +92,14 @@ def ship(trainer: Trainer, choice: Choice) -> None:
         trainer.best = winner
     else:
         trainer.keep_as_best()
+
+
+def _model(trainer: Trainer, rival: Checkpoint) -> Model:
+    """It has its own network and method, and plays by the run's present settings otherwise."""
+    acting = {"deterministic": trainer.settings.network_settings.deterministic}
+    network = rival.settings.network_settings.model_copy(update=acting)
+    own = {"network_settings": network, "hyperparameters": rival.settings.hyperparameters}
+    return Model(actor_of(rival), trainer.settings.model_copy(update=own))
 
 
 def _has_fallen(trainer: Trainer) -> bool:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import islice
 
+from tiltyard.collecting.pool import CollectorPool
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.config.sections.settings import Settings
 from tiltyard.envs.environment import Environment, Steps
@@ -30,20 +31,21 @@ class Survey:
 
     def play(self, game: Environment, players: int) -> None:
         """Reset the game before and after. The steps are always the same, so seeds repeat."""
-        speeds = []
+        # In training, collectors do not wait for each answer.
+        speeds, clock = [], game.clock if isinstance(game, CollectorPool) else time.perf_counter
         for _ in range(_ROUNDS):
             rows, seconds = 0, 0.0
             for _ in range(_TICKS * players):
-                seconds -= time.perf_counter()
+                seconds -= clock()
                 tick = game.receive()
-                seconds += time.perf_counter()
+                seconds += clock()
                 self.see(tick.steps)
                 waiting = {k: each for k, each in tick.steps.items() if len(each) > each.ended}
                 rows += sum(len(each) - each.ended for each in waiting.values())
                 actions = {k: x.idle_actions(game.specs[k].actions) for k, x in waiting.items()}
-                seconds -= time.perf_counter()
+                seconds -= clock()
                 game.send(actions)
-                seconds += time.perf_counter()
+                seconds += clock()
             speeds.append(rows / max(seconds, 1e-9))
         self._speed = max(speeds) or math.inf
         if self._has_groups and are_guessed(self._settings.env_settings):

@@ -1,0 +1,64 @@
+"""What a pool knows of one of its collectors."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from tiltyard.collecting.link import Link
+from tiltyard.collecting.orders import Order, Report
+
+if TYPE_CHECKING:
+    from tiltyard.acting.seats import Lineup
+    from tiltyard.acting.weights import Weights
+
+_TIMED_ORDERS = 8
+
+
+class OpenOrder(NamedTuple):
+    steps: int
+    parameters: int  # how often they had been set before it
+
+
+@dataclass
+class Member:
+    link: Link
+    players: list[int]
+    is_playing: bool  # or else it is starting, and the others never wait for it
+    changes: Order = field(default_factory=Order)  # for its next order
+    ordered: deque[OpenOrder] = field(default_factory=deque)
+    overtaken: int = 0  # orders from before the last reset, whose reports are still to come
+    report: Report | None = None  # for its oldest open order, until the trainer takes it
+    _timings: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=_TIMED_ORDERS))
+    _weights: dict[str, "Weights"] = field(default_factory=dict)  # those that it has, by behavior
+    _lineups: dict[str, "Lineup"] = field(default_factory=dict)
+
+    @property
+    def speed(self) -> float:
+        """Steps a second while it plays, or 0 until that is known."""
+        seconds = sum(seconds for _, seconds in self._timings)
+        return seconds and sum(steps for steps, _ in self._timings) / seconds
+
+    def take(self) -> tuple[OpenOrder, Report]:
+        report, self.report = self.report, None
+        assert report
+        if report.steps:
+            self._timings.append((report.steps, report.seconds))
+        return self.ordered.popleft(), report
+
+    def update(self, behavior: str, weights: "Weights", lineup: "Lineup | None") -> None:
+        """Its next order gets what it lacks. Mostly only the normalisers have moved."""
+        if weights is not (earlier := self._weights.get(behavior)):
+            self._weights[behavior] = weights
+            if earlier and earlier.version == weights.version:
+                weights = weights._replace(parameters=weights.parameters.new_empty(0))
+            self.changes.weights[behavior] = weights
+        if lineup and lineup is not self._lineups.get(behavior):
+            self.changes.lineups[behavior] = self._lineups[behavior] = lineup
+
+    def forget_orders(self) -> None:
+        """For a reset, which overtakes them and replaces its policies."""
+        self.overtaken += len(self.ordered) - bool(self.report)
+        self.report = None
+        self.ordered.clear()
+        self._weights.clear()
+        self._lineups.clear()
