@@ -8,11 +8,13 @@ import torch
 import tiltyard
 from tiltyard.cli.main import main
 from tiltyard.config.sections.hyperparameters import ActionHead
+from tiltyard.envs.environment import GameClosed
+from tiltyard.envs.games.ball import Ball
 from tiltyard.experience.batches import Rollout, Rows
 from tiltyard.learners.smoothness import Smoothness
 from tiltyard.runs.checkpoints import read_checkpoint
-from tiltyard.training.judging.shipping import ship
-from tiltyard.training.smoothing import Smoothing
+from tiltyard.runs.policies import saved_filter
+from tiltyard.training.judging.play_off import PlayOff
 
 SMALL = {"network_settings": {"hidden_units": 16, "num_layers": 1}}
 QUICK = {"batch_size": 64, "learning_rate": 0.01, "learning_rate_schedule": "constant"}
@@ -39,7 +41,7 @@ class Idle(gymnasium.Env):
 
     def step(self, action):
         reward, self._time = self._pay(action), self._time + 1
-        return self._view(), reward, self._time == 10, False, {}
+        return self._view(), reward, False, self._time == 10, {}
 
     def _pay(self, action):
         return 1.0
@@ -62,11 +64,6 @@ class Row(Idle):
         return np.float32([self._time % 2])
 
 
-@pytest.fixture(autouse=True)
-def _short_windows(monkeypatch):
-    monkeypatch.setattr("tiltyard.training.smoothing._LEAST_STEPS", 100)
-
-
 def play(folder, game, settings, steps, **flags):
     shared = {"env": game, "num_envs": 16, "env_workers": 0, "seed": 1}
     config = {"default_settings": SMALL | settings}
@@ -74,17 +71,22 @@ def play(folder, game, settings, steps, **flags):
     return tiltyard.evaluate(run, episodes=32, **shared).scores[0]
 
 
+def said(capsys):
+    return " ".join(capsys.readouterr().out.split())
+
+
 def test_a_step_pays_for_changing_more_than_usual_and_never_across_episodes():
     discrete, none = torch.tensor([[0], [0], [1], [0], [0]]), torch.zeros(5, 0)
     continuous = torch.tensor([[0.0], [9.0], [3.0], [0.0], [0.0]])  # the limit is 3
     rows = Rows([], *[torch.zeros(5)] * 3, none, continuous, discrete, none, none, none)
     rollout = Rollout(rows, torch.arange(5), np.array([3, 2]), None, None, None, 1)
-    smoothness, reward = Smoothness(ActionHead()), torch.full([5], 2.0)
+    smoothness, reward = Smoothness(ActionHead()), torch.full([5], -100.0)
     smoothness.charge_rollout(reward, rollout)
-    assert reward.tolist() == [2] * 5, "it has not begun"
-    smoothness.weights = 1.0, 0.5
+    assert reward.tolist() == [-100] * 5, "it has not begun"
+    smoothness.is_on = True
     smoothness.charge_rollout(reward, rollout)
-    assert reward.tolist() == [2, 2, 1, 2, 3], "the costs are 0.5, 1 and 0, times the rewards' size"
+    # Each kind has three times its usual change in one step of three, and none in the others.
+    assert (reward + 100).tolist() == pytest.approx([0, -12 + 6, 6 - 12, 0, 6 + 6], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -92,69 +94,61 @@ def test_a_step_pays_for_changing_more_than_usual_and_never_across_episodes():
     [("ppo", Idle), ("poca", Steer), ("sac", Steer), ("off-policy auto", Idle)],
 )
 def test_each_trainer_drops_the_changes_that_earn_nothing(tmp_path, trainer, game):
-    score = play(
-        tmp_path, game, TRAINERS[trainer] | {"smooth": True}, 8_000 if trainer == "ppo" else 4_000
+    score = play(tmp_path, game, TRAINERS[trainer] | {"smooth": True}, 1_500)
+    assert (score.action_change_rate or score.action_jump or 0) < (0.25 if game is Idle else 0.01)
+
+
+def test_the_policy_itself_learns_to_change_less(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiltyard.training.loop.needs_filter", lambda _: False)
+    settings = TRAINERS["ppo"] | {"reward_signals": {"extrinsic": {"gamma": 0.5}}}
+    rough, smooth = (
+        play(tmp_path / str(flag), Steer, settings, 6_000, smooth=flag).action_jump
+        for flag in (False, True)
     )
-    state = read_checkpoint(tmp_path / "ppo" / "Agent" / "checkpoint.pt").progress["smoothing"]
-    assert sum(state["first"]) > 0.2
-    assert (score.action_change_rate or score.action_jump or 0) < sum(state["first"]) / 2
+    assert smooth < 0.75 * rough
 
 
-def test_changes_that_the_score_needs_are_kept_even_after_an_overshoot(
-    tmp_path, monkeypatch, capsys
-):
-    assert play(tmp_path, Row, ON_POLICY, 3_000, run_id="rough").mean_reward > 9.5
-    adapt = Smoothing._adapt
-
-    def overshoot(self, *arguments):
-        adapt(self, *arguments)
-        self._state.costs = [30.0 if self._state.steps < 3_000 else 0.01] * 2
-
-    monkeypatch.setattr(Smoothing, "_adapt", overshoot)
-    score = play(
-        tmp_path,
-        Row,
-        TRAINERS["ppo"]
-        | {
-            "network_settings": {
-                "hidden_units": 16,
-                "num_layers": 1,
-                "normalize": True,
-                "layer_norm": True,
-            }
-        },
-        8_000,
-        initialize_from="rough",
-        smooth=True,
-    )
-    said = " ".join(capsys.readouterr().out.split())
-    assert "Smoothing has lowered Agent's score" in said
-    assert "unless its score needs them" in said
-    assert score.mean_reward > 9
+def test_changes_that_the_score_needs_are_kept(tmp_path, capsys):
+    assert play(tmp_path, Row, ON_POLICY, 3_000, smooth=True).mean_reward > 9.7
+    assert "since its score needs the rest" in said(capsys)
 
 
-def test_the_changes_that_are_reported_are_those_of_the_weights_that_ship(
-    tmp_path, monkeypatch, capsys
-):
-    def ship_earlier(trainer, choice):
-        earlier = trainer.checkpoint()
-        earlier.progress["smoothing"] |= {"latest": [0.77, 0.0], "is_smooth": False}
-        ship(trainer, choice._replace(earlier=earlier))
+def test_a_resume_chooses_a_filter_that_is_missing_and_then_keeps_it(tmp_path, monkeypatch, capsys):
+    def close(*_):
+        raise GameClosed("The game was closed.")
 
-    monkeypatch.setattr("tiltyard.training.loop.ship", ship_earlier)
-    play(tmp_path, Row, ON_POLICY | {"smooth": True}, 3_000)
-    assert "to 0.77. More steps" in " ".join(capsys.readouterr().out.split())
+    settings = TRAINERS["ppo"] | {"smooth": True}
+    with monkeypatch.context() as patched:
+        patched.setattr(PlayOff, "play", close)
+        assert play(tmp_path, Steer, settings, 600).action_jump > 0.1
+    assert "has no action filter" in said(capsys)
+    for is_new in (True, False):
+        assert play(tmp_path, Steer, settings, 600, resume=True).action_jump == 0
+        assert ("Smoothing the model" in said(capsys)) == is_new
 
 
-def test_a_fine_tuning_ships_the_smooth_model(tmp_path):
+def test_a_fine_tuning_ships_the_smooth_model_and_exports_it_again(tmp_path, monkeypatch):
+    def score(model):
+        return tiltyard.evaluate(model, env="game:ball", episodes=24, seed=2).scores[0]
+
     def train(run, *flags):
         words = ["train", "--run-id", run, "--results-dir", str(tmp_path), "--seed=1", *flags]
-        assert main([*words, "--env=game:ball", "--env-args", "agents=32"]) == 0
-        return tiltyard.evaluate(tmp_path / run, episodes=32, max_decisions=200, seed=2).scores[0]
+        assert main([*words, "--collectors=0", "--env=game:ball", "--env-args", "agents=32"]) == 0
+        return score(tmp_path / run / "3DBall.onnx")
 
-    rough = train("rough", "--max-steps=30000")
-    for collectors in "01":
-        flags = "--max-steps=20000", "--initialize-from=rough", f"--collectors={collectors}"
-        smooth = train(f"smooth{collectors}", "--smooth", *flags)
-        assert smooth.action_jump < rough.action_jump / 2
-        assert smooth.mean_reward > 0.97 * rough.mean_reward > 15
+    monkeypatch.setattr(Ball, "time_limit", 100)
+    rough = train("rough", "--max-steps=20000")
+    smooth = train("smooth", "--smooth", "--max-steps=3000", "--initialize-from=rough")
+    assert smooth.action_jump < rough.action_jump / 2
+    assert smooth.mean_reward > 0.97 * rough.mean_reward > 8
+    again = score(tiltyard.export(tmp_path / "smooth", tmp_path / "Again.onnx"))
+    assert again.action_jump == smooth.action_jump
+
+
+def test_a_filter_is_chosen_where_collectors_play_the_game(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiltyard.training.judging.filtering._MOST_EPISODES", 20)
+    flags = {"env": "game:corridor", "collectors": 1, "max_steps": 600, "smooth": True, "seed": 1}
+    run = tiltyard.train(
+        {"default_settings": SMALL | TRAINERS["ppo"]}, results_dir=tmp_path, **flags
+    )
+    assert saved_filter(read_checkpoint(next(run.folder.glob("*/checkpoint.pt"))))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tiltyard.acting.entity_order import scrambled, scrambles
 from tiltyard.acting.inference import TorchInference
 from tiltyard.acting.policy import Decision, Policy
+from tiltyard.acting.unity_rules import ModelView
 from tiltyard.devices.runtime import Floats, open_session
 from tiltyard.networks.actor import Actor
 
@@ -44,7 +45,11 @@ def disagreements(model: onnx.ModelProto, actor: Actor, package: str | None) -> 
         pairs[name] = found, expected, drift[..., 2 * size :]
     if ours.memory.size:
         moved = np.abs([each.memory - ours.memory for each in nudged])
-        pairs["recurrent_out"] = results["recurrent_out"][:, 0], ours.memory, moved
+        pairs["recurrent_out"] = (
+            results["recurrent_out"][:, 0, : moved.shape[2]],
+            ours.memory,
+            moved,
+        )
     return [
         f"its {name} differs from the policy's"
         for name, (found, expected, moved) in pairs.items()
@@ -67,7 +72,9 @@ def _probe(actor: Actor) -> _Inputs:
 
 
 def _run(model: onnx.ModelProto, inputs: _Inputs, package: str | None) -> dict[str, NDArray[Any]]:
+    """An action filter starts from zeros, and so passes the network's own actions."""
     observations, mask, memory = inputs
+    memory = np.pad(memory, [(0, 0), (0, ModelView(model).memory_size - memory.shape[1])])
     offered = {"action_masks": mask.astype(np.float32), "recurrent_in": memory[:, None]}
     for index, values in enumerate(observations):
         is_scrambled = values.ndim == 3 and scrambles(package)

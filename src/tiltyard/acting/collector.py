@@ -10,7 +10,7 @@ from torch import nn
 from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.inference import inference_for
 from tiltyard.acting.nan_filter import NanFilter
-from tiltyard.acting.policy import Policy, decide
+from tiltyard.acting.policy import AnyPolicy, Policy, decide
 from tiltyard.acting.teams import Opponents
 from tiltyard.acting.weights import Weights
 from tiltyard.config.sections.behavior import BehaviorSettings
@@ -38,9 +38,11 @@ class Collector:
         self.actor = copy.deepcopy(actor).requires_grad_(False)
         self._parameters = nn.utils.parameters_to_vector(self.actor.parameters())
         nn.utils.vector_to_parameters(self._parameters, self.actor.parameters())
-        inference = inference_for(self.actor, settings.hyperparameters.off_policy, cuda_graphs)
-        self._policy = Policy(
-            self.actor, random, settings.network_settings.deterministic, inference
+        self._inference = inference_for(
+            self.actor, settings.hyperparameters.off_policy, cuda_graphs
+        )
+        self._policy: AnyPolicy = Policy(
+            self.actor, random, settings.network_settings.deterministic, self._inference
         )
         self.agents = AgentTable(actor.body.memory_size)
         self.opponents: Opponents | None = None  # without them, it plays every team
@@ -60,7 +62,11 @@ class Collector:
         self.actor.normalizers.load(weights.normalizers)
         if not earlier or weights.version != earlier.version:
             self._parameters.copy_(weights.parameters)
-            self._policy.refresh()
+            self._inference.refresh()
+
+    def play_with(self, policy: AnyPolicy) -> None:
+        """In place of its actor, before any agent has come."""
+        self._policy, self.agents = policy, AgentTable(policy.memory_size)
 
     def snapshot(self, weights: Weights) -> dict[str, Any]:
         """Its actor's state as it would be with those weights."""

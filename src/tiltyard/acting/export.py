@@ -8,6 +8,7 @@ from tiltyard.acting.barracuda import BarracudaOps
 from tiltyard.acting.entity_order import scrambles
 from tiltyard.acting.unity_rules import unity_objections
 from tiltyard.errors import RunError
+from tiltyard.networks.action_filter import FilterGraph
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps, Value
 from tiltyard.specs import SensorSpec
@@ -31,13 +32,14 @@ def export(
     """
     # The packages that scramble entities are those whose engine is Barracuda.
     graph = BarracudaOps() if scrambles(package) else OnnxOps()
-    actions, memory_size = actor.spec.actions, actor.body.memory_size
+    actions = actor.spec.actions
     observations = [
         _observation(graph, index, sensor, package)
         for index, sensor in enumerate(actor.spec.sensors)
     ]
     mask = graph.input("action_masks", [BATCH, actions.choices]) if actions.branches else ""
-    memory = graph.input("recurrent_in", [BATCH, 1, memory_size]) if memory_size else ""
+    smooth = FilterGraph(graph, actor.filter, actions, actor.body.memory_size)
+    memory, memory_size = smooth.network_memory, smooth.size
     emitted = actor.compute(graph, actor.normalizers.compute(graph, observations), mask, memory)
     likeliest = steady.heads(graph, emitted.features, mask, emitted.memory) if steady else emitted
 
@@ -45,30 +47,33 @@ def export(
     _store(graph, "memory_size", [memory_size])
     if actions.continuous:
         shape = BATCH, actions.continuous
-        sample = emitted.mean
-        if not deterministic:
+        sample, is_exact = emitted.mean, deterministic or actor.filter is not None
+        if not is_exact:
             noise = graph.op("RandomNormalLike", sample, dtype=onnx.TensorProto.FLOAT)
             spread = graph.op("Mul", noise, graph.op("Exp", emitted.log_std))
             sample = graph.op("Add", sample, spread)
-        graph.output("continuous_actions", _bounded(graph, actor, sample), shape)
+        graph.output("continuous_actions", smooth.low_pass(_bounded(graph, actor, sample)), shape)
         _store(graph, "continuous_action_output_shape", [actions.continuous])
         # Sentis 2.1 cannot import two outputs that are computed alike, but accepts a copy.
-        is_copy = deterministic or always_draws
+        is_copy = is_exact or always_draws
         mean = "continuous_actions" if is_copy else _bounded(graph, actor, likeliest.mean)
         graph.output("deterministic_continuous_actions", mean, shape)
     if actions.branches:
         shape = BATCH, len(actions.branches)
-        probabilities = _softmax(graph, emitted.logits)
+        probabilities = of_best = _softmax(graph, smooth.favour_last(emitted.logits))
+        if steady or actor.filter:
+            of_best = _softmax(graph, smooth.favour_last(likeliest.logits))
         best = [
             _draw(graph, x, False) if always_draws else graph.op("ArgMax", x, axis=1, keepdims=1)
-            for x in (_softmax(graph, likeliest.logits) if steady else probabilities)
+            for x in of_best
         ]
         drawn = [_draw(graph, branch, deterministic) for branch in probabilities]
+        smooth.remember(*drawn, *best)
         graph.output("discrete_actions", graph.concat(drawn), shape, "int64")
         _store(graph, "discrete_action_output_shape", [list(actions.branches)])
         graph.output("deterministic_discrete_actions", graph.concat(best), shape, "int64")
     if memory_size:
-        graph.output("recurrent_out", emitted.memory, [BATCH, 1, memory_size])
+        graph.output("recurrent_out", smooth.memory_after(emitted.memory), [BATCH, 1, memory_size])
     model = graph.model()
     names = {f"obs_{index}": sensor.name for index, sensor in enumerate(actor.spec.sensors)}
     onnx.helper.set_model_props(model, names)  # for people; Unity goes by the order

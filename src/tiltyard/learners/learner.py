@@ -24,7 +24,6 @@ from tiltyard.devices.recording.cuda_graph import captured_if
 from tiltyard.devices.recording.recorded import recorded
 from tiltyard.devices.recording.trees import Arguments, Result
 from tiltyard.devices.threads import multiply_adds, threads_for
-from tiltyard.experience.batches import Rollout
 from tiltyard.experience.buffer import Buffer
 from tiltyard.experience.columns import CPU, Placement
 from tiltyard.experience.demonstrations import Demonstrations, load_demonstrations
@@ -92,8 +91,6 @@ class Learner(ABC):
         result = self.learn(batch, step)
         if self.cloning:
             result.metrics.update(self.cloning.update(step))
-        if self.resources.smoothness and isinstance(batch, Rollout):
-            self.resources.smoothness.limit_noise(self.actor, batch)
         return result
 
     def parts(self) -> dict[str, Stateful]:

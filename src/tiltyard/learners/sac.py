@@ -87,8 +87,6 @@ class SAC(Learner):
         rate = schedules.learning_rate(given.learning_rate_schedule, given.learning_rate, progress)
         report = self._step(prepared := self.prepare(batch), rate, self.in_critic_warmup(step))
         self.gradient_steps += 1
-        if self.resources.smoothness:
-            self.resources.smoothness.limit_temperature(self.temperature["log_alpha"])
 
         memory = report.pop(_CRITIC_MEMORY, None)
         metrics: Metrics = {**report, "Policy/Learning Rate": rate}

@@ -124,6 +124,7 @@ class _Distiller:
         with seeded_from(self._game.random):
             student = build_actor(self._game.actor.spec, _with_width(settings, width))
         student.normalizers.load_state_dict(self._game.actor.normalizers.state_dict())
+        student.filter = self._game.actor.filter
         for index in range(_ROUNDS):
             examples = examples + self._game.examples(student) if index else examples
             fit(student, self._game.teacher, examples, self._game.random)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tiltyard.config.sections.hyperparameters import ActionHead
 from tiltyard.config.sections.network import NetworkSettings
+from tiltyard.networks.action_filter import ActionFilter
 from tiltyard.networks.body import Body
 from tiltyard.networks.distribution import FORBIDDEN, ActionDistribution
 from tiltyard.networks.layers import Linear, dense
@@ -63,6 +64,7 @@ class Actor(Block):
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, head: ActionHead) -> None:
         super().__init__()
         self.spec, self.head = spec, head
+        self.filter: ActionFilter | None = None  # which only its exported model applies
         self.normalizers = Normalizers(spec.sensors, settings.normalize)
         self.body = Body(spec.sensors, settings)
         continuous, choices = spec.actions.continuous, spec.actions.choices

@@ -17,7 +17,6 @@ from tiltyard.playback.models import Policies
 from tiltyard.playback.playing import PolicyFor
 from tiltyard.playback.samples import Sample, Samples
 from tiltyard.playback.scores import Score
-from tiltyard.playback.smoothness import change_rate, mean_jump
 from tiltyard.playback.uncertainty import (
     Clusters,
     chance_of_difference,
@@ -66,7 +65,7 @@ class Round:
             """A sample that was cut short lacks its long episodes, which nothing makes up for."""
             return mean_interval(_clusters(sample, team)) if sample.is_complete else None
 
-        overall, actions = interval(), [each.actions for each in sample.finished]
+        overall, (change_rate, jump) = interval(), sample.action_changes
         rates = self.balance.win_rates() if self.balance else ()
         return Score(
             behavior=behavior,
@@ -76,8 +75,8 @@ class Round:
             mean_reward=mean([each.reward for each in sample.finished]),
             interval=overall,
             mean_length=mean([each.length for each in sample.finished]),
-            action_change_rate=change_rate(actions),
-            action_jump=mean_jump(actions),
+            action_change_rate=change_rate,
+            action_jump=jump,
             team_rewards={team: fmean(teams[team]) for team in sorted(teams)},
             team_intervals={k: interval(k) if len(teams) > 1 else overall for k in sorted(teams)},
             unfinished=len(sample.playing),

@@ -4,13 +4,15 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+import numpy as np
+
+from tiltyard.acting.changes import ChangeMeter
 from tiltyard.envs.environment import PLAYER_SHIFT, Actions, Environment, Stat, Steps, Tick
 from tiltyard.errors import GameError
 from tiltyard.playback import playing
 from tiltyard.playback.scores import Ending
-from tiltyard.playback.smoothness import ActionChanges
 from tiltyard.runs.reporting.statistics import Statistics
 from tiltyard.specs import ActionSpec
 
@@ -26,7 +28,6 @@ class Episode:
     reward: float = 0.0  # the agent's own, and its group's
     length: int = 0  # in decisions
     ending: Ending | None = None
-    actions: ActionChanges = field(default_factory=ActionChanges)
 
 
 class Sample:
@@ -41,10 +42,16 @@ class Sample:
         self._behavior = behavior
         self._uncounted: set[int] = set()  # agents in episodes that do not count
         self._begun = 0
+        self._meter: ChangeMeter | None = None
 
     @property
     def is_complete(self) -> bool:
         return len(self.finished) == self.size
+
+    @property
+    def action_changes(self) -> tuple[float | None, float | None]:
+        """The rate of changes and the mean jump, in the finished episodes."""
+        return self._meter.means(x.number for x in self.finished) if self._meter else (None, None)
 
     def rewards_by(
         self, key: Callable[[Episode], int], team: int | None = None
@@ -82,14 +89,12 @@ class Sample:
 
     def add_actions(self, steps: Steps, actions: Actions, spec: ActionSpec) -> None:
         """The answer to the steps that were last added."""
-        columns = (
-            steps.agent_id[steps.ended :],
-            spec.from_bounds(actions.continuous),
-            actions.discrete,
-        )
-        for agent, continuous, discrete in zip(*(each.tolist() for each in columns), strict=True):
-            if episode := self.playing.get(agent):
-                episode.actions.add(continuous, discrete)
+        episodes = [*map(self.playing.get, steps.agent_id[steps.ended :].tolist())]
+        numbers = np.array(
+            [each.number if each else 0 for each in episodes], int
+        )  # 0 counts nowhere
+        self._meter = self._meter or ChangeMeter(spec)
+        self._meter.add(numbers, actions.continuous, actions.discrete)
 
     def drop_player(self, player: int) -> None:
         """Forget a lost player's episodes. The next episodes to begin replace them."""

@@ -5,6 +5,7 @@ import torch
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import RunError
 from tiltyard.learners.learner import build_actor
+from tiltyard.networks.action_filter import ActionFilter
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.checkpoints import Checkpoint, Saved
 from tiltyard.runs.mlagents.conversion import convert
@@ -49,7 +50,13 @@ def actor_of(checkpoint: Checkpoint, spec: BehaviorSpec | None = None) -> Actor:
     restore({"actor": actor}, checkpoint, actor.spec, checkpoint.settings)
     if not all(parameter.isfinite().all() for parameter in actor.parameters()):
         raise RunError(f"{checkpoint.path} has weights that are not finite. Use an earlier one.")
+    actor.filter = saved_filter(checkpoint)
     return actor
+
+
+def saved_filter(checkpoint: Checkpoint) -> ActionFilter | None:
+    values = checkpoint.progress.get("action_filter")
+    return ActionFilter(*values) if values else None
 
 
 def _unlearned(spec: BehaviorSpec, settings: BehaviorSettings) -> Actor:

@@ -93,6 +93,7 @@ class _Progress(BaseModel):
     judge: _Scores | None = None
     self_play: _SelfPlay | None = None
     budget: _Budget | None = None
+    action_filter: tuple[float, float] | None = None
 
 
 def read_resumable(path: Path) -> Saved:

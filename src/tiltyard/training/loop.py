@@ -20,6 +20,7 @@ from tiltyard.training.control import Control
 from tiltyard.training.curriculum import Curriculum
 from tiltyard.training.delegation import Delegate, are_current
 from tiltyard.training.interrupts import Interrupts
+from tiltyard.training.judging.filtering import choose_filter, filtering_seconds, needs_filter
 from tiltyard.training.judging.play_off import PlayOff
 from tiltyard.training.judging.shipping import (
     choice_by_play,
@@ -289,14 +290,15 @@ class Loop:
     def _play_off(self, *, finished: bool) -> None:
         """A run that was stopped gets only the shortest."""
         is_possible = self._is_game_ready and not self.setup.transfers.held
-        if not (is_possible and self.saver and self.saver.claim.is_held):
+        if not (is_possible and self.saver and (finished or self.saver.claim.is_held)):
             return
-        seconds = play_off_seconds(self._time_limit.elapsed if finished else 0)
+        seconds = play_off_seconds(elapsed := self._time_limit.elapsed if finished else 0)
         fields = {name: rivals_of(x, self._run.behavior(name)) for name, x in self.trainers.items()}
         playing = [
             x for x in self.trainers.values() if fields[x.name] or (finished and needs_score(x))
         ]
-        if playing:
+        rough = [each for each in self.trainers.values() if needs_filter(each)]
+        if (playing or rough) and self.saver.claim.is_held:
             self.saver.save_all(numbered=False)  # in case it is killed meanwhile
         play_off = PlayOff(self._environment, self.trainers)
         try:
@@ -309,6 +311,10 @@ class Loop:
                     choice = choice_by_play(trainer, rivals, play_off, seconds / len(playing))
                 if choice:
                     ship(trainer, choice)
+            seconds = filtering_seconds(elapsed)
+            for trainer in rough:
+                with self._interrupts.after(0 if finished else seconds + _GAMES_GRACE):
+                    choose_filter(trainer, play_off, seconds / len(rough))
         except (KeyboardInterrupt, GameClosed, GameError) as reason:
             logger.info("The play-off was cut short. %s", reason)
 

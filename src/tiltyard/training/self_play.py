@@ -60,7 +60,6 @@ class SelfPlay(ABC):
             for path in settings.opponents
         }
         self._opponent_steps = 0  # since the last swap
-        self.is_pinned = False  # to its present snapshots, so that scores stay comparable
         self.start_at(0)
 
     def start_at(self, step: int) -> None:
@@ -84,7 +83,7 @@ class SelfPlay(ABC):
         """Take a snapshot, and change the opponents, when their time has come."""
         self._step = step
         self._league.judge()  # also the games that the learner had no part in
-        if step - self._last_save > self._settings.save_steps and not self.is_pinned:
+        if step - self._last_save > self._settings.save_steps:
             if len(self._league.teams) == 1 and len(self.snapshots) == 1:
                 logger.warning(
                     "%s has self_play but no opponent: every agent so far is in one team. Give "
@@ -128,8 +127,7 @@ class SelfPlay(ABC):
     def _change_opponents(self) -> None: ...
 
     def _meets_latest(self) -> bool:
-        share = 0.0 if self.is_pinned else self._settings.play_against_latest_model_ratio
-        return self._random.random() < share
+        return self._random.random() < self._settings.play_against_latest_model_ratio
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(self._actor.snapshot(), Rating(self.rating.elo))

@@ -21,7 +21,7 @@ from tiltyard.learners.health import KL
 from tiltyard.learners.learner import build_actor, build_learner
 from tiltyard.learners.types import Metrics, Resources, Stateful
 from tiltyard.runs.checkpoints import Checkpoint, Misfit
-from tiltyard.runs.policies import actor_of
+from tiltyard.runs.policies import actor_of, saved_filter
 from tiltyard.runs.restoring import misfits, restore
 from tiltyard.specs import BehaviorSpec
 from tiltyard.training.alternation import Alternation
@@ -62,7 +62,7 @@ class Trainer:
         self.rivals: list[Checkpoint] = []  # other weights that may be better than the last
         self._shared, self.starts_trained = shared, False
         self.budget = Budget(settings, shared.time_used)
-        self.smoothing = Smoothing(self, spec.actions) if settings.smooth else None
+        self.smoothing = Smoothing(self) if settings.smooth else None
         smoothness = self.smoothing.smoothness if self.smoothing else None
         self.resources = replace(resources, anneal=self.budget.anneal, smoothness=smoothness)
         self._spec, self._learns, self._stops_on_nan = spec, learns, stops_on_nan
@@ -133,8 +133,6 @@ class Trainer:
         self.scores.enter(self._shared.curriculum.lessons, self.step)
         self.budget.restart(self.step)
         self.recorder.start_lesson()
-        if self.smoothing:
-            self.smoothing.start_lessons()
 
     def change_budget(self, settings: BehaviorSettings) -> None:
         """`settings` differ from its own only in max_steps. Schedules follow, as at a resume."""
@@ -178,8 +176,8 @@ class Trainer:
             progress["is_refining"] = self.budget.anneal(self.step)
         if self.budget.is_open:
             progress["budget"] = self.budget.state_dict()
-        if self.smoothing:
-            progress["smoothing"] = self.smoothing.state_dict()
+        if self.smoothing and self.smoothing.filter:
+            progress["action_filter"] = tuple(self.smoothing.filter)
         if self.self_play:
             progress["self_play"] = self.self_play.state_dict()
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
@@ -194,8 +192,6 @@ class Trainer:
         """Take its weights and optimisers. Returns the names of the parts that did not fit."""
         afresh = restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self.starts_trained = checkpoint.is_trained
-        if self.smoothing:
-            self.smoothing.start_from(checkpoint)
         self._publish()
         if self.self_play:
             self.self_play.start_at(self.step)
@@ -222,6 +218,8 @@ class Trainer:
         if self.budget.is_open and (state := checkpoint.progress.get("budget")):
             self.budget.resume(state, self.step)
         self.budget.carry_on(self.step, float(checkpoint.progress.get("is_refining", 0)))
+        if self.smoothing:
+            self.smoothing.filter = saved_filter(checkpoint)
         if self.self_play and (state := checkpoint.progress.get("self_play")):
             self.self_play.load_state_dict(state)
 
@@ -248,8 +246,6 @@ class Trainer:
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self._publish()
         self.scores.go_back_to(checkpoint.progress.get("judge") or {}, self.step)
-        if self.smoothing:
-            self.smoothing.go_back_to(checkpoint)
         self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
 
     def set_memory(self, settings: BehaviorSettings) -> None:
@@ -304,8 +300,6 @@ class Trainer:
         if episodes:
             score = episodes.reward + episodes.group_reward
             self.recorder.add_episodes(steps, episodes.rows, score, episodes.length)
-        if self.smoothing:
-            self.smoothing.on_steps(message)
         if self.budget.is_open:
             age = self.step / max(len(self.collector.agents), 1)
             self.budget.see_rewards(float(steps.total_reward.sum()), message.taken, age)

@@ -141,8 +141,6 @@ class OffPolicy(Learner):
         with_actor = self.gradient_steps % 2 == 0
         measures = with_actor and self.is_measuring_due()
         entropies = plan.continuous_entropy, plan.discrete_entropy
-        if self.resources.smoothness:
-            entropies = self.resources.smoothness.entropy_targets(*entropies)
         modes = with_actor, self.in_critic_warmup(step), measures
         metrics: Metrics = {**self._step(sample, _Step(plan.discount, rate, *entropies, *modes))}
         if with_actor:

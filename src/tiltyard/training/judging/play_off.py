@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiltyard.acting.changes import ChangeMeter
 from tiltyard.acting.collector import Collector
+from tiltyard.acting.frozen import FrozenPolicy
 from tiltyard.acting.policy import Policy
 from tiltyard.acting.seats import Lineup, Seats
 from tiltyard.collecting.batches import PlayedTick
@@ -22,6 +24,7 @@ from tiltyard.experience.messages import Departure, PlayedSteps
 from tiltyard.training.delegation import Entrant, Model
 from tiltyard.training.judging.estimate import Estimate
 from tiltyard.training.judging.rounds import BLOCKS, Round
+from tiltyard.training.smoothing import TOLERANCE
 from tiltyard.training.trainer import Trainer
 
 _LEAST_EPISODES = 10  # in a round, which otherwise has one for each agent
@@ -31,6 +34,11 @@ class Outcome(NamedTuple):
     scores: dict[int, Estimate]  # by place, for the models that were not clearly beaten
     episodes: int  # that each of them played, at most
     cut_at: int | None  # the ticks that count, if there was no time for whole episodes
+
+
+def allowance(trainer: Trainer, score: float) -> float:
+    """How far the final weights may fall short of a score, since they are smoother."""
+    return TOLERANCE * abs(score) if trainer.smoothing else 0.0
 
 
 class PlayOff:
@@ -53,7 +61,7 @@ class PlayOff:
             rounds = {}
             for index, place in enumerate(scores):
                 share = (deadline - time.monotonic()) / (len(scores) - index)
-                rounds[place] = self._play(trainer, models[place], time.monotonic() + share)
+                rounds[place] = self.play(trainer, models[place], time.monotonic() + share)
             if any(each.is_spoiled for each in rounds.values()):
                 continue
             cut_at = min((x.ticks for x in rounds.values() if not x.is_whole), default=None)
@@ -73,23 +81,37 @@ class PlayOff:
             if not estimates:
                 return None
             leader = max(estimates.values())
-            left = {place: each for place, each in estimates.items() if not leader.beats(each)}
+            margins = {0: allowance(trainer, leader.mean)}
+            left = {k: x for k, x in estimates.items() if not leader.beats(x, by=margins.get(k, 0))}
             outcome, scores = Outcome(left, count, cut_at), {place: scores[place] for place in left}
             is_exact = not any(each.error for each in left.values())
             if is_exact or cut_at is not None or count >= trainer.settings.objective.episodes:
                 break
         return outcome
 
-    def _play(self, trainer: Trainer, model: Model, deadline: float) -> Round:
-        """Only the episodes that begin first count, or short ones would be favoured."""
+    def play(
+        self,
+        trainer: Trainer,
+        model: Model,
+        deadline: float,
+        most_ticks: float = math.inf,
+        exported: FrozenPolicy | None = None,
+    ) -> Round:
+        """Only the episodes that begin first count, or short ones would be favoured.
+
+        If the model's `exported` form is given, that plays, and its action changes are measured.
+        """
         models = {k: Model(x.actor, x.settings) for k, x in self._trainers.items()}
         models[trainer.name] = model
         collectors = {name: Collector(name, *each, self._random) for name, each in models.items()}
+        if exported:
+            collectors[trainer.name].play_with(exported)
         agents, played, wanted = collectors[trainer.name].agents, Round(), _LEAST_EPISODES
+        meter = ChangeMeter(model.actor.spec.actions)
         lineups = (
             {trainer.name: Lineup(opponent=trainer.actor.snapshot())} if trainer.self_play else {}
         )
-        if isinstance(self._game, CollectorPool):
+        if isinstance(self._game, CollectorPool) and not exported:
             ticks = self._adopted_ticks(self._game, collectors, models, lineups)
         else:
             ticks = self._answered_ticks(collectors, lineups)
@@ -106,12 +128,17 @@ class PlayOff:
                 if isinstance(message, PlayedSteps):
                     if agents.episodes_begun == len(agents):  # not all join in the first tick
                         wanted = max(wanted, len(agents))
+                    numbers = agents.episode.array[message.slots]
+                    if exported and message.actions:
+                        meter.add(numbers[message.steps.ended :], *message.actions[:2])
                     if (paid := trainer.scores.of_steps(message.steps)) is not None:
-                        numbers = agents.episode.array[message.slots]
                         counts = message.acted & (numbers < wanted)
                         played.add(message.steps.agent_id[counts], numbers[counts], paid[counts])
             played.advance(x.steps.agent_id for x in messages if isinstance(x, PlayedSteps))
             played.is_whole = wanted <= agents.oldest_episode
+            if played.ticks >= most_ticks:
+                break
+        played.changes = meter.means(range(wanted))
         return played
 
     def _answered_ticks(

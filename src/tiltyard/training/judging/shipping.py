@@ -10,7 +10,7 @@ from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.runs.policies import actor_of
 from tiltyard.training.delegation import Model
-from tiltyard.training.judging.play_off import PlayOff
+from tiltyard.training.judging.play_off import PlayOff, allowance
 from tiltyard.training.judging.scores import Verdict
 from tiltyard.training.trainer import Trainer
 
@@ -36,8 +36,6 @@ def rivals_of(trainer: Trainer, folder: BehaviorFolder) -> list[Checkpoint]:
         *trainer.rivals,
         *(_checkpoints(trainer, folder) if trainer.coach else ()),
     ]
-    if trainer.smoothing:
-        rivals = trainer.smoothing.rivals(rivals)
     return list({x.step: x for x in reversed(rivals) if x and x.step != trainer.step}.values())
 
 
@@ -104,7 +102,9 @@ def _model(trainer: Trainer, rival: Checkpoint) -> Model:
 
 def _has_fallen(trainer: Trainer) -> bool:
     best, latest = trainer.scores.best, trainer.scores.latest
-    return bool(best and latest and not trainer.self_play and best.without_luck.beats(latest))
+    if not (best and latest) or trainer.self_play:
+        return False
+    return best.without_luck.beats(latest, by=allowance(trainer, best.mean))
 
 
 def _checkpoints(trainer: Trainer, folder: BehaviorFolder) -> list[Checkpoint]:

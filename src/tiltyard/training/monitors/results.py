@@ -7,6 +7,7 @@ from tiltyard.runs.folder import RunFolder
 from tiltyard.runs.in_use import finish_deferred, newest
 from tiltyard.runs.reporting.timers import Timers
 from tiltyard.runs.status import Status
+from tiltyard.training.judging.filtering import needs_filter
 from tiltyard.training.league import table
 from tiltyard.training.results import MILESTONES, BehaviorResult
 from tiltyard.training.trainer import Trainer
@@ -56,8 +57,12 @@ class ResultReporter:
             if stat is not None and scores.score is None:
                 message = "%s's objective is the stat %r, which the game never sent."
                 logger.warning(message, name, stat)
-            if trainer.smoothing and trainer.updates:
-                trainer.smoothing.sum_up()
+            if is_saved and needs_filter(trainer):
+                logger.warning(
+                    "%s's model has no action filter, since none was shown to keep its score. If "
+                    "the game closed first, run the same command with --resume to choose one.",
+                    name,
+                )
             if trainer.self_play and trainer.self_play.frozen:
                 ratings = table({path: x.rating for path, x in trainer.self_play.frozen.items()})
                 logger.info("Results against the frozen opponents of %s:\n%s", name, ratings)

@@ -6,7 +6,6 @@ from gymnasium.spaces import Box, MultiDiscrete, Tuple
 import tiltyard
 from tiltyard.envs.environment import Actions, Steps
 from tiltyard.playback.samples import Sample
-from tiltyard.playback.smoothness import change_rate, mean_jump
 from tiltyard.specs import ActionSpec
 
 
@@ -25,8 +24,7 @@ def test_actions_are_compared_for_each_agent_and_within_its_episodes():
     tick([1], {1: (0, 1, 1, 0)})
     tick([], {1: (0, 1, 1, 0), 2: (4, 0, 1, 1)})  # 2 jumps by 0 and 1
     tick([1, 2], {})
-    episodes = [each.actions for each in sample.finished]
-    assert (change_rate(episodes), mean_jump(episodes)) == (1 / 4, (1 + 0.5) / 4)
+    assert sample.action_changes == (1 / 4, (1 + 0.5) / 4)
 
 
 class Idle(gymnasium.Env):
