@@ -41,10 +41,14 @@ class ChangeMeter:
         self._decisions[episodes] += 1
         self._last[episodes] = actions
 
+    def totals(self, episodes: Iterable[int]) -> NDArray[np.float64]:
+        """Their changes of choice, their jumps, and their pairs of consecutive decisions."""
+        rows = [each for each in episodes if each < len(self._decisions)]
+        pairs = np.maximum(self._decisions[rows] - 1, 0).sum()
+        return np.append(self._totals[rows].sum(axis=0), pairs)
+
     def means(self, episodes: Iterable[int]) -> tuple[float | None, float | None]:
         """The rate of changes and the mean jump. None without that kind of action."""
-        rows = [each for each in episodes if each < len(self._decisions)]
-        if not (pairs := np.maximum(self._decisions[rows] - 1, 0).sum()):
-            return None, None
-        rate, jump = (self._totals[rows].sum(axis=0) / pairs).tolist()
-        return rate if self._spec.branches else None, jump if self._spec.continuous else None
+        changes, jumps, pairs = self.totals(episodes).tolist()
+        rate = changes / pairs if pairs and self._spec.branches else None
+        return rate, jumps / pairs if pairs and self._spec.continuous else None

@@ -6,7 +6,6 @@ import math
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,9 @@ from tiltyard.networks.action_filter import ActionFilter
 from tiltyard.networks.actor import Actor
 from tiltyard.runs.policies import actor_of
 from tiltyard.training.delegation import Model
-from tiltyard.training.judging.estimate import STANDARD_ERRORS, Estimate
+from tiltyard.training.judging.estimate import Estimate
 from tiltyard.training.judging.play_off import PlayOff
+from tiltyard.training.judging.rounds import Round
 from tiltyard.training.judging.scores import Verdict
 from tiltyard.training.judging.shipping import choice_by_training, ship
 from tiltyard.training.smoothing import TOLERANCE, Smoothing
@@ -27,13 +27,16 @@ from tiltyard.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 _AIM, _ENOUGH = 0.45, 0.5  # of the changes without smoothing
-_NEAR = 0.9  # of the aim, from where a weaker filter is not looked for
+_NEAR = 0.85  # of the aim, from where a weaker filter is not looked for
 _FEW_CHANGES = 0.02  # below which play is smooth already
-_STRENGTHS, _HALVINGS = (0.25, 64.0), 6  # of a filter, which is its hysteresis
+_STRENGTHS, _HALVINGS = (0.25, 64.0), 5  # of a filter, which is its hysteresis
 _HALF_LAG = 4.0  # the strength at which the lag is a half
-_LEAST_ROUNDS = 16  # that must fit in the time, even if episodes are cut short for that
-_SLOWER = 4  # times as long as the first round, after which an agent counts as stuck
-_ENOUGH_EPISODES, _MOST_EPISODES = 100, 1_000
+_LEAST_ROUNDS = 12  # that must fit in the time, even if episodes are cut short for that
+_SLOWER = 10  # times as long as the first round, after which an agent counts as stuck
+_LONGER = 4
+_CLEAR = 3.0  # standard errors, for a trial that can play on, since it is looked at often
+_ANOTHER = 0.05  # of the score: a difference that no mere fine-tuning makes
+_MOST_EPISODES = 1_000
 
 
 def filtering_seconds(seconds_trained: float) -> float:
@@ -54,12 +57,12 @@ def choose_filter(trainer: Trainer, play_off: PlayOff, seconds: float) -> None:
         ship(trainer, choice)
     if trainer.scores.verdict and trainer.best and trainer.best.step != trainer.step:
         trainer.go_back_to(trainer.best)
-    search = _Search(trainer, smoothing, play_off, seconds)
+    search = _Search(trainer.actor, smoothing, rounds := _Rounds(trainer, play_off, seconds))
     if not (chosen := search.run()):
         return
-    smoothing.filter = chosen.filter
+    smoothing.filter = chosen.actor.filter
     is_clear = trainer.scores.verdict.is_clear if trainer.scores.verdict else None
-    verdict = Verdict(chosen.score, len(chosen.scores), search.cut_at, is_clear)
+    verdict = Verdict(chosen.score, len(chosen.scores), rounds.cut_at, is_clear)
     trainer.scores.conclude(trainer.step, verdict)
     trainer.keep_as_best()
     changes = trainer.name, search.usual.sum(), chosen.changes.sum()
@@ -80,16 +83,16 @@ class _OutOfTime(Exception):
 class _Trial:
     """One exported model's play so far."""
 
-    def __init__(self, actor: Actor, given: ActionFilter | None, deterministic: bool) -> None:
-        self.actor, self.filter, self._deterministic = copy.copy(actor), given, deterministic
+    def __init__(self, actor: Actor, given: ActionFilter | None) -> None:
+        self.actor = copy.copy(actor)
         self.actor.filter = given
         self.scores: list[float] = []
-        self.rounds: list[list[float]] = []  # the changes in each
+        self.totals, self.rounds = np.zeros(3), 0
 
     @property
     def changes(self) -> NDArray[np.float64]:
         """The rate of changes, and the mean jump."""
-        return np.asarray(np.mean(self.rounds, axis=0))
+        return np.asarray(self.totals[:2] / max(self.totals[2], 1))
 
     @property
     def score(self) -> Estimate:
@@ -98,9 +101,52 @@ class _Trial:
             return Estimate.of(self.scores)
         return Estimate(self.scores[0] if self.scores else -math.inf, 0.0)
 
-    def policy(self, random: np.random.Generator) -> FrozenPolicy:
-        model = export(self.actor, self._deterministic)
-        return FrozenPolicy(Path("The smooth model"), self.actor.spec, random, model=model)
+    @property
+    def size(self) -> float:
+        """Of a score. Under self-play their mean is 0."""
+        return float(np.abs(self.scores or 0).mean())
+
+
+class _Rounds:
+    """Plays trials until the time is up. The very first round sets the length of the others."""
+
+    def __init__(self, trainer: Trainer, play_off: PlayOff, seconds: float) -> None:
+        self._trainer, self._play_off, self._random = trainer, play_off, np.random.default_rng(0)
+        self._deadline, self._seconds = time.monotonic() + seconds, seconds / _LEAST_ROUNDS
+        self._ticks = self._episodes = 0
+        self._longer = 1  # times, for a trial's later rounds: each must wait for its last episode
+        self.cut_at: int | None = None  # ticks, if there is no time for whole episodes
+
+    def begin(self, actor: Actor, given: ActionFilter | None) -> _Trial:
+        self.play(trial := _Trial(actor, given))
+        return trial
+
+    def play(self, trial: _Trial) -> None:
+        trainer, actor, times = self._trainer, trial.actor, self._longer if trial.rounds else 1
+        model = export(actor, trainer.settings.network_settings.deterministic)
+        policy = FrozenPolicy(Path(trainer.name), actor.spec, self._random, model=model)
+        while (start := time.monotonic()) < self._deadline:
+            played = self._play_off.play(
+                trainer,
+                Model(actor, trainer.settings),
+                self._deadline if self._ticks else start + self._seconds,
+                most_ticks=times * self._ticks or math.inf,
+                exported=policy,
+                episodes=times * self._episodes,
+            )
+            if played.is_spoiled or time.monotonic() >= self._deadline:
+                continue
+            if not self._ticks:
+                self._measure(played, time.monotonic() - start)
+            trial.scores += played.scores()
+            trial.totals, trial.rounds = trial.totals + played.changes, trial.rounds + 1
+            return
+        raise _OutOfTime
+
+    def _measure(self, first: Round, seconds: float) -> None:
+        self.cut_at = None if first.is_whole else first.ticks
+        self._ticks, self._episodes = self.cut_at or _SLOWER * first.ticks, len(first.scores())
+        self._longer = _LONGER if 2 * seconds < self._seconds else 1
 
 
 class _Search:
@@ -109,36 +155,30 @@ class _Search:
     The favourite plays on until its score is sure, and the search goes on if it then loses.
     """
 
-    def __init__(
-        self, trainer: Trainer, smoothing: Smoothing, play_off: PlayOff, seconds: float
-    ) -> None:
-        self._trainer, self._smoothing, self._play_off = trainer, smoothing, play_off
-        self._deadline, self._seconds = time.monotonic() + seconds, seconds
-        self._ticks = 0  # in a round, at most
-        self.cut_at: int | None = None  # the same, if there is no time for whole episodes
-        self._random = np.random.default_rng(0)
+    def __init__(self, actor: Actor, smoothing: Smoothing, rounds: _Rounds) -> None:
+        self._actor, self._smoothing, self._rounds = actor, smoothing, rounds
         self._trials: dict[float, _Trial] = {}  # by strength
 
     def run(self) -> _Trial | None:
         """None if every filter does harm, or if there is too little play to tell."""
-        before, began_trained = self._smoothing.before, self._smoothing.began_trained
         with suppress(_OutOfTime):
-            self._own = self._before = self._trial(self._trainer.actor, None)
-            if before:  # a policy in mid-training is far more random than it would have ended
-                quiet = None if began_trained else ActionFilter()
-                self._before = self._trial(actor_of(before), quiet)
+            self._own = self._before = self._rounds.begin(self._actor, None)
+            if before := self._smoothing.before:
+                # In mid-training a policy is far more random than it would have ended.
+                quiet = None if self._smoothing.began_trained else ActionFilter()
+                self._before = self._rounds.begin(actor_of(before), quiet)
             while self._own.scores and (best := self._bisect()) and not self._is_sure(best):
-                rounds = len(best.rounds)
-                for each in dict.fromkeys([best, self._own, self._before]):
-                    if len(each.rounds) <= rounds:
-                        self._play(each)
-        return self._favourite()
+                self._rounds.play(best)
+                for each in dict.fromkeys([self._own, self._before]):
+                    if each.rounds < (best.rounds if each is self._standard else 2):
+                        self._rounds.play(each)
+        return self._favourite(is_final=True)
 
     @property
     def usual(self) -> NDArray[np.float64]:
-        """The changes without any smoothing."""
+        """The changes without any smoothing. The cost may have lowered the policy's own."""
         if self._smoothing.began_trained:
-            return self._before.changes
+            return self._standard.changes
         return np.maximum(self._own.changes, self._before.changes)
 
     def left(self, trial: _Trial) -> float:
@@ -148,10 +188,16 @@ class _Search:
     def _shares(self, trial: _Trial) -> NDArray[np.float64]:
         return trial.changes / np.maximum(self.usual, _FEW_CHANGES)
 
+    @property
+    def _standard(self) -> _Trial:
+        """The weights that were fine-tuned, unless the policy has become quite another."""
+        own, before = self._own.score, self._before.score
+        is_another = max(own, before).beats(min(own, before), by=_ANOTHER * self._own.size)
+        return self._before if self._smoothing.began_trained and not is_another else self._own
+
     def _bisect(self) -> _Trial | None:
         low, high = _STRENGTHS
-        trial = self._of_strength(0.0)
-        if self.left(trial) > _AIM:
+        if self.left(self._of_strength(0.0)) > _AIM:
             for _ in range(_HALVINGS):
                 trial = self._of_strength(strength := math.sqrt(low * high))
                 if self._does_harm(trial) or self.left(trial) < _NEAR * _AIM:
@@ -162,8 +208,9 @@ class _Search:
                     break
         return self._favourite()
 
-    def _favourite(self) -> _Trial | None:
-        harmless = [each for _, each in sorted(self._trials.items()) if not self._does_harm(each)]
+    def _favourite(self, *, is_final: bool = False) -> _Trial | None:
+        trials = [each for _, each in sorted(self._trials.items())]
+        harmless = [each for each in trials if not self._does_harm(each, is_final=is_final)]
         return min(harmless, key=lambda each: max(self.left(each), _AIM), default=None)
 
     def _of_strength(self, strength: float) -> _Trial:
@@ -171,47 +218,21 @@ class _Search:
         if strength not in self._trials:
             rough = self._shares(self._trials[0]) > _AIM if strength else np.zeros(2)
             given = ActionFilter(*(rough * (strength, strength / (strength + _HALF_LAG))).tolist())
-            self._trials[strength] = self._trial(self._trainer.actor, given)
+            self._trials[strength] = self._rounds.begin(self._actor, given)
         return self._trials[strength]
 
-    @property
-    def _standard(self) -> tuple[Estimate, float]:
-        """The score without smoothing, and how much of it may go."""
-        trials = (self._own, self._before) if self._smoothing.began_trained else (self._own,)
-        best = max(trials, key=lambda each: each.score)
-        return best.score, TOLERANCE * fmean(map(abs, best.scores))
-
-    def _does_harm(self, trial: _Trial) -> bool:
-        (standard, margin), score = self._standard, trial.score
-        if len(trial.scores) >= _ENOUGH_EPISODES:  # failures widen its error, which would hide them
-            score = score._replace(error=min(score.error, standard.error))
-        return standard.beats(score, by=margin) and score.mean < self._own.score.mean
+    def _does_harm(self, trial: _Trial, *, is_final: bool = False) -> bool:
+        standard, score = self._standard, trial.score
+        margin = TOLERANCE * standard.size
+        if not (is_final or len(trial.scores) >= _MOST_EPISODES):
+            margin = max(margin, _CLEAR * math.hypot(standard.score.error, score.error))
+        return standard.score.beats(score, by=margin)
 
     def _is_sure(self, trial: _Trial) -> bool:
         """However alike its episodes have been, the next one might fail."""
-        (standard, margin), score, count = self._standard, trial.score, len(trial.scores)
-        error = math.hypot(standard.error, score.error, margin / TOLERANCE / count)
-        is_clear = score.mean - STANDARD_ERRORS * error >= standard.mean - margin
-        return count >= _MOST_EPISODES or (is_clear and len(trial.rounds) > 1)
-
-    def _trial(self, actor: Actor, given: ActionFilter | None) -> _Trial:
-        trial = _Trial(actor, given, self._trainer.settings.network_settings.deterministic)
-        self._play(trial)
-        return trial
-
-    def _play(self, trial: _Trial) -> None:
-        """The first round sets how long the others may last."""
-        while time.monotonic() < self._deadline:
-            first = time.monotonic() + self._seconds / _LEAST_ROUNDS
-            deadline, ticks = (self._deadline, self._ticks) if self._ticks else (first, math.inf)
-            model, policy = Model(trial.actor, self._trainer.settings), trial.policy(self._random)
-            played = self._play_off.play(self._trainer, model, deadline, ticks, policy)
-            if played.is_spoiled or time.monotonic() >= self._deadline:
-                continue
-            if not self._ticks:
-                self.cut_at = None if played.is_whole else played.ticks
-                self._ticks = self.cut_at or _SLOWER * played.ticks
-            trial.scores += played.scores()
-            trial.rounds.append([each or 0.0 for each in played.changes])
-            return
-        raise _OutOfTime
+        standard, score, count = self._standard, trial.score, len(trial.scores)
+        error = math.hypot(standard.score.error, score.error, standard.size / count)
+        is_clear = (
+            Estimate(score.mean - standard.score.mean, error).floor >= -TOLERANCE * standard.size
+        )
+        return count >= _MOST_EPISODES or (is_clear and trial.rounds > 1)

@@ -94,8 +94,10 @@ class PlayOff:
         trainer: Trainer,
         model: Model,
         deadline: float,
+        *,
         most_ticks: float = math.inf,
         exported: FrozenPolicy | None = None,
+        episodes: int = 0,
     ) -> Round:
         """Only the episodes that begin first count, or short ones would be favoured.
 
@@ -106,7 +108,11 @@ class PlayOff:
         collectors = {name: Collector(name, *each, self._random) for name, each in models.items()}
         if exported:
             collectors[trainer.name].play_with(exported)
-        agents, played, wanted = collectors[trainer.name].agents, Round(), _LEAST_EPISODES
+        agents, played, wanted = (
+            collectors[trainer.name].agents,
+            Round(),
+            max(episodes, _LEAST_EPISODES),
+        )
         meter = ChangeMeter(model.actor.spec.actions)
         lineups = (
             {trainer.name: Lineup(opponent=trainer.actor.snapshot())} if trainer.self_play else {}
@@ -138,7 +144,7 @@ class PlayOff:
             played.is_whole = wanted <= agents.oldest_episode
             if played.ticks >= most_ticks:
                 break
-        played.changes = meter.means(range(wanted))
+        played.changes = meter.totals(range(wanted))
         return played
 
     def _answered_ticks(

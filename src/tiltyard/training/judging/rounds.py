@@ -21,7 +21,7 @@ class Round:
     def __init__(self) -> None:
         self.is_whole = False
         self.is_spoiled = False  # by a player that was lost, through no fault of the model
-        self.changes: tuple[float | None, float | None] = None, None  # of its actions
+        self.changes = np.zeros(3)  # of its actions, as `ChangeMeter.totals` gives them
         self._ticks = Counter[int]()  # by player
         self._times: list[int] = []  # these three have an entry for each payment
         self._episodes: list[int] = []
