@@ -6,6 +6,7 @@ import pytest
 
 import tiltyard
 from benchmarks.harness.signs import Signs, perfect
+from tests.playback.rival_games import always
 from tests.playback.test_evaluation import use_game
 from tests.training.synthetic import Synthetic, fail_with
 from tiltyard.cli.main import main
@@ -47,7 +48,8 @@ def test_the_exit_status_says_whether_all_are_met(capfd, requirement, status):
         ("mean_reward", "put it in quotes"),
         ("mean_reward=>1", "a number"),
         ("mean_reward>=nan", "a number"),
-        ("difference>0", "second model"),
+        ("difference_low>0", "second model"),
+        ("sweep.mean_reward>0", "needs --sweep"),
     ],
 )
 def test_a_mistake_is_found_before_the_game_starts(requirement, cause):
@@ -69,6 +71,39 @@ def test_each_behavior_must_meet_it_unless_one_is_named():
     result = tiltyard.evaluate("random", **game, require=["mean_reward>0", "cat/mean_reward>0"])
     checks = [(each.behavior, each.value, each.met) for each in result.requirements]
     assert checks == [("cat", 1, True), ("mouse", -1, False), ("cat", 1, True)]
+
+
+@pytest.mark.parametrize("names", ["player_0+player_1", "cat+mouse"])
+def test_win_rates_are_counted_when_one_is_required(names, capfd):
+    game = ["--env", HANDS, "--episodes=120", "--env-args", f"names={names}", "first_wins=true"]
+    met = ["win_rates.0==1", "win_rates.0_low>0.9", "win_rates.1.losses==120", "win_rate>=0"]
+    for texts, status in [(met, 0), (["win_rate>=0.4"], 3), (["win_rates.2>0"], 1)]:
+        assert main(["evaluate", "random", *(f"--require={x}" for x in texts), *game]) == status
+    out, err = capfd.readouterr()
+    assert "Team 0 won      100% (97% to 100%), with 0% drawn" in out
+    assert "names no statistic" in err
+
+
+def test_a_game_without_sides_has_no_win_rate():
+    with pytest.raises(tiltyard.ConfigError, match="names no statistic"):
+        tiltyard.evaluate("random", env=Signs, require="win_rate>0", episodes=3)
+
+
+def test_every_part_of_an_evaluation_can_be_required(tmp_path):
+    parts = {
+        "sweep": {"first_wins": [0, 1]},
+        "baseline": True,
+        "worst": 1,
+        "without": "observation",
+    }
+    texts = ["sweep.win_rates.0<0.9", "baseline.episodes==30", "worst.reward>=0"]
+    texts += ["sensors.observation.fall==0"]
+    options = {"env": HANDS, "episodes": 30, "output": tmp_path / "worst", "require": texts}
+    checks = tiltyard.evaluate(always(0, tmp_path), **parts, **options).requirements
+    assert [(x.value, x.met) for x in checks] == [
+        *[(0, True), (1, False)],  # always a draw, and then always a win
+        *[(30, True), (0, True), (0, True)],
+    ]
 
 
 def test_a_game_that_closes_early_meets_nothing(monkeypatch):

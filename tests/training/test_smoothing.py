@@ -114,7 +114,7 @@ def test_changes_that_the_score_needs_are_kept(tmp_path, capsys):
 
 
 def test_a_resume_chooses_a_filter_that_is_missing_and_then_keeps_it(tmp_path, monkeypatch, capsys):
-    def close(*_):
+    def close(*_, **__):
         raise GameClosed("The game was closed.")
 
     settings = TRAINERS["ppo"] | {"smooth": True}

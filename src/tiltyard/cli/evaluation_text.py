@@ -127,7 +127,8 @@ def _worst(episodes: Sequence[WorstEpisode]) -> Iterator[str]:
 
 
 def _check(check: Check) -> str:
-    found = "it has no value" if check.value is None else f"{check.behavior} has {check.value:.6g}"
+    who = f"{check.behavior} has" if check.behavior else "it is"
+    found = "it has no value" if check.value is None else f"{who} {check.value:.6g}"
     return f"{'Met' if check.met else 'Not met'}: {check.requirement} ({found})"
 
 
@@ -193,6 +194,8 @@ def _facts(score: Score, result: Evaluation) -> Iterator[tuple[str, str]]:
         if len(score.team_rewards) > 1:
             for team, reward in score.team_rewards.items():
                 yield f"Team {team}", f"{reward:.{decimals}f}"
+        for team, won in score.win_rates.items():
+            yield f"Team {team} won", "{} ({}), with {} drawn".format(*_wins(won))
         yield "Mean length", f"{score.mean_length:.1f} decisions"
     if score.action_change_rate is not None:
         yield "Action changes", f"on {score.action_change_rate:.1%} of decisions"

@@ -17,6 +17,7 @@ from tiltyard.envs.opening import GymSource
 from tiltyard.errors import ConfigError
 from tiltyard.playback.ablation import Ablation
 from tiltyard.playback.lookup import Player, find, find_all, find_models, saved_models
+from tiltyard.playback.matches.pairing import shown_teams
 from tiltyard.playback.models import RANDOM, Models
 from tiltyard.playback.playing import MAX_DECISIONS, PolicyFor, require_episodes
 from tiltyard.playback.requirements import Requirements
@@ -75,7 +76,15 @@ def evaluate(
     If the game is closed or Ctrl-C is pressed, the result is `partial`.
     """
     require_episodes(episodes, max_decisions)
-    changes, requirements = read_sweep(sweep or {}), Requirements(require, bool(others))
+    parts: dict[str, object] = {
+        "difference": others,
+        "baseline": baseline,
+        "sweep": sweep,
+        "worst": worst,
+    }
+    parts |= {"sensors": sensors or without, "time_scale_p_value": time_scale}
+    requirements = Requirements(require, {name for name, given in parts.items() if given})
+    changes = read_sweep(sweep or {})
     if output is not None and worst is None:
         raise ConfigError("--output is the folder for the worst episodes. Add --worst N.")
     with console(bool(flags.get("debug")), quiet=quiet) as terminal, restoring_import_path():
@@ -103,6 +112,9 @@ def evaluate(
                     players = [_winner(session, players, model)]
                 session.restart(rendering=bool(clip) and is_first)
                 usual = session.play("scores", players[0], *(watchers if is_first else ()))
+                if requirements.needs_wins:
+                    teams = shown_teams(session.game, setup.policies(RANDOM, session.game))
+                    session.count_wins(usual, teams)
                 requirements.require_known(usual)
                 if baseline:
                     session.play("baseline", RANDOM)
@@ -117,14 +129,13 @@ def evaluate(
             is_whole = True
         if clip:
             clip.save()
-        result = _summarize(session, is_whole)
-        return replace(
-            result,
+        result = replace(
+            _summarize(session, is_whole),
             worst=tuple(failures.save()) if failures else (),
             sensors=tuple(ablation.effects) if ablation else (),
-            requirements=(checks := tuple(requirements.check(result))),
-            passed=all(each.met for each in checks),
         )
+        checks = tuple(requirements.check(result))
+        return replace(result, requirements=checks, passed=all(each.met for each in checks))
 
 
 def play(environment: Environment, policy_for: PolicyFor, episodes: int) -> dict[str, list[float]]:

@@ -39,7 +39,9 @@ class Score:
     capped: int = 0  # of `episodes`, those that were cut at `max_decisions`
     stats: Mapping[str, float] = field(default_factory=dict)  # the game's, of those episodes
     parameters: Mapping[str, float] = field(default_factory=dict)  # that a sweep set
-    win_rates: Mapping[int, WinRate] = field(default_factory=dict)  # in a sweep, by team
+    win_rates: Mapping[int, WinRate] = field(
+        default_factory=dict
+    )  # by team, in a sweep or if required
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +80,7 @@ class Check:
     """A requirement, for one score."""
 
     requirement: str
-    behavior: str | None  # None if no score has the statistic
+    behavior: str | None  # None if no behavior has the statistic
     value: float | None
     met: bool
 

@@ -1,12 +1,15 @@
 """The rounds of one evaluation, and the open game in which they are played."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tiltyard.acting.outcomes import Referee
 from tiltyard.console import Terminal
 from tiltyard.envs.environment import Environment, PythonGame
+from tiltyard.playback.matches.balance import Balance
 from tiltyard.playback.models import Models
 from tiltyard.playback.rounds import Round, Watcher
 from tiltyard.playback.samples import Samples
@@ -25,6 +28,7 @@ class Session:
     time_scale: float | None = None
     # Each is listed before it is played, so that a stop leaves what there is.
     rounds: dict[Purpose, list[Round]] = field(default_factory=lambda: defaultdict(list))
+    _referee: Referee = field(default_factory=Referee)
     _game: Environment | None = None
     _opened: ExitStack = field(default_factory=ExitStack)
 
@@ -54,6 +58,12 @@ class Session:
         self.rounds[purpose].append(played := self.new_round(models))
         played.play(self.game, self.terminal, *watchers)
         return played
+
+    def count_wins(self, played: Round, teams: Collection[int]) -> None:
+        """In as many games again, if there are sides."""
+        if len(teams) > 1:
+            played.balance = Balance(teams, self.episodes, self.max_decisions, self._referee)
+            played.balance.play(self.game, played.policies)
 
     def new_round(self, models: Models, behavior: str | None = None) -> Round:
         samples = Samples(self.episodes, behavior or self.behavior, self.max_decisions)

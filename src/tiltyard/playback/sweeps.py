@@ -3,15 +3,13 @@
 import logging
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 
-from tiltyard.acting.outcomes import Referee
 from tiltyard.config.files.source_lines import did_you_mean
 from tiltyard.config.sections.parameters import Constant
 from tiltyard.envs.environment import Environment, Tick
 from tiltyard.errors import ConfigError
-from tiltyard.playback.matches.balance import Balance
 from tiltyard.playback.models import Models
 from tiltyard.playback.rounds import Round, chance_of_differing
 from tiltyard.playback.session import Session
@@ -35,7 +33,6 @@ class Sweep:
     name: str
     session: Session
     models: Models
-    referee: Referee = field(default_factory=Referee)
 
     def play(self, values: list[float]) -> None:
         """Games do not say which parameters they read, so a misspelt one shows only in play."""
@@ -47,12 +44,7 @@ class Sweep:
         for value in values:
             trace = self._play(value, played)
             checksums.append(trace.checksum)
-            if len(trace.teams) > 1:
-                balance = Balance(
-                    trace.teams, session.episodes, session.max_decisions, self.referee
-                )
-                played[-1].balance = balance
-                balance.play(session.game, played[-1].policies)
+            session.count_wins(played[-1], trace.teams)
         guess = "" if self.name in known else did_you_mean(self.name, known)
         advice = guess or " Check its spelling, and that the game reads it."
         if len(values) > 1 and len(set(checksums)) == 1:
