@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.command_line import Parser
 from harness.reports import Report, spread, verdict
@@ -16,41 +16,54 @@ from harness.suite import scenes
 
 import tiltyard
 
-CHANGES, KEPT, EPISODES = 0.5, 0.97, 100
-CONFIG = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}}
-GAMES: dict[str, tuple[int, dict[str, Any]]] = {
-    "cartpole": (100_000, {"env": "gym:CartPole-v1"}),
-    "lunar-lander": (250_000, {"env": "gym:LunarLander-v3"}),
-    "pushblock": (600_000, {"env": "game:pushblock", "env_args": ["agents=32"]}),
-    "duel": (160_000, {"env": "game:duel", "env_args": ["agents=32"]}),
-    "ball": (80_000, {"env": "game:ball", "env_args": ["agents=32"]}),
-    "pendulum": (120_000, {"env": "gym:Pendulum-v1"}),
-    "inverted-pendulum": (60_000, {"env": "gym:InvertedPendulum-v5"}),
-    "reacher": (120_000, {"env": "gym:Reacher-v5"}),
+CHANGES, KEPT, FINE_TUNING = 0.5, 0.97, 0.25
+ARENAS = {"env_args": ["agents=32"]}
+
+
+class Game(NamedTuple):
+    steps: int
+    episodes: int  # that each model is scored on
+    flags: dict[str, Any]
+    method: str = "on_policy"
+
+
+GAMES = {
+    "cartpole": Game(100_000, 50, {"env": "gym:CartPole-v1"}),
+    "acrobot": Game(80_000, 200, {"env": "gym:Acrobot-v1"}),
+    "lunar-lander": Game(250_000, 200, {"env": "gym:LunarLander-v3"}),
+    "pushblock": Game(600_000, 2_000, {"env": "game:pushblock", **ARENAS}),
+    "duel": Game(160_000, 1_000, {"env": "game:duel", **ARENAS}),
+    "ball": Game(80_000, 64, {"env": "game:ball", **ARENAS}),
+    "reacher": Game(120_000, 200, {"env": "gym:Reacher-v5"}),
+    "double-pendulum": Game(80_000, 20, {"env": "gym:InvertedDoublePendulum-v5"}),
+    "lunar-lander-continuous": Game(150_000, 100, {"env": "gym:LunarLanderContinuous-v3"}),
+    "pendulum": Game(12_000, 100, {"env": "gym:Pendulum-v1"}, "off_policy"),
 }
 IN_ONE_PROCESS = {"env_workers": 0, "collectors": 0}  # so that a seed repeats
 WAYS = ("from the start", "fine-tuned")
 
 
 def measure(name: str, seed: int, scale: float, folder: Path) -> dict[str, dict[str, float]]:
-    steps, game = GAMES[name]
+    steps, episodes, game, method = GAMES[name]
+    config = {"default_settings": {"trainer_type": "auto", "hyperparameters": {"method": method}}}
+    fresh = {"episodes": episodes, "seed": seed + 1, "quiet": True}
     plain = f"{name}-{seed}-plain"
 
     def played(run_id: str, share: float, **flags: Any) -> dict[str, float]:
         flags |= game | IN_ONE_PROCESS
         flags |= {"results_dir": folder, "run_id": run_id, "seed": seed, "quiet": True}
-        run = tiltyard.train(CONFIG, max_steps=round(steps * scale * share), **flags).folder
-        (score,) = tiltyard.evaluate(run, episodes=EPISODES, seed=seed + 1, quiet=True).scores
+        run = tiltyard.train(config, max_steps=round(steps * scale * share), **flags).folder
+        (score,) = tiltyard.evaluate(run, **fresh).scores
         changes = (score.action_change_rate or 0.0) + (score.action_jump or 0.0)
         if len(score.team_rewards) > 1:  # the share of the points against the plain run
-            won = tiltyard.match(run, folder / plain, episodes=400, seed=seed + 1, quiet=True).score
+            won = tiltyard.match(run, folder / plain, **fresh).score
             return {"score": 0.5 if run_id == plain else won, "changes": changes}
         return {"score": score.mean_reward, "changes": changes}
 
     return {
         "plain": played(plain, 1),
         WAYS[0]: played(f"{name}-{seed}-smooth", 1, smooth=True),
-        WAYS[1]: played(f"{name}-{seed}-tuned", 0.5, smooth=True, initialize_from=plain),
+        WAYS[1]: played(f"{name}-{seed}-tuned", FINE_TUNING, smooth=True, initialize_from=plain),
     }
 
 
@@ -58,7 +71,7 @@ def compare(name: str, way: str, runs: list[dict[str, dict[str, float]]], report
     pairs = [(run["plain"], run[way]) for run in runs]
     left = [smooth["changes"] / plain["changes"] for plain, smooth in pairs]
     kept = [1 + (smooth["score"] - plain["score"]) / abs(plain["score"]) for plain, smooth in pairs]
-    faults = ["too rough"] * (median(left) > CHANGES) + ["score lost"] * (median(kept) < KEPT)
+    faults = ["too rough"] * (max(left) > CHANGES) + ["score lost"] * (min(kept) < KEPT)
 
     def both(key: str, form: str) -> str:
         return " and ".join(
@@ -85,7 +98,7 @@ def main() -> int:
     report = Report(args.json)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
         for name in args.parts:
-            seeds = range(200, 200 + args.seeds)
+            seeds = range(300, 300 + 10 * args.seeds, 10)
             runs = [measure(name, seed, args.scale, Path(folder)) for seed in seeds]
             for way in WAYS:
                 compare(name, way, runs, report)
