@@ -29,19 +29,21 @@ class Fake:
 
     def __init__(self):
         self.orders, self.reported, self.may_report, self.step_seconds = [], 0, True, 1e-3
+        self.delay = 0  # of the network, as it claims
 
     def ask(self, orders):
         self.orders += orders
+        start = time.perf_counter()
         time.sleep(0.001)
+        waited = time.perf_counter() - start - self.delay
         if not self.may_report:
-            return Reply([], [], 0)
+            return Reply([], [], 0, waited)
         steps = self.orders[self.reported].steps
         played = TickBatch({}, [], [Stat("order", self.reported)], {}) if steps else Tick({})
         report = Report(played, None, [], steps, max(steps, 1) * self.step_seconds)
         self.reported += 1
-        return Reply(
-            [report], [(logging.WARNING, "It crashed.")] * (self.reported <= 2), self.reported
-        )
+        log = [(logging.WARNING, "It crashed.")] * (self.reported <= 2)
+        return Reply([report], log, self.reported, waited)
 
     def close(self):
         pass
@@ -99,6 +101,15 @@ def test_a_slow_collector_is_asked_for_fewer_steps_so_that_its_weights_are_no_ol
     while min(each.reported for each in fakes) < 20:
         next_round(pool)
     assert [each.orders[-1].steps for each in fakes] == [20, 270]  # of 1,500 / 5, in whole ticks
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_a_distant_collector_plays_further_ahead_unless_the_run_must_repeat(pool, fakes, repeats):
+    pool.repeats, fakes[1].delay = repeats, 1
+    delegate(pool)
+    while fakes[1].reported < 20:
+        next_round(pool)
+    assert (fakes[1].orders[-1].steps > 300) != repeats
 
 
 @pytest.mark.parametrize("repeats", [True, False])

@@ -1,6 +1,8 @@
 """The trainer's end of one collector. A thread talks to it, so that the trainer never has to."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Protocol
@@ -43,6 +45,7 @@ class Link:
         arrival: threading.Event,
     ) -> None:
         self.share, self._on_log, self._arrival = share, on_log, arrival
+        self.round_trip = math.inf  # seconds, of the quickest exchange
         self._orders: SimpleQueue[Order | None] = SimpleQueue()
         self._reports: SimpleQueue[Report | Exception] = SimpleQueue()
         self._is_closing = threading.Event()
@@ -96,7 +99,9 @@ class Link:
             orders = [each for _ in range(waiting) if (each := self._orders.get())]
             if self._is_closing.is_set():
                 return
+            start = time.perf_counter()
             reply = process.ask(orders)
+            self.round_trip = min(self.round_trip, time.perf_counter() - start - reply.waited)
             for level, text in reply.log:
                 self._on_log(level, text)
             for report in reply.reports:

@@ -1,5 +1,6 @@
 """What a pool knows of one of its collectors."""
 
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from tiltyard.acting.weights import Weights
 
 _TIMED_ORDERS = 8
+_ROUND_TRIPS = 4  # from a report to the order that replaces it, with some to spare
 
 
 class OpenOrder(NamedTuple):
@@ -29,6 +31,8 @@ class Member:
     overtaken: int = 0  # orders from before the last reset, whose reports are still to come
     report: Report | None = None  # for its oldest open order, until the trainer takes it
     _timings: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=_TIMED_ORDERS))
+    _taken: int = 0  # steps, since its first report after a reset
+    _taken_since: float | None = None
     _weights: dict[str, "Weights"] = field(default_factory=dict)  # those that it has, by behavior
     _lineups: dict[str, "Lineup"] = field(default_factory=dict)
 
@@ -38,11 +42,21 @@ class Member:
         seconds = sum(seconds for _, seconds in self._timings)
         return seconds and sum(steps for steps, _ in self._timings) / seconds
 
+    @property
+    def steps_in_transit(self) -> float:
+        """Those that the trainer takes from it in the time that messages are on their way."""
+        if not (self._taken and self._taken_since):
+            return 0.0
+        delay = _ROUND_TRIPS * self.link.round_trip
+        return self._taken * delay / max(time.perf_counter() - self._taken_since, delay)
+
     def take(self) -> tuple[OpenOrder, Report]:
         report, self.report = self.report, None
         assert report
         if report.steps:
             self._timings.append((report.steps, report.seconds))
+        self._taken += report.steps
+        self._taken_since = self._taken_since or time.perf_counter()
         return self.ordered.popleft(), report
 
     def update(self, behavior: str, weights: "Weights", lineup: "Lineup | None") -> None:
@@ -58,7 +72,7 @@ class Member:
     def forget_orders(self) -> None:
         """For a reset, which overtakes them and replaces its policies."""
         self.overtaken += len(self.ordered) - bool(self.report)
-        self.report = None
+        self.report, self._taken, self._taken_since = None, 0, None
         self.ordered.clear()
         self._weights.clear()
         self._lineups.clear()

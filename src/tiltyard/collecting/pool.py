@@ -178,7 +178,8 @@ class CollectorPool:
         agents = max(round(share * sum(each.agents for each in sources)), 1)
         if not self.repeats and all(speeds := [each.speed for each in playing]):
             share = member.speed / sum(speeds)
-        lag = round(share * min(each.lag for each in sources))
+        in_transit = 0 if self.repeats else member.steps_in_transit
+        lag = round(share * min(each.lag for each in sources) + in_transit)
         steps = agents * min(max(lag // (_LEAST_ORDERS * agents), 1), _MOST_TICKS)
         while len(member.ordered) < 2 or sum(x.steps for x in member.ordered) + 2 * steps <= lag:
             self._post(member, steps)

@@ -33,6 +33,7 @@ class Reply(NamedTuple):
     reports: list[Report | Exception]  # an exception is the last
     log: list[tuple[int, str]]
     ticks: int  # so far, which shows that the game has not hung
+    waited: float = 0.0  # seconds, for a report
 
 
 class Server:
@@ -52,11 +53,11 @@ class Server:
         for order in orders:
             self._last_reset = max(self._last_reset, order.reset)
             self._orders.put(order)
-        reports = []
+        reports, start = [], time.perf_counter()
         with suppress(Empty):
             reports.append(self._reports.get(timeout=POLL_SECONDS))
         reports += [self._reports.get() for _ in range(self._reports.qsize())]
-        return Reply(reports, self._log.take(), self._ticks)
+        return Reply(reports, self._log.take(), self._ticks, time.perf_counter() - start)
 
     def stop(self) -> None:
         self._last_reset = float("inf")
