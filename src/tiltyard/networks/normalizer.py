@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,14 @@ def _least_std(mean: NDArray[np.float64]) -> NDArray[np.float64]:
     return 1e-5 * np.abs(mean) + 1e-8
 
 
+@dataclass
+class _Held:
+    """Apart from the module, whose own attributes are slow to set at every tick."""
+
+    batches: list[NDArray[Any]] = field(default_factory=list)
+    rows: int = 0
+
+
 class Normalizer(Block):
     """clip((x - mean) / std, ±5), starting as if it had seen one row of mean 0 and variance 1."""
 
@@ -82,8 +91,7 @@ class Normalizer(Block):
         self.count = 1
         self._mean = np.zeros(size)
         self._squares = np.ones(size)  # summed squared deviations from the mean
-        self._held: list[NDArray[Any]] = []
-        self._rows_held = 0
+        self._held = _Held()
         self._state: dict[str, Any] = {}
         self.register_buffer("mean", torch.zeros(size), persistent=False)
         self.register_buffer("std", torch.ones(size), persistent=False)
@@ -103,11 +111,11 @@ class Normalizer(Block):
             return
         if not len(rows := self.samples(observations)):
             return
-        self._held.append(rows)
-        self._rows_held += len(rows)
-        if self._rows_held > min(self.count // 16, MOST_ROWS_HELD):
-            batch = np.concatenate(self._held, dtype=np.float64)
-            self._held, self._rows_held = [], 0
+        self._held.batches.append(rows)
+        self._held.rows += len(rows)
+        if self._held.rows > min(self.count // 16, MOST_ROWS_HELD):
+            batch = np.concatenate(self._held.batches, dtype=np.float64)
+            self._held = _Held()
             self.count += len(batch)
             before = batch - self._mean
             self._mean += before.sum(axis=0) / self.count
@@ -191,7 +199,7 @@ class ImageNormalizer(Normalizer):
     def samples(self, observations: NDArray[Any]) -> NDArray[Any]:
         """A few pixels, from other places in each frame. A black frame has yet to be drawn."""
         frames, _, height, width = observations.shape
-        draws = self.count + self._rows_held + np.arange(frames * _PIXELS).reshape(frames, _PIXELS)
+        draws = self.count + self._held.rows + np.arange(frames * _PIXELS).reshape(frames, _PIXELS)
         y, x = np.divmod((draws * _GOLDEN % 1 * (height * width)).astype(np.int64), width)
         pixels = observations[np.arange(frames)[:, None], :, y, x]
         is_drawn = np.count_nonzero(pixels, axis=(1, 2)) > 0
