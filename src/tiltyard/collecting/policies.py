@@ -1,7 +1,7 @@
 """A collector's policies, which answer its game's ticks and write down what happened."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -89,7 +89,8 @@ class Policies:
 
 def _decisions(played: PlayedSteps, spec: ActionSpec) -> Record:
     """Ended rows get actions of zero, so that every column has the same rows."""
-    steps, actions = played.steps, list[NDArray[Any]](played.actions or ())
+    steps = played.steps
+    actions: Sequence[NDArray[Any]] = played.actions or ()
     if steps.ended:
         widths = spec.continuous, len(spec.branches), packed_size(spec)
         kinds = zip(widths, ("float32", "int64", "float32"), strict=True)

@@ -76,36 +76,38 @@ def merge(parts: Sequence[Steps]) -> Steps:
     """Join several `Steps`: all ended rows, then all waiting rows, each in the order given."""
     if len(parts) == 1:
         return parts[0]
-
-    def join(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        pairs = list(zip(columns, parts, strict=True))
-        ended = [column[: part.ended] for column, part in pairs if part.ended]
-        return np.concatenate(ended + [column[part.ended :] for column, part in pairs])
-
-    def join_optional(columns: Sequence[NDArray[Any] | None], default: int) -> NDArray[Any] | None:
-        given = next((column for column in columns if column is not None), None)
-        if given is None:
-            return None
-        return join(
-            [
-                np.full((len(part), *given.shape[1:]), default, given.dtype)
-                if column is None
-                else column
-                for column, part in zip(columns, parts, strict=True)
-            ]
-        )
-
     return Steps(
         ended=sum(part.ended for part in parts),
-        agent_id=join([part.agent_id for part in parts]),
-        observations=tuple(map(join, zip(*(part.observations for part in parts), strict=True))),
-        reward=join([part.reward for part in parts]),
-        terminated=join([part.terminated for part in parts]),
-        action_mask=join_optional([part.action_mask for part in parts], True),
-        team=join_optional([part.team for part in parts], 0),
-        group_id=join_optional([part.group_id for part in parts], 0),
-        group_reward=join_optional([part.group_reward for part in parts], 0),
+        agent_id=_join(parts, [part.agent_id for part in parts]),
+        observations=tuple(
+            _join(parts, each) for each in zip(*(part.observations for part in parts), strict=True)
+        ),
+        reward=_join(parts, [part.reward for part in parts]),
+        terminated=_join(parts, [part.terminated for part in parts]),
+        action_mask=_join_optional(parts, [part.action_mask for part in parts], True),
+        team=_join_optional(parts, [part.team for part in parts], 0),
+        group_id=_join_optional(parts, [part.group_id for part in parts], 0),
+        group_reward=_join_optional(parts, [part.group_reward for part in parts], 0),
     )
+
+
+def _join(parts: Sequence[Steps], columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    pairs = list(zip(columns, parts, strict=True))
+    ended = [column[: part.ended] for column, part in pairs if part.ended]
+    return np.concatenate(ended + [column[part.ended :] for column, part in pairs])
+
+
+def _join_optional(
+    parts: Sequence[Steps], columns: Sequence[NDArray[Any] | None], default: int
+) -> NDArray[Any] | None:
+    given = next((column for column in columns if column is not None), None)
+    if given is None:
+        return None
+    filled = [
+        np.full((len(part), *given.shape[1:]), default, given.dtype) if column is None else column
+        for column, part in zip(columns, parts, strict=True)
+    ]
+    return _join(parts, filled)
 
 
 @dataclass(slots=True)

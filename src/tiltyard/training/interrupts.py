@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Self
 
 # Ctrl-C, a scheduler's request, a closed terminal, and Windows' Ctrl-Break.
 STOP_SIGNALS = [
@@ -34,23 +35,17 @@ class Interrupts:
         self._raise_if_due()
 
     def __exit__(self, *exception: object) -> None:
-        self._allowed = False
+        self._allowed, self._patience = False, 0.0
+        if self._timer:
+            self._timer.cancel()
 
-    @contextmanager
-    def after(self, seconds: float) -> Iterator[None]:
+    def after(self, seconds: float) -> Self:
         """For a block that is better finished. A request ends it only if it lasts that much longer.
 
         A second request ends it at once.
         """
-        self._allowed, self._patience = True, seconds
-        try:
-            if self._requested:
-                self._raise_if_due()
-            yield
-        finally:
-            self._allowed, self._patience = False, 0.0
-            if self._timer:
-                self._timer.cancel()
+        self._patience = seconds
+        return self
 
     def check(self) -> None:
         """Raise now, if there has been a request."""

@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from tiltyard.acting.scripts import ScriptedOpponents
 from tiltyard.collecting.batches import PlayedTick
@@ -46,6 +46,8 @@ from tiltyard.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 _GAMES_GRACE = 0.5  # seconds
+
+Result = TypeVar("Result")
 
 
 class Loop:
@@ -137,8 +139,7 @@ class Loop:
 
     def _tick(self) -> None:
         lap = self._timers.lap
-        with self._calling_game():
-            tick = self._environment.receive()
+        tick = self._call_game(self._environment.receive)
         lap("waiting for the game" if self.trainers else "setting up")
         transfers = self.setup.transfers
         if not self.trainers.keys() >= tick.steps.keys() - transfers.held.keys():
@@ -181,8 +182,7 @@ class Loop:
         if transfers.held:
             actions |= transfers.answer(tick)
         self._timers.lap("acting")
-        with self._calling_game():
-            self._environment.send(actions)
+        self._call_game(self._environment.send, actions)
         self._timers.lap("waiting for the game")
         return active
 
@@ -264,21 +264,20 @@ class Loop:
         for trainer in self.trainers.values():
             trainer.interrupt()
         self.setup.transfers.forget_agents()
-        with self._calling_game():
-            if pool := self._pool:
-                self._delegates = {k: Delegate(x, len(pool)) for k, x in self._to_delegate.items()}
-                pool.delegate(self._delegates)
-            else:
-                self._environment.reset()
+        if pool := self._pool:
+            self._delegates = {k: Delegate(x, len(pool)) for k, x in self._to_delegate.items()}
+            self._call_game(pool.delegate, self._delegates)
+        else:
+            self._call_game(self._environment.reset)
 
-    @contextmanager
-    def _calling_game(self) -> Iterator[None]:
+    def _call_game(self, method: Callable[..., Result], *arguments: Any) -> Result:
         """A stop waits a moment for the call to end, so that the game can still hold a play-off."""
         self._interrupts.check()
         self._is_game_ready = False
         with self._interrupts.after(_GAMES_GRACE):
-            yield
+            result = method(*arguments)
         self._is_game_ready = True
+        return result
 
     def _is_finished(self) -> bool:
         if self._time_limit.left <= 0:

@@ -43,16 +43,17 @@ def sent_steps(steps: Steps, original: BehaviorSpec) -> Steps:
 
 
 def original_steps(steps: Steps, original: BehaviorSpec) -> Steps:
-    def unscaled(values: NDArray[Any], sensor: SensorSpec) -> NDArray[Any]:
-        values = values / _factor(sensor)
-        return np.asarray(values.round() if sensor.dtype == "uint8" else values, sensor.dtype)
-
     if all(each.scale == 1 for each in original.sensors):
         return steps
     pairs = zip(steps.observations, original.sensors, strict=True)
     return replace(
-        steps, observations=tuple(x if s.scale == 1 else unscaled(x, s) for x, s in pairs)
+        steps, observations=tuple(x if s.scale == 1 else _unscaled(x, s) for x, s in pairs)
     )
+
+
+def _unscaled(values: NDArray[Any], sensor: SensorSpec) -> NDArray[Any]:
+    values = values / _factor(sensor)
+    return np.asarray(values.round() if sensor.dtype == "uint8" else values, sensor.dtype)
 
 
 def _factor(sensor: SensorSpec) -> np.float32:
