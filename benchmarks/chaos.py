@@ -1,4 +1,4 @@
-"""Kills trainers, collectors and players at random, and checks that nothing is lost or left.
+"""Kills trainers, collectors, players and Ray nodes at random, and checks that nothing is lost.
 
 Each disturbed run has an undisturbed twin. The exit status is 1 if a resume fails, a process
 outlives its trainer, or the disturbed runs end worse than seed noise explains.
@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -27,7 +27,11 @@ from tiltyard.runs.checkpoints import read_checkpoint
 
 SCRIPTS = Path(sys.executable).parent
 KINDS = ("trainer", "trainer in mid-save", "trainer at start-up", "player")
-_MARKS = {"player": "--mlagents-port", "collector": "tiltyard.collecting"}  # in its command line
+_MARKS = {
+    "player": "--mlagents-port",
+    "collector": "tiltyard.collecting|ray::_Host",
+}  # in its command
+_EXPECTED = "Restarting it|No Ray node has room"  # warnings
 _PATIENCE = 200  # seconds, for anything that should come at once
 
 
@@ -38,9 +42,12 @@ class Scenario:
     behavior: dict
     parameters: dict | None = None
     collectors: int = 0  # each with a player
+    is_on_ray: bool = False  # with a node for each collector
 
     @property
     def kinds(self) -> tuple[str, ...]:
+        if self.is_on_ray:
+            return "trainer", "player", "collector", "node", "node"
         return (*KINDS, "collector", "collector") if self.collectors else KINDS
 
 
@@ -82,6 +89,13 @@ SCENARIOS = {
         {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}, "max_steps": 100_000},
         collectors=2,
     ),
+    "ray": Scenario(
+        "3DBall",
+        ["game:ball", "agents=16", "--step-delay=0.01"],
+        {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}, "max_steps": 100_000},
+        collectors=2,
+        is_on_ray=True,
+    ),
     "self-play": Scenario(
         "Duel",
         ["game:duel", "agents=128"],
@@ -101,7 +115,14 @@ SCENARIOS = {
 class Run:
     """One run, and the trainer process that is at work on it."""
 
-    def __init__(self, folder: Path, scenario: Scenario, seed: int, max_steps: int | None = None):
+    def __init__(
+        self,
+        folder: Path,
+        scenario: Scenario,
+        seed: int,
+        max_steps: int | None = None,
+        cluster=None,
+    ):
         folder.mkdir(parents=True)
         self.max_steps = max_steps or scenario.behavior["max_steps"]
         pace = {"summary_freq": self.max_steps // 100, "checkpoint_interval": self.max_steps // 7}
@@ -122,7 +143,9 @@ class Run:
             *(f"--collectors={scenario.collectors}", f"--num-envs={scenario.collectors or 1}"),
             *(f"--env={SCRIPTS / 'tiltyard-player'}", "--env-args", *scenario.player),
         ]
-        self._saved = None
+        self._saved, self._cluster = None, cluster
+        if cluster:
+            self._command[:3] = *cluster.enter(), *self._command[:3], f"--ray={cluster.address}"
         self._start()
 
     def disturb(self, kind: str, step: int, chance: random.Random) -> bool:
@@ -139,7 +162,9 @@ class Run:
             self._wait(lambda: set(self._files.glob("*.partial")) - stale, pause=0)
         if self._process.poll() is not None:
             return False
-        if kind not in _MARKS:
+        if kind == "node":
+            self._replace_node(chance)
+        elif kind not in _MARKS:
             self._kill_trainer()
         elif victim := self._child(kind):
             doomed = [victim, *victim.children(recursive=True)]
@@ -182,14 +207,20 @@ class Run:
             )
 
     def _children(self) -> list[psutil.Process]:
+        """With what it has started on Ray's nodes."""
+        found = []
+        for node in self._cluster.nodes if self._cluster else ():
+            for host in node.processes("ray::_Host"):
+                with suppress(psutil.Error):
+                    found += [host, *host.children(recursive=True)]
         with suppress(psutil.Error):
-            return self._process.children(recursive=True)
-        return []
+            found += self._process.children(recursive=True)
+        return found
 
     def _child(self, kind: str) -> psutil.Process | None:
         for child in self._children():
             with suppress(psutil.Error):
-                if _MARKS[kind] in " ".join(child.cmdline()):
+                if re.search(_MARKS[kind], " ".join(child.cmdline())):
                     return child
         return None
 
@@ -198,6 +229,13 @@ class Run:
         while self._process.poll() is None and not condition():
             assert time.monotonic() < deadline, f"The trainer is stuck:\n{self._output}"
             time.sleep(pause)
+
+    def _replace_node(self, chance: random.Random) -> None:
+        """The run must notice, and go on."""
+        losses = self._output.count("lost with its Ray actor")
+        chance.choice([x for x in self._cluster.nodes if x.processes(_MARKS["player"])]).kill()
+        self._cluster.add_node("--num-cpus=1").wait()
+        self._wait(lambda: self._output.count("lost with its Ray actor") > losses)
 
     def _kill_trainer(self) -> None:
         children = self._children()
@@ -216,7 +254,7 @@ class Run:
         assert may_be_killed or self._process.returncode == 0, output
         warnings = [line for line in output.splitlines() if re.match(r"\[(WARN|ERROR)", line)]
         if self._saved:  # before that, a warning that the run starts afresh is right
-            assert all("Restarting it" in line for line in warnings), output
+            assert all(re.search(_EXPECTED, line) for line in warnings), output
             if self._step >= 0:
                 assert f"Resuming training from step {self._saved.step}." in output, output
                 for name, lesson in self._saved.progress["run"]["curriculum"]["lessons"].items():
@@ -253,7 +291,22 @@ def chance_of_so_low(sample: list[float], others: list[float]) -> float:
     return fmean(mean <= fmean(sample) + 1e-9 for mean in means)
 
 
+@contextmanager
+def cluster_for(scenario: Scenario):
+    from harness.cluster import VARIABLES, Cluster
+
+    if not scenario.is_on_ray:
+        yield None
+        return
+    os.environ.update(VARIABLES)
+    with tempfile.TemporaryDirectory(dir="/tmp") as root, closing(Cluster(Path(root))) as cluster:
+        for cpus in [0] + [1] * scenario.collectors:
+            cluster.add_node(f"--num-cpus={cpus}").wait()
+        yield cluster
+
+
 def main() -> int:
+    from harness.cluster import can_isolate
     from harness.scoring import mean_return, wins_against_random
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -261,6 +314,8 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, default=5, help="for each scenario (default: 5)")
     parser.add_argument("--kills", type=int, default=7, help="in each run (default: 7)")
     args = parser.parse_args()
+    if args.only in (None, "ray") and not can_isolate():
+        parser.error("ray needs a network namespace, and none can be made here; give --only")
     print("| Scenario | Kills | Undisturbed | Disturbed | p |\n|---|--:|---|---|--:|")
     total, is_met = Counter(), True
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
@@ -270,8 +325,9 @@ def main() -> int:
 
             def one(seed: int, kills: int, name=name, scenario=scenario):
                 chance = random.Random(f"{name} {seed}")
-                run = Run(Path(folder, f"{name}-{seed}-{kills}"), scenario, seed)
-                return train(run, chance.choices(scenario.kinds, k=kills), chance), run.model
+                with cluster_for(scenario) as cluster:
+                    run = Run(Path(folder, f"{name}-{seed}-{kills}"), scenario, seed, None, cluster)
+                    return train(run, chance.choices(scenario.kinds, k=kills), chance), run.model
 
             score = wins_against_random if scenario.parameters else mean_return
             seeds, kills, scores = range(1, args.seeds + 1), Counter(), []

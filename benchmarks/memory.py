@@ -1,97 +1,73 @@
 """Checks that a long run neither grows nor slows, while agents' ids keep changing.
 
-This process plays the ball game in the Editor's place, giving each episode a new id as Unity does.
-The learning rate is 0, so episodes stay short. The exit status is 1 if the trainer's resident
-memory or its CPU time per step has risen by the end.
+The learning rate is 0, so episodes stay short. The exit status is 1 if the resident memory or the
+CPU time per step, of the trainer and its collectors together, has risen by the end.
 """
 
-import argparse
-import json
-import re
-import subprocess
+import shlex
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-import numpy as np
-import psutil
+from harness.command_line import Parser
+from harness.reports import Report, verdict
+from harness.summaries import follow
 
-from tiltyard.envs.local import open_local
-from tiltyard.envs.unity.player.serving import serve
-from tiltyard.envs.unity.protocol.schema import EDITOR_PORT
+from tiltyard.system.machine import Usage, usage_of
 
-SCRIPTS = Path(sys.executable).parent
-HYPERPARAMETERS = {
-    "ppo": {"batch_size": 2048, "buffer_size": 20480, "num_epoch": 1},
-    "sac": {"batch_size": 64, "buffer_size": 200_000, "steps_per_update": 1000},
+PLAYER = "harness.renumbered"
+# The trainer type, its hyperparameters, and the collectors, each of which has one player.
+PARTS = {
+    "ppo": ("ppo", {"batch_size": 2048, "buffer_size": 20480, "num_epoch": 1}, 0),
+    "sac": ("sac", {"batch_size": 64, "buffer_size": 200_000, "steps_per_update": 1000}, 0),
+    "collectors": ("auto", {"method": "on_policy", "num_epoch": 1}, 2),
 }
-AGENTS, SAMPLES = 256, 100
+STEPS, SAMPLES = 10_000_000, 100
 MOST_GROWTH, MOST_SLOWING = 1.03, 1.15
 
 
-class Renumbered:
-    def __init__(self, seed: int, areas: int) -> None:
-        self._game = open_local("game:ball", [f"agents={AGENTS}"], seed=seed)
-        self._ids = np.arange(AGENTS)
-
-    def __getattr__(self, name: str):
-        return getattr(self._game, name)
-
-    def receive(self):
-        tick = self._game.receive()
-        for steps in tick.steps.values():
-            ended, waiting = np.split(steps.agent_id, [steps.ended])
-            old = self._ids[ended]
-            self._ids[ended] = self._ids.max() + 1 + np.arange(len(ended))
-            steps.agent_id = np.concatenate([old, self._ids[waiting]])
-        return tick
-
-
-def watch(trainer_type: str, steps: int) -> list[tuple[int, float]]:
-    """Resident bytes and CPU seconds, at each hundredth of the run."""
+def watch(part: str, steps: int) -> list[Usage]:
+    """At each hundredth of the run."""
+    trainer_type, hyperparameters, collectors = PARTS[part]
     behavior = {
         "trainer_type": trainer_type,
-        "hyperparameters": HYPERPARAMETERS[trainer_type] | {"learning_rate": 0},
-        "network_settings": {"normalize": True, "hidden_units": 64},
-        "max_steps": steps + steps // SAMPLES,
+        "hyperparameters": hyperparameters | {"learning_rate": 0},
+        "network_settings": {"normalize": True, "hidden_units": 64, "memory": None},
+        "max_steps": steps + 5 * steps // SAMPLES,
         "summary_freq": steps // SAMPLES,
     }
     samples = []
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as player:
-        Path(folder, "config.json").write_text(json.dumps({"default_settings": behavior}))
-        command = [SCRIPTS / "tiltyard", "train", "config.json", "--torch-device=cpu"]
-        with psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-            for line in process.stdout:
-                if "press Play" in line:
-                    player.submit(serve, Renumbered, port=EDITOR_PORT)
-                elif re.search(r"Step: \d+\.", line):
-                    samples.append((process.memory_info().rss, sum(process.cpu_times()[:2])))
-    if process.returncode:
-        sys.exit(f"{trainer_type} failed.")
-    return samples[:SAMPLES]
+    with tempfile.TemporaryDirectory() as folder:
+        player, command = Path(folder, "player"), shlex.join([sys.executable, "-m", PLAYER])
+        player.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
+        player.chmod(0o700)
+        flags = f"--env={player}", f"--collectors={collectors}", f"--num-envs={collectors or 1}"
+        for summary in follow(behavior, [*flags, "--torch-device=cpu"]):
+            if len(samples) < SAMPLES:
+                own = [x for x in summary.trainer.children() if PLAYER not in x.cmdline()]
+                samples.append(usage_of([summary.trainer, *own]))
+    return samples
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=10_000_000, help="default: 10 million")
-    steps = parser.parse_args().steps
-    print(
-        f"| Trainer | MB at {steps // 10:,} steps | MB at {steps:,} | CPU µs a step, early | Late |"
-    )
-    print("|---|--:|--:|--:|--:|")
-    is_met = True
-    for trainer_type in HYPERPARAMETERS:
-        samples = watch(trainer_type, steps)
-        sizes, costs = [], []
-        for tenth in (samples[9:20], samples[-11:]):
-            sizes.append(median(size for size, _ in tenth) / 1e6)
-            costs.append((tenth[-1][1] - tenth[0][1]) / (steps / 10) * 1e6)
-        cells = " | ".join(f"{each:.1f}" for each in (*sizes, *costs))
-        print(f"| {trainer_type} | {cells} |", flush=True)
-        is_met &= sizes[1] <= MOST_GROWTH * sizes[0] and costs[1] <= MOST_SLOWING * costs[0]
-    return int(not is_met)
+    args = Parser("memory", __doc__, PARTS).parse()
+    report, steps = Report(args.json), round(STEPS * args.scale)
+    for part in args.parts:
+        samples = watch(part, steps)
+        tenths = samples[9:20], samples[-11:]
+        sizes = [median(each.bytes for each in tenth) / 1e6 for tenth in tenths]
+        costs = [(x[-1].cpu_seconds - x[0].cpu_seconds) / (steps / 10) * 1e6 for x in tenths]
+        checks = {
+            "grew": sizes[1] / sizes[0] > MOST_GROWTH,
+            "slowed": costs[1] / costs[0] > MOST_SLOWING,
+        }
+        faults = [fault for fault, holds in checks.items() if holds]
+        columns = f"MB at {steps // 10:,} steps", f"MB at {steps:,}", "CPU µs a step, early", "Late"
+        cells = {k: f"{x:.1f}" for k, x in zip(columns, [*sizes, *costs], strict=True)}
+        row = {"Part": part, **cells, "Target": verdict(faults)}
+        report.add({"part": part, "samples": samples}, faults, row)
+    return report.finish()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pytest
 
 import tiltyard
-from tests.cluster.nodes import ADDRESS, SCRIPTS, Cluster, can_isolate, is_running, until
+from benchmarks.harness.cluster import ADDRESS, SCRIPTS, Cluster, can_isolate, is_running, until
 from tiltyard.live.pages import Pages
 from tiltyard.playback.lookup import run_models
 from tiltyard.runs.folder import RunFolder

@@ -1,7 +1,7 @@
-"""A real Ray cluster that can reach nothing but loopback, and whose nodes share no files.
+"""A real Ray cluster that can reach nothing but itself, and whose nodes share no files.
 
 Ray looks for the internet and for cloud metadata as it starts, so everything here, drivers
-included, runs in a network namespace that has no other interface.
+included, runs in a network namespace that leads nowhere.
 """
 
 import os
@@ -15,10 +15,13 @@ from pathlib import Path
 
 import psutil
 
-ADDRESS = "127.0.0.1:6379"
+from . import delayed_link
+
+LOOPBACK, PORT = "127.0.0.1", 6379
+ADDRESS = f"{LOOPBACK}:{PORT}"
 SCRIPTS = Path(sys.executable).parent
 _ISOLATE = ["unshare", "--map-root-user", "--net"]
-_VARIABLES = {
+VARIABLES = {
     "PYTHONPATH": os.pathsep.join(str(Path(__file__).parents[2] / each) for each in ("src", "")),
     "PYTHONUNBUFFERED": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -56,18 +59,19 @@ def is_running(process):
 class Node:
     """It finds `home`, the drivers' folder, empty. Its temporary folder is `self.temporary`."""
 
-    def __init__(self, cluster, name, arguments):
+    def __init__(self, cluster, name, arguments, is_far):
         self.temporary, self.log = cluster.root / name, cluster.root / f"{name}.log"
         self.temporary.mkdir()
         start = [
             *(SCRIPTS / "ray", "start", "--block", "--disable-usage-stats"),
-            *("--node-ip-address=127.0.0.1", f"--object-store-memory={80 * 2**20}", *arguments),
+            *(f"--object-store-memory={80 * 2**20}", *arguments),
         ]
         hide = f'mount -t tmpfs none {shlex.quote(str(cluster.home))} && exec "$@"'
         with self.log.open("wb") as log:
             self._process = cluster.spawn(
                 ["unshare", "--mount", "sh", "-c", hide, "sh", *start],
                 {"TMPDIR": str(self.temporary)},
+                is_far=is_far,
                 cwd=self.temporary,
                 stdout=log,
             )
@@ -101,7 +105,8 @@ class Cluster:
         """`root` must be short, since Ray makes Unix sockets below it."""
         self.root, self.home = root, root / "home"
         self.home.mkdir()
-        self.nodes, self._drivers = [], []
+        self.address = ADDRESS  # the head's
+        self.nodes, self._drivers, self._link = [], [], None
         hold = "ip link set lo up && echo up && exec cat"
         self._holder = subprocess.Popen(
             [*_ISOLATE, "sh", "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -110,17 +115,39 @@ class Cluster:
         routes = Path(f"/proc/{self._holder.pid}/net/route").read_text(encoding="ascii")
         assert not routes.splitlines()[1:], "the namespace leads somewhere"
 
+    def add_far_network(self):
+        """Before any node. All but the head will then be in a second namespace, linked to this."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        self._link = subprocess.Popen(
+            [*self.enter(), sys.executable, delayed_link.__file__], **pipes
+        )
+        assert self._link.stdout.readline() == b"up\n"
+        self.address = f"{delayed_link.NEAR}:{PORT}"
+
+    def set_delay(self, seconds):
+        """Of a round trip between the two namespaces."""
+        self._link.stdin.write(f"{seconds}\n".encode())
+
     def add_node(self, *arguments):
-        head = ["--head", "--include-dashboard=false", f"--temp-dir={self.root / 'r'}"]
-        role = [f"--address={ADDRESS}"] if self.nodes else head
-        self.nodes.append(Node(self, f"node{len(self.nodes)}", [*role, *arguments]))
+        near, far = (delayed_link.NEAR, delayed_link.FAR) if self._link else (LOOPBACK, LOOPBACK)
+        if self.nodes:
+            role = [f"--node-ip-address={far}", f"--address={self.address}"]
+        else:
+            role = [f"--node-ip-address={near}", "--head", "--include-dashboard=false"]
+            role.append(f"--temp-dir={self.root / 'r'}")
+        name, is_far = f"node{len(self.nodes)}", bool(self._link and self.nodes)
+        self.nodes.append(Node(self, name, [*role, *arguments], is_far))
         return self.nodes[-1]
 
-    def spawn(self, command, variables=(), **options):
-        enter = ["nsenter", f"--target={self._holder.pid}", "--user", "--net"]
+    def enter(self, is_far=False):
+        """The words that put a command in the namespace."""
+        holder = self._link if is_far else self._holder
+        return ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+
+    def spawn(self, command, variables=(), is_far=False, **options):
         return subprocess.Popen(
-            [*enter, "--preserve-credentials", *map(str, command)],
-            env=os.environ | _VARIABLES | dict(variables),
+            [*self.enter(is_far), *map(str, command)],
+            env=os.environ | VARIABLES | dict(variables),
             stdin=subprocess.DEVNULL,
             stderr=subprocess.STDOUT,
             **options,
@@ -139,7 +166,8 @@ class Cluster:
         self.end_drivers()
         for node in reversed(self.nodes):
             node.kill()
-        self._holder.communicate()
+        for process in filter(None, [self._link, self._holder]):
+            process.communicate()
 
 
 class Driver:
