@@ -51,6 +51,20 @@ def test_a_finding_has_its_page_and_clip_and_a_command_that_replays_it(
     assert "has actions for Room-v0, but this game has 3DBall" in capfd.readouterr().err
 
 
+def test_a_replay_that_would_overrun_the_time_limit_is_left_out(tmp_path, monkeypatch):
+    def report(self, search, seconds, *rest):
+        self._began -= seconds - 1.5 - self._elapsed  # too little to wait for the hang again
+        return usual(self, search, seconds, *rest)
+
+    usual = Session.report
+    monkeypatch.setattr(Session, "report", report)
+    monkeypatch.setattr(Session, "search", partialmethod(Session.search, is_enough=bool))
+    game = {"env": "gym:Room-v0", "env_args": ["quirks=hangs"], "timeout_wait": 2, "seed": 1}
+    result = tiltyard.playtest("random", output=tmp_path, quiet=True, **game)
+    assert [(x.kind, x.reproduced) for x in result.findings] == [("game_error", None)]
+    assert result.seconds < 60
+
+
 def test_a_short_play_test_ends_in_time_and_says_what_it_could_not_check(tmp_path):
     result = tiltyard.playtest(
         "random", env=lambda: rooms.Room(), time_limit=0.01, output=tmp_path / "a.html", quiet=True

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -24,7 +25,7 @@ from tiltyard.playback.models import Model
 from tiltyard.playback.setup import PlaySetup
 from tiltyard.playback.video import require_writable
 from tiltyard.playtesting.bugs import Bug
-from tiltyard.playtesting.cases import Case
+from tiltyard.playtesting.cases import Case, Reported
 from tiltyard.playtesting.games.game import HANG, Game
 from tiltyard.playtesting.games.opening import opened
 from tiltyard.playtesting.page import write_page
@@ -37,8 +38,8 @@ from tiltyard.wording import duration
 logger = logging.getLogger(__name__)
 
 _HANG_SECONDS, _LATER_HANG_SECONDS, _SLOWER = 5.0, 0.5, 10
-_REPLAYS_SHARE = 0.3  # of the time limit, at most
-_GRACE_SECONDS = 20.0  # past the limit, for replays that are still due
+_REPLAYS_SHARE = 0.4  # of the time limit, at most
+_CLOSING_SECONDS = 0.5  # for the game's end and the page
 _NOT_FOR_REPLAYS = ("seed", "debug", "env_args")
 
 
@@ -96,10 +97,14 @@ class Session:
         self._setup, self._model, self._flags = setup, model, flags
         self._began = time.monotonic()
         self._patience = float(flags.get("timeout_wait") or _HANG_SECONDS)
+        self._end, self._launch_seconds = math.inf, 0.0  # of the replays, and of each one's game
 
     @property
     def _elapsed(self) -> float:
         return time.monotonic() - self._began
+
+    def _is_late(self, needed: float = 0.0) -> bool:
+        return self._elapsed + needed > self._end
 
     def search(
         self, search: Search, seconds: float, is_enough: Callable[[list[Bug]], bool] | None = None
@@ -122,8 +127,7 @@ class Session:
             if not self._flags.get("timeout_wait"):  # a hang that is known need only be counted
                 least = _LATER_HANG_SECONDS if has_hung else _HANG_SECONDS
                 search.game.patience = max(least, _SLOWER * search.slowest_step)
-            # The limit is for playing, however slow the game is to start.
-            return now - search.launch_seconds >= end and search.launch_seconds > 0
+            return now >= end and search.launch_seconds > 0  # it starts once, however slowly
 
         search.game.patience = self._patience
         try:
@@ -148,11 +152,11 @@ class Session:
                 place = dict(zip(own.names, (bug.where[x] for x in own.axes), strict=True))
             findings.append(replace(self._finding(case, file), count=bug.count, place=place))
             cases.append(case)
-        end = max(seconds, self._elapsed) + _GRACE_SECONDS
+        self._end, self._launch_seconds = seconds - _CLOSING_SECONDS, search.launch_seconds
         try:
             with suppress(KeyboardInterrupt):
-                self._reproduce(findings, cases, search.game, lambda: self._elapsed > end)
-                self._film(findings, cases, lambda: self._elapsed > end)
+                self._reproduce(findings, cases, search.game)
+                self._film(findings, cases)
         except GameError as error:
             logger.warning("Not every finding could be replayed. %s", error)
         result = Playtest(
@@ -169,7 +173,7 @@ class Session:
         findings = [self._finding(case, file)]
         with suppress(KeyboardInterrupt):
             with opened(self._setup) as game:
-                self._reproduce(findings, [case], game, lambda: False)
+                self._reproduce(findings, [case], game)
                 played = {name for moves in case.actions for name in moves}
                 if played and game.specs and played.isdisjoint(game.specs):
                     raise ConfigError(
@@ -177,44 +181,42 @@ class Session:
                         f"{', '.join(game.specs)}. Check the run and --env."
                     )
             if findings[0].reproduced:  # or else the clip of the bug would be lost
-                self._film(findings, [case], lambda: False)
+                self._film(findings, [case])
         return Playtest(tuple(findings), None, len(case.actions), 1, self._elapsed, case.seed)
 
     def _reproduce(
-        self,
-        findings: list[PlaytestFinding],
-        cases: Sequence[Case],
-        game: Game,
-        is_time_up: Callable[[], bool],
+        self, findings: list[PlaytestFinding], cases: Sequence[Case], game: Game
     ) -> None:
         """Fill in whether each finding is reproduced, as far as time allows."""
         for index, case in enumerate(cases):
-            if not is_time_up():
+            wait = self._patience * (case.symptom == Reported(HANG))  # which nothing can cut short
+            if not self._is_late(self._launch_seconds + wait):
                 game.close()
                 game.patience = self._patience
-                reproduced = recurs(case, game, is_time_up)
+                reproduced = recurs(case, game, partial(self._is_late, wait))
                 findings[index] = replace(findings[index], reproduced=reproduced)
         game.close()
 
-    def _film(
-        self, findings: list[PlaytestFinding], cases: Sequence[Case], is_time_up: Callable[[], bool]
-    ) -> None:
+    def _film(self, findings: list[PlaytestFinding], cases: Sequence[Case]) -> None:
         """Apart from the replays, since drawing can change a game or break it."""
         try:
             with opened(self._setup, rendering=True) as game:
                 game.patience = self._patience
                 for index, case in enumerate(cases):
                     clip = findings[index].file.with_suffix(".gif")
-                    if not is_time_up() and film(case, game, clip, is_time_up):
+                    if self._is_late(self._launch_seconds):
+                        break
+                    if film(case, game, clip, self._is_late):
                         findings[index] = replace(findings[index], clip=clip)
         except TiltyardError as error:
             logger.info("There are no clips. %s", error)
 
     def _replay_seconds(self, search: Search, bugs: Sequence[Bug]) -> float:
+        """With room for one more bug, which may be a hang, so that the last step ends in time."""
         ticks = sum(len(each.case.actions) for each in bugs)
-        hangs = sum(each.sighting.key == HANG for each in bugs)
-        playing = ticks * self._elapsed / max(search.ticks, 1) + len(bugs) * search.launch_seconds
-        return 1.5 * playing + hangs * self._patience
+        launches = (len(bugs) + 1) * search.launch_seconds
+        playing = ticks * self._elapsed / max(search.ticks, 1) + launches
+        return 1.5 * playing + self._patience + _CLOSING_SECONDS
 
     def _finding(self, case: Case, file: Path) -> PlaytestFinding:
         return PlaytestFinding(
