@@ -55,6 +55,7 @@ def measure(name: str, seed: int, scale: float, folder: Path) -> list[dict[str, 
                 skill = (score.mean_reward - low.mean_reward) / (high.mean_reward - low.mean_reward)
             figures = {"asked": level.skill, "deterministic": deterministic, "skill": skill}
             figures |= {"changes": _changes(score), "original": _changes(high), "seconds": seconds}
+            figures["random"] = _changes(low)
             found.append(figures)
     return found
 
@@ -71,19 +72,22 @@ def _changes(score: tiltyard.Score) -> float:
 def main() -> int:
     parser = Parser("difficulty", __doc__, list(GAMES))
     parser.add_count("--seeds", 1, "runs of each game")
+    parser.add_count("--seed", 100, "of the first of them")
     args = parser.parse()
     logging.getLogger("tiltyard").setLevel(logging.ERROR)
     report = Report(args.json)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
         for name in args.parts:
-            seeds = range(100, 100 + 10 * args.seeds, 10)
+            seeds = range(args.seed, args.seed + 10 * args.seeds, 10)
             found = [x for seed in seeds for x in measure(name, seed, args.scale, Path(folder))]
             misses = [
                 max(abs(x["skill"] - x["asked"]) for x in found if x["deterministic"] == kind)
                 for kind in (False, True)
             ]
             worst = max(found, key=lambda x: x["changes"] - CALM_FACTOR * x["original"])
-            twitches = worst["changes"] > CALM_FACTOR * worst["original"] + CALM_MARGIN
+            twitches = worst["changes"] > CALM_FACTOR * worst["original"] + CALM_MARGIN or any(
+                x["changes"] > max(x["random"], x["original"] + CALM_MARGIN) for x in found
+            )
             faults = ["off the skill"] * (max(misses) > TOLERANCE) + ["twitches"] * twitches
             row = {
                 "Game": name,
@@ -91,6 +95,7 @@ def main() -> int:
                 "Worst miss, deterministic": f"{misses[1]:.2f}",
                 "Most action changes": f"{worst['changes']:.2f}",
                 "The run's": f"{worst['original']:.2f}",
+                "Random play's": f"{worst['random']:.2f}",
                 "Seconds for a level": f"{max(x['seconds'] for x in found):.0f}",
                 "Target": verdict(faults),
             }

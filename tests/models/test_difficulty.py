@@ -12,6 +12,7 @@ from tiltyard.acting.export import export
 from tiltyard.acting.unity_rules import PACKAGES, ModelView, unity_objections
 from tiltyard.cli.main import main
 from tiltyard.models.mistakes import Features, Mistakes
+from tiltyard.networks.action_filter import ActionFilter
 from tiltyard.transfer.teacher_steps import TeacherSteps
 
 AUTO = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}
@@ -34,6 +35,22 @@ class Follow(gymnasium.Env):
 
     def _target(self):
         return np.float32([np.cos(self._angle), np.sin(self._angle)]) / 2
+
+
+class Ring(gymnasium.Env):
+    """Pays for walking round to place 0. A lasting mistake leaves the agent pacing."""
+
+    observation_space = gymnasium.spaces.Discrete(13)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._place, self._left = self.np_random.integers(1, 13), 6
+        return self._place, {}
+
+    def step(self, action):
+        self._place, self._left = (self._place + 2 * action - 1) % 13, self._left - 1
+        return self._place, float(not self._place), not self._place, not self._left, {}
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +112,30 @@ def test_with_sides_the_skill_is_the_share_of_points_against_the_run(tmp_path, c
     assert "itself wins 0.50" in capsys.readouterr().err
 
 
+def test_the_skill_holds_against_a_deterministic_opponent_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiltyard.models.difficulty._KINDS", [(0.5, 1.0)])
+    game = {"env": "pettingzoo:tests.playback.rival_games:Fold", "num_envs": 16, "env_workers": 0}
+    run = trained(tmp_path, 600, **game)
+    path = tiltyard.export(run, tmp_path / "Bot.onnx", skill=0.4, episodes=400, seed=2)
+    for deterministic in (False, True):
+        played = tiltyard.match(path, run, episodes=400, deterministic=deterministic, seed=3)
+        assert played.score == pytest.approx(0.4, abs=0.07)
+
+
+def test_an_agent_whose_mistakes_make_it_dither_also_reacts_late(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiltyard.models.difficulty._KINDS", [(0.0, 1.0)])  # with no habit
+    game = {"env": Ring, "num_envs": 32, "env_workers": 0}
+    run = trained(tmp_path, 4_000, **game)
+    path = tiltyard.export(run, tmp_path / "Easy.onnx", skill=0.3, episodes=300, seed=2, **game)
+    low, high, easy = (
+        tiltyard.evaluate(each, episodes=500, seed=3, **game).scores[0]
+        for each in ("random", run, path)
+    )
+    share = (easy.mean_reward - low.mean_reward) / (high.mean_reward - low.mean_reward)
+    assert share == pytest.approx(0.3, abs=0.1)
+    assert easy.action_change_rate < 1.25 * high.action_change_rate + 0.07
+
+
 def test_a_model_that_has_not_learned_has_no_levels(tmp_path):
     run = trained(tmp_path, 10, {"trainer_type": "ppo"}, env="game:entities")
     with pytest.raises(tiltyard.RunError, match="not clearly better than random"):
@@ -118,23 +159,27 @@ def test_bad_arguments_are_refused_before_any_play(tmp_path, capsys, flags, mess
     assert message in " ".join(capsys.readouterr().err.split())
 
 
+@pytest.mark.parametrize("given", [None, ActionFilter(1.0, 0.5)])
 @pytest.mark.parametrize("name", ["bounded", "discrete", "everything", "entities alone"])
-def test_any_network_can_be_weakened_for_any_package(name):
+def test_any_network_can_be_weakened_for_any_package(name, given):
     actor = make_actor(**NETWORKS[name])
+    actor.filter = given
     seen, mask = observations(actor.spec, 12), masks(actor.spec, 12)
     features = Features(actor, TeacherSteps(seen, mask, None, np.array([5, 7])))
     mistakes = Mistakes(actor, features, np.random.default_rng(0), habit=0.5, size=1)
     sampled, steady = mistakes.actor(0.2), mistakes.actor(0.4)
     for package in PACKAGES[:2]:
-        for options in ({"steady": steady}, {"always_draws": True}):
-            model = export(sampled, package=package, **options)
+        for heads, draws in ((steady, False), (None, True), (steady, True)):
+            model = export(sampled, package=package, steady=heads, always_draws=draws)
             assert not unity_objections(model, actor.spec, package)
 
-    memory = np.zeros((12, actor.body.memory_size), np.float32)
-    both, alone, original = (
-        run(model, seen, mask, memory)
-        for model in (export(sampled, steady=steady), export(steady), export(actor))
-    )
+    def second_decision(model):
+        memory = np.zeros((12, ModelView(model).memory_size), np.float32)
+        first = run(model, [each[::-1].copy() for each in seen], mask, memory)
+        return run(model, seen, mask, first["recurrent_out"][:, 0] if memory.size else memory)
+
+    models = export(sampled, steady=steady), export(steady), export(actor)
+    both, alone, original = map(second_decision, models)
     outputs = [each for each in both if each.startswith("deterministic")]
     assert all(np.array_equal(both[each], alone[each]) for each in outputs)
     assert not all(np.allclose(both[each], original[each]) for each in outputs)

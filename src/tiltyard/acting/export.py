@@ -38,7 +38,7 @@ def export(
         for index, sensor in enumerate(actor.spec.sensors)
     ]
     mask = graph.input("action_masks", [BATCH, actions.choices]) if actions.branches else ""
-    smooth = FilterGraph(graph, actor.filter, actions, actor.body.memory_size)
+    smooth = FilterGraph(graph, actor.filter, actions, actor.body.memory_size, 2 if steady else 1)
     memory, memory_size = smooth.network_memory, smooth.size
     emitted = actor.compute(graph, actor.normalizers.compute(graph, observations), mask, memory)
     likeliest = steady.heads(graph, emitted.features, mask, emitted.memory) if steady else emitted
@@ -47,16 +47,17 @@ def export(
     _store(graph, "memory_size", [memory_size])
     if actions.continuous:
         shape = BATCH, actions.continuous
-        sample, is_exact = emitted.mean, deterministic or actor.filter is not None
-        if not is_exact:
-            noise = graph.op("RandomNormalLike", sample, dtype=onnx.TensorProto.FLOAT)
-            spread = graph.op("Mul", noise, graph.op("Exp", emitted.log_std))
-            sample = graph.op("Add", sample, spread)
+        is_exact = deterministic or actor.filter is not None
+        sample = emitted.mean if is_exact else _noisy(graph, emitted.mean, emitted.log_std)
         graph.output("continuous_actions", smooth.low_pass(_bounded(graph, actor, sample)), shape)
         _store(graph, "continuous_action_output_shape", [actions.continuous])
         # Sentis 2.1 cannot import two outputs that are computed alike, but accepts a copy.
-        is_copy = is_exact or always_draws
-        mean = "continuous_actions" if is_copy else _bounded(graph, actor, likeliest.mean)
+        mean = "continuous_actions"
+        if steady or not (is_exact or always_draws):
+            mean = likeliest.mean
+            if always_draws and not is_exact:
+                mean = _noisy(graph, mean, likeliest.log_std)
+            mean = smooth.low_pass(_bounded(graph, actor, mean))
         graph.output("deterministic_continuous_actions", mean, shape)
     if actions.branches:
         shape = BATCH, len(actions.branches)
@@ -101,6 +102,11 @@ def _store(graph: OnnxOps, name: str, values: list[int] | list[list[int]]) -> No
     # Barracuda looks these up among the stored weights, so they must not be computed.
     tensor = torch.tensor(values, dtype=torch.float32)
     graph.output(name, graph.weight(tensor), tensor.shape)
+
+
+def _noisy(graph: OnnxOps, mean: Value, log_std: Value) -> Value:
+    noise = graph.op("RandomNormalLike", mean, dtype=onnx.TensorProto.FLOAT)
+    return graph.op("Add", mean, graph.op("Mul", noise, graph.op("Exp", log_std)))
 
 
 def _bounded(graph: OnnxOps, actor: Actor, raw: Value) -> Value:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cache
 from numbers import Real
 from os import PathLike
@@ -19,6 +20,7 @@ from tiltyard.models.arguments import require_output
 from tiltyard.models.in_game import InGame, in_game
 from tiltyard.models.mistakes import Features, Mistakes
 from tiltyard.models.skill import SkillScale, Trial
+from tiltyard.networks.action_filter import ActionFilter
 from tiltyard.networks.actor import Actor
 from tiltyard.playback.playing import MAX_DECISIONS, require_episodes
 from tiltyard.runs import files
@@ -34,6 +36,8 @@ _HALVINGS = 14
 # The habit and the size of each set of mistakes that is tried. Habits make an agent dither less.
 # Small errors leave it unsure instead, for games in which a sure mistake means pacing to and fro.
 _KINDS = (0.2, 1.0), (0.5, 1.0), (0.8, 1.0), (0.95, 1.0), (0.5, 0.1), (0.95, 0.1)
+_STRENGTHS = 1.0, 4.0, 16.0  # of the action filters that are tried if none of those is calm
+_AS_SAMPLED = 0.25  # the amount of mistakes below which ALWAYS_DRAWN choices are less random
 _CALM_FACTOR, _CALM_MARGIN = 1.15, 0.04  # on the original's action changes
 _WATCHED_EPISODES = 100  # for those
 _MOST_LEVELS = 20
@@ -120,6 +124,32 @@ def _numbered(output: Path, count: int) -> list[Path]:
     return [output.with_stem(f"{output.stem}-{number + 1}") for number in range(count)]
 
 
+class _Outputs(Enum):
+    """Which of a model's outputs play. Under the last two, its opponents are deterministic."""
+
+    SAMPLED = auto()
+    LIKELIEST = auto()
+    ALWAYS_DRAWN = auto()  # the deterministic ones, of a model that samples those too
+
+
+class _Weakening(NamedTuple):
+    mistakes: Mistakes
+    filter: ActionFilter | None
+    outputs: _Outputs
+
+    def actor(self, amount: float) -> Actor:
+        # Sampling alone may lose too much to a deterministic opponent, so it grows from none too.
+        is_drawn = self.outputs is _Outputs.ALWAYS_DRAWN
+        actor = self.mistakes.actor(amount, max(_AS_SAMPLED / amount, 1.0) if is_drawn else 1.0)
+        actor.filter = self.filter
+        return actor
+
+    def model(self, amount: float) -> tuple[onnx.ModelProto, bool]:
+        """And whether it plays deterministically."""
+        model = export(self.actor(amount), always_draws=self.outputs is _Outputs.ALWAYS_DRAWN)
+        return model, self.outputs is not _Outputs.SAMPLED
+
+
 class _Found(NamedTuple):
     actor: Actor
     skill: Estimate
@@ -133,8 +163,10 @@ class _Calibrator:
         self._game, self._deterministic = game, deterministic
         self._watched = min(episodes, _WATCHED_EPISODES)
         logger.info("Measuring the run's model and random play.")
-        self._scale = SkillScale(game, export(game.actor), episodes)
-        self.original = _Found(game.actor, self._scale.highest, self._changes(game.actor))
+        self._scale = SkillScale(game, model := export(game.actor), episodes)
+        self.original = _Found(game.actor, self._scale.highest, own := self._changes(model))
+        halfway = max((self._changes(None) - own) / 2, _CALM_MARGIN / 2)  # to random play
+        self._calm = min(_CALM_FACTOR * own + _CALM_MARGIN, own + halfway)
         features = Features(game.actor, game.examples())
         self._mistakes = [Mistakes(game.actor, features, game.random, *kind) for kind in _KINDS]
         self._trial = cache(self._new_trial)  # the searches for several skills begin alike
@@ -157,16 +189,14 @@ class _Calibrator:
             logger.info("Searching for a skill of %.2f.", skill)
             found = self._required(skill)
             if not self._deterministic:
-                steady = self._find(skill, deterministic=True)
-                if not (
-                    steady and (_is_calm(steady, self.original) or steady.changes <= found.changes)
-                ):
-                    steady, always_draws = None, True
+                steady = self._find(skill, found.actor.filter, _Outputs.LIKELIEST)
+                if always_draws := not steady or steady.changes > max(self._calm, found.changes):
                     logger.warning(
                         "No calm deterministic play has a skill of %.2f here, so this model "
                         "samples its actions even under Deterministic Inference.",
                         skill,
                     )
+                    steady = self._drawing(skill, found)
         for each in filter(None, (found, steady)):
             verify(export(each.actor, package=package), each.actor, package)
         heads = steady.actor if steady else None
@@ -175,38 +205,60 @@ class _Calibrator:
         )
         return model, found
 
+    def _drawing(self, skill: float, sampled: _Found) -> _Found | None:
+        """None if the `sampled` outputs will do. They have not met deterministic opponents."""
+        if not self._scale.has_sides:
+            return None
+        if not (found := self._find(skill, sampled.actor.filter, _Outputs.ALWAYS_DRAWN)):
+            logger.warning("Against a deterministic opponent, its skill may be off.")
+        return found
+
     def _required(self, skill: float) -> _Found:
-        found = self._find(skill, self._deterministic)
+        """Where mistakes alone make the agent dither, it is also made to react late."""
+        outputs = _Outputs.LIKELIEST if self._deterministic else _Outputs.SAMPLED
+        own = self._game.actor.filter
+        found = self._find(skill, own, outputs)
+        for strength in _STRENGTHS:
+            if not found or found.changes <= self._calm:
+                break
+            slower = ActionFilter(
+                *map(max, own or (0, 0), ActionFilter.of_strength(*[strength] * 2))
+            )
+            if not (other := self._find(skill, slower, outputs)):  # that alone costs too much
+                break
+            found = min(found, other, key=lambda each: each.changes)
         if found is None:
             advice = "Choose another --skill"
             advice += ", or leave out --deterministic." if self._deterministic else "."
             raise RunError(f"No weaker model was found whose skill is near {skill:.2f}. {advice}")
         if STANDARD_ERRORS * found.skill.error > 0.1:
             logger.warning("Its skill may be off by more than 0.1. More --episodes would help.")
-        if not _is_calm(found, self.original):
+        if found.changes > self._calm:
             message = "It changes its actions more than the run's model does: %.2f, against %.2f."
             logger.warning(message, found.changes, self.original.changes)
         return found
 
-    def _find(self, skill: float, deterministic: bool) -> _Found | None:
+    def _find(self, skill: float, given: ActionFilter | None, outputs: _Outputs) -> _Found | None:
         """By the first set of mistakes that leaves the agent calm, or else by the calmest."""
         tried = []
         for mistakes in self._mistakes:
-            if (amount := self._bisect(mistakes, skill, deterministic)) is not None:
-                actor, trial = mistakes.actor(amount), self._trial(mistakes, amount, deterministic)
-                changes = self._changes(actor, deterministic)
-                measured = self._scale.with_error_of_ends(self._scale.skill(trial))
-                tried.append(_Found(actor, measured, changes))
-                if _is_calm(tried[-1], self.original):
+            way = _Weakening(mistakes, given, outputs)
+            if (amount := self._bisect(way, skill)) is not None:
+                measured = self._scale.skill(self._trial(way, amount))
+                changes = self._changes(*way.model(amount))
+                tried.append(
+                    _Found(way.actor(amount), self._scale.with_error_of_ends(measured), changes)
+                )
+                if changes <= self._calm:
                     break
         return min(tried, key=lambda each: each.changes, default=None)
 
-    def _bisect(self, mistakes: Mistakes, skill: float, deterministic: bool) -> float | None:
+    def _bisect(self, way: _Weakening, skill: float) -> float | None:
         """None if the skill jumps past the one that is wanted, as it may with few situations."""
         low, high = 0.0, 1.0
         for _ in range(_HALVINGS):
             amount = (low + high) / 2
-            if not (miss := self._miss(self._trial(mistakes, amount, deterministic), skill)):
+            if not (miss := self._miss(self._trial(way, amount), skill)):
                 return amount
             low, high = (amount, high) if miss > 0 else (low, amount)
         return None
@@ -220,13 +272,9 @@ class _Calibrator:
             if is_sure or size > max(_CLEAR * error, _NEAR) or not trial.play_more():
                 return miss if size > max(error, _NEAR) else 0.0
 
-    def _new_trial(self, mistakes: Mistakes, amount: float, deterministic: bool) -> Trial:
-        return self._scale.trial(export(mistakes.actor(amount)), deterministic)
+    def _new_trial(self, way: _Weakening, amount: float) -> Trial:
+        return self._scale.trial(*way.model(amount))
 
-    def _changes(self, actor: Actor, deterministic: bool = False) -> float:
-        (score,) = self._game.play(export(actor), self._watched, deterministic).scores()
+    def _changes(self, model: onnx.ModelProto | None, deterministic: bool = False) -> float:
+        (score,) = self._game.play(model, self._watched, deterministic).scores()
         return (score.action_change_rate or 0.0) + (score.action_jump or 0.0)
-
-
-def _is_calm(found: _Found, original: _Found) -> bool:
-    return found.changes <= _CALM_FACTOR * original.changes + _CALM_MARGIN

@@ -82,15 +82,17 @@ class Mistakes:
             self._errors.append((slopes, constant - slopes @ features.mean))
 
     @torch.no_grad()
-    def actor(self, amount: float) -> Actor:
+    def actor(self, amount: float, sharpness: float = 1.0) -> Actor:
         """At 0 it is the original. At 0.5 only errors are left, and at 1 it does the opposite.
 
         So on the way it passes random play's score, even where any steady habit would beat that.
+        The logits are multiplied by `sharpness`.
         """
         actor, angle = copy.deepcopy(self._actor), math.pi * amount
-        for (*parameters, _), errors in zip(_heads(actor), self._errors, strict=True):
+        for (*parameters, is_choice), errors in zip(_heads(actor), self._errors, strict=True):
             for parameter, error in zip(parameters, errors, strict=True):
                 parameter.copy_(math.cos(angle) * parameter + math.sin(angle) * error)
+                parameter.mul_(sharpness if is_choice else 1.0)
         return actor
 
 

@@ -9,6 +9,7 @@ from tiltyard.networks.ops.onnx_ops import BATCH, OnnxOps, Value
 from tiltyard.specs import ActionSpec
 
 _SHARPNESS = 3.0  # some chance stays, since it is how many policies get out of a loop
+_HALF_LAG = 4.0  # the strength at which the lag is a half
 
 
 class ActionFilter(NamedTuple):
@@ -16,6 +17,11 @@ class ActionFilter(NamedTuple):
 
     hysteresis: float = 0.0  # added to the logit of each branch's last choice
     lag: float = 0.0  # the share of a continuous action that is its last value
+
+    @classmethod
+    def of_strength(cls, choices: float, continuous: float) -> "ActionFilter":
+        """On one scale for both kinds of action, from 0 upwards."""
+        return cls(choices, continuous / (continuous + _HALF_LAG))
 
 
 class FilterGraph:
@@ -25,13 +31,19 @@ class FilterGraph:
     """
 
     def __init__(
-        self, graph: OnnxOps, given: ActionFilter | None, actions: ActionSpec, network_size: int
+        self,
+        graph: OnnxOps,
+        given: ActionFilter | None,
+        actions: ActionSpec,
+        network_size: int,
+        low_passes: int,
     ) -> None:
         self._graph, self._actions, self._filter = graph, actions, given or ActionFilter()
         self._sharpens = given is not None
         # A model cannot tell whether the game takes its sampled choices or its likeliest ones.
         choices = 2 * len(actions.branches) if self._filter.hysteresis else 0
-        self.size = network_size + choices + (2 * actions.continuous if self._filter.lag else 0)
+        lagging = 2 * actions.continuous * low_passes if self._filter.lag else 0
+        self.size = network_size + choices + lagging
         self._read, self._states = 0, list[Value]()
         self._before = graph.input("recurrent_in", [BATCH, 1, self.size]) if self.size else ""
         self.network_memory, self._network_size = self._before, network_size
