@@ -32,6 +32,7 @@ GAMES = {
     "acrobot": Game(80_000, 200, {"env": "gym:Acrobot-v1"}),
     "lunar-lander": Game(250_000, 200, {"env": "gym:LunarLander-v3"}),
     "pushblock": Game(600_000, 2_000, {"env": "game:pushblock", **ARENAS}),
+    "rescue": Game(60_000, 1_000, {"env": "game:rescue", "env_args": ["agents=33"]}),
     "duel": Game(160_000, 1_000, {"env": "game:duel", **ARENAS}),
     "ball": Game(80_000, 64, {"env": "game:ball", **ARENAS}),
     "reacher": Game(120_000, 200, {"env": "gym:Reacher-v5"}),
@@ -92,13 +93,14 @@ def compare(name: str, way: str, runs: list[dict[str, dict[str, float]]], report
 def main() -> int:
     parser = Parser("smooth", __doc__, list(GAMES))
     parser.add_count("--seeds", 2, "runs of each game")
+    parser.add_count("--seed", 700, "of the first of them")
     args = parser.parse()
     logging.getLogger("tiltyard").setLevel(logging.ERROR)
     scenes.register()
     report = Report(args.json)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
         for name in args.parts:
-            seeds = range(300, 300 + 10 * args.seeds, 10)
+            seeds = range(args.seed, args.seed + 10 * args.seeds, 10)
             runs = [measure(name, seed, args.scale, Path(folder)) for seed in seeds]
             for way in WAYS:
                 compare(name, way, runs, report)

@@ -1,5 +1,7 @@
 """`smooth`: what changes of action cost, and what that does to play."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pytest
@@ -87,6 +89,9 @@ def test_a_step_pays_for_changing_more_than_usual_and_never_across_episodes():
     smoothness.charge_rollout(reward, rollout)
     # Each kind has three times its usual change in one step of three, and none in the others.
     assert (reward + 100).tolist() == pytest.approx([0, -12 + 6, 6 - 12, 0, 6 + 6], abs=1e-4)
+    smoothness.has_sides, paid = True, torch.tensor([125.0, -125, 125, -125, 0])
+    smoothness.charge_rollout(reward := paid.clone(), rollout)
+    assert (reward - paid).tolist() == pytest.approx([0, -6, -6, 0, 12], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -111,6 +116,8 @@ def test_the_policy_itself_learns_to_change_less(tmp_path, monkeypatch):
 def test_changes_that_the_score_needs_are_kept(tmp_path, capsys):
     assert play(tmp_path, Row, ON_POLICY, 3_000, smooth=True).mean_reward > 9.7
     assert "since its score needs the rest" in said(capsys)
+    given = saved_filter(read_checkpoint(next(tmp_path.glob("*/*/checkpoint.pt"))))
+    assert given == (0, 0), "a stronger one would gain nothing"
 
 
 def test_a_resume_chooses_a_filter_that_is_missing_and_then_keeps_it(tmp_path, monkeypatch, capsys):
@@ -125,6 +132,15 @@ def test_a_resume_chooses_a_filter_that_is_missing_and_then_keeps_it(tmp_path, m
     for is_new in (True, False):
         assert play(tmp_path, Steer, settings, 600, resume=True).action_jump == 0
         assert ("Smoothing the model" in said(capsys)) == is_new
+
+
+def test_a_resume_does_not_halve_the_changes_again(tmp_path, monkeypatch, capsys):
+    def changes_before(steps, **flags):
+        play(tmp_path, Idle, TRAINERS["ppo"] | {"smooth": True}, steps, **flags)
+        return float(re.findall(r"from about ([\d.]+)", said(capsys))[-1])
+
+    monkeypatch.setattr("tiltyard.learners.smoothness._PRICE", 3.0)  # so that it learns quickly
+    assert changes_before(3_000) == changes_before(4_000, resume=True) > 0.1
 
 
 def test_a_fine_tuning_ships_the_smooth_model_and_exports_it_again(tmp_path, monkeypatch):

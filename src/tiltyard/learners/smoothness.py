@@ -20,6 +20,7 @@ class Smoothness:
     def __init__(self, head: ActionHead) -> None:
         self._limit = 1.0 if head.tanh_actions else head.action_limit  # of stored actions
         self.is_on = False
+        self.has_sides = False  # whose rewards cancel out, so that their mean is no score
 
     def charge_rollout(self, reward: Tensor, rollout: Rollout) -> None:
         """Each step pays for differing from the one before. `reward`, [steps], is changed."""
@@ -37,7 +38,7 @@ class Smoothness:
     ) -> None:
         """Only what is above the mean cost, or ending an episode would be a way to save it."""
         actions = torch.cat([rows.discrete, (rows.continuous / self._limit).clamp(-1, 1)], dim=1)
-        price = _PRICE * reward.mean().abs()
+        price = _PRICE * (reward.abs() if self.has_sides else reward).mean().abs()
         for changes in action_changes(actions[first], actions[second], rows.discrete.shape[1]):
             usual = (changes * counts).sum() / counts.sum().clamp(min=1)
             reward -= price / usual.clamp(min=_FEW_CHANGES) * (changes.float() - usual) * counts

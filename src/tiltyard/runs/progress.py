@@ -94,6 +94,7 @@ class _Progress(BaseModel):
     self_play: _SelfPlay | None = None
     budget: _Budget | None = None
     action_filter: tuple[float, float] | None = None
+    usual_changes: tuple[float, float] | None = None
 
 
 def read_resumable(path: Path) -> Saved:

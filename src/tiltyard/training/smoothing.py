@@ -21,9 +21,11 @@ class Smoothing:
         self.before: Checkpoint | None = None  # the weights that had yet to pay
         self.began_trained = False
         self.filter: ActionFilter | None = None  # that was chosen for the present weights
+        self.usual = 0.0, 0.0  # changes and jump without smoothing, if measured before a resume
 
     def before_update(self) -> None:
         trainer, self.filter = self._trainer, None
+        self.smoothness.has_sides = bool(trainer.self_play)
         is_fine_tuning = trainer.starts_trained and not trainer.first_step
         if not self.before and (is_fine_tuning or trainer.budget.anneal(trainer.step)):
             self.before, self.smoothness.is_on = trainer.weights(), True

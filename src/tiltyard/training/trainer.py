@@ -178,6 +178,8 @@ class Trainer:
             progress["budget"] = self.budget.state_dict()
         if self.smoothing and self.smoothing.filter:
             progress["action_filter"] = tuple(self.smoothing.filter)
+        if self.smoothing and any(self.smoothing.usual):
+            progress["usual_changes"] = self.smoothing.usual
         if self.self_play:
             progress["self_play"] = self.self_play.state_dict()
         return Checkpoint(self.name, self.step, self.actor.spec, self.settings, parts, progress)
@@ -220,6 +222,7 @@ class Trainer:
         self.budget.carry_on(self.step, float(checkpoint.progress.get("is_refining", 0)))
         if self.smoothing:
             self.smoothing.filter = saved_filter(checkpoint)
+            self.smoothing.usual = checkpoint.progress.get("usual_changes") or (0.0, 0.0)
         if self.self_play and (state := checkpoint.progress.get("self_play")):
             self.self_play.load_state_dict(state)
 

@@ -28,9 +28,9 @@ logger = logging.getLogger(__name__)
 
 _AIM, _ENOUGH = 0.45, 0.5  # of the changes without smoothing
 _NEAR = 0.85  # of the aim, from where a weaker filter is not looked for
+_SMALL_GAIN = 0.05  # of them, which is not worth the risk of a stronger filter
 _FEW_CHANGES = 0.02  # below which play is smooth already
 _STRENGTHS, _HALVINGS = (0.25, 64.0), 5  # of a filter, which is its hysteresis
-_HALF_LAG = 4.0  # the strength at which the lag is a half
 _LEAST_ROUNDS = 12  # that must fit in the time, even if episodes are cut short for that
 _SLOWER = 10  # times as long as the first round, after which an agent counts as stuck
 _LONGER = 4
@@ -60,7 +60,7 @@ def choose_filter(trainer: Trainer, play_off: PlayOff, seconds: float) -> None:
     search = _Search(trainer.actor, smoothing, rounds := _Rounds(trainer, play_off, seconds))
     if not (chosen := search.run()):
         return
-    smoothing.filter = chosen.actor.filter
+    smoothing.filter, smoothing.usual = chosen.actor.filter, tuple(search.usual.tolist())
     is_clear = trainer.scores.verdict.is_clear if trainer.scores.verdict else None
     verdict = Verdict(chosen.score, len(chosen.scores), rounds.cut_at, is_clear)
     trainer.scores.conclude(trainer.step, verdict)
@@ -177,9 +177,8 @@ class _Search:
     @property
     def usual(self) -> NDArray[np.float64]:
         """The changes without any smoothing. The cost may have lowered the policy's own."""
-        if self._smoothing.began_trained:
-            return self._standard.changes
-        return np.maximum(self._own.changes, self._before.changes)
+        trials = [self._standard] if self._smoothing.began_trained else [self._own, self._before]
+        return np.asarray(np.vstack([self._smoothing.usual, *(x.changes for x in trials)]).max(0))
 
     def left(self, trial: _Trial) -> float:
         """The share of those that it has, in the kind of action that has most."""
@@ -211,13 +210,15 @@ class _Search:
     def _favourite(self, *, is_final: bool = False) -> _Trial | None:
         trials = [each for _, each in sorted(self._trials.items())]
         harmless = [each for each in trials if not self._does_harm(each, is_final=is_final)]
-        return min(harmless, key=lambda each: max(self.left(each), _AIM), default=None)
+        least = min(map(self.left, harmless), default=0.0)
+        enough = max(least, _AIM) if least <= _ENOUGH else least + _SMALL_GAIN
+        return next((each for each in harmless if self.left(each) <= enough), None)
 
     def _of_strength(self, strength: float) -> _Trial:
         """A kind of action that is smooth enough at a strength of 0 gets no more."""
         if strength not in self._trials:
             rough = self._shares(self._trials[0]) > _AIM if strength else np.zeros(2)
-            given = ActionFilter(*(rough * (strength, strength / (strength + _HALF_LAG))).tolist())
+            given = ActionFilter.of_strength(*(rough * strength).tolist())
             self._trials[strength] = self._rounds.begin(self._actor, given)
         return self._trials[strength]
 
