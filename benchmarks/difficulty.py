@@ -72,7 +72,7 @@ def _changes(score: tiltyard.Score) -> float:
 def main() -> int:
     parser = Parser("difficulty", __doc__, list(GAMES))
     parser.add_count("--seeds", 1, "runs of each game")
-    parser.add_count("--seed", 100, "of the first of them")
+    parser.add_count("--seed", 800, "of the first of them")
     args = parser.parse()
     logging.getLogger("tiltyard").setLevel(logging.ERROR)
     report = Report(args.json)

@@ -19,7 +19,7 @@ _REPLAYED = {
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="RUN", help="a run's id or folder, an .onnx file or a checkpoint")
-    add("--time-limit", metavar="TIME", help="how long to play, as in 90s or 10m (default: 60s)")
+    add("--time-limit", metavar="TIME", help="how long it may take, as in 10m (default: 60s)")
     add(
         "--map",
         nargs=2,

@@ -127,7 +127,7 @@ class BehaviorSettings(Section):
     threaded: Switch = False
     """Whether the game may run on during updates."""
     smooth: Switch = False
-    """Whether to learn to change actions less, as far as that does not clearly lower the score."""
+    """Whether to learn to change actions less and to filter them, as far as the score allows."""
     self_play: SelfPlaySettings | None = None
     """Turns on self-play."""
     behavioral_cloning: CloningSettings | None = None
