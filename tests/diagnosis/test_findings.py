@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import tiltyard
+from tests.training import test_coach
+from tests.training.experts import aim
+from tests.training.synthetic import run
 from tiltyard.cli.main import main
 from tiltyard.diagnosis.evidence import read_evidence
 from tiltyard.errors import RunError
@@ -119,6 +122,15 @@ def test_a_mistake_is_named_first_and_warned_of_once(tmp_path, caplog, kind, mis
 @pytest.mark.parametrize("only_at_end", [False, True])
 def test_an_action_that_is_paid_for_a_remembered_cue_has_an_effect(tmp_path, only_at_end):
     assert tiltyard.diagnose(train(tmp_path, game=Recall, only_at_end=only_at_end).folder) == []
+
+
+@pytest.mark.parametrize("trainer_type", ["ppo", "sac"])
+def test_a_stalled_run_that_needs_memory_is_told_so(tmp_path, trainer_type):
+    pace = {"buffer_size": 256} if trainer_type == "ppo" else {"steps_per_update": 200}
+    own = {"trainer_type": trainer_type, "hyperparameters": {"batch_size": 256} | pace}
+    config = {"behaviors": {"Aim": own | {"network_settings": {"hidden_units": 8}}}}
+    run(aim(0, test_coach.Recall), tmp_path, config, max_steps=30_000)
+    assert tiltyard.diagnose(tmp_path / "ppo")[0].kind == "missing_memory"
 
 
 @pytest.mark.parametrize("delay", [1, 3])

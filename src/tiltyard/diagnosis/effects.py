@@ -28,9 +28,9 @@ class Effects:
     def add(self, noise: Floats, before: Floats, after: Floats, outcomes: Floats) -> None:
         """All are [steps, columns]. `outcomes` has what else followed, such as the reward."""
         change = after - before
-        results = _standardized(np.hstack([change, np.abs(change), outcomes]))
+        results = standardized(np.hstack([change, np.abs(change), outcomes]))
         # An effect may change sign with the state, as thrust does with the heading.
-        contexts = np.hstack([np.ones_like(noise[:, :1]), _standardized(before)])
+        contexts = np.hstack([np.ones_like(noise[:, :1]), standardized(before)])
         squared = np.square(results)
         for column in self.doubtful:
             causes = contexts * noise[:, column, None]
@@ -69,7 +69,7 @@ def _paired(left: Floats, right: Floats) -> Floats:
     return (torch.from_numpy(left).T @ torch.from_numpy(right)).numpy()
 
 
-def _standardized(columns: Floats) -> Floats:
+def standardized(columns: Floats) -> Floats:
     wide = columns.astype(np.float64)
     wide -= wide.mean(axis=0)
     wide /= wide.std(axis=0) + 1e-30

@@ -99,6 +99,7 @@ class Evidence(BaseModel):
     actions: list[Action] = []
     sees_all_effects: bool = False  # whether actions were compared with every observed value
     unexplained_reward: float = 0.0  # the share of its variance that what it observes leaves open
+    recalled_reward: float = 0.0  # the share that only its earlier observations explain
     rewards: Rewards = Field(default_factory=Rewards)
     episodes: int = 0
     terminated: int = 0

@@ -12,6 +12,7 @@ _RULES = (
     actions.actions_without_effect,
     observations.observation_scale,
     observations.constant_observation,
+    observations.missing_memory,
     rewards.reward_outliers,
     rewards.reward_scale,
     rewards.profits_from_ending,

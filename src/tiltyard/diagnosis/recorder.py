@@ -8,10 +8,12 @@ from typing import Any, SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.config.sections.auto import MEMORY
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.diagnosis import meters
 from tiltyard.diagnosis.effects import Effects, Floats, RewardFit
 from tiltyard.diagnosis.evidence import CLEAR_EFFECT, Action, Evidence
+from tiltyard.diagnosis.recall import Recall
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.store import StoredActions
 from tiltyard.specs import BehaviorSpec
@@ -42,6 +44,8 @@ class Recorder:
         self._images = [i for i, sensor in enumerate(spec.sensors) if sensor.kind == "image"]
         continuous, branches = spec.actions.continuous, spec.actions.branches
         self._effects = Effects(continuous + spec.actions.choices)
+        lacks_memory = not (evidence.remembers or settings.is_open(*MEMORY))
+        self._recall, self._next_recall = Recall() if lacks_memory else None, 0
         self._windows = meters.WindowMeter()
         self._opening = meters.OpeningMeter(evidence.opening)
         self._fits = RewardFit(), RewardFit()  # during episodes, and at their ends
@@ -123,13 +127,27 @@ class Recorder:
             paid = rewards[has_previous], is_last[has_previous]
             meters.count_rewards(evidence.rewards, *paid, first=not evidence.steps)
         if acted:
-            noise = self._measure_actions(
-                StoredActions(*map(np.concatenate, zip(*acted, strict=True)))
-            )
+            answers = StoredActions(*map(np.concatenate, zip(*acted, strict=True)))
+            noise = self._measure_actions(answers)
             if self._effects.doubtful and evidence.steps < _TESTED_STEPS:
                 outcomes = np.stack([rewards, is_last, terminated], axis=1)
                 self._test_effects(noise, _features(observations), outcomes, slots, has_previous)
+            if self._recall:
+                taken = self._taken(answers)[np.cumsum(~is_last) - 1]
+                features = _features(observations)
+                self._recall.add(slots, has_previous, is_last, rewards, features, taken)
         evidence.steps += int(np.count_nonzero(has_previous))
+
+    def test_recall(self) -> None:
+        """It takes about as long as a few thousand steps, so it waits for the steps to double."""
+        if self._recall and self.evidence.steps >= self._next_recall:
+            self.evidence.recalled_reward = self._recall.share()
+            self._next_recall = 2 * self.evidence.steps
+
+    def _taken(self, acted: StoredActions) -> Floats:
+        branches = enumerate(self._actions.branches)
+        choices = (acted.discrete[:, index, None] == np.arange(size) for index, size in branches)
+        return _features([acted.continuous, *choices])
 
     def _with_images_sampled(self, observations: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         sampled = list(observations)

@@ -71,6 +71,15 @@ def late_scores(evidence: Evidence) -> Window:
     return _pooled([x for x in evidence.windows if x.step >= 0.75 * evidence.windows[-1].step])
 
 
+def has_stalled(evidence: Evidence) -> bool:
+    """Whether its scores are uneven, and no better than they were halfway."""
+    if not (evidence.windows and has_had_time(evidence, evidence.steps)):
+        return False
+    late = late_scores(evidence)
+    halfway = next(each for each in evidence.windows if each.step >= late.step / 2)
+    return late.error > 0 and not beats(late, halfway)
+
+
 def _pooled(windows: Sequence[Window]) -> Window:
     episodes = sum(each.episodes for each in windows)
     score = sum(each.score * each.episodes for each in windows) / episodes

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tiltyard.diagnosis.evidence import Evidence, write_evidence
 from tiltyard.diagnosis.findings import findings
+from tiltyard.diagnosis.rules.common import has_stalled
 from tiltyard.runs.folder import RunFolder
 from tiltyard.training.shared import SharedState
 from tiltyard.training.trainer import Trainer
@@ -54,6 +55,8 @@ class Diagnoser:
         self._follow_lessons(evidence)
         if trainer.self_play:
             evidence.teams = self._shared.league.results
+        if has_stalled(evidence):
+            trainer.recorder.test_recall()
         found = findings(evidence)
         for finding in found:
             if (name, finding.kind) not in self._warned:
