@@ -24,7 +24,7 @@ from tiltyard.acting.unity_rules import unity_objections
 from tiltyard.errors import ConfigError, RunError
 from tiltyard.specs import ActionSpec, SensorSpec
 
-ENCODERS = ["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+ENCODERS = ["simple", "nature_cnn", "resnet", "match3", "small_grid", "fully_connected"]
 NETWORKS = {
     "continuous": {"actions": CONTINUOUS, "normalize": True},
     "discrete": {"actions": DISCRETE, "sensors": [VECTOR, VECTOR]},
@@ -172,6 +172,6 @@ def test_lstm_is_arranged_as_in_unitys_own_recurrent_model(shared):
 
 def test_an_image_too_small_for_its_encoder_names_those_that_fit():
     with pytest.raises(
-        ConfigError, match=r"'tiny' is 9 by 8.*at least 20.*match3, fully_connected"
+        ConfigError, match=r"'tiny' is 9 by 8.*at least 20.*match3, small_grid, fully_connected"
     ):
         make_actor([SensorSpec("tiny", (1, 8, 9))])

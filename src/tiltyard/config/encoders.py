@@ -8,20 +8,29 @@ from tiltyard.config.sections.network import VisualEncoder
 from tiltyard.config.sections.rewards import RewardSignalSettings
 from tiltyard.specs import SensorSpec
 
-SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
-# match3 does not shrink its input, so each cell costs its dense layer 144 inputs.
+SMALLEST_SIDE = {
+    "nature_cnn": 36,
+    "simple": 20,
+    "resnet": 15,
+    "match3": 5,
+    "small_grid": 3,
+    "fully_connected": 1,
+}
+# A board's encoder does not shrink its input, so each cell costs its dense layer many inputs.
 _LARGEST_BOARD = 400
 
 _Owner = TypeVar("_Owner", BehaviorSettings, RewardSignalSettings)
 
 
-def fitting_encoder(sensors: Sequence[SensorSpec]) -> VisualEncoder:
+def fitting_encoder(sensors: Sequence[SensorSpec], settings: BehaviorSettings) -> VisualEncoder:
     """`simple`, the default, if it can take all the images. Otherwise the best that can."""
     sizes = [sensor.shape[1:] for sensor in sensors if sensor.kind == "image"]
     if not sizes or (side := min(map(min, sizes))) >= SMALLEST_SIDE["simple"]:
         return "simple"
     if side >= SMALLEST_SIDE["match3"] and max(h * w for h, w in sizes) <= _LARGEST_BOARD:
-        return "match3"
+        key = "network_settings", "vis_encode_type"
+        is_autos = settings.is_open(*key) or settings.value_at(key) == "small_grid"  # at a resume
+        return "small_grid" if is_autos else "match3"
     return "resnet" if side >= SMALLEST_SIDE["resnet"] else "fully_connected"
 
 

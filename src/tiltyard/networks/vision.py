@@ -1,4 +1,4 @@
-"""The five image encoders of `vis_encode_type`."""
+"""The image encoders of `vis_encode_type`."""
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ _CONVOLUTIONS = {
     "simple": [(16, 8, 4), (32, 4, 2)],
     "nature_cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
     "match3": [(35, 3, 1), (144, 3, 1)],
+    "small_grid": [(32, 3, 1)],
     "fully_connected": [],
 }
 _RESNET_FILTERS = (16, 32, 32)

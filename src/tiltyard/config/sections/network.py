@@ -14,7 +14,7 @@ from tiltyard.config.ranges import Possible, Usual
 from tiltyard.config.sections.section import Conflict, Section
 
 Activation = Literal["swish", "relu", "leaky_relu", "tanh", "elu"]
-VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "small_grid", "fully_connected"]
 
 _WIDTH: TypeAdapter[int] = TypeAdapter(PositiveCount)
 _WIDTHS = TypeAdapter(tuple[PositiveCount, ...])
@@ -24,7 +24,7 @@ class MemorySettings(Section):
     """A recurrent layer."""
 
     tolerates_unknown_keys = True
-    omitted_at_default = ("cell",)
+    omitted_at_default = ("cell", "optional")
 
     sequence_length: PositiveCount = 64
     """Steps in each training sequence."""
@@ -32,6 +32,8 @@ class MemorySettings(Section):
     """Floats that an agent remembers. Must be even."""
     cell: Annotated[Literal["lstm", "min_gru"], AnyCase] = "lstm"
     """The kind of layer. auto adds a min_gru, which an on-policy critic then shares."""
+    optional: Switch = False
+    """Under auto, whether to export the model without its min_gru if it plays as well so."""
 
     @field_validator("memory_size")
     @classmethod
@@ -96,6 +98,10 @@ class NetworkSettings(Section):
     @property
     def has_min_gru(self) -> bool:
         return self.memory is not None and self.memory.cell == "min_gru"
+
+    @property
+    def has_optional_memory(self) -> bool:
+        return self.memory is not None and self.has_min_gru and self.memory.optional
 
     @property
     def layer_sizes(self) -> tuple[int, ...]:
