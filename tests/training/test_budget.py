@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tiltyard.config.sections.behavior import BehaviorSettings
-from tiltyard.training.budget import Budget
+from tiltyard.training.budget import Budget, Plateau
 
 
 def budget(time_used=0.0, **settings):
@@ -24,10 +24,10 @@ def test_refinement_fills_the_second_half_of_the_steps_or_of_the_time():
     assert budget(time_used=0.9, max_steps=100).anneal(60) == pytest.approx(0.8)
 
 
-def test_a_run_ends_once_it_has_been_flat_for_as_long_as_it_rose():
+def test_a_run_ends_once_it_has_been_flat_for_half_as_long_as_it_rose():
     plan = budget()
     noticed, end = planned_end(lambda step: min(step / 3000, 100), plan=plan)
-    assert 550_000 < noticed < 750_000
+    assert 425_000 < noticed < 560_000
     assert end == 1.3 * noticed
     assert [plan.anneal(x) for x in (noticed, (noticed + end) / 2, end)] == [0, 0.5, 1]
     assert (plan.is_spent(end - 1), plan.is_spent(end)) == (False, True)
@@ -48,7 +48,7 @@ def test_a_game_whose_episodes_never_end_is_judged_by_its_reward_for_each_step()
         plan.see_rewards(min(step, 200_000), steps=1000, age=step / 4)
         if plan.close_window(step, agents=4) and plan.plan_end(step):
             break
-    assert 380_000 < step < 520_000
+    assert 290_000 < step < 390_000
 
 
 def test_a_resumed_run_keeps_its_plan_unless_that_is_spent():
@@ -58,7 +58,7 @@ def test_a_resumed_run_keeps_its_plan_unless_that_is_spent():
     assert second.is_spent(end)
     second.resume(first.state_dict(), end)
     assert second.anneal(end) == 0
-    assert planned_end(lambda step: 50, plan=second, start=end)[0] >= 2 * end
+    assert planned_end(lambda step: 50, plan=second, start=end)[0] >= 1.5 * end
 
 
 def test_a_refined_run_goes_back_to_exploring_slowly():
@@ -82,3 +82,9 @@ def test_one_lucky_window_does_not_hide_a_slow_rise():
         return 0 if step < 20_000 else 50 if step < 24_000 else min(20 + step / 20_000, 45)
 
     assert planned_end(curve)[0] > 500_000
+
+
+@pytest.mark.parametrize(("spread", "wait"), [(1, 500), (25, 500), (40, 800), (90, 1000)])
+def test_the_wait_grows_with_the_spread_of_scores(spread, wait):
+    plateau = Plateau(first=0, level=100, gained_at=1000, spread=spread)
+    assert plateau.length(1000 + wait, patience=1) == pytest.approx(1)

@@ -16,6 +16,7 @@ _PATIENCE = {False: 100_000, True: 15_000}  # at least, by whether the learner i
 _SEARCH = 10  # times that patience, while nothing has been gained at all
 _UNEVEN = 0.25  # of all that has been gained: the spread of scores in a game that is not mastered
 _PERSISTENCE = 3  # times the patience, while that is so
+_EVEN_WAIT = 0.5  # of the steps that the gains took. It grows to all of them with the spread
 _REFINING = 0.3  # of the steps so far
 _ENDLESS = 5_000  # steps of each agent with no episode's end
 _STAND_IN = 1_000  # steps whose rewards then count as an episode
@@ -23,7 +24,7 @@ _STAND_IN = 1_000  # steps whose rewards then count as an episode
 
 @dataclass
 class Plateau:
-    """Notices when scores have gone as many steps without a clear gain as they took to make it."""
+    """Notices when scores have gone about as long without a clear gain as they took to make it."""
 
     started_at: int = 0
     first: float | None = None  # the mean of the first window
@@ -37,11 +38,16 @@ class Plateau:
 
     @property
     def is_uneven(self) -> bool:
-        return self.spread > _UNEVEN * ((self.level or 0) - (self.first or 0))
+        return self._unevenness > 1
+
+    @property
+    def _unevenness(self) -> float:
+        return self.spread / (_UNEVEN * ((self.level or 0) - (self.first or 0)) or 1e-30)
 
     def length(self, step: int, patience: int) -> float:
-        """The steps since the last gain, as a share of those that it took or else of `patience`."""
-        return (step - self.gained_at) / max(patience, self.gained_at - self.started_at)
+        """The steps since the last gain, as a share of the wait, which is at least `patience`."""
+        wait = (self.gained_at - self.started_at) * min(_EVEN_WAIT * max(self._unevenness, 1), 1)
+        return (step - self.gained_at) / max(patience, wait)
 
     def is_reached(self, step: int, patience: int) -> bool:
         factor = _SEARCH if self.level == self.first else _PERSISTENCE if self.is_uneven else 1
