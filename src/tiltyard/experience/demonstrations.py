@@ -36,6 +36,8 @@ class Demonstrations:
 
     examples: ExpertSteps  # episode after episode
     lengths: Index  # [episodes]
+    rewards: Tensor  # [steps] that followed each action
+    last_observations: list[Tensor]  # [episodes, *shape] for each sensor: where the last step led
 
     def __len__(self) -> int:
         return len(self.examples.terminated)
@@ -52,7 +54,7 @@ def load_demonstrations(
     path: str, alignment: str = "auto", *, spec: BehaviorSpec, layout: ImageLayout = "auto"
 ) -> Demonstrations:
     """From a file or a folder. `alignment` says which pair holds an observation's action."""
-    parts, lengths, old = [], [], []
+    parts, lengths, last, old = [], [], [], []
     for file in demo_files(Path(path)):
         recording = read_demo(file, layout)
         if misfit := next(_misfits(recording, spec), None):
@@ -67,12 +69,11 @@ def load_demonstrations(
         chosen = recording.alignment if alignment == "auto" else alignment
         parts.append(_columns(recording, spec, delay=int(chosen == "next")))
         lengths.append(recording.episode_lengths())
+        last.append(_observed(recording, spec, recording.steps()[lengths[-1].cumsum() - 1] + 1))
 
-    *observations, mask, continuous, discrete, terminated = (
-        torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)
-    )
+    *observations, mask, continuous, discrete, terminated, rewards = _joined(parts)
     examples = ExpertSteps(observations, mask, continuous, discrete, terminated)
-    loaded = Demonstrations(examples, np.concatenate(lengths))
+    loaded = Demonstrations(examples, np.concatenate(lengths), rewards, _joined(last))
     logger.info("Loaded %s steps of demonstrations from %s.", f"{len(loaded):,}", path)
     if old:
         logger.info(
@@ -107,23 +108,31 @@ def _misfits(recording: Recording, spec: BehaviorSpec) -> Iterator[str]:
         yield f"its masks cover {width} choices, and the behavior has {sum(branches)}"
 
 
-def _columns(recording: Recording, spec: BehaviorSpec, delay: int) -> list[NDArray[Any]]:
-    """One for each sensor, then the other fields of `ExpertSteps`."""
-    steps = recording.steps()
-    recorded = (values[steps] for values in recording.observations if values.size)
-    observations = [
+def _joined(files: list[list[NDArray[Any]]]) -> list[Tensor]:
+    return [torch.from_numpy(np.concatenate(column)) for column in zip(*files, strict=True)]
+
+
+def _observed(recording: Recording, spec: BehaviorSpec, pairs: Index) -> list[NDArray[Any]]:
+    recorded = (values[pairs] for values in recording.observations if values.size)
+    return [
         _as_sent_by(sensor, next(recorded))
         if all(sensor.shape)
-        else np.zeros((len(steps), *sensor.shape), sensor.dtype)
+        else np.zeros((len(pairs), *sensor.shape), sensor.dtype)
         for sensor in spec.sensors
     ]
+
+
+def _columns(recording: Recording, spec: BehaviorSpec, delay: int) -> list[NDArray[Any]]:
+    """One for each sensor, then the other fields of `ExpertSteps`, and then the rewards."""
+    steps = recording.steps()
     mask = np.ones((len(steps), sum(spec.actions.branches)), np.bool_)
     if recording.forbidden.size:
         mask = ~recording.forbidden[steps]
     # A person's controls may exceed the bounds, which no policy can.
     continuous = spec.actions.from_bounds(recording.continuous[steps + delay]).clip(-1, 1)
     discrete = recording.discrete[steps + delay]
-    return [*observations, mask, continuous, discrete, recording.terminated[steps + 1]]
+    outcomes = recording.terminated[steps + 1], recording.reward[steps + 1]
+    return [*_observed(recording, spec, steps), mask, continuous, discrete, *outcomes]
 
 
 def _as_sent_by(sensor: SensorSpec, values: NDArray[Any]) -> NDArray[Any]:

@@ -53,7 +53,7 @@ class Cloning:
     ) -> None:
         assert behavior.behavioral_cloning is not None
         settings, hyperparameters = behavior.behavioral_cloning, behavior.hyperparameters
-        self._actor, self._demonstrations, self._random = actor, demonstrations, random
+        self._actor, self.demonstrations, self._random = actor, demonstrations, random
         self._rate, self._steps = hyperparameters.learning_rate * settings.strength, settings.steps
         self._epochs = DEFAULT_EPOCHS if settings.num_epoch is None else settings.num_epoch
         self._length = behavior.network_settings.sequence_length
@@ -80,7 +80,7 @@ class Cloning:
         if rate <= 0 or not self._epochs:
             return {LOSS: 0.0}
         self._copy.copy_weights(self._actor)
-        lengths, losses = self._demonstrations.lengths, []
+        lengths, losses = self.demonstrations.lengths, []
         for _ in range(self._epochs):
             batches = shuffled(lengths, self._length, self._batch_size, self._random, CPU)
             for batch in islice(batches, self._most_batches):
@@ -90,7 +90,7 @@ class Cloning:
         return {LOSS: torch.stack(losses).mean()}
 
     def _loss(self, batch: Minibatch) -> Tensor:
-        expert, body = self._demonstrations.take(batch.steps, self._device), self._copy.body
+        expert, body = self.demonstrations.take(batch.steps, self._device), self._copy.body
         # Recordings hold no memories, so every sequence starts blank.
         memory = torch.zeros(len(batch.starts), body.memory_size, device=self._device)
         inputs, head = self._actor.normalizers(expert.observations), self._actor.head

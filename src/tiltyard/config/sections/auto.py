@@ -48,7 +48,7 @@ class AutoHyperparameters(Hyperparameters):
     learning_rate: Rate = 1e-3
     """The optimiser's greatest step size."""
     exploration: Weight = 1.0
-    """The weight of the bonus for unfamiliar observations, which ends once rewards arrive."""
+    """The weight of the bonus for novelty, which lasts while rewards are rare."""
     num_epoch: Passes = 8
     """On-policy: passes over the buffer in each update."""
     target_kl: Annotated[PositiveReal, Usual(high=1)] = 0.04
@@ -69,6 +69,8 @@ class AutoHyperparameters(Hyperparameters):
     """Off-policy: real rewards that are summed before the critics' estimate takes over."""
     critic_units: Annotated[PositiveCount, Possible(high=10_000)] = 128
     """Off-policy: the width of the critics' hidden layers."""
+    batch_norm: Switch = False
+    """Off-policy: whether the critics have batch normalisation in place of layer normalisation."""
     save_replay_buffer: Switch = False
     """Off-policy: whether the replay buffer is saved, for resuming."""
     buffer_device: BufferDevice = "auto"
@@ -97,7 +99,14 @@ class AutoHyperparameters(Hyperparameters):
 
 ONLY_FOR = {
     "on_policy": ("num_epoch", "target_kl", "lambd", "shared_critic", "group_credit"),
-    "off_policy": ("steps_per_update", "buffer_init_steps", "tau", "return_steps", "critic_units"),
+    "off_policy": (
+        "steps_per_update",
+        "buffer_init_steps",
+        "tau",
+        "return_steps",
+        "critic_units",
+        "batch_norm",
+    ),
 }
 GAMMA = ("reward_signals", "extrinsic", "gamma")
 MEMORY = ("network_settings", "memory")

@@ -16,6 +16,7 @@ from tiltyard.devices.recording.recorded import recorded
 from tiltyard.devices.timing import seconds_for
 from tiltyard.learners.adam import Adam
 from tiltyard.learners.auto import distributional as bins
+from tiltyard.learners.auto.batch_norm import NormalizedLayers
 from tiltyard.learners.health import EXPLAINED_VARIANCE, GRADIENT_NORM, explained_variance
 from tiltyard.learners.learner import build_actor
 from tiltyard.learners.synthetic import SyntheticBatch
@@ -74,6 +75,7 @@ class ActorCritic:
         for critic in self._critics:
             nn.init.zeros_(critic.heads.weight)
             _weigh_actions(critic, self._actions.continuous)
+        self._layers = NormalizedLayers([x.body.layers for x in self._critics if given.batch_norm])
         self.critics = nn.ModuleList(self._critics).to(actor.device)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.actor_optimizer = Adam({"actor": actor})
@@ -82,6 +84,7 @@ class ActorCritic:
         # As one vector, so that the targets follow in one operation.
         self._target_weights = nn.utils.parameters_to_vector(self.targets.parameters())
         nn.utils.vector_to_parameters(self._target_weights, self.targets.parameters())
+        self._statistics = [*zip(self.targets.buffers(), self.critics.buffers(), strict=True)]
         self._values = bins.bin_values(actor.device)
         self._none = torch.zeros(0, 0, device=actor.device)  # for memory
         self.target = record(self._target)
@@ -107,7 +110,10 @@ class ActorCritic:
     def improve_critics(self, batch: CriticBatch, rate: float) -> Report:
         report: Report = self.differentiate_critics(batch)
         self.critic_optimizer.step(rate)
-        self._target_weights.lerp_(self.critic_optimizer.weights, self._hyperparameters.tau)
+        self._layers.rescale_rows()
+        self._target_weights.lerp_(self.critic_optimizer.weights, tau := self._hyperparameters.tau)
+        for target, statistics in self._statistics:
+            target.lerp_(statistics, tau)
         return report
 
     def improve_actor(self, batch: ActorBatch, rate: float) -> Report:
@@ -117,12 +123,11 @@ class ActorCritic:
 
     def _differentiate_critics(self, batch: CriticBatch) -> Report:
         """The cross-entropy from the target, summed over both critics."""
+        with self._layers.measuring():
+            outputs = [_outputs(each, batch.inputs, batch.continuous) for each in self._critics]
         first, second = (
-            nn.functional.cross_entropy(
-                bins.action_logits(_outputs(each, batch.inputs, batch.continuous), batch.heads),
-                batch.target,
-            )
-            for each in self._critics
+            nn.functional.cross_entropy(bins.action_logits(each, batch.heads), batch.target)
+            for each in outputs
         )
         self.critic_optimizer.differentiate(first + second)
         return {VALUE_LOSS: first.detach()}

@@ -11,6 +11,8 @@ from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.experience.batches import Rows, Sequences
 from tiltyard.experience.columns import move
+from tiltyard.experience.demonstrations import Demonstrations
+from tiltyard.experience.expert_replay import ExpertReplay
 from tiltyard.experience.messages import PlayedSteps
 from tiltyard.experience.n_step import NStepReplay
 from tiltyard.learners.auto import distributional as bins
@@ -98,6 +100,10 @@ class OffPolicy(Learner):
         # The greatest mean reward that learned signals have paid.
         self._learned_size = torch.zeros((), device=actor.device)
         self.buffer = self.new_replay(NStepReplay, given)
+        self._expert: ExpertReplay | None = None
+        self._expert_scale = 0.0
+        if self.cloning and self.cloning.learning_rate(0):
+            self._replay_expert(self.cloning.demonstrations)
         self._step = self.captured(self._gradient_step)
 
     def own_parts(self) -> dict[str, Stateful]:
@@ -131,6 +137,8 @@ class OffPolicy(Learner):
             batch.rows,
         )
         self.actor.normalizers.start_from(rows.observations)
+        is_imitating = self.cloning and self.cloning.learning_rate(step)
+        of_expert = self._expert.mix_into(batch) if self._expert and is_imitating else 0
         reward, continues, scale = self._rewards(batch, transitions := Transitions.of(batch), plan)
         last, first = (self._states(rows, part) for part in (slice(-count, None), slice(count)))
         reward, continues, valid = (x.view(-1, count) for x in (reward, continues, batch.valid))
@@ -147,9 +155,16 @@ class OffPolicy(Learner):
             metrics[f"Policy/{self.rewards.labels[0]} Value"] = metrics.pop(VALUE) * scale
             metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": plan.discount}
         if self.rewards.are_learned:
-            now = transitions.now[:count]
+            now = transitions.now[of_expert:count]
             metrics |= self.rewards.learn(Transitions(rows, now, now + count))
         return UpdateResult(metrics)
+
+    def _replay_expert(self, demonstrations: Demonstrations) -> None:
+        """Not if it was recorded before the game had rewards: it would say that nothing pays."""
+        if demonstrations.rewards.any():
+            self._expert = ExpertReplay(demonstrations, self.resources.random)
+            self._expert_scale = 2 * self._expert.return_size(self._plan.discount) / bins.LIMIT
+            self.novelty.end()
 
     def _gradient_step(self, sample: _Sample, plan: _Step) -> Report:
         networks, actions = self.networks, self.actor.spec.actions
@@ -183,7 +198,8 @@ class OffPolicy(Learner):
         rewards, continues = self.rewards.evaluate(transitions)
         extrinsic = self.settings.reward_signals.extrinsic
         scale: Tensor | float = _LEAST_SCALE
-        scale += self.returns.scale(bins.LIMIT) * (extrinsic.strength if extrinsic else 0)
+        size = max(self.returns.scale(bins.LIMIT), self._expert_scale)
+        scale += size * (extrinsic.strength if extrinsic else 0)
         if self.rewards.are_learned:
             learned = rewards[:, bool(extrinsic) :].abs().sum(dim=1).mean()
             self._learned_size.clamp_(min=learned.nan_to_num(0, 0))  # a rollback does not reach it
