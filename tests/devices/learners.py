@@ -9,6 +9,7 @@ from tests.networks.shapes import CAMERA, CONTINUOUS, ENTITIES, GOAL, MEMORY, VE
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 EVERYTHING = {"sensors": [VECTOR, CAMERA, ENTITIES, GOAL]}
 REMEMBERS = {"network": {"memory": MEMORY}}
+OPTIONAL = {"cell": "min_gru", "optional": True}
 SCALED = {"network": {"normalize": True, "layer_norm": True}}
 CURIOUS = {"reward_signals": {"extrinsic": {}, "curiosity": {}}}
 ON = {"method": "on_policy", "num_epoch": 2}
@@ -24,8 +25,10 @@ LEARNERS = {
     "sac-memory": ("sac", SAC, REMEMBERS),
     "on": ("auto", ON, SCALED),
     "on-min-gru": ("auto", ON, {"network": {"memory": MEMORY | {"cell": "min_gru"}}}),
+    "on-optional": ("auto", ON, {"network": {"memory": MEMORY | OPTIONAL}}),
     "on-groups": ("auto", ON | {"group_credit": True}, SCALED | CURIOUS),
     "off": ("auto", OFF, SCALED),
+    "off-batch-norm": ("auto", OFF | {"batch_norm": True}, SCALED),
     "off-curious": ("auto", OFF, SCALED | CURIOUS | EVERYTHING),
 }
 

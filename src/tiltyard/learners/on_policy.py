@@ -67,8 +67,10 @@ class OnPolicyLearner(Learner):
         self._step = self.captured(self._gradient_step)
 
     @abstractmethod
-    def policy_loss(self, actions: ActionDistribution, batch: PolicyBatch) -> tuple[Tensor, Report]:
-        """What the actor minimises, and what to report."""
+    def policy_loss(
+        self, actions: ActionDistribution, batch: PolicyBatch, trunk: Tensor
+    ) -> tuple[Tensor, Report]:
+        """What the actor minimises, and what to report. `trunk` is its features before memory."""
 
     @abstractmethod
     def step_optimizers(self, rate: float, in_critic_warmup: bool) -> Report: ...
@@ -134,7 +136,7 @@ class OnPolicyLearner(Learner):
     def _differentiate(self, policy: PolicyBatch, critic: CriticBatch | None) -> Report:
         """Put one minibatch's gradient into the optimiser."""
         actions, heads = self.actor.distribution(policy.inputs, policy.mask, policy.memory)
-        loss, report = self.policy_loss(actions, policy)
+        loss, report = self.policy_loss(actions, policy, heads.trunk)
         if critic is None:
             self.actor_optimizer.differentiate(loss)
         else:

@@ -96,7 +96,9 @@ class PPO(OnPolicyLearner):
         old_log_prob = acted_log_prob(self.actor.spec.actions, raw.rows[: raw.steps])
         return Targets(old_log_prob, advantage, returns, before, beta, clip, baseline_clip=clip)
 
-    def policy_loss(self, actions: ActionDistribution, batch: PolicyBatch) -> tuple[Tensor, Report]:
+    def policy_loss(
+        self, actions: ActionDistribution, batch: PolicyBatch, trunk: Tensor
+    ) -> tuple[Tensor, Report]:
         return ppo_loss(actions, batch)
 
     def step_optimizers(self, rate: float, in_critic_warmup: bool) -> Report:

@@ -63,6 +63,7 @@ def shrink(
         with in_game(checkpoint, behavior, env, flags, terminal, max_decisions, **options) as game:
             saved, distiller = game.saved, _Distiller(game, episodes)
             settings = saved.settings if isinstance(saved, Checkpoint) else settings_of(saved)
+            settings = settings if game.actor.body.memory else settings.with_memory(None)
             student = distiller.best_of(
                 settings, [hidden_units] if hidden_units else _narrower(settings)
             )

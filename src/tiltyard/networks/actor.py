@@ -56,6 +56,7 @@ class Heads(NamedTuple):
     logits: Value
     memory: Value
     features: Value
+    trunk: Value = None  # the features before memory
 
 
 class Actor(Block):
@@ -82,8 +83,9 @@ class Actor(Block):
 
     def compute(self, ops: Ops, inputs: Sequence[Value], mask: Value, memory: Value) -> Heads:
         """`inputs` are normalised, and `mask` is True where a choice is allowed."""
-        features, memory = self.body.compute(ops, inputs, memory)
-        return self.heads(ops, features, mask, memory)
+        trunk = self.body.trunk(ops, self.body.senses.compute(ops, inputs))
+        features, memory = self.body.apply_memory(ops, trunk, memory)
+        return self.heads(ops, features, mask, memory)._replace(trunk=trunk)
 
     def heads(self, ops: Ops, features: Value, mask: Value, memory: Value) -> Heads:
         mean = log_std = logits = None
@@ -103,6 +105,10 @@ class Actor(Block):
     ) -> tuple[ActionDistribution, Heads]:
         heads = self.compute(torch_ops, inputs, mask, memory)
         return ActionDistribution.from_heads(self.spec.actions, *heads[:3]), heads
+
+    def distribution_from(self, features: Tensor, mask: Tensor) -> ActionDistribution:
+        heads = self.heads(torch_ops, features, mask, None)
+        return ActionDistribution.from_heads(self.spec.actions, *heads[:3])
 
     def forward(
         self, observations: Sequence[Tensor], mask: Tensor, memory: Tensor

@@ -58,6 +58,16 @@ class ActionDistribution:
             terms.append(self.log_std.mean(dim=1) + (0.5 + LOG_SQRT_TWO_PI))
         return sum(terms[1:], terms[0])
 
+    def divergence_from(self, target: "ActionDistribution") -> Tensor:
+        """[rows]: KL(target, self). No gradient reaches the target."""
+        pairs = zip(self.branches, (each.detach() for each in target.branches), strict=True)
+        terms = [(wanted.exp() * (wanted - ours)).sum(dim=1) for ours, wanted in pairs]
+        if self.mean.shape[1]:
+            log_ratio = target.log_std.detach() - self.log_std
+            gap = (target.mean.detach() - self.mean) * (-self.log_std).exp()
+            terms.append((((2 * log_ratio).expm1() + gap.square()) / 2 - log_ratio).sum(dim=1))
+        return sum(terms[1:], terms[0])
+
     def squashed_sample(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """tanh(mean + std * noise), and its joint log-density, [rows]. Both carry gradients."""
         raw = self.mean + self.log_std.exp() * noise

@@ -5,7 +5,7 @@ import logging
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,11 @@ class Checkpoint:
         """Whether its weights have had an update. In the first release, only Adam's count says."""
         has_stepped = any(float(part.get("steps", 0)) for part in self.parts.values())
         return bool(self.progress.get("is_trained", has_stepped))
+
+    def without_memory(self) -> "Checkpoint":
+        """Only its policy, less a MinGRU, which adds to the features and so can be left out."""
+        actor = {k: x for k, x in self.parts["actor"].items() if not k.startswith("body.memory.")}
+        return replace(self, settings=self.settings.with_memory(None), parts={"actor": actor})
 
     def to_bytes(self) -> bytes:
         content = {

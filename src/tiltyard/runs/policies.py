@@ -46,6 +46,8 @@ def saved_actor(saved: Saved, name: str, spec: BehaviorSpec) -> Actor:
 
 
 def actor_of(checkpoint: Checkpoint, spec: BehaviorSpec | None = None) -> Actor:
+    if checkpoint.progress.get("is_memory_unneeded"):
+        checkpoint = checkpoint.without_memory()
     actor = _unlearned(spec or checkpoint.spec, checkpoint.settings)
     restore({"actor": actor}, checkpoint, actor.spec, checkpoint.settings)
     if not all(parameter.isfinite().all() for parameter in actor.parameters()):

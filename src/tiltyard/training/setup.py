@@ -23,7 +23,13 @@ from tiltyard.envs.opening import in_workers
 from tiltyard.errors import GameError, RunError
 from tiltyard.experience.columns import CPU
 from tiltyard.learners.auto.actor_critic import time_update
-from tiltyard.learners.auto.choices import Choices, choose_settings, keep_choices, obeying
+from tiltyard.learners.auto.choices import (
+    Choices,
+    choose_settings,
+    keep_choices,
+    obeying,
+    with_first_memory,
+)
 from tiltyard.learners.device_trial import better_device
 from tiltyard.learners.types import Resources
 from tiltyard.networks.ops.arithmetic import has_bfloat16
@@ -122,6 +128,8 @@ class Setup:
         if earlier and settings.hyperparameters.chooses_settings:
             former = earlier.settings if isinstance(earlier, Checkpoint) else settings_of(earlier)
             settings = keep_choices(settings, former, resumes=source is None)
+        elif not source and settings.hyperparameters.chooses_settings:
+            settings = with_first_memory(settings, spec, self.survey.facts(name, agents))
         settings, spec = _fit_to_images(name, settings, spec, earlier)
         if settings.hyperparameters.chooses_settings:
             settings, device = self._chosen(name, settings, spec, agents, saved)
@@ -285,7 +293,7 @@ def _fit_to_images(
             logger.info("%r holds small codes, so the network sees them undivided.", sensor.name)
         elif sensor.scale < 1:
             logger.info("The network divides %r by %g.", sensor.name, 1 / sensor.scale)
-    fitted = with_encoder(settings, encoder := fitting_encoder(spec.sensors))
+    fitted = with_encoder(settings, encoder := fitting_encoder(spec.sensors, settings))
     if fitted == settings:
         return settings, spec
     logger.info("%s has an image too small for vis_encode_type simple, so uses %s.", name, encoder)

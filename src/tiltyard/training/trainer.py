@@ -58,6 +58,7 @@ class Trainer:
         self.name, self.settings, self.random = name, settings, resources.random
         self.step = self.first_step = 0
         self.is_stopped = False  # before max_steps, by its objective or on a plateau
+        self.is_memory_unneeded = False  # by these weights, as a play-off has shown
         self.best: Checkpoint | None = None
         self.rivals: list[Checkpoint] = []  # other weights that may be better than the last
         self._shared, self.starts_trained = shared, False
@@ -174,6 +175,8 @@ class Trainer:
         }
         if self.settings.hyperparameters.chooses_settings:
             progress["is_refining"] = self.budget.anneal(self.step)
+        if self.is_memory_unneeded:
+            progress["is_memory_unneeded"] = True
         if self.budget.is_open:
             progress["budget"] = self.budget.state_dict()
         if self.smoothing and self.smoothing.filter:
@@ -214,6 +217,7 @@ class Trainer:
     def resume(self, checkpoint: Checkpoint) -> None:
         self.step = self.first_step = checkpoint.step
         self.start_from(checkpoint)
+        self.is_memory_unneeded = bool(checkpoint.progress.get("is_memory_unneeded"))
         self.random.bit_generator.state = checkpoint.progress["random"]
         self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
         self.budget.restart(self.step)
@@ -248,6 +252,7 @@ class Trainer:
             self.set_memory(with_memory_of(checkpoint.settings, self.settings))
         restore(self._parts(), checkpoint, self.actor.spec, self.settings)
         self._publish()
+        self.is_memory_unneeded = bool(checkpoint.progress.get("is_memory_unneeded"))
         self.scores.go_back_to(checkpoint.progress.get("judge") or {}, self.step)
         self.stats.recent_rewards.extend(checkpoint.progress["recent_rewards"])
 
@@ -343,7 +348,7 @@ class Trainer:
     def _see_metrics(self, metrics: Metrics, updates: int) -> None:
         self.updates += updates
         if updates:
-            self.scores.verdict = None
+            self.scores.verdict, self.is_memory_unneeded = None, False
         self.stats.statistics.add_all(metrics)
         if KL in metrics:
             self.recorder.add_kl(metrics[KL])

@@ -6,7 +6,7 @@ from tiltyard.config.loading import load_settings
 from tiltyard.config.minimal import minimal_config
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.errors import ConfigError
-from tiltyard.learners.auto.choices import choose_settings, keep_choices
+from tiltyard.learners.auto.choices import choose_settings, keep_choices, with_first_memory
 from tiltyard.learners.auto.rules import GameFacts
 from tiltyard.specs import ActionSpec, BehaviorSpec, SensorSpec
 
@@ -68,6 +68,40 @@ def test_asking_for_off_policy_gives_a_larger_game_more_updates(method, actions,
 )
 def test_the_network_is_as_wide_as_the_game_needs(arguments, width):
     assert choose(**arguments).settings.network_settings.hidden_units == width
+
+
+RAYS, CHOICES = SensorSpec("rays", (65,)), ActionSpec(0, (5,))
+
+
+@pytest.mark.parametrize(
+    ("given", "sensors", "actions", "facts", "remembers"),
+    [
+        ({}, (RAYS,), CHOICES, {}, True),
+        ({}, (RAYS,), CHOICES, SLOW, True),
+        ({}, (VECTOR,), CHOICES, {}, False),
+        ({}, (RAYS,), CONTINUOUS, {}, False),
+        ({}, (RAYS, CAMERA), CHOICES, {}, False),
+        ({}, (RAYS,), CHOICES, {"teams": 2}, False),
+        ({}, (RAYS,), CHOICES, {"has_groups": True}, False),
+        ({"hyperparameters": {"tau": 0.1}}, (RAYS,), CHOICES, {}, False),
+        ({"hyperparameters": {"batch_size": 16}}, (RAYS,), CHOICES, {}, False),
+    ],
+)
+def test_choices_from_many_values_start_with_memory(given, sensors, actions, facts, remembers):
+    settings = BehaviorSettings.model_validate(AUTO | given)
+    chosen = with_first_memory(settings, BehaviorSpec(sensors, actions), GameFacts(**facts))
+    assert chosen.network_settings.has_optional_memory == remembers
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_many_actions_get_batch_norm_unless_the_stored_critics_have_none(resumes):
+    body = {"actions": ActionSpec(6)} | SLOW
+    assert not choose(actions=ActionSpec(5), **SLOW).settings.hyperparameters.batch_norm
+    stored = choose(**body).settings.model_dump()
+    assert stored["hyperparameters"].pop("batch_norm")  # which release 0.1.0 did not write
+    earlier = BehaviorSettings.model_validate(stored)
+    kept = keep_choices(BehaviorSettings(**AUTO), earlier, resumes=resumes)
+    assert not choose(kept.model_dump(), **body).settings.hyperparameters.batch_norm
 
 
 def test_groups_get_credit_and_teams_get_self_play_unless_that_is_turned_off():

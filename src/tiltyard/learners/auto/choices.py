@@ -25,11 +25,12 @@ from tiltyard.learners.auto.rules import (
     has_encoders,
     most_steps_per_update,
     on_policy_values,
+    starts_with_memory,
 )
 from tiltyard.specs import BehaviorSpec
 
-ADDED_MEMORY = MemorySettings(cell="min_gru", memory_size=64)
-_METHOD = ("hyperparameters", "method")
+ADDED_MEMORY = MemorySettings(cell="min_gru", memory_size=64, sequence_length=32, optional=True)
+_METHOD, _BATCH_NORM = ("hyperparameters", "method"), ("hyperparameters", "batch_norm")
 _SHAPING = (
     *("hidden_units", "num_layers", "layer_norm", "activation"),
     *("vis_encode_type", "goal_conditioning_type"),
@@ -95,7 +96,23 @@ def keep_choices(
         or (keys == _METHOD and not given.network_settings.memory)
         if keys not in (GAMMA, ("max_steps",)) and not earlier.is_open(*keys)
     ]
-    return _filled(given, {keys: earlier.value_at(keys) for keys in kept})
+    given = _filled(given, {keys: earlier.value_at(keys) for keys in kept})
+    # The critics' weights depend on it, and it is off in a run that does not name it.
+    has_same_critics = given.hyperparameters.off_policy and earlier.hyperparameters.off_policy
+    return (
+        _filled(given, {_BATCH_NORM: earlier.value_at(_BATCH_NORM)}) if has_same_critics else given
+    )
+
+
+def with_first_memory(
+    given: BehaviorSettings, spec: BehaviorSpec, facts: GameFacts
+) -> BehaviorSettings:
+    """For a run that starts from no weights, unless its own settings rule memory out."""
+    method, _ = _method(given, spec, facts._replace(steps_per_second=math.inf))
+    fits = given.hyperparameters.batch_size >= ADDED_MEMORY.sequence_length
+    is_possible = given.is_open(*MEMORY) and method == "on_policy" and fits
+    is_wanted = starts_with_memory(spec, facts) and not _plays_itself(given, facts)
+    return given.with_memory(ADDED_MEMORY) if is_possible and is_wanted else given
 
 
 def obeying(given: BehaviorSettings, chosen: BehaviorSettings) -> BehaviorSettings:
@@ -165,6 +182,8 @@ def _other_reasons(
         reasons.append("Each agent is credited for what it adds to its group, as under poca.")
     if chosen.self_play and given.is_open("self_play"):
         reasons.append(f"It plays against its earlier selves, since there are {facts.teams} teams.")
+    if chosen.network_settings.has_optional_memory:
+        reasons.append("It has a memory, which its model keeps only if that helps.")
     if chosen.is_open(*GAMMA):
         reasons.append("Its discount follows the length of its episodes.")
     if chosen.is_open("max_steps"):

@@ -21,7 +21,7 @@ from tiltyard.learners.auto.planner import Planner
 from tiltyard.learners.auto.step_size import AdaptiveRate, LogitScale, UpdateDamping
 from tiltyard.learners.auto.value_scale import ValueScale
 from tiltyard.learners.critics import Estimates, SeparateCritic, in_chunks, lambda_returns
-from tiltyard.learners.losses import acted_log_prob, standardized
+from tiltyard.learners.losses import acted_log_prob, masked_mean, standardized
 from tiltyard.learners.minibatches import Minibatch, cut_sequences, shuffled
 from tiltyard.learners.muon import Muon
 from tiltyard.learners.on_policy import OnPolicyLearner, PolicyBatch, Targets
@@ -30,6 +30,7 @@ from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
 
 _CLIP, _MOST_WEIGHT = 0.2, 2.0
+_DISTILLATION = 0.1  # the weight of the loss that teaches the policy without its memory
 _SKILLED_RATE = 0.1  # of the greatest, to begin with, for a policy that is already good
 
 
@@ -118,8 +119,15 @@ class OnPolicy(OnPolicyLearner):
         metrics |= estimates | {"Policy/Learning Rate": rate, "Policy/Discount": plan.discount}
         return UpdateResult(metrics, before.carried_memory(batch.steps))
 
-    def policy_loss(self, actions: ActionDistribution, batch: PolicyBatch) -> tuple[Tensor, Report]:
-        return joint_loss(actions, batch)
+    def policy_loss(
+        self, actions: ActionDistribution, batch: PolicyBatch, trunk: Tensor
+    ) -> tuple[Tensor, Report]:
+        """Beside an optional memory, the rest of the network learns to play as well as it can."""
+        loss, report = joint_loss(actions, batch)
+        if self.settings.network_settings.has_optional_memory:
+            gap = self.actor.distribution_from(trunk, batch.mask).divergence_from(actions)
+            loss = loss + _DISTILLATION * masked_mean(gap, batch.valid)
+        return loss, report
 
     def step_optimizers(self, rate: float, in_critic_warmup: bool) -> Report:
         gradient = self.actor_optimizer.gradient

@@ -16,6 +16,7 @@ from tiltyard.specs import ActionSpec, BehaviorSpec
 SLOW_GAME = 2_000  # steps a second, below which the game costs more than off-policy learning
 MOST_CHOICES = 64  # for the off-policy critics, which predict a distribution for each
 FEW_ACTIONS = 2  # at each step, as in a small game
+_MANY_ACTIONS = 6  # as a body with joints has
 EPISODES_PER_UPDATE = 16
 _FEW_VALUES = 64  # that a small game observes
 _REPLAY_VALUES = 250_000_000  # observed, that a replay buffer holds at most
@@ -94,8 +95,8 @@ def plan_for(settings: BehaviorSettings, actions: ActionSpec, measured: Measurem
         # Mostly at the very end, to go on exploring. An opponent would exploit a sure choice.
         logit_scale=1.0 if settings.self_play else 3 ** (anneal * anneal),
         # Several real rewards bring news of an ending or a rare reward sooner. But they follow the
-        # actions of older policies, which holds a game with neither back.
-        return_steps=3 if can_end or exploration else 1,
+        # actions of older policies, which holds back a game with neither, or one of many actions.
+        return_steps=3 if exploration or (can_end and actions.continuous < _MANY_ACTIONS) else 1,
         continuous_entropy=-0.5 - anneal,
         discrete_entropy=0.4 * (1 - 0.9 * anneal),
     )
@@ -183,6 +184,16 @@ def most_steps_per_update(given: BehaviorSettings, spec: BehaviorSpec) -> int:
     return 2 if is_asked_for and spec.actions.count > FEW_ACTIONS else 4
 
 
+def starts_with_memory(spec: BehaviorSpec, facts: GameFacts) -> bool:
+    """Choices made from many values, such as rays, are mostly made from a part of the world.
+
+    Memory is learned sooner before habits have formed, and costs a network of that size little.
+    Other games get it only if they stall.
+    """
+    is_plain = not (has_encoders(spec) or facts.has_groups)
+    return is_plain and spec.observed_values > _FEW_VALUES and not spec.actions.continuous
+
+
 def has_encoders(spec: BehaviorSpec) -> bool:
     return any(sensor.kind != "vector" for sensor in spec.sensors)
 
@@ -200,7 +211,7 @@ def on_policy_values(spec: BehaviorSpec, facts: GameFacts) -> dict[str, Any]:
 
 def _off_policy_values(spec: BehaviorSpec) -> dict[str, Any]:
     def by_actions(few: float, many: float) -> float:
-        return _between(spec.actions.count, (FEW_ACTIONS, few), (6, many))
+        return _between(spec.actions.count, (FEW_ACTIONS, few), (_MANY_ACTIONS, many))
 
     size = 32 * round(by_actions(128, 256) / 32)
     return {
@@ -210,6 +221,7 @@ def _off_policy_values(spec: BehaviorSpec) -> dict[str, Any]:
         "buffer_init_steps": min(250 * spec.actions.count, 2_000),
         "tau": round(by_actions(0.1, 0.02), 2),
         "critic_units": size,
+        "batch_norm": spec.actions.continuous >= _MANY_ACTIONS,  # it slows a small game's learning
     }
 
 

@@ -1,6 +1,7 @@
 """Choosing the model to ship, among the final weights and earlier ones."""
 
 import logging
+import math
 from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
@@ -10,11 +11,14 @@ from tiltyard.runs.checkpoints import Checkpoint, read_checkpoint
 from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.runs.policies import actor_of
 from tiltyard.training.delegation import Model
+from tiltyard.training.judging.estimate import Estimate
 from tiltyard.training.judging.play_off import PlayOff, allowance
 from tiltyard.training.judging.scores import Verdict
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
+
+_MOST_LOSS = 0.05  # of all that was gained, that leaving memory out may cost
 
 
 class Choice(NamedTuple):
@@ -28,7 +32,7 @@ def play_off_seconds(seconds_trained: float) -> float:
 
 
 def rivals_of(trainer: Trainer, folder: BehaviorFolder) -> list[Checkpoint]:
-    """The earlier weights that may be better than the final ones."""
+    """The earlier weights that may beat the final ones, and then those without optional memory."""
     if not trainer.updates:
         return []
     rivals = [
@@ -36,7 +40,10 @@ def rivals_of(trainer: Trainer, folder: BehaviorFolder) -> list[Checkpoint]:
         *trainer.rivals,
         *(_checkpoints(trainer, folder) if trainer.coach else ()),
     ]
-    return list({x.step: x for x in reversed(rivals) if x and x.step != trainer.step}.values())
+    earlier = {x.step: x for x in reversed(rivals) if x and x.step != trainer.step}
+    if trainer.coach and trainer.settings.network_settings.has_optional_memory:
+        return [*earlier.values(), trainer.checkpoint().without_memory()]
+    return [*earlier.values()]
 
 
 def needs_score(trainer: Trainer) -> bool:
@@ -54,7 +61,9 @@ def choice_by_play(
     entered = [Model(trainer.actor, trainer.settings), *(_model(trainer, x) for x in rivals)]
     if not (outcome := play_off.settle(trainer, entered, seconds)):
         return None
-    left = outcome.scores
+    left, plain = dict(outcome.scores), None
+    if rivals and rivals[-1].step == trainer.step and len(left) > 1:  # it is no rival of its own
+        plain = left.pop(len(rivals), None)
     place = max(left, key=lambda each: left[each].mean)
     if 0 in left and len(left) > 1:
         # The rest of their episodes, or of a trial of memory, may yet tell them apart.
@@ -63,6 +72,8 @@ def choice_by_play(
         best = next((each for each in left if models[each] is trainer.best), 0)
         place = best if _has_fallen(trainer) else 0
     is_clear = len(left) == 1 if rivals else None
+    if plain and outcome.cut_at is None and _is_as_good(plain, left[place], trainer):
+        return Choice(rivals[-1], Verdict(plain, outcome.episodes, None, is_clear))
     return Choice(models[place], Verdict(left[place], outcome.episodes, outcome.cut_at, is_clear))
 
 
@@ -81,7 +92,10 @@ def choice_by_training(trainer: Trainer) -> Choice | None:
 def ship(trainer: Trainer, choice: Choice) -> None:
     """`auto` takes the winner's weights, so that a resume or an export starts from them too."""
     winner, verdict = choice
-    if winner and trainer.coach:
+    if winner and winner.step == trainer.step:
+        logger.info("%s plays as well without its memory, so its model has none.", trainer.name)
+        trainer.is_memory_unneeded, winner = True, None
+    elif winner and trainer.coach:
         logger.info("%s goes back to its weights of step %d.", trainer.name, winner.step)
         trainer.go_back_to(winner)
         winner = None
@@ -98,6 +112,13 @@ def _model(trainer: Trainer, rival: Checkpoint) -> Model:
     network = rival.settings.network_settings.model_copy(update=acting)
     own = {"network_settings": network, "hyperparameters": rival.settings.hyperparameters}
     return Model(actor_of(rival), trainer.settings.model_copy(update=own))
+
+
+def _is_as_good(score: Estimate, leader: Estimate, trainer: Trainer) -> bool:
+    """Too few episodes to tell count against it."""
+    first = trainer.budget.plateau.first
+    gain = 0.0 if first is None else max(leader.mean - first, 0.0)
+    return leader.mean - score.mean + math.hypot(leader.error, score.error) <= _MOST_LOSS * gain
 
 
 def _has_fallen(trainer: Trainer) -> bool:
