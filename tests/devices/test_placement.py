@@ -18,7 +18,7 @@ META = torch.device("meta")
 NEVER_WAIT = [
     name
     for name in LEARNERS
-    if name not in ("on", "on-min-gru", "on-groups", "ppo-memory", "poca-memory")
+    if name not in ("on", "on-min-gru", "on-optional", "on-groups", "ppo-memory", "poca-memory")
 ]
 
 
