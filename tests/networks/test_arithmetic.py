@@ -47,8 +47,12 @@ def test_a_dense_layer_rounds_only_where_it_may(shape, outputs, own, expected):
     ("own", "expected"),
     [(EXACT, "exact exact exact"), (BACKWARD, "exact rounded rounded"), (BOTH, "rounded " * 3)],
 )
-def test_a_convolution_rounds_only_where_it_may(own, expected):
-    window, shapes = ((2, 2), (1, 1)), ((16, 16, 20, 20), (8, 16, 4, 4), (8,))
+@pytest.mark.parametrize(
+    ("width", "kernel", "padding"), [(20, 4, 0), (20, 4, 1), (21, 4, 0), (20, 3, 0)]
+)
+def test_a_convolution_rounds_only_where_it_may(own, expected, width, kernel, padding):
+    window = (2, 2), (padding, padding)  # only the first has its columns folded
+    shapes = (16, 16, 23, width), (8, 16, kernel, kernel), (8,)
     found = errors(
         lambda *x: convolve.torch(*x, *window, own), lambda *x: torch.conv2d(*x, *window), *shapes
     )

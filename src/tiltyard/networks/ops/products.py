@@ -58,7 +58,19 @@ def _convolve(
 ) -> Tensor:
     if not (arithmetic.rounds_backward and x.numel() >= _LEAST_PIXELS):
         return torch.conv2d(x, weight, bias, stride, padding)
+    down, across = stride
+    if across > 1 and not (padding[1] or x.shape[3] % across or weight.shape[3] % across):
+        x, weight, stride = _folded(x, across), _folded(weight, across), (down, 1)
     return _rounded_convolution(x, weight, bias, stride, padding, arithmetic)
+
+
+def _folded(maps: Tensor, columns: int) -> Tensor:
+    """With each few columns as one, of more channels. If channels lie last, nothing is copied.
+
+    oneDNN multiplies bfloat16 in pairs of channels, and is slow with few of them or with a stride.
+    """
+    rows, channels, height, _ = maps.shape
+    return maps.movedim(1, 3).reshape(rows, height, -1, columns * channels).movedim(3, 1)
 
 
 class _RoundedConvolution(torch.autograd.Function):
