@@ -61,7 +61,7 @@ def _install(home: Path, conda_packages: list[str], *pip_arguments: list[str]) -
     channel = ["--override-channels", "--channel", "conda-forge"]
     for step in (
         [conda, "create", "--yes", "--quiet", "--prefix", home, *channel, *conda_packages],
-        *([python, "-m", "pip", "install", "--quiet", *each] for each in pip_arguments),
+        *([python, "-E", "-m", "pip", "install", "--quiet", *each] for each in pip_arguments),
     ):
         if subprocess.run(step, stdout=sys.stderr, check=False).returncode:
             sys.exit(f"Installing mlagents {VERSION} failed, for the reason above.")

@@ -48,7 +48,7 @@ def test_a_dense_layer_rounds_only_where_it_may(shape, outputs, own, expected):
     [(EXACT, "exact exact exact"), (BACKWARD, "exact rounded rounded"), (BOTH, "rounded " * 3)],
 )
 @pytest.mark.parametrize(
-    ("width", "kernel", "padding"), [(20, 4, 0), (20, 4, 1), (21, 4, 0), (20, 3, 0)]
+    ("width", "kernel", "padding"), [(20, 4, 0), (20, 4, 1), (21, 4, 0), (20, 5, 0)]
 )
 def test_a_convolution_rounds_only_where_it_may(own, expected, width, kernel, padding):
     window = (2, 2), (padding, padding)  # only the first has its columns folded
