@@ -40,6 +40,13 @@ def test_the_method_and_its_reason(arguments, method, reason):
     assert reason in reasons[0]
 
 
+@pytest.mark.parametrize(
+    ("agents", "size"), [(0, 256), (140, 256), (1000, 1024), (1024, 2048), (50_000, 8192)]
+)
+def test_the_batch_grows_with_the_agents(agents, size):
+    assert choose(agents=agents).settings.hyperparameters.batch_size == size
+
+
 @pytest.mark.parametrize(("speed", "steps"), [(100, 1), (500, 2), (1000, 3), (1900, 4)])
 def test_a_slow_game_gets_the_updates_that_fit_in_its_own_time(speed, steps):
     assert choose(steps_per_second=speed).settings.hyperparameters.steps_per_update == steps

@@ -199,8 +199,10 @@ def has_encoders(spec: BehaviorSpec) -> bool:
 
 
 def on_policy_values(spec: BehaviorSpec, facts: GameFacts) -> dict[str, Any]:
+    least = 256 if _width(spec, "on_policy") < 128 else 512  # to repay Muon's step
     return {
-        "batch_size": 256 if _width(spec, "on_policy") < 128 else 512,  # to repay Muon's step
+        # Rollouts grow with the agents, and this keeps their number of gradient steps from growing.
+        "batch_size": min(max(least, 1 << facts.agents.bit_length()), 8_192),
         "learning_rate": 3e-3,
         "num_epoch": 4,
         "target_kl": 0.04,
