@@ -25,7 +25,7 @@ def main() -> int:
     workloads = load_workloads("collectors")
     parser = Parser("ray_delay", __doc__, workloads)
     parser.add_count("--repeats", 3, "runs with the delay, and without")
-    parser.add_count("--players", 2, "players of the game, each with its own collector")
+    parser.add_count("--players", 4, "players of the game, each with its own collector")
     parser.add_count("--delay", 20, "milliseconds that a round trip takes")
     args = parser.parse()
     if not can_isolate():

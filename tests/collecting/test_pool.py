@@ -22,6 +22,7 @@ from tiltyard.envs.environment import PLAYER_SHIFT, Stat, Tick
 from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.unity.protocol.channel_messages import STATS
 from tiltyard.envs.unity.side_channels import RawBytesChannel
+from tiltyard.envs.workers.process import WorkerLost
 
 
 class Fake:
@@ -85,6 +86,24 @@ def test_a_run_that_repeats_waits_for_a_slow_collector_but_holds_up_no_request(p
     assert not pool.receive().stats
     fakes[1].may_report = True
     assert len(next_round(pool).stats) == 2
+
+
+def test_on_ray_the_first_tick_waits_for_all_that_have_a_node_and_for_no_others(fakes):
+    def start(share, cancelled):
+        if share.number == 2:
+            cancelled.wait()
+            raise WorkerLost("found no room")
+        return fakes[share.number]
+
+    fakes[1].may_report = False
+    settings = load_settings(env="Build", num_envs=3, ray="auto")
+    with closing(CollectorPool(settings, 3, start, None)) as pool:
+        pool.reset()
+        while not fakes[1].orders:
+            time.sleep(0.001)
+        threading.Timer(0.1, setattr, [fakes[1], "may_report", True]).start()
+        pool.receive()
+        assert [each.reported for each in fakes] == [1, 1]
 
 
 def test_the_others_play_on_beside_a_collector_that_is_silent(pool, fakes):

@@ -53,6 +53,11 @@ class Link:
         self._thread = threading.Thread(target=self._run, args=[start], name="link", daemon=True)
         self._thread.start()
 
+    @property
+    def is_placed(self) -> bool:
+        """Or else it is waiting for a machine."""
+        return self._process is not None
+
     def post(self, order: Order) -> None:
         self._orders.put(order)
 

@@ -25,7 +25,7 @@ class OpenOrder(NamedTuple):
 class Member:
     link: Link
     players: list[int]
-    is_playing: bool  # or else it is starting, and the others never wait for it
+    is_playing: bool  # or else it is starting, and the others play on without it
     changes: Order = field(default_factory=Order)  # for its next order
     ordered: deque[OpenOrder] = field(default_factory=deque)
     overtaken: int = 0  # orders from before the last reset, whose reports are still to come

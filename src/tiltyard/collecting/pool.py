@@ -211,7 +211,9 @@ class CollectorPool:
         self._arrival.clear()
         for member in self._members:
             self._read(member)
-        is_awaited = any(x.is_playing and x.ordered and not x.report for x in self._members)
+        # The survey sizes a run by its first ticks, so those wait for all that have a machine.
+        due = (x for x in self._members if x.is_playing or (x.link.is_placed and not self.sources))
+        is_awaited = any(each.ordered and not each.report for each in due)
         return [] if is_awaited and self._is_in_step else [x for x in self._members if x.report]
 
     def _read(self, member: Member) -> None:
