@@ -23,6 +23,7 @@ from tiltyard.envs.random_play import RandomPlay
 from tiltyard.envs.unity.protocol.channel_messages import STATS
 from tiltyard.envs.unity.side_channels import RawBytesChannel
 from tiltyard.envs.workers.process import WorkerLost
+from tiltyard.training.start.survey import Survey
 
 
 class Fake:
@@ -104,6 +105,12 @@ def test_on_ray_the_first_tick_waits_for_all_that_have_a_node_and_for_no_others(
         threading.Timer(0.1, setattr, [fakes[1], "may_report", True]).start()
         pool.receive()
         assert [each.reported for each in fakes] == [1, 1]
+
+
+def test_the_survey_is_no_longer_for_more_collectors(pool, fakes):
+    pool.reset()
+    Survey(load_settings(env="Build")).play(pool, players=2)
+    assert 16 <= fakes[0].reported <= 17
 
 
 def test_the_others_play_on_beside_a_collector_that_is_silent(pool, fakes):

@@ -31,8 +31,10 @@ class Survey:
 
     def play(self, game: Environment, players: int) -> None:
         """Reset the game before and after. The steps are always the same, so seeds repeat."""
-        # In training, collectors do not wait for each answer.
-        speeds, clock = [], game.clock if isinstance(game, CollectorPool) else time.perf_counter
+        speeds, clock = [], time.perf_counter
+        if isinstance(game, CollectorPool):
+            # In training, collectors do not wait for each answer. Each tick has a part from all.
+            clock, players = game.clock, math.ceil(players / len(game))
         for _ in range(_ROUNDS):
             rows, seconds = 0, 0.0
             for _ in range(_TICKS * players):
