@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median
+from typing import Any, NamedTuple
 
 from harness.command_line import Parser
 from harness.reports import Report, verdict
@@ -17,32 +18,47 @@ from harness.summaries import follow
 from tiltyard.system.machine import Usage, usage_of
 
 PLAYER = "harness.renumbered"
-# The trainer type, its hyperparameters, and the collectors, each of which has one player.
+SAMPLES, MOST_GROWTH, MOST_SLOWING = 100, 1.03, 1.15
+
+
+class Part(NamedTuple):
+    trainer_type: str
+    hyperparameters: dict[str, Any]
+    collectors: int = 0
+    players: int = 1
+    game: str = "game:ball"
+    steps: int = 10_000_000
+
+
 PARTS = {
-    "ppo": ("ppo", {"batch_size": 2048, "buffer_size": 20480, "num_epoch": 1}, 0),
-    "sac": ("sac", {"batch_size": 64, "buffer_size": 200_000, "steps_per_update": 1000}, 0),
-    "collectors": ("auto", {"method": "on_policy", "num_epoch": 1}, 2),
+    "ppo": Part("ppo", {"batch_size": 2048, "buffer_size": 20480, "num_epoch": 1}),
+    "sac": Part("sac", {"batch_size": 64, "buffer_size": 200_000, "steps_per_update": 1000}),
+    "collectors": Part("auto", {"method": "on_policy", "num_epoch": 1}, 2, 2),
+    # With the collectors of 16 cores, and the rollouts of a run that is far advanced.
+    "cameras": Part(
+        "auto", {"buffer_size": 8192, "num_epoch": 1}, 4, 14, "stand-in:camera", 200_000
+    ),
 }
-STEPS, SAMPLES = 10_000_000, 100
-MOST_GROWTH, MOST_SLOWING = 1.03, 1.15
 
 
-def watch(part: str, steps: int) -> list[Usage]:
+def watch(part: Part, steps: int) -> list[Usage]:
     """At each hundredth of the run."""
-    trainer_type, hyperparameters, collectors = PARTS[part]
     behavior = {
-        "trainer_type": trainer_type,
-        "hyperparameters": hyperparameters | {"learning_rate": 0},
+        "trainer_type": part.trainer_type,
+        "hyperparameters": part.hyperparameters | {"learning_rate": 0},
         "network_settings": {"normalize": True, "hidden_units": 64, "memory": None},
         "max_steps": steps + 5 * steps // SAMPLES,
         "summary_freq": steps // SAMPLES,
     }
     samples = []
     with tempfile.TemporaryDirectory() as folder:
-        player, command = Path(folder, "player"), shlex.join([sys.executable, "-m", PLAYER])
+        player, command = (
+            Path(folder, "player"),
+            shlex.join([sys.executable, "-m", PLAYER, part.game]),
+        )
         player.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
         player.chmod(0o700)
-        flags = f"--env={player}", f"--collectors={collectors}", f"--num-envs={collectors or 1}"
+        flags = f"--env={player}", f"--collectors={part.collectors}", f"--num-envs={part.players}"
         for summary in follow(behavior, [*flags, "--torch-device=cpu"]):
             if len(samples) < SAMPLES:
                 own = [x for x in summary.trainer.children() if PLAYER not in x.cmdline()]
@@ -52,9 +68,9 @@ def watch(part: str, steps: int) -> list[Usage]:
 
 def main() -> int:
     args = Parser("memory", __doc__, PARTS).parse()
-    report, steps = Report(args.json), round(STEPS * args.scale)
+    report = Report(args.json)
     for part in args.parts:
-        samples = watch(part, steps)
+        samples = watch(PARTS[part], steps := round(PARTS[part].steps * args.scale))
         tenths = samples[9:20], samples[-11:]
         sizes = [median(each.bytes for each in tenth) / 1e6 for tenth in tenths]
         costs = [(x[-1].cpu_seconds - x[0].cpu_seconds) / (steps / 10) * 1e6 for x in tenths]
@@ -63,9 +79,10 @@ def main() -> int:
             "slowed": costs[1] / costs[0] > MOST_SLOWING,
         }
         faults = [fault for fault, holds in checks.items() if holds]
-        columns = f"MB at {steps // 10:,} steps", f"MB at {steps:,}", "CPU µs a step, early", "Late"
-        cells = {k: f"{x:.1f}" for k, x in zip(columns, [*sizes, *costs], strict=True)}
-        row = {"Part": part, **cells, "Target": verdict(faults)}
+        columns = "MB after a tenth", "At the end", "At most", "CPU µs a step, early", "Late"
+        figures = *sizes, max(each.bytes for each in samples) / 1e6, *costs
+        cells = {k: f"{x:,.1f}" for k, x in zip(columns, figures, strict=True)}
+        row = {"Part": part, "Steps": f"{steps:,}", **cells, "Target": verdict(faults)}
         report.add({"part": part, "samples": samples}, faults, row)
     return report.finish()
 

@@ -1,4 +1,4 @@
-"""A player of the ball game that gives each episode a new agent id, as Unity does."""
+"""A player that gives each episode a new agent id, as Unity does."""
 
 import sys
 
@@ -7,13 +7,16 @@ import numpy as np
 from tiltyard.envs.local import open_local
 from tiltyard.envs.unity.player.serving import serve
 
-AGENTS = 256
+from .stand_ins import STAND_INS, open_stand_in
 
 
 class Renumbered:
     def __init__(self, seed: int, areas: int) -> None:
-        self._game = open_local("game:ball", [f"agents={AGENTS}"], seed=seed)
-        self._ids = np.arange(AGENTS)
+        if (game := sys.argv[1]) in STAND_INS:
+            self._game, agents = open_stand_in(game, 1, seed), STAND_INS[game].population
+        else:
+            self._game, agents = open_local(game, ["agents=256"], seed=seed), 256
+        self._ids = np.arange(agents)
 
     def __getattr__(self, name: str):
         return getattr(self._game, name)
