@@ -10,6 +10,7 @@ from torch import nn
 from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.inference import inference_for
 from tiltyard.acting.nan_filter import NanFilter
+from tiltyard.acting.noise import HeldNoise
 from tiltyard.acting.policy import AnyPolicy, Policy, decide
 from tiltyard.acting.teams import Opponents
 from tiltyard.acting.weights import Weights
@@ -32,6 +33,7 @@ class Collector:
         settings: BehaviorSettings,
         random: np.random.Generator,
         *,
+        explores: bool = False,  # for a learner. Otherwise it plays as the exported model would
         cuda_graphs: bool = False,
         stops_on_nan: bool = False,
     ) -> None:
@@ -41,8 +43,12 @@ class Collector:
         self._inference = inference_for(
             self.actor, settings.hyperparameters.off_policy, cuda_graphs
         )
+        size = actor.spec.actions.continuous
+        holds_noise = explores and settings.hyperparameters.holds_noise
+        self._held_noise = HeldNoise(size, random) if holds_noise and size else None
+        deterministic = settings.network_settings.deterministic
         self._policy: AnyPolicy = Policy(
-            self.actor, random, settings.network_settings.deterministic, self._inference
+            self.actor, random, deterministic, self._inference, self._held_noise
         )
         self.agents = AgentTable(actor.body.memory_size)
         self.opponents: Opponents | None = None  # without them, it plays every team
@@ -118,6 +124,8 @@ class Collector:
         slots = self.agents.assign(steps)
         memory = self.agents.memory.array.take(slots, axis=0)
         self._decided = steps, slots, memory, None, self.version
+        if self._held_noise:
+            self._held_noise.advance(slots[steps.ended :])
         if not (decision := decide(self._policy, steps, memory)):
             return None
         if memory.size:

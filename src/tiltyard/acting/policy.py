@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tiltyard.acting.agents import AgentTable, Episodes
 from tiltyard.acting.inference import Inference, inference_for
+from tiltyard.acting.noise import HeldNoise
 from tiltyard.acting.scripts import Script
 from tiltyard.devices.runtime import Floats
 from tiltyard.envs.environment import Actions, Steps
@@ -32,10 +33,11 @@ class Policy:
         random: np.random.Generator,
         deterministic: bool = False,
         inference: Inference | None = None,
+        held_noise: HeldNoise | None = None,
     ) -> None:
         self._infer = inference or inference_for(actor)
         self.memory_size = actor.body.memory_size
-        self._random = random
+        self._random, self._held_noise = random, held_noise
         self._deterministic = deterministic
         self._head = actor.head
         self._actions = actor.spec.actions
@@ -61,9 +63,9 @@ class Policy:
     def _draw_continuous(self, mean: Floats, log_std: Floats) -> tuple[Floats, Floats]:
         sample = mean
         if not self._deterministic:
-            noise: Floats = self._random.standard_normal(mean.shape, dtype=np.float32)
-            noise *= np.exp(log_std)
-            sample = mean + noise
+            held = self._held_noise
+            noise = held.latest if held else self._random.standard_normal(mean.shape, np.float32)
+            sample = mean + noise * np.exp(log_std)
         if self._head.tanh_actions:
             sample = for_game = np.tanh(sample)
         else:

@@ -37,6 +37,7 @@ class Assignment(NamedTuple):
     seed: int
     device: str = "cpu"
     cuda_graphs: bool = False
+    explores: bool = False
 
 
 @dataclass

@@ -29,7 +29,7 @@ from tiltyard.specs import ActionSpec
 class Policies:
     def __init__(self, assigned: Mapping[str, Assignment], share: Share, game: Environment) -> None:
         self._game, self._collectors, self._seats = game, dict[str, Collector](), dict[str, Seats]()
-        for name, (spec, settings, seed, device, cuda_graphs) in assigned.items():
+        for name, (spec, settings, seed, device, cuda_graphs, explores) in assigned.items():
             key = [seed, zlib.crc32(name.encode()), share.number, share.restarts]
             random, on_nan = np.random.default_rng(key), share.settings.env_settings.on_nan
             select(torch.device(device))
@@ -39,6 +39,7 @@ class Policies:
                 actor,
                 settings,
                 random,
+                explores=explores,
                 cuda_graphs=cuda_graphs,
                 stops_on_nan=on_nan == "stop",
             )

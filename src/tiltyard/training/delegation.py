@@ -36,7 +36,8 @@ class Delegate:
             trainer.self_play if isinstance(trainer.self_play, Matchmaking) else None
         )
         model = Model(trainer.actor, trainer.settings)
-        self.assignment = _assignment(model, trainer.resources, collectors, trainer.random)
+        assignment = _assignment(model, trainer.resources, collectors, trainer.random)
+        self.assignment = assignment._replace(explores=trainer.learner is not None)
 
     @property
     def is_current(self) -> bool:

@@ -284,7 +284,9 @@ class Trainer:
             self.actor = build_actor(self._spec, settings).to(resources.device)
             self.learner = build_learner(self.actor, settings, resources) if self._learns else None
         modes = {"cuda_graphs": resources.cuda_graphs, "stops_on_nan": self._stops_on_nan}
-        self.collector = Collector(name, self.actor, settings, self.random, **modes)
+        self.collector = Collector(
+            name, self.actor, settings, self.random, explores=self._learns, **modes
+        )
         self.publisher = Publisher(self.actor)
         self._updater = self.learner and updater_for(self.learner)(
             name, self.learner, self._publish, self._see_metrics

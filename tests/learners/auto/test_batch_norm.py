@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import torch
 from torch import nn
 
@@ -7,7 +9,9 @@ from tiltyard.networks.layers import stack
 
 
 def test_it_is_torchs_batch_norm_and_afterwards_treats_each_row_as_in_that_batch():
-    layers = NormalizedLayers([chain := stack([3, 4], "relu", layer_norm=True)])
+    chain = stack([3, 4], "relu", layer_norm=True)
+    critic = SimpleNamespace(body=SimpleNamespace(layers=chain), heads=nn.Linear(4, 1))
+    layers = NormalizedLayers([critic])
     dense, norm, _ = chain
     theirs, batch = nn.BatchNorm1d(4), 5 + torch.randn(32, 3)
     for name in "weight", "bias":
@@ -28,5 +32,6 @@ def test_rows_keep_length_1_and_the_targets_follow_the_statistics():
     dense, norm, *_ = networks.critics[0].body.layers
     assert isinstance(norm, BatchNorm)
     assert norm.statistics[0].all()
-    torch.testing.assert_close(dense.weight.norm(dim=1), torch.ones(8))
+    for weight in dense.weight, networks.critics[0].heads.weight:
+        torch.testing.assert_close(weight.norm(dim=1), torch.ones(len(weight)))
     torch.testing.assert_close(networks.targets.state_dict(), networks.critics.state_dict())

@@ -81,6 +81,10 @@ class AutoHyperparameters(Hyperparameters):
         return self.method == "off_policy"
 
     @property
+    def holds_noise(self) -> bool:
+        return self.off_policy
+
+    @property
     def uses_groups(self) -> bool:
         return self.group_credit and not self.off_policy
 

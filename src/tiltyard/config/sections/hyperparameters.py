@@ -63,6 +63,11 @@ class Hyperparameters(Section):
         return False
 
     @property
+    def holds_noise(self) -> bool:
+        """Whether an agent that explores keeps the noise of its continuous actions for a while."""
+        return False
+
+    @property
     def uses_groups(self) -> bool:
         """Whether its critic attends to each agent's whole group."""
         return False

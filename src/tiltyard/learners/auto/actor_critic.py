@@ -75,7 +75,7 @@ class ActorCritic:
         for critic in self._critics:
             nn.init.zeros_(critic.heads.weight)
             _weigh_actions(critic, self._actions.continuous)
-        self._layers = NormalizedLayers([x.body.layers for x in self._critics if given.batch_norm])
+        self._layers = NormalizedLayers(self._critics if given.batch_norm else [])
         self.critics = nn.ModuleList(self._critics).to(actor.device)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.actor_optimizer = Adam({"actor": actor})

@@ -5,14 +5,14 @@ statistics, and a target critic follows those as it follows the weights. So the 
 share a batch with the present ones, which would double the work.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
+from tiltyard.networks.critics import QNetwork
 from tiltyard.networks.layer_norm import EPSILON, LayerNorm
-from tiltyard.networks.layers import Chain
 from tiltyard.networks.ops.primitive import Block, Ops, Value
 
 
@@ -38,17 +38,19 @@ class BatchNorm(Block):
 
 
 class NormalizedLayers:
-    """Puts batch normalisation in place of the layer normalisation in some networks' layers."""
+    """Puts batch normalisation in place of the layer normalisation in some critics."""
 
-    def __init__(self, chains: list[Chain]) -> None:
+    def __init__(self, critics: Sequence[QNetwork]) -> None:
         self._dense: list[nn.Linear] = []
         self._norms: list[BatchNorm] = []
-        for chain in chains:
-            for index, layer in enumerate(chain):
+        for critic in critics:
+            for index, layer in enumerate(chain := critic.body.layers):
                 if isinstance(layer, nn.Linear) and isinstance(chain[index + 1], LayerNorm):
                     chain[index + 1] = norm = BatchNorm(layer.out_features)
                     self._dense.append(layer)
                     self._norms.append(norm)
+            nn.init.normal_(critic.heads.weight)
+            self._dense.append(critic.heads)
         self.rescale_rows()
 
     @contextmanager
@@ -63,6 +65,6 @@ class NormalizedLayers:
 
     @torch.no_grad()
     def rescale_rows(self) -> None:
-        """A row's length changes no output, but a longer row has in effect a lower rate."""
+        """A longer row has in effect a lower rate, and in the heads it makes a critic too sure."""
         for layer in self._dense:
             layer.weight.div_(layer.weight.norm(dim=1, keepdim=True))
