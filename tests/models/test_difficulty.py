@@ -8,11 +8,14 @@ import pytest
 import tiltyard
 from tests.acting.test_export import NETWORKS, run
 from tests.networks.shapes import make_actor, masks, observations
+from tiltyard.acting.changes import ChangeMeter
 from tiltyard.acting.export import export
 from tiltyard.acting.unity_rules import PACKAGES, ModelView, unity_objections
 from tiltyard.cli.main import main
 from tiltyard.models.mistakes import Features, Mistakes
+from tiltyard.models.movement import Movement, MovementLimits
 from tiltyard.networks.action_filter import ActionFilter
+from tiltyard.specs import ActionSpec
 from tiltyard.transfer.teacher_steps import TeacherSteps
 
 AUTO = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}
@@ -102,11 +105,11 @@ def test_with_too_few_situations_even_the_deterministic_outputs_are_sampled(tmp_
 def test_with_sides_the_skill_is_the_share_of_points_against_the_run(tmp_path, capsys):
     run = trained(tmp_path, 12_000, env="game:duel", env_args=["agents=32"])
     words = ["export", str(run), "--seed=2", "-o", str(tmp_path / "Bot.onnx")]
-    assert main([*words, "--levels=2", "--episodes=200", "--deterministic"]) == 0
+    assert main([*words, "--levels=2", "--episodes=500", "--deterministic"]) == 0
     easy, full = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
     assert (full[0], full[1]) == (str(tmp_path / "Bot-2.onnx"), "0.50")
     assert float(easy[1]) < 0.36
-    played = tiltyard.match(easy[0], run, episodes=200, seed=3)
+    played = tiltyard.match(easy[0], run, episodes=500, deterministic=True, seed=3)
     assert played.score == pytest.approx(float(easy[1]), abs=0.1)
     assert main([*words, "--skill=0.8", "--episodes=50"]) == 1
     assert "itself wins 0.50" in capsys.readouterr().err
@@ -134,6 +137,22 @@ def test_an_agent_whose_mistakes_make_it_dither_also_reacts_late(tmp_path, monke
     share = (easy.mean_reward - low.mean_reward) / (high.mean_reward - low.mean_reward)
     assert share == pytest.approx(0.3, abs=0.1)
     assert easy.action_change_rate < 1.25 * high.action_change_rate + 0.07
+
+
+def test_an_agent_that_freezes_does_not_pass_for_a_calm_one():
+    def movement(choices):
+        meter = ChangeMeter(ActionSpec(0, (4,)))
+        for choice in choices:
+            meter.add(np.array([1]), np.zeros((1, 0)), np.array([[choice]]))
+        return Movement(meter.means([1])[0], meter.mean_repeats([1]))
+
+    skilled, random = movement([0, 0, 0, 1, 1, 2]), movement([0, 1, 3, 2, 2, 0])
+    assert skilled == pytest.approx((2 / 5, (1 + 2 + 1) / 6))
+    limits = MovementLimits(skilled, random)
+    late, frozen = movement([0] * 6 + [1] * 6), movement([0, 0, 1] + [2] * 40)
+    assert limits.excess(late) == 0 < limits.excess(random) < limits.excess(frozen)
+    (fault,) = limits.faults(frozen)
+    assert "freeze" in fault
 
 
 def test_a_model_that_has_not_learned_has_no_levels(tmp_path):

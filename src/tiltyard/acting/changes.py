@@ -27,6 +27,7 @@ class ChangeMeter:
     def __init__(self, spec: ActionSpec) -> None:
         self._spec = spec
         self._last, self._totals = np.zeros((0, spec.count)), np.zeros((0, 2))
+        self._repeats = np.zeros((0, 2))  # of the last action in a row, and the sum of those counts
         self._decisions = np.zeros(0, np.int64)
 
     def add(self, episodes: Index, continuous: NDArray[Any], discrete: NDArray[Any]) -> None:
@@ -35,9 +36,14 @@ class ChangeMeter:
             self._decisions = covering(self._decisions, episodes)
             more = (0, len(self._decisions) - len(self._last)), (0, 0)
             self._last, self._totals = np.pad(self._last, more), np.pad(self._totals, more)
+            self._repeats = np.pad(self._repeats, more)
         actions = np.hstack([discrete, self._spec.from_bounds(continuous)])
         changes = action_changes(self._last[episodes], actions, len(self._spec.branches))
-        self._totals[episodes] += np.transpose(changes) * (self._decisions[episodes, None] > 0)
+        follows = self._decisions[episodes] > 0
+        self._totals[episodes] += np.transpose(changes) * follows[:, None]
+        repeats, total = self._repeats[episodes].T
+        repeats = (repeats + 1) * (follows & ~np.any(changes, axis=0))
+        self._repeats[episodes] = np.transpose([repeats, total + repeats])
         self._decisions[episodes] += 1
         self._last[episodes] = actions
 
@@ -46,6 +52,11 @@ class ChangeMeter:
         rows = [each for each in episodes if each < len(self._decisions)]
         pairs = np.maximum(self._decisions[rows] - 1, 0).sum()
         return np.append(self._totals[rows].sum(axis=0), pairs)
+
+    def mean_repeats(self, episodes: Iterable[int]) -> float:
+        """How many times in a row an action has been repeated exactly, at the average decision."""
+        rows = [each for each in episodes if each < len(self._decisions)]
+        return float(self._repeats[rows, 1].sum() / max(self._decisions[rows].sum(), 1))
 
     def means(self, episodes: Iterable[int]) -> tuple[float | None, float | None]:
         """The rate of changes and the mean jump. None without that kind of action."""

@@ -19,6 +19,7 @@ from tiltyard.errors import ConfigError, RunError
 from tiltyard.models.arguments import require_output
 from tiltyard.models.in_game import InGame, in_game
 from tiltyard.models.mistakes import Features, Mistakes
+from tiltyard.models.movement import Movement, MovementLimits
 from tiltyard.models.skill import SkillScale, Trial
 from tiltyard.networks.action_filter import ActionFilter
 from tiltyard.networks.actor import Actor
@@ -34,12 +35,11 @@ _NEAR = 0.025  # a miss so small that it is no reason to search on
 _CLEAR = 3.0  # standard errors. A trial is looked at often, and a wrong turn is never taken back
 _HALVINGS = 14
 # The habit and the size of each set of mistakes that is tried. Habits make an agent dither less.
-# Small errors leave it unsure instead, for games in which a sure mistake means pacing to and fro.
-_KINDS = (0.2, 1.0), (0.5, 1.0), (0.8, 1.0), (0.95, 1.0), (0.5, 0.1), (0.95, 0.1)
-_STRENGTHS = 1.0, 4.0, 16.0  # of the action filters that are tried if none of those is calm
+# Small errors leave it unsure instead, for games in which a sure mistake means pacing or freezing.
+_KINDS = (0.2, 1.0), (0.5, 1.0), (0.8, 1.0), (0.95, 1.0), (0.95, 0.1), (0.5, 0.1), (0.5, 0.02)
+_STRENGTHS = 1.0, 4.0, 16.0  # of the action filters that are tried if none of those moves well
 _AS_SAMPLED = 0.25  # the amount of mistakes below which ALWAYS_DRAWN choices are less random
-_CALM_FACTOR, _CALM_MARGIN = 1.15, 0.04  # on the original's action changes
-_WATCHED_EPISODES = 100  # for those
+_WATCHED_EPISODES = 100  # for how a model moves
 _MOST_LEVELS = 20
 
 
@@ -98,8 +98,8 @@ def export_levels(
                 skill=skill,
                 measured=mean,
                 interval=(mean - margin, mean + margin),
-                action_changes=found.changes,
-                original_action_changes=calibrator.original.changes,
+                action_changes=found.movement.changes,
+                original_action_changes=calibrator.original.movement.changes,
             )
             written.append(level)
     return tuple(written)
@@ -153,7 +153,7 @@ class _Weakening(NamedTuple):
 class _Found(NamedTuple):
     actor: Actor
     skill: Estimate
-    changes: float  # of actions
+    movement: Movement
 
 
 class _Calibrator:
@@ -164,9 +164,8 @@ class _Calibrator:
         self._watched = min(episodes, _WATCHED_EPISODES)
         logger.info("Measuring the run's model and random play.")
         self._scale = SkillScale(game, model := export(game.actor), episodes)
-        self.original = _Found(game.actor, self._scale.highest, own := self._changes(model))
-        halfway = max((self._changes(None) - own) / 2, _CALM_MARGIN / 2)  # to random play
-        self._calm = min(_CALM_FACTOR * own + _CALM_MARGIN, own + halfway)
+        self.original = _Found(game.actor, self._scale.highest, own := self._watch(model))
+        self._limits = MovementLimits(own, self._watch(None))
         features = Features(game.actor, game.examples())
         self._mistakes = [Mistakes(game.actor, features, game.random, *kind) for kind in _KINDS]
         self._trial = cache(self._new_trial)  # the searches for several skills begin alike
@@ -190,10 +189,10 @@ class _Calibrator:
             found = self._required(skill)
             if not self._deterministic:
                 steady = self._find(skill, found.actor.filter, _Outputs.LIKELIEST)
-                if always_draws := not steady or steady.changes > max(self._calm, found.changes):
+                if always_draws := not steady or self._excess(steady) > self._excess(found):
                     logger.warning(
-                        "No calm deterministic play has a skill of %.2f here, so this model "
-                        "samples its actions even under Deterministic Inference.",
+                        "Deterministic play would dither or freeze at a skill of %.2f here, so "
+                        "this model samples its actions even under Deterministic Inference.",
                         skill,
                     )
                     steady = self._drawing(skill, found)
@@ -214,44 +213,42 @@ class _Calibrator:
         return found
 
     def _required(self, skill: float) -> _Found:
-        """Where mistakes alone make the agent dither, it is also made to react late."""
+        """Where mistakes alone make the agent dither or freeze, it is also made to react late."""
         outputs = _Outputs.LIKELIEST if self._deterministic else _Outputs.SAMPLED
         own = self._game.actor.filter
         found = self._find(skill, own, outputs)
         for strength in _STRENGTHS:
-            if not found or found.changes <= self._calm:
+            if not found or not self._excess(found):
                 break
             slower = ActionFilter(
                 *map(max, own or (0, 0), ActionFilter.of_strength(*[strength] * 2))
             )
             if not (other := self._find(skill, slower, outputs)):  # that alone costs too much
                 break
-            found = min(found, other, key=lambda each: each.changes)
+            found = min(found, other, key=self._excess)
         if found is None:
             advice = "Choose another --skill"
             advice += ", or leave out --deterministic." if self._deterministic else "."
             raise RunError(f"No weaker model was found whose skill is near {skill:.2f}. {advice}")
         if STANDARD_ERRORS * found.skill.error > 0.1:
             logger.warning("Its skill may be off by more than 0.1. More --episodes would help.")
-        if found.changes > self._calm:
-            message = "It changes its actions more than the run's model does: %.2f, against %.2f."
-            logger.warning(message, found.changes, self.original.changes)
+        for fault in self._limits.faults(found.movement):
+            logger.warning(fault)
         return found
 
     def _find(self, skill: float, given: ActionFilter | None, outputs: _Outputs) -> _Found | None:
-        """By the first set of mistakes that leaves the agent calm, or else by the calmest."""
+        """By the first set of mistakes with which the agent moves well, or else by the best."""
         tried = []
-        for mistakes in self._mistakes:
+        # A filter holds a sure mistake still longer, so it suits small errors best.
+        for mistakes in self._mistakes[:: 1 if given == self._game.actor.filter else -1]:
             way = _Weakening(mistakes, given, outputs)
             if (amount := self._bisect(way, skill)) is not None:
                 measured = self._scale.skill(self._trial(way, amount))
-                changes = self._changes(*way.model(amount))
-                tried.append(
-                    _Found(way.actor(amount), self._scale.with_error_of_ends(measured), changes)
-                )
-                if changes <= self._calm:
+                measured = self._scale.with_error_of_ends(measured)
+                tried.append(_Found(way.actor(amount), measured, self._watch(*way.model(amount))))
+                if not self._excess(tried[-1]):
                     break
-        return min(tried, key=lambda each: each.changes, default=None)
+        return min(tried, key=self._excess, default=None)
 
     def _bisect(self, way: _Weakening, skill: float) -> float | None:
         """None if the skill jumps past the one that is wanted, as it may with few situations."""
@@ -275,6 +272,9 @@ class _Calibrator:
     def _new_trial(self, way: _Weakening, amount: float) -> Trial:
         return self._scale.trial(*way.model(amount))
 
-    def _changes(self, model: onnx.ModelProto | None, deterministic: bool = False) -> float:
-        (score,) = self._game.play(model, self._watched, deterministic).scores()
-        return (score.action_change_rate or 0.0) + (score.action_jump or 0.0)
+    def _watch(self, model: onnx.ModelProto | None, deterministic: bool = False) -> Movement:
+        played = self._game.play(model, self._watched, deterministic)
+        return Movement.of(played.samples[self._game.name])
+
+    def _excess(self, found: _Found) -> float:
+        return self._limits.excess(found.movement)

@@ -53,6 +53,10 @@ class Sample:
         """The rate of changes and the mean jump, in the finished episodes."""
         return self._meter.means(x.number for x in self.finished) if self._meter else (None, None)
 
+    @property
+    def mean_repeats(self) -> float:
+        return self._meter.mean_repeats(x.number for x in self.finished) if self._meter else 0.0
+
     def rewards_by(
         self, key: Callable[[Episode], int], team: int | None = None
     ) -> dict[int, list[float]]:

@@ -75,15 +75,15 @@ def run(args: Namespace) -> int:
 
 
 def _levels(levels: Sequence["tiltyard.Level"]) -> str:
-    rows = [("", "Skill", "Measured", "95% interval", "Action changes (the run's model)")]
+    rows = [("", "Skill", "Measured", "95% interval", "Action changes", "The run's")]
     for each in levels:
         skills = (
             f"{each.skill:.2f}",
             f"{each.measured:.2f}",
             "{:.2f} to {:.2f}".format(*each.interval),
         )
-        changes = f"{each.action_changes:.2f} ({each.original_action_changes:.2f})"
-        rows.append((str(each.path), *skills, changes))
+        changes = f"{each.action_changes:.2f}", f"{each.original_action_changes:.2f}"
+        rows.append((str(each.path), *skills, *changes))
     return aligned(rows)
 
 
