@@ -5,8 +5,6 @@ import numpy as np
 from tiltyard.devices.runtime import Floats
 from tiltyard.experience.columns import Index
 
-_KEEP = 0.6  # the probability at each step
-
 
 class HeldNoise:
     """Standard normal noise for continuous actions, which each agent keeps for a random time.
@@ -15,8 +13,8 @@ class HeldNoise:
     off-policy learner can use this, since an action no longer depends on its observation alone.
     """
 
-    def __init__(self, size: int, random: np.random.Generator) -> None:
-        self._random = random
+    def __init__(self, size: int, kept: float, random: np.random.Generator) -> None:
+        self._kept, self._random = kept, random
         self._by_slot = np.zeros((0, size), np.float32)
         self.latest: Floats = self._by_slot  # a row for each agent of the last `advance`
 
@@ -24,7 +22,7 @@ class HeldNoise:
         """To the next decision of the agents in those slots."""
         if (missing := slots.max(initial=0) + 1 - len(self._by_slot)) > 0:
             self._by_slot = np.vstack([self._by_slot, self._draw(missing)])
-        renewed = slots[self._random.random(len(slots)) >= _KEEP]
+        renewed = slots[self._random.random(len(slots)) >= self._kept]
         self._by_slot[renewed] = self._draw(len(renewed))
         self.latest = self._by_slot[slots]
 

@@ -8,6 +8,7 @@ import torch
 from torch import nn, tensor
 
 from tests.learners.harness import make_trainer
+from tiltyard.acting.noise import HeldNoise
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.envs.environment import Steps
 from tiltyard.experience.messages import PlayedSteps
@@ -164,6 +165,14 @@ def test_a_varying_cost_of_steps_leaves_exploration_on(reward_at, explores):
     for _ in range(25):
         novelty.on_steps(report([100] * 4))
     assert not novelty.weight
+
+
+def test_a_cost_is_still_known_for_one_when_its_noise_is_held():
+    novelty, noise = Novelty(2, noise_kept=0.6), HeldNoise(1, 0.6, np.random.default_rng(0))
+    for _ in range(500):
+        noise.advance(np.arange(4))
+        novelty.on_steps(report(-(np.tanh(noise.latest[:, 0]) ** 2)))
+    assert novelty.weight == 2
 
 
 def test_value_scale_has_the_pooled_statistics_and_leaves_values_unchanged():

@@ -81,8 +81,8 @@ class AutoHyperparameters(Hyperparameters):
         return self.method == "off_policy"
 
     @property
-    def holds_noise(self) -> bool:
-        return self.off_policy
+    def noise_kept(self) -> float:
+        return 0.6 if self.off_policy else 0.0
 
     @property
     def uses_groups(self) -> bool:

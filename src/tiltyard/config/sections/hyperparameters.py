@@ -63,9 +63,9 @@ class Hyperparameters(Section):
         return False
 
     @property
-    def holds_noise(self) -> bool:
-        """Whether an agent that explores keeps the noise of its continuous actions for a while."""
-        return False
+    def noise_kept(self) -> float:
+        """The probability that an exploring agent keeps the noise of its continuous actions."""
+        return 0.0
 
     @property
     def uses_groups(self) -> bool:

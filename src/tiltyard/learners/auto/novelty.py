@@ -14,16 +14,19 @@ _FIRST_WAITS = 5  # after which that wait shortens, since the bonus itself bring
 _FIRST_STEPS = 256  # whose rewards say what is usual
 
 
-def usual_rewards(slots: NDArray[np.float64], rewards: NDArray[np.float64]) -> tuple[float, float]:
+def usual_rewards(
+    slots: NDArray[np.float64], rewards: NDArray[np.float64], noise_kept: float = 0.0
+) -> tuple[float, float]:
     """The range of rewards that say nothing of a goal: the median alone, or any cost of a step.
 
     A cost follows the latest random action. A reward that shows the way follows the state, and so
-    is much like the same agent's reward before it.
+    is much like the same agent's reward before it. A cost changes only when the noise does.
     """
     low, median, high = np.quantile(rewards, [0.05, 0.5, 0.95], method="nearest").tolist()
     order = np.argsort(slots, kind="stable")
     changes = np.diff(rewards[order])[np.diff(slots[order]) == 0]
-    is_cost = low < high <= 0 and len(changes) and np.mean(changes**2) > rewards.var()
+    is_random = len(changes) and np.mean(changes**2) > (1 - noise_kept) * rewards.var()
+    is_cost = low < high <= 0 and is_random
     return (3 * low, 0.0) if is_cost else (median, median)
 
 
@@ -36,8 +39,8 @@ class Novelty(PlainState):
 
     saved = ("steps", "events", "usual")
 
-    def __init__(self, strength: float) -> None:
-        self._strength = strength
+    def __init__(self, strength: float, noise_kept: float = 0.0) -> None:
+        self._strength, self._noise_kept = strength, noise_kept
         self.steps = self.events = 0
         self.usual: tuple[float, ...] = ()  # the least and the greatest usual reward
         self._first: list[NDArray[np.float64]] = []  # [3, rows]: slots, rewards and terminations
@@ -65,7 +68,7 @@ class Novelty(PlainState):
         if is_first:
             self._first.append(rows)
             rows = np.concatenate(self._first, axis=1)
-            self.usual, self.events = usual_rewards(*rows[:2]), 0
+            self.usual, self.events = usual_rewards(rows[0], rows[1], self._noise_kept), 0
         _, rewards, terminated = rows
         is_unusual = (rewards < min(self.usual)) | (rewards > max(self.usual))
         self.events += int(np.count_nonzero(is_unusual | ((terminated > 0) & any(self.usual))))
