@@ -45,7 +45,9 @@ def test_a_finding_has_its_page_and_clip_and_a_command_that_replays_it(
 
     (filmed := Path(finding["clip"])).write_text("the bug")
     assert main([*words[1:-1], "quirks=<b>"]) == 0
-    assert "A replay did not reproduce it." in capfd.readouterr().out
+    said = capfd.readouterr().out
+    assert "A replay did not reproduce it." in said
+    assert "in enter_corner" not in said
     assert filmed.read_text() == "the bug"
     assert main([*words[1:5], "--env", "game:ball"]) == 1
     assert "has actions for Room-v0, but this game has 3DBall" in capfd.readouterr().err

@@ -56,7 +56,11 @@ def lines(result: Evaluation) -> Iterator[str]:
     for name in dict.fromkeys(name for each in result.sweep for name in each.parameters):
         swept = [each for each in result.sweep if name in each.parameters]
         yield f"With other values of {name}"
-        yield _table(name, list(_sweep_rows(name, swept)))
+        if any(each.win_rates for each in swept):
+            yield _table(name, list(_balance_rows(name, swept)))
+            yield "The wins were counted in further games, apart from those of the rewards."
+        else:
+            yield _table(name, list(_sweep_rows(name, swept)))
     if (chance := result.time_scale_p_value) is not None:
         if chance < NOISE:
             yield f"The time scales differ beyond noise (p = {chance:.2g})."
@@ -101,6 +105,8 @@ def _comparison(comparison: Comparison, result: Evaluation) -> Iterator[str]:
     yield f"  {'95% interval':<16}{span(interval)}"
     if interval[0] > 0 or interval[1] < 0:
         yield f"  {first.model if interval[0] > 0 else other.model} is the better."
+    elif interval[0] == interval[1]:
+        yield "  They scored alike in every episode."
     else:
         yield "  Neither is clearly better. More --episodes would show a smaller difference."
 
@@ -162,11 +168,26 @@ def _table(title: str, rows: list[tuple[str, _Side, str]]) -> str:
     return aligned(table)
 
 
+def _games(won: WinRate) -> int:
+    return won.wins + won.losses + won.draws
+
+
 def _wins(won: WinRate | None) -> tuple[str, str, str]:
     if not won:
         return "-", "-", "-"
-    drawn = won.draws / (won.wins + won.losses + won.draws)
+    drawn = won.draws / _games(won)
     return f"{won.rate:.0%}", "{:.0%} to {:.0%}".format(*won.interval), f"{drawn:.0%}"
+
+
+def _balance_rows(name: str, swept: list[Score]) -> Iterator[tuple[str, _Side, str]]:
+    """One side's best value is the other's worst, so what counts is where they are even."""
+    for value in dict.fromkeys(each.parameters[name] for each in swept):
+        sides = [x for each in swept if each.parameters[name] == value for x in _sides(each)]
+        intervals = [each.wins.interval for each in sides if each.wins]
+        best = max((low for low, _ in intervals), default=0.0)
+        for side in sides:
+            is_behind = side.wins is not None and side.wins.interval[1] < best
+            yield f"{value:g}", side, "clearly the weaker side" * is_behind
 
 
 def _sweep_rows(name: str, swept: list[Score]) -> Iterator[tuple[str, _Side, str]]:
@@ -195,7 +216,8 @@ def _facts(score: Score, result: Evaluation) -> Iterator[tuple[str, str]]:
             for team, reward in score.team_rewards.items():
                 yield f"Team {team}", f"{reward:.{decimals}f}"
         for team, won in score.win_rates.items():
-            yield f"Team {team} won", "{} ({}), with {} drawn".format(*_wins(won))
+            rates = "{} ({}), with {} drawn".format(*_wins(won))
+            yield f"Team {team} won", f"{rates}, of {_games(won)} further games"
         yield "Mean length", f"{score.mean_length:.1f} decisions"
     if score.action_change_rate is not None:
         yield "Action changes", f"on {score.action_change_rate:.1%} of decisions"

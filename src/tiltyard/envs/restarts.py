@@ -40,7 +40,8 @@ class Restarts:
         """Allow one, or else end the run. `flag` sets the number of such processes."""
         if not self.allow(index, failure, has_worked=has_worked):
             raise GameError(
-                f"{failure} Any traceback is above. If steps are just slow, raise --timeout-wait. "
+                f"{failure} Any traceback above shows the cause. If there is none, and steps are "
+                "just slow, raise --timeout-wait. "
                 "--max-lifetime-restarts and --restarts-rate-limit-n allow more restarts, and "
                 f"{flag} 0 runs the game from the trainer's own process."
             )

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 Player = str | PathLike[str] | Function
+_CHECK_THE_NAME = " Check the path. A script is named with a colon, as in bots:chase."
 
 
 def find(name: Player, flags: Mapping[str, Any]) -> Path | RunFolder | Models:
@@ -53,7 +54,7 @@ def find(name: Player, flags: Mapping[str, Any]) -> Path | RunFolder | Models:
         raise RunError(f"{given} stands for several seeds. Name one, such as {first.name}.")
     beside = [str(given.parent / each) for each in _runs_in(given.parent)]
     beside += map(str, given.parent.glob("*.onnx"))
-    guess = did_you_mean(str(given), [*_runs_in(Path(results)), *beside]) or " Check the path."
+    guess = did_you_mean(str(given), [*_runs_in(Path(results)), *beside]) or _CHECK_THE_NAME
     require_short(*candidates)
     raise RunError(f"There is no model or run at {given}, nor in {results}.{guess}")
 

@@ -147,7 +147,7 @@ class Checks:
         if not (is_far_more and is_sure):
             return None
         message = (
-            f"An agent earned {number(total)} in {counted(steps, 'step')}. The trained agent "
+            f"An agent earned {number(total)} in {counted(steps, 'step')}. Usual play "
             f"earns about {number(usual.best)} at best. Look for a reward that is too large, or "
             "that can be collected again and again."
         )

@@ -54,7 +54,11 @@ def _lines(result: "tiltyard.Playtest") -> Iterator[str]:
     from tiltyard.wording import counted, duration, number
 
     for each in result.findings:
-        yield f"{each.behavior}: {each.message} [{each.kind}]"
+        title = f"{each.behavior}: {each.message} [{each.kind}]"
+        if result.page is None and each.reproduced is False:
+            yield f"{_REPLAYED[False]}. The finding was:\n  {title}"
+            continue
+        yield title
         if result.page is None:
             yield from (f"  {line}" for line in each.details.splitlines())
             yield f"  {_REPLAYED[each.reproduced]}."
