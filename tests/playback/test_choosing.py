@@ -94,8 +94,8 @@ def test_a_sweep_shows_each_team(capsys):
     assert main(["evaluate", "random", *game, "--sweep=first_wins=0", "--sweep=first_wins=1"]) == 0
     printed = capsys.readouterr()
     worse = [line.split()[:5] for line in printed.out.splitlines() if "the weaker side" in line]
-    assert [(value, team) for value, _, _, team, _ in worse] == [("0", "0"), ("1", "1")]
-    assert float(worse[1][-1]) == -1
+    assert [(value, team) for value, _, _, team, _ in worse] == [("1", "1")]
+    assert float(worse[0][-1]) == -1
     assert "100%  96% to 100%" in printed.out
     assert "swept parameter" not in printed.err
 

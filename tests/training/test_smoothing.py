@@ -120,6 +120,16 @@ def test_changes_that_the_score_needs_are_kept(tmp_path, capsys):
     assert given == (0, 0), "a stronger one would gain nothing"
 
 
+def test_a_fine_tuning_that_loses_skill_ships_its_first_weights(tmp_path, monkeypatch, capsys):
+    assert play(tmp_path, Row, TRAINERS["ppo"], 5_000, run_id="first").mean_reward > 9
+    monkeypatch.setattr("tiltyard.learners.smoothness._PRICE", 30.0)  # so that it stops rowing
+    monkeypatch.setattr("tiltyard.training.loop.rivals_of", lambda *_: [])
+    monkeypatch.setattr("tiltyard.training.judging.filtering.choice_by_training", lambda _: None)
+    tuned = play(tmp_path, Row, TRAINERS["ppo"], 8_000, smooth=True, initialize_from="first")
+    assert "played better before" in said(capsys)
+    assert tuned.mean_reward > 9
+
+
 def test_a_resume_chooses_a_filter_that_is_missing_and_then_keeps_it(tmp_path, monkeypatch, capsys):
     def close(*_, **__):
         raise GameClosed("The game was closed.")

@@ -1,5 +1,6 @@
 """What `smooth` does while a behavior trains. `judging/filtering.py` does the rest at the end."""
 
+import copy
 from typing import TYPE_CHECKING
 
 from tiltyard.learners.smoothness import Smoothness
@@ -28,5 +29,5 @@ class Smoothing:
         self.smoothness.has_sides = bool(trainer.self_play)
         is_fine_tuning = trainer.starts_trained and not trainer.first_step
         if not self.before and (is_fine_tuning or trainer.budget.anneal(trainer.step)):
-            self.before, self.smoothness.is_on = trainer.weights(), True
+            self.before, self.smoothness.is_on = copy.deepcopy(trainer.checkpoint()), True
             self.began_trained = trainer.starts_trained and not trainer.updates

@@ -58,7 +58,12 @@ def choose_filter(trainer: Trainer, play_off: PlayOff, seconds: float) -> None:
     if trainer.scores.verdict and trainer.best and trainer.best.step != trainer.step:
         trainer.go_back_to(trainer.best)
     search = _Search(trainer.actor, smoothing, rounds := _Rounds(trainer, play_off, seconds))
-    if not (chosen := search.run()):
+    if not (chosen := search.run()) and smoothing.before and search.has_lost_skill:
+        logger.info("%s played better before, so its first weights are smoothed.", trainer.name)
+        trainer.go_back_to(smoothing.before)
+        search = _Search(trainer.actor, smoothing, rounds := _Rounds(trainer, play_off, seconds))
+        chosen = search.run()
+    if not chosen:
         return
     smoothing.filter, smoothing.usual = chosen.actor.filter, tuple(search.usual.tolist())
     is_clear = trainer.scores.verdict.is_clear if trainer.scores.verdict else None
@@ -180,6 +185,11 @@ class _Search:
         trials = [self._standard] if self._smoothing.began_trained else [self._own, self._before]
         return np.asarray(np.vstack([self._smoothing.usual, *(x.changes for x in trials)]).max(0))
 
+    @property
+    def has_lost_skill(self) -> bool:
+        """In a fine-tuning."""
+        return bool(self._trials) and self._does_harm(self._own, is_final=True)
+
     def left(self, trial: _Trial) -> float:
         """The share of those that it has, in the kind of action that has most."""
         return float(self._shares(trial).max())
@@ -189,10 +199,9 @@ class _Search:
 
     @property
     def _standard(self) -> _Trial:
-        """The weights that were fine-tuned, unless the policy has become quite another."""
-        own, before = self._own.score, self._before.score
-        is_another = max(own, before).beats(min(own, before), by=_ANOTHER * self._own.size)
-        return self._before if self._smoothing.began_trained and not is_another else self._own
+        """The weights that were fine-tuned, unless the policy has become a far better one."""
+        has_gained = self._own.score.beats(self._before.score, by=_ANOTHER * self._own.size)
+        return self._before if self._smoothing.began_trained and not has_gained else self._own
 
     def _bisect(self) -> _Trial | None:
         low, high = _STRENGTHS
