@@ -10,18 +10,27 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import fast_peers
 import sb3
 import upstream
 from harness.auto import games, races, returns
 from harness.command_line import Parser
 from harness.reports import Report
 from harness.runs import Trainer
+from harness.workload import Workload
 
-GROUPS = returns.GROUPS | {"games": list(games.GAMES), "races": list(races.RACES)}
+GROUPS = returns.GROUPS | {
+    "games": list(games.GAMES),
+    "races": list(races.RACES),
+    "peers": list(races.PEER_RACES),
+}
 # By module: the package that has it, and the parts that need it.
 ENGINES = {
     "Box2D": ("box2d", ["lunarlander-on", "lunarlander-off", "lunarlander-race"]),
-    "mujoco": ('"gymnasium[mujoco]"', [*GROUPS["mujoco"], "halfcheetah-race"]),
+    "mujoco": (
+        '"gymnasium[mujoco]"',
+        [*GROUPS["mujoco"], "halfcheetah-race", "invertedpendulum-race"],
+    ),
 }
 
 
@@ -41,11 +50,14 @@ def require_engines(parts: Collection[str]) -> None:
         mujoco.set_mju_user_warning(warnings.warn)
 
 
-def rival_in(race: races.Race, upstream_python: Path | None) -> Trainer:
-    if not race.workload.is_gymnasium:
+def rival_on(workload: Workload, upstream_python: Path | None) -> Trainer:
+    if not workload.is_gymnasium:
         return upstream.trainer(upstream_python)
-    trainer = replace(sb3.trainer(), command=races.ZOO_RACER)
-    sys.path.append(str(sb3.HOME))  # its models are played here
+    if "sample_factory" in workload.config:
+        return fast_peers.sample_factory()
+    is_sbx = "sbx" in workload.config
+    trainer = fast_peers.sbx() if is_sbx else replace(sb3.trainer(), command=races.ZOO_RACER)
+    sys.path.extend(map(str, trainer.library))  # its models are played here
     return trainer
 
 
@@ -60,7 +72,7 @@ def main() -> int:
     args = parser.parse()
     require_engines(args.parts)
     rivals = {
-        name: rival_in(race, args.upstream_python)
+        name: {kind: rival_on(each, args.upstream_python) for kind, each in race.rivals.items()}
         for name, race in races.RACES.items()
         if name in args.parts
     }
@@ -75,8 +87,8 @@ def main() -> int:
     for name in args.parts:
         if name in games.GAMES:
             games.check(name, min(games.SEEDS, args.seeds), args.scale, report)
-    for name, rival in rivals.items():
-        races.check(name, rival, min(races.SEEDS, args.seeds), args.scale, report)
+    for name, trainers in rivals.items():
+        races.check(name, trainers, min(races.SEEDS, args.seeds), args.scale, report)
     return report.finish()
 
 

@@ -26,7 +26,7 @@ from ..scoring import mean_return
 from ..workload import Workload
 from .stopwatch import GO_ON, VARIABLE
 
-_PROMISING = 0.75  # of the goal, in a tenth of the episodes
+_SHORTFALL = 0.25  # of the goal's size: the most that is promising, in a tenth of the episodes
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Finish:
 
 
 class PickledPolicy:
-    """Plays a function from observations to actions, as zoo_racer.py writes it."""
+    """Plays a function from observations to actions, as a peer's racer writes it."""
 
     memory_size = 0
 
@@ -117,6 +117,6 @@ def _score(entrant: Entrant, model: Path) -> float:
     """Most models are far from the goal, which a few episodes show."""
     env, episodes = entrant.workload.game[0], entrant.workload.episodes
     rough = mean_return(model, env, episodes // 10, entrant.policy)
-    if rough < _PROMISING * entrant.workload.goal:
+    if rough < entrant.workload.goal - _SHORTFALL * abs(entrant.workload.goal):
         return rough
     return mean_return(model, env, episodes, entrant.policy)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from statistics import median
 
@@ -55,22 +55,37 @@ def _zoo(name: str, patience: float = math.inf) -> Race:
     return Race(workload.title, {"PPO": workload}, workload.target, first=2, patience=patience)
 
 
+def _fast_peers(game: str, *kinds: str) -> Race:
+    workloads = load_workloads("peers")
+    rivals = {kind.upper(): workloads[f"{game}-{kind}"] for kind in kinds}
+    return Race(rivals["PPO"].title, rivals, target=2, first=0.5, patience=8)
+
+
+PEER_RACES = {
+    "cartpole-race": _fast_peers("cartpole", "ppo"),
+    "pendulum-race": _fast_peers("pendulum", "ppo", "sac"),
+    "invertedpendulum-race": _fast_peers("invertedpendulum", "ppo", "appo"),
+}
 RACES = {
     "ball-race": Race("Ball", _ball(0, "ppo"), target=20, first=0.1),
     "slow-ball-race": Race("Ball, slowed", _ball(12 / 1_000, "ppo", "sac"), target=5, first=0.5),
     "lunarlander-race": _zoo("lunarlander"),
     "halfcheetah-race": _zoo("halfcheetah", patience=3.5),
+    **PEER_RACES,
 }
 
 
-def check(name: str, rival: Trainer, seeds: int, scale: float, report: Report) -> None:
-    """One run at a time, since the clock decides."""
+def check(
+    name: str, trainers: Mapping[str, Trainer], seeds: int, scale: float, report: Report
+) -> None:
+    """One run at a time, since the clock decides. `trainers` has one for each rival."""
     race = RACES[name]
     # The Zoo's published returns are those of deterministic play.
     is_zoo = race.workload.is_gymnasium
     ours, theirs = (DeterministicPolicy, PickledPolicy) if is_zoo else (FrozenPolicy, FrozenPolicy)
     entrants = {"auto": Entrant("auto", AUTO, race.workload.scaled(scale), ours)}
     for kind, workload in race.rivals.items():
+        rival = trainers[kind]
         entrants[kind] = Entrant(f"{rival.name}, {kind}", rival, workload.scaled(scale), theirs)
     finishes: dict[str, list[Finish]] = {each.name: [] for each in entrants.values()}
     for seed, side in turns(entrants, seeds):

@@ -1,7 +1,8 @@
-"""Trains Stable-Baselines3's PPO with a stopwatch, and with settings in RL Zoo's terms."""
+"""Trains Stable-Baselines3's PPO or SBX with a stopwatch, and with settings in RL Zoo's terms."""
 
 import sys
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import cloudpickle
@@ -9,6 +10,7 @@ import gymnasium
 import numpy as np
 from ruamel.yaml import YAML
 from stable_baselines3 import PPO
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
@@ -25,7 +27,12 @@ def main() -> None:
         env = normalizer = VecNormalize(env, gamma=zoo["gamma"])
     if network := zoo.get("policy_kwargs"):
         network["activation_fn"] = getattr(nn, network["activation_fn"])
-    model = PPO("MlpPolicy", env, seed=settings["seed"], device="cpu", **zoo)
+    for key, value in zoo.items():
+        if str(value).startswith("lin_"):
+            zoo[key] = LinearSchedule(float(value.removeprefix("lin_")), end=0, end_fraction=1)
+    budget = zoo.pop("n_timesteps", sys.maxsize)  # only a schedule needs it
+    algorithm = getattr(import_module("sbx"), config["sbx"]) if "sbx" in config else PPO
+    model = algorithm("MlpPolicy", env, seed=settings["seed"], device="cpu", **zoo)
     stopwatch, policy = Stopwatch.from_environment(), model.policy
 
     def act(observations: np.ndarray) -> np.ndarray:
@@ -37,7 +44,7 @@ def main() -> None:
             stopwatch.hand_in(steps, lambda path: path.write_bytes(cloudpickle.dumps(act)))
         return not stopwatch.is_over
 
-    model.learn(sys.maxsize, callback=goes_on)  # none of these settings has a schedule
+    model.learn(budget, callback=goes_on)
     env.close()
 
 
