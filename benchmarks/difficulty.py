@@ -17,7 +17,7 @@ from harness.workload import BENCHMARKS
 import tiltyard
 from tiltyard.config.loading import load_settings
 
-TOLERANCE, CALM_FACTOR, CALM_MARGIN, EPISODES = 0.1, 1.25, 0.05, 1_000
+TOLERANCE, CALM_FACTOR, CALM_MARGIN, EPISODES = 0.1, 1.25, 0.05, 5_000
 SKILLS, SHARES_OF_POINTS = (0.3, 0.7), (0.2, 0.35)
 EXAMPLES = BENCHMARKS.parent / "examples"
 ON_POLICY = {"trainer_type": "auto", "hyperparameters": {"method": "on_policy"}}
