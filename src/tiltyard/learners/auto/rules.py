@@ -95,8 +95,8 @@ def plan_for(settings: BehaviorSettings, actions: ActionSpec, measured: Measurem
         # Mostly at the very end, to go on exploring. An opponent would exploit a sure choice.
         logit_scale=1.0 if settings.self_play else 3 ** (anneal * anneal),
         # Several real rewards bring news of an ending or a rare reward sooner. But they follow the
-        # actions of older policies, which holds back a game with neither, or one of many actions.
-        return_steps=3 if exploration or (can_end and actions.continuous < _MANY_ACTIONS) else 1,
+        # actions of older policies, which holds back a game with neither.
+        return_steps=3 if exploration or can_end else 1,
         continuous_entropy=-0.5 - anneal,
         discrete_entropy=0.4 * (1 - 0.9 * anneal),
     )
