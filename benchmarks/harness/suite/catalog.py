@@ -86,10 +86,12 @@ _IN_USE = {
     "ant": _mujoco("Ant"),
     "humanoid": _mujoco("Humanoid"),
     "half-cheetah": _mujoco("HalfCheetah"),
+    "walker": _mujoco("Walker2d"),
 }
 _ASIDE = {
     "count-recall": _popgym("CountRecallEasy"),
     "position-only-cartpole": _popgym("PositionOnlyCartPoleEasy"),
+    "pusher": _mujoco("Pusher"),
     "boxing": _atari("Boxing"),
     "asterix": _minatar("Asterix"),
     "freeway": _minatar("Freeway"),
@@ -97,7 +99,6 @@ _ASIDE = {
     "unlock-pickup": _minigrid("UnlockPickup-v0"),
     "kuhn": _poker("kuhn"),
     "foraging-3p": _foraging("three_players", 3),
-    "walker": _mujoco("Walker2d"),
 }
 GAMES = _IN_USE | {name: replace(each, is_aside=True) for name, each in _ASIDE.items()}
 GROUPS = {
