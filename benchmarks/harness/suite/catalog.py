@@ -95,6 +95,7 @@ _ASIDE = {
     "boxing": _atari("Boxing"),
     "asterix": _minatar("Asterix"),
     "freeway": _minatar("Freeway"),
+    "seaquest": _minatar("Seaquest"),
     "key-corridor": _minigrid("KeyCorridorS3R2-v0"),
     "unlock-pickup": _minigrid("UnlockPickup-v0"),
     "kuhn": _poker("kuhn"),

@@ -42,6 +42,7 @@ class NormalizedLayers:
 
     def __init__(self, critics: Sequence[QNetwork]) -> None:
         self._dense: list[nn.Linear] = []
+        self._heads = [each.heads for each in critics]
         self._norms: list[BatchNorm] = []
         for critic in critics:
             for index, layer in enumerate(chain := critic.body.layers):
@@ -50,7 +51,6 @@ class NormalizedLayers:
                     self._dense.append(layer)
                     self._norms.append(norm)
             nn.init.normal_(critic.heads.weight)
-            self._dense.append(critic.heads)
         self.rescale_rows()
 
     @contextmanager
@@ -66,5 +66,7 @@ class NormalizedLayers:
     @torch.no_grad()
     def rescale_rows(self) -> None:
         """A longer row has in effect a lower rate, and in the heads it makes a critic too sure."""
-        for layer in self._dense:
+        for layer in (*self._dense, *self._heads):
             layer.weight.div_(layer.weight.norm(dim=1, keepdim=True))
+        for layer in self._dense:
+            layer.bias.zero_()  # its gradient is only rounding error, which Adam would follow
