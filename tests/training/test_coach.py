@@ -124,6 +124,29 @@ def test_off_policy_settings_that_were_given_are_never_replaced(tmp_path, slow, 
     assert "tries memory" not in log.text
 
 
+def test_memory_is_not_tried_while_rewards_are_too_rare_to_learn_from(tmp_path, log):
+    class Lottery(Luck):
+        steps = 0
+
+        def step(self, actions):
+            _, *rest = super().step(actions)
+            self.steps += self.agents
+            return (np.arange(self.agents) == self.steps % 4_000).astype("f4"), *rest
+
+    run(aim(0, Lottery), tmp_path, config(), max_steps=12_000)
+    assert "tries memory" not in log.text
+
+
+def test_memory_is_tried_in_a_game_that_has_only_penalties(tmp_path):
+    class Strict(Recall):
+        def step(self, actions):
+            reward, ended = super().step(actions)
+            return reward.clip(max=0), ended
+
+    result = prepare(aim(0, Strict), tmp_path, config(), max_steps=16_000).run().behaviors["Aim"]
+    assert remembers(result.model)
+
+
 def test_a_mastered_game_gets_no_memory(tmp_path, log):
     run(aim(0, Point), tmp_path, config(), max_steps=30_000)
     assert "tries memory" not in log.text

@@ -88,7 +88,8 @@ class Critic(ABC):
     memory_size = 0
 
     @abstractmethod
-    def estimate(self, rollout: Rollout) -> Estimates: ...
+    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
+        """`features` are the actor's, if they have already been worked out."""
 
     @abstractmethod
     def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
@@ -122,7 +123,7 @@ class SeparateCritic(Critic):
         self.network = network
         self.memory_size = network.body.memory_size
 
-    def estimate(self, rollout: Rollout) -> Estimates:
+    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
         body, memory = self.network.body, rollout.rows.critic_memory
         if body.memory is None:  # so the features, which are far larger, need not be kept
             value = in_chunks(rollout, lambda at: self.network(rollout.observed(at), memory)[0])
@@ -146,10 +147,8 @@ class SharedCritic(Critic):
         self.network = nn.Sequential(OrderedDict(heads=value_heads(body.size, signals)))
         self._body = body
 
-    def estimate(self, rollout: Rollout) -> Estimates:
-        memory = rollout.rows.memory
-        features = in_chunks(rollout, lambda at: self._body(rollout.observed(at), memory[at])[0])
-        value = self.network(features)
+    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
+        value = self.network(features_of(self._body, rollout) if features is None else features)
         return Estimates(value, value, rollout.rows.critic_memory)
 
     def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
@@ -169,7 +168,7 @@ class GroupCritic(Critic):
         self.memory_size = 2 * network.memory.size if network.memory else 0
         self._branches = actions.branches
 
-    def estimate(self, rollout: Rollout) -> Estimates:
+    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
         present = 1.0 + (rollout.mates >= 0).sum(dim=1)
         self.network.most_members.clamp_(min=present.max())
         features = in_chunks(rollout, lambda at: self._features(_members(rollout, at)))
@@ -202,7 +201,12 @@ class GroupCritic(Critic):
 
 
 def lambda_returns(
-    rollout: Rollout, value: Tensor, reward: Tensor, continues: Tensor, gamma: Tensor, lambd: float
+    rollout: Rollout,
+    value: Tensor,
+    reward: Tensor,
+    continues: Tensor,
+    gamma: Tensor,
+    lambd: Tensor | float,
 ) -> Tensor:
     """[steps, signals], from a critic's values for the steps and the bootstrap rows."""
     now, then = value[: rollout.steps], value[rollout.successor] * continues
@@ -221,6 +225,11 @@ def _members(rollout: Rollout, at: Tensor) -> Members:
     places, rows = group.clamp(min=0).flatten(), rollout.rows
     actions = rows.continuous[places], rows.discrete[places]
     return Members(rollout.observed(places), *actions, (group < 0).float())
+
+
+def features_of(body: Body, rollout: Rollout) -> Tensor:
+    """[rows, size] from an actor's body, with the memory that the agent had at each row."""
+    return in_chunks(rollout, lambda at: body(rollout.observed(at), rollout.rows.memory[at])[0])
 
 
 def in_chunks(rollout: Rollout, function: Callable[[Tensor], Tensor]) -> Tensor:

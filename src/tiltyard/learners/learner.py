@@ -87,6 +87,11 @@ class Learner(ABC):
     def own_parts(self) -> dict[str, Stateful]:
         """Its critics, optimisers and other state, by the names under which they are saved."""
 
+    @property
+    def lacks_rewards(self) -> bool:
+        """Whether nearly every step so far has paid the same."""
+        return False
+
     def update(self, batch: Any, step: int) -> UpdateResult:
         result = self.learn(batch, step)
         if self.cloning:
@@ -149,13 +154,13 @@ class Learner(ABC):
         return captured_if(self.resources.cuda_graphs, step, self.resources.device)
 
     def new_rollouts(
-        self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0
+        self, kind: type[OnPolicy], size: int, critic_memory_size: int = 0, copies: int = 1
     ) -> OnPolicy:
-        """An on-policy buffer, whose batches are `Rollout`s."""
+        """An on-policy buffer, whose batches are `Rollout`s. The learner holds `copies` of them."""
         spec, given = self.actor.spec, self.settings.hyperparameters
         sizes = packed_size(spec.actions), self.actor.body.memory_size, critic_memory_size
         layout = Layout(spec, *sizes, with_groups=given.uses_groups)
-        self._place("cpu", layout.bytes_for(2 * size))  # an update works on a copy
+        self._place("cpu", layout.bytes_for((1 + copies) * size))
         length = self.settings.network_settings.sequence_length
         return kind(layout, size, self.settings.time_horizon, length)
 

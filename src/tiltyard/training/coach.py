@@ -64,6 +64,8 @@ class Coach:
             settings.is_open(*MEMORY)
             and not settings.self_play
             and trainer.best
+            # Nothing says what to remember yet, and memory would slow the search.
+            and not (trainer.learner and trainer.learner.lacks_rewards)
             and settings.hyperparameters.batch_size >= ADDED_MEMORY.sequence_length
             and not budget.anneal(step)
             and plateau.is_uneven

@@ -35,6 +35,7 @@ from tiltyard.specs import BehaviorSpec
 from tiltyard.training.loop import Loop
 
 ON = {"method": "on_policy", "num_epoch": 2}
+SHARED = ON | {"shared_critic": True}
 OFF = {"method": "off_policy", "buffer_size": 200, "buffer_init_steps": 40, "critic_units": 8}
 
 
@@ -97,6 +98,75 @@ def test_steps_of_older_weights_count_by_how_much_likelier_they_now_are(lags, mo
     torch.testing.assert_close(targets.advantage, weights.clamp(max=2))
 
 
+@pytest.mark.parametrize(
+    ("own", "actions", "passes", "expected"),
+    [
+        (
+            SHARED,
+            DISCRETE,
+            4,
+            [[0, 0, 0, 0], [0, 1, 0, 1], [2, 0, 1, 2], [0, 1, 2, 3], [1, 2, 3, 4]],
+        ),
+        (SHARED, DISCRETE, 2, [[0, 0], [0, 1], [1, 2]]),
+        (
+            SHARED,
+            DISCRETE,
+            6,
+            [[0] * 6, [0, 1] * 3, [0, 1, 2] * 2, [2, 3, 0, 1, 2, 3], [3, 4, 1, 2, 3, 4]],
+        ),
+        (SHARED, HYBRID, 4, [[0] * 4, [1] * 4]),
+        (ON, DISCRETE, 4, [[0] * 4, [1] * 4]),
+    ],
+)
+def test_passes_go_over_the_latest_rollouts_in_turn(own, actions, passes, expected, monkeypatch):
+    trainer = auto(own | {"num_epoch": passes}, actions=actions)
+    play(trainer, 1)
+    numbers, passed = {}, []  # the second keeps each rollout alive, and so its id unique
+    monkeypatch.setattr(trainer.learner, "learn_from", lambda raw, *_: passed.append(raw) or {})
+    for update, rollouts in enumerate(expected):
+        play(trainer, 10, 1 + 10 * update)
+        trainer.learn_if_due()
+        numbers[id(passed[-1])] = update
+        assert [numbers[id(each)] for each in passed[-passes:]] == rollouts
+
+
+def test_steps_of_an_older_rollout_count_by_how_much_likelier_they_now_are(monkeypatch):
+    trainer = auto(SHARED, actions=DISCRETE, network={"normalize": False})
+    learner, seen = trainer.learner, []
+    monkeypatch.setattr(learner, "_combined", lambda advantages, _: advantages[:, :1] * 0 + 1)
+    monkeypatch.setattr(learner, "learn_from", lambda *given: seen.append(given) or {})
+    play(trainer, 11)
+    trainer.learn_if_due()
+    rows = seen[0][0].rows[: seen[0][0].steps]
+
+    def probabilities():
+        branches = trainer.actor(rows.observations, rows.mask, rows.memory)[0].branches
+        chosen = [x.gather(1, y[:, None]) for x, y in zip(branches, rows.discrete.T, strict=True)]
+        return sum(chosen).exp().detach()
+
+    acted = probabilities()
+    disturb(learner.optimizer, 0.5)
+    trainer._publish()
+    play(trainer, 10, 11)
+    trainer.learn_if_due()
+    older, newest = (given[3].advantage for given in seen[-2:])
+    assert older.min() < 0.8 < 1.2 < older.max()
+    torch.testing.assert_close(older, (probabilities() / acted).clamp(max=2))
+    assert (newest == 1).all()
+
+
+def test_a_rollout_that_gave_nan_is_not_learned_from_again(monkeypatch, log):
+    trainer = auto(SHARED, actions=DISCRETE, reward_signals={"extrinsic": {}, "rnd": {}})
+    train(trainer, 11)
+    with monkeypatch.context() as patch:
+        patch.setattr(RND, "reward", lambda _, steps: torch.full([len(steps.now)], torch.nan))
+        play(trainer, 10, 11)
+        trainer.learn_if_due()
+    play(trainer, 10, 21)
+    trainer.learn_if_due()
+    assert (log.text.count("was undone"), trainer.updates) == (1, 2)
+
+
 def test_off_policy_the_games_costs_count_for_little_while_it_explores(monkeypatch):
     monkeypatch.setattr("tiltyard.learners.auto.off_policy.rarity", lambda _, x: 0 * x[0][:, 0])
     play(trainer := auto(OFF), 20, 0)
@@ -131,8 +201,9 @@ def test_the_target_leans_to_the_critic_that_expects_less():
         (OFF, (VECTOR, CAMERA, ENTITIES, GOAL), {}, {"threaded": True}),
     ],
 )
-def test_any_network_learns_and_exports(own, sensors, network, other):
-    trainer = auto(own, sensors, network=network, **other)
+@pytest.mark.parametrize("actions", [HYBRID, DISCRETE], ids=["hybrid", "discrete"])
+def test_any_network_learns_and_exports(own, sensors, network, other, actions):
+    trainer = auto(own, sensors, actions, network, **other)
     before = [each.clone() for each in trainer.actor.parameters()]
     train(trainer, 30)
     assert all((x != y).any() for x, y in zip(before, trainer.actor.parameters(), strict=True))
@@ -212,7 +283,7 @@ def test_a_policy_does_not_follow_its_critics_errors_where_every_step_pays_alike
     assert not moved(lambda steps: 0.1)
 
 
-def test_each_step_is_learned_from_once_and_by_the_update_that_follows_it():
+def test_each_step_is_in_one_rollout_which_is_that_of_the_next_update():
     trainer, learned = auto(ON), 0
     for tick in range(60):
         play(trainer, 1, tick)

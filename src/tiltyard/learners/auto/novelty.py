@@ -55,6 +55,10 @@ class Novelty(PlainState):
     def has_seen_variety(self) -> bool:
         return bool(self.events) or len(set(self.usual)) > 1
 
+    @property
+    def has_seen_little(self) -> bool:
+        return self.events < _ENOUGH_EVENTS and len(set(self.usual)) == 1
+
     def end(self) -> None:
         self.steps, self.events = max(self.steps, _FIRST_STEPS), _ENOUGH_EVENTS
 

@@ -108,6 +108,10 @@ class OffPolicy(Learner):
             self._replay_expert(self.cloning.demonstrations)
         self._step = self.captured(self._gradient_step)
 
+    @property
+    def lacks_rewards(self) -> bool:
+        return self.novelty.has_seen_little
+
     def own_parts(self) -> dict[str, Stateful]:
         networks = "critics", "targets", "actor_optimizer", "critic_optimizer"
         parts: dict[str, Stateful] = {name: getattr(self.networks, name) for name in networks}

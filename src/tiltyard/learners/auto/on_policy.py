@@ -18,9 +18,10 @@ from tiltyard.learners.auto.input_scale import update_normalizers
 from tiltyard.learners.auto.joint_loss import joint_loss
 from tiltyard.learners.auto.novelty import Novelty
 from tiltyard.learners.auto.planner import Planner
+from tiltyard.learners.auto.recent import PaidRollout, RecentRollouts, Returns, Reweighted
 from tiltyard.learners.auto.step_size import AdaptiveRate, LogitScale, UpdateDamping
 from tiltyard.learners.auto.value_scale import ValueScale
-from tiltyard.learners.critics import Estimates, SeparateCritic, in_chunks, lambda_returns
+from tiltyard.learners.critics import Estimates, SeparateCritic, features_of
 from tiltyard.learners.losses import acted_log_prob, masked_mean, standardized
 from tiltyard.learners.minibatches import Minibatch, cut_sequences, shuffled
 from tiltyard.learners.muon import Muon
@@ -28,6 +29,7 @@ from tiltyard.learners.on_policy import OnPolicyLearner, PolicyBatch, Targets
 from tiltyard.learners.types import Metrics, Report, Resources, Stateful, UpdateResult
 from tiltyard.networks.actor import Actor
 from tiltyard.networks.distribution import ActionDistribution
+from tiltyard.networks.ops.basic import join
 
 _CLIP, _MOST_WEIGHT = 0.2, 2.0
 _DISTILLATION = 0.1  # the weight of the loss that teaches the policy without its memory
@@ -35,7 +37,10 @@ _SKILLED_RATE = 0.1  # of the greatest, to begin with, for a policy that is alre
 
 
 class OnPolicy(OnPolicyLearner):
-    """Its critic has a head for each reward signal, and a last one for novelty."""
+    """An update's passes go over the latest rollouts in turn (Queeney et al. 2021).
+
+    Its critic has a head for each reward signal, and a last one for novelty.
+    """
 
     buffer: FreshRollouts
 
@@ -52,11 +57,19 @@ class OnPolicy(OnPolicyLearner):
         self.novelty = Novelty(self.hyperparameters.exploration)
         self.planner = Planner(self, self.novelty)
         size = self.planner.plan(0).rollout_size
-        self.buffer = self.new_rollouts(FreshRollouts, size, self.critic.memory_size)
+        kept = rules.rollouts_kept(
+            actor.spec.actions, self.hyperparameters.num_epoch, self._is_critic_cheap
+        )
+        self.buffer = self.new_rollouts(FreshRollouts, size, self.critic.memory_size, kept)
+        self.recent = RecentRollouts(maxlen=kept)
+
+    @property
+    def lacks_rewards(self) -> bool:
+        return self.novelty.has_seen_little
 
     def own_parts(self) -> dict[str, Stateful]:
         parts: dict[str, Stateful] = {"value_scale": self.value_scale, "rate": self.rate}
-        parts |= {"signal": self.damping, "sharpness": self.logit_scale}
+        parts |= {"signal": self.damping, "sharpness": self.logit_scale, "recent": self.recent}
         return super().own_parts() | parts | self.planner.parts()
 
     def start_fine_tuning(self, *, has_new_critic: bool) -> None:
@@ -74,24 +87,17 @@ class OnPolicy(OnPolicyLearner):
     def learn(self, batch: Rollout, step: int) -> UpdateResult:
         given, plan = self.hyperparameters, self.planner.plan(step)
         is_first = self.actor.normalizers.start_from(batch.rows.observations)
-        rollout, acted = self.normalized(batch), batch.rows[: batch.steps]
-        old_log_prob, weight = self._starting_policy(rollout)
-        paid = self._rewards(batch, plan)
+        gamma = self._discounts(plan)
+        self.recent.append(self._paid(batch, plan))
+        rollouts = [self._reweighted(each) for each in self.recent]
 
-        def targets_by(before: Estimates, returns: Tensor) -> Targets:
-            advantage = self._combined(returns - before.baseline[: batch.steps], plan) * weight
-            returns = self.value_scale.standardize(returns)
-            weights = plan.barrier, _CLIP, math.inf, plan.entropy_weight
-            return Targets(old_log_prob, advantage, returns, before, *weights)
+        def estimate() -> list[Returns]:
+            return [each.returns(self._estimate(each), gamma, plan.lambd) for each in rollouts]
 
-        before = self._estimate(rollout)
-        returns = lambda_returns(batch, before.value, *paid, plan.lambd)
-        self.value_scale.update(returns)
-        targets, estimates = (
-            targets_by(before, returns),
-            before.metrics(self.rewards.labels, returns),
-        )
-        strength = self.damping.update(self._advantage_spread(batch, before, returns, paid, plan))
+        found = estimate()
+        self.value_scale.update(torch.cat([each.for_critic for each in found]))
+        targets, newest = self._targets(rollouts, found, plan), found[-1]
+        strength = self.damping.update(rollouts[-1].advantage_spread(newest, gamma, plan.lambd))
         strength = 0.0 if self.in_critic_warmup(step) else 1.0 if plan.exploration else strength
         rate = given.learning_rate * min(self.rate.share, plan.rate_share) * strength
 
@@ -100,12 +106,13 @@ class OnPolicy(OnPolicyLearner):
             muon.forget()
         for epoch in range(given.num_epoch):
             if epoch and self._is_critic_cheap:  # a better critic gives better advantages
-                before = self._estimate(rollout)
-                targets = targets_by(before, lambda_returns(batch, before.value, *paid, plan.lambd))
-            minibatches = self._minibatches(batch)
-            metrics = self.learn_from(batch, rollout, minibatches, targets, rate, False)
+                targets = self._targets(rollouts, estimate(), plan)
+            at = (epoch - given.num_epoch) % len(rollouts)  # so that the newest comes last
+            raw, rollout = rollouts[at].paid.rollout, rollouts[at].normalized
+            minibatches = self._minibatches(raw)
+            metrics = self.learn_from(raw, rollout, minibatches, targets[at], rate, False)
         if given.num_epoch and self.is_measuring_due():
-            sample, _ = self.batches(rollout, minibatches[0], targets)
+            sample, _ = self.batches(rollout, minibatches[0], targets[-1])
             metrics = self.policy_shift(sample, clips_jointly=True) | metrics
 
         if strength:
@@ -113,11 +120,12 @@ class OnPolicy(OnPolicyLearner):
             self.rate.update(float(metrics.get(health.KL, 0.0)), target_kl)
         self._reduce_noise(plan)
         if not is_first:
-            seen = [x.numpy(force=True) for x in acted.observations]
+            seen = [x.numpy(force=True) for x in batch.rows[: batch.steps].observations]
             update_normalizers(self.actor.normalizers, seen, self.actor, self.critic.network)
         self.buffer.steps_per_update = plan.rollout_size
-        metrics |= estimates | {"Policy/Learning Rate": rate, "Policy/Discount": plan.discount}
-        return UpdateResult(metrics, before.carried_memory(batch.steps))
+        metrics |= newest.before.metrics(self.rewards.labels, newest.for_critic)
+        metrics |= {"Policy/Learning Rate": rate, "Policy/Discount": plan.discount}
+        return UpdateResult(metrics, newest.before.carried_memory(batch.steps))
 
     def policy_loss(
         self, actions: ActionDistribution, batch: PolicyBatch, trunk: Tensor
@@ -136,25 +144,6 @@ class OnPolicy(OnPolicyLearner):
         self._muons[1].step(self.hyperparameters.learning_rate)
         return {health.GRADIENT_NORM: norm}
 
-    @torch.no_grad()
-    def _starting_policy(self, rollout: Rollout) -> tuple[Tensor, Tensor | float]:
-        """The log-probabilities that the update's ratios start from, and importance weights.
-
-        Where older weights acted, the update is still held near the present ones, and each step is
-        weighted by how much likelier those make it (Hilton et al. 2022).
-        """
-        acted = acted_log_prob(self.actor.spec.actions, rollout.rows[: rollout.steps])
-        if not (self.resources.weights_lag or self.settings.threaded):
-            return acted, 1.0
-
-        def log_prob(at: Tensor) -> Tensor:
-            rows, inputs = rollout.rows, rollout.observed(at)
-            actions, _ = self.actor.distribution(inputs, rows.mask[at], rows.memory[at])
-            return actions.log_prob(rows.continuous[at], rows.discrete[at])
-
-        present = in_chunks(rollout, log_prob)[: rollout.steps]
-        return present, (present - acted).sum(dim=1, keepdim=True).exp_().clamp_(max=_MOST_WEIGHT)
-
     def _reduce_noise(self, plan: rules.Plan) -> None:
         if isinstance(self.actor.log_std, nn.Parameter):
             self.actor.log_std.detach().clamp_(max=plan.most_log_std)
@@ -162,27 +151,59 @@ class OnPolicy(OnPolicyLearner):
             self.logit_scale.update(self.actor.logits, plan.logit_scale)
 
     @torch.no_grad()
-    def _rewards(self, batch: Rollout, plan: rules.Plan) -> tuple[Tensor, Tensor, Tensor]:
-        """For each head: the rewards, 1.0 where the next state's value counts, and the discount."""
-        gamma = self.rewards.gamma
-        gamma[0] = plan.discount
+    def _paid(self, batch: Rollout, plan: rules.Plan) -> PaidRollout:
         reward, continues = self.rewards.of_rollout(batch)
         bonus = reward.new_zeros(len(reward), 1)
         if plan.exploration:
             branches = self.actor.spec.actions.branches
             bonus = novelty(self.actor.normalizers, batch, branches)[:, None]
-        return (
-            torch.cat([reward, bonus], dim=1),
-            torch.cat([continues, torch.ones_like(bonus)], dim=1),  # dying must not end curiosity
-            torch.cat([gamma, gamma.new_full([1], plan.novelty_discount)]),
-        )
+        goes_on = torch.ones_like(bonus)  # dying must not end curiosity
+        return PaidRollout(batch, join(reward, bonus), join(continues, goes_on))
+
+    def _discounts(self, plan: rules.Plan) -> Tensor:
+        """[heads]"""
+        gamma = self.rewards.gamma
+        gamma[0] = plan.discount
+        return torch.cat([gamma, gamma.new_full([1], plan.novelty_discount)])
 
     @torch.no_grad()
-    def _estimate(self, rollout: Rollout) -> Estimates:
-        value, baseline, memory = self.critic.estimate(rollout)
+    def _reweighted(self, paid: PaidRollout) -> Reweighted:
+        rollout, rows = self.normalized(paid.rollout), paid.rollout.rows[: paid.rollout.steps]
+        present = acted = acted_log_prob(self.actor.spec.actions, rows)
+        features = None
+        if paid is not self.recent[-1] or self.resources.weights_lag or self.settings.threaded:
+            features = features_of(self.actor.body, rollout)
+            actions = self.actor.distribution_from(features[: len(rows)], rows.mask)
+            present = actions.log_prob(rows.continuous, rows.discrete)
+        weight = (present - acted).sum(dim=1, keepdim=True).exp_().clamp_(max=_MOST_WEIGHT)
+        return Reweighted(paid, rollout, features, present, weight)
+
+    @torch.no_grad()
+    def _estimate(self, rollout: Reweighted) -> Estimates:
+        value, baseline, memory = self.critic.estimate(rollout.normalized, rollout.features)
         restored = self.value_scale.restore(value)
         baseline = restored if baseline is value else self.value_scale.restore(baseline)
         return Estimates(restored, baseline, memory)
+
+    def _targets(
+        self, rollouts: list[Reweighted], found: list[Returns], plan: rules.Plan
+    ) -> list[Targets]:
+        """Advantages share one scale, so that a rollout with no reward in it counts for little."""
+        combined = self._combined(torch.cat([each.advantages for each in found]), plan)
+        advantages = combined.split_with_sizes([len(each.advantages) for each in found])
+        return [
+            Targets(
+                rollout.log_prob,
+                advantage * rollout.weight,
+                self.value_scale.standardize(returns.for_critic),
+                returns.before,
+                beta=plan.barrier,
+                clip=_CLIP,
+                baseline_clip=math.inf,
+                entropy_weight=plan.entropy_weight,
+            )
+            for rollout, returns, advantage in zip(rollouts, found, advantages, strict=True)
+        ]
 
     def _combined(self, advantages: Tensor, plan: rules.Plan) -> Tensor:
         """[steps, 1], from one column for each head."""
@@ -192,27 +213,6 @@ class OnPolicy(OnPolicyLearner):
         # Until rewards have varied, the game's own advantages are only the critic's errors.
         has_signal = self.novelty.has_seen_variety or self.rewards.are_learned
         return standardized(paid * has_signal + plan.exploration * standardized(advantages[:, -1:]))
-
-    def _advantage_spread(
-        self,
-        batch: Rollout,
-        before: Estimates,
-        returns: Tensor,
-        paid: tuple[Tensor, Tensor, Tensor],
-        plan: rules.Plan,
-    ) -> float:
-        """The spread of the advantages, but no more than it would be with a constant critic.
-
-        What a critic adds beyond that is its own error. A policy that follows the error comes to
-        states where it is greater still, so that it would pass for a growing signal.
-        """
-        reward, continues, gamma = paid
-        errors = reward + gamma * continues * before.value.mean(dim=0)
-        errors = errors - errors[0]  # so that equal ones leave no rounding error
-        none = torch.zeros_like(before.value)
-        plain = lambda_returns(batch, none, errors - errors.mean(dim=0), *paid[1:], plan.lambd)
-        both = returns - before.baseline[: batch.steps], plain
-        return min(float(each[:, :-1].sum(dim=1).std(correction=0)) for each in both)
 
     def _minibatches(self, batch: Rollout) -> list[Minibatch]:
         length = min(batch.sequence_length, int(batch.lengths.max()))

@@ -18,6 +18,7 @@ MOST_CHOICES = 64  # for the off-policy critics, which predict a distribution fo
 FEW_ACTIONS = 2  # at each step, as in a small game
 _MANY_ACTIONS = 6  # as a body with joints has
 EPISODES_PER_UPDATE = 16
+_PASSES = 4  # in an on-policy update
 _FEW_VALUES = 64  # that a small game observes
 _REPLAY_VALUES = 250_000_000  # observed, that a replay buffer holds at most
 
@@ -134,6 +135,15 @@ def rollout_size(step: int, length: float, agents: int) -> int:
     return int(max(512, episodes, min(step / 64, 8_192), min(length, 16) * agents))
 
 
+def rollouts_kept(actions: ActionSpec, passes: int, is_critic_cheap: bool) -> int:
+    """One for each pass, since several passes over the same advantages mostly fit their noise.
+
+    A cheap critic gives new ones for each pass instead. Continuous actions are learned more slowly
+    from older rollouts.
+    """
+    return 1 if is_critic_cheap or actions.continuous else min(max(passes, 1), _PASSES)
+
+
 def minibatch_size(steps: int, sequences: int, batch_size: int) -> int:
     """In sequences. It takes few values, since a gradient is recorded for each."""
     wanted = min(batch_size, steps / 4) * sequences / steps
@@ -204,7 +214,7 @@ def on_policy_values(spec: BehaviorSpec, facts: GameFacts) -> dict[str, Any]:
         # Rollouts grow with the agents, and this keeps their number of gradient steps from growing.
         "batch_size": min(max(least, 1 << facts.agents.bit_length()), 8_192),
         "learning_rate": 3e-3,
-        "num_epoch": 4,
+        "num_epoch": _PASSES,
         "target_kl": 0.04,
         "shared_critic": has_encoders(spec) and not facts.has_groups,
         "group_credit": facts.has_groups,
