@@ -115,7 +115,7 @@ def test_the_policy_itself_learns_to_change_less(tmp_path, monkeypatch):
 
 def test_changes_that_the_score_needs_are_kept(tmp_path, capsys):
     assert play(tmp_path, Row, ON_POLICY, 3_000, smooth=True).mean_reward > 9.7
-    assert "any stronger filter lowered its score" in said(capsys)
+    assert "no stronger filter did better and kept its score" in said(capsys)
     given = saved_filter(read_checkpoint(next(tmp_path.glob("*/*/checkpoint.pt"))))
     assert given == (0, 0), "a stronger one would gain nothing"
 

@@ -43,8 +43,8 @@ class Collector:
         self._inference = inference_for(
             self.actor, settings.hyperparameters.off_policy, cuda_graphs
         )
-        size, kept = actor.spec.actions.continuous, settings.hyperparameters.noise_kept
-        self._held_noise = HeldNoise(size, kept, random) if explores and size and kept else None
+        kept = settings.hyperparameters.noise_kept(size := actor.spec.actions.continuous)
+        self._held_noise = HeldNoise(size, kept, random) if explores and kept else None
         deterministic = settings.network_settings.deterministic
         self._policy: AnyPolicy = Policy(
             self.actor, random, deterministic, self._inference, self._held_noise

@@ -80,9 +80,8 @@ class AutoHyperparameters(Hyperparameters):
     def off_policy(self) -> bool:
         return self.method == "off_policy"
 
-    @property
-    def noise_kept(self) -> float:
-        return 0.6 if self.off_policy else 0.0
+    def noise_kept(self, continuous_actions: int) -> float:
+        return 0.6 if self.off_policy and continuous_actions else 0.0
 
     @property
     def uses_groups(self) -> bool:

@@ -62,8 +62,7 @@ class Hyperparameters(Section):
         """Whether it learns from a replay buffer, every few steps."""
         return False
 
-    @property
-    def noise_kept(self) -> float:
+    def noise_kept(self, continuous_actions: int) -> float:
         """The probability that an exploring agent keeps the noise of its continuous actions."""
         return 0.0
 

@@ -15,7 +15,7 @@ _FIRST_STEPS = 256  # whose rewards say what is usual
 
 
 def usual_rewards(
-    slots: NDArray[np.float64], rewards: NDArray[np.float64], noise_kept: float = 0.0
+    slots: NDArray[np.float64], rewards: NDArray[np.float64], noise_kept: float
 ) -> tuple[float, float]:
     """The range of rewards that say nothing of a goal: the median alone, or any cost of a step.
 

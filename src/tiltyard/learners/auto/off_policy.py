@@ -94,9 +94,7 @@ class OffPolicy(Learner):
         self.hyperparameters = given = cast(AutoHyperparameters, settings.hyperparameters)
         self.networks = ActorCritic(actor, settings, self.recorded)
         self.temperatures, self.returns = Temperatures(actor.device), ReturnSize()
-        self.novelty = Novelty(
-            given.exploration, given.noise_kept * bool(actor.spec.actions.continuous)
-        )
+        self.novelty = Novelty(given.exploration, given.noise_kept(actor.spec.actions.continuous))
         self.planner = Planner(self, self.novelty)
         self._plan = self.planner.plan(0)
         # The greatest mean reward that learned signals have paid.

@@ -75,8 +75,8 @@ def choose_filter(trainer: Trainer, play_off: PlayOff, seconds: float) -> None:
         logger.info("%s's action changes went from about %.2f to %.2f.", *changes)
     else:
         logger.warning(
-            "%s's action changes went only from about %.2f to %.2f, since any stronger filter "
-            "lowered its score. More training with --smooth may lower them.",
+            "%s's action changes went only from about %.2f to %.2f, since no stronger filter "
+            "did better and kept its score. More training with --smooth may lower them.",
             *changes,
         )
 
