@@ -201,12 +201,7 @@ class GroupCritic(Critic):
 
 
 def lambda_returns(
-    rollout: Rollout,
-    value: Tensor,
-    reward: Tensor,
-    continues: Tensor,
-    gamma: Tensor,
-    lambd: Tensor | float,
+    rollout: Rollout, value: Tensor, reward: Tensor, continues: Tensor, gamma: Tensor, lambd: float
 ) -> Tensor:
     """[steps, signals], from a critic's values for the steps and the bootstrap rows."""
     now, then = value[: rollout.steps], value[rollout.successor] * continues

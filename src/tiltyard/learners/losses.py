@@ -26,7 +26,7 @@ def generalized_advantages(
     is_last: Tensor,  # [steps] bool: the last step of its segment
     *,
     gamma: Tensor,  # [signals]
-    lambd: Tensor | float,  # or [steps, 1], for the way from each step to the next
+    lambd: float,
 ) -> Tensor:  # [steps, signals]
     """Sums of discounted TD errors to the segment's end (Schulman et al. 2016, eq. 16).
 

@@ -22,7 +22,9 @@ from tests.networks.shapes import (
 from tests.training.experts import record_at_random
 from tests.training.synthetic import plain
 from tiltyard.acting.export import export, verify
+from tiltyard.config.sections.auto import AutoHyperparameters
 from tiltyard.learners.auto import distributional as bins
+from tiltyard.learners.auto import rules
 from tiltyard.learners.auto.actor_critic import States
 from tiltyard.learners.auto.joint_loss import joint_loss
 from tiltyard.learners.on_policy import PolicyBatch
@@ -35,7 +37,7 @@ from tiltyard.specs import BehaviorSpec
 from tiltyard.training.loop import Loop
 
 ON = {"method": "on_policy", "num_epoch": 2}
-SHARED = ON | {"shared_critic": True}
+GROUP = ON | {"group_credit": True}
 OFF = {"method": "off_policy", "buffer_size": 200, "buffer_init_steps": 40, "critic_units": 8}
 
 
@@ -102,19 +104,19 @@ def test_steps_of_older_weights_count_by_how_much_likelier_they_now_are(lags, mo
     ("own", "actions", "passes", "expected"),
     [
         (
-            SHARED,
+            GROUP,
             DISCRETE,
             4,
             [[0, 0, 0, 0], [0, 1, 0, 1], [2, 0, 1, 2], [0, 1, 2, 3], [1, 2, 3, 4]],
         ),
-        (SHARED, DISCRETE, 2, [[0, 0], [0, 1], [1, 2]]),
+        (GROUP, DISCRETE, 2, [[0, 0], [0, 1], [1, 2]]),
         (
-            SHARED,
+            GROUP,
             DISCRETE,
             6,
             [[0] * 6, [0, 1] * 3, [0, 1, 2] * 2, [2, 3, 0, 1, 2, 3], [3, 4, 1, 2, 3, 4]],
         ),
-        (SHARED, HYBRID, 4, [[0] * 4, [1] * 4]),
+        (GROUP, HYBRID, 4, [[0] * 4, [1] * 4]),
         (ON, DISCRETE, 4, [[0] * 4, [1] * 4]),
     ],
 )
@@ -130,8 +132,14 @@ def test_passes_go_over_the_latest_rollouts_in_turn(own, actions, passes, expect
         assert [numbers[id(each)] for each in passed[-passes:]] == rollouts
 
 
+@pytest.mark.parametrize(("size", "kept"), [(512, 4), (4_096, 4), (8_192, 2), (100_000, 1)])
+def test_fewer_rollouts_are_kept_as_they_grow(size, kept):
+    given = AutoHyperparameters(num_epoch=4)
+    assert rules.rollouts_kept(size, BehaviorSpec((CAMERA,), DISCRETE), given) == kept
+
+
 def test_steps_of_an_older_rollout_count_by_how_much_likelier_they_now_are(monkeypatch):
-    trainer = auto(SHARED, actions=DISCRETE, network={"normalize": False})
+    trainer = auto(GROUP, actions=DISCRETE, network={"normalize": False})
     learner, seen = trainer.learner, []
     monkeypatch.setattr(learner, "_combined", lambda advantages, _: advantages[:, :1] * 0 + 1)
     monkeypatch.setattr(learner, "learn_from", lambda *given: seen.append(given) or {})
@@ -156,7 +164,7 @@ def test_steps_of_an_older_rollout_count_by_how_much_likelier_they_now_are(monke
 
 
 def test_a_rollout_that_gave_nan_is_not_learned_from_again(monkeypatch, log):
-    trainer = auto(SHARED, actions=DISCRETE, reward_signals={"extrinsic": {}, "rnd": {}})
+    trainer = auto(GROUP, actions=DISCRETE, reward_signals={"extrinsic": {}, "rnd": {}})
     train(trainer, 11)
     with monkeypatch.context() as patch:
         patch.setattr(RND, "reward", lambda _, steps: torch.full([len(steps.now)], torch.nan))

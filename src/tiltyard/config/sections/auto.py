@@ -50,7 +50,7 @@ class AutoHyperparameters(Hyperparameters):
     exploration: Weight = 1.0
     """The weight of the bonus for novelty, which lasts while rewards are rare."""
     num_epoch: Passes = 8
-    """On-policy: passes over a buffer in each update. Some games use their last four in turn."""
+    """On-policy: passes over a buffer in each update. Some games use their last few in turn."""
     target_kl: Annotated[PositiveReal, Usual(high=1)] = 0.04
     """On-policy: how far each update should move the policy. The learning rate follows it."""
     lambd: Share = 0.95

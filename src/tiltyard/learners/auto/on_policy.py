@@ -57,11 +57,9 @@ class OnPolicy(OnPolicyLearner):
         self.novelty = Novelty(self.hyperparameters.exploration)
         self.planner = Planner(self, self.novelty)
         size = self.planner.plan(0).rollout_size
-        kept = rules.rollouts_kept(
-            actor.spec.actions, self.hyperparameters.num_epoch, self._is_critic_cheap
-        )
+        kept = rules.rollouts_kept(size, actor.spec, self.hyperparameters)
         self.buffer = self.new_rollouts(FreshRollouts, size, self.critic.memory_size, kept)
-        self.recent = RecentRollouts(maxlen=kept)
+        self.recent = RecentRollouts()
 
     @property
     def lacks_rewards(self) -> bool:
@@ -88,7 +86,8 @@ class OnPolicy(OnPolicyLearner):
         given, plan = self.hyperparameters, self.planner.plan(step)
         is_first = self.actor.normalizers.start_from(batch.rows.observations)
         gamma = self._discounts(plan)
-        self.recent.append(self._paid(batch, plan))
+        kept = rules.rollouts_kept(plan.rollout_size, self.actor.spec, given)
+        self.recent.add(self._paid(batch, plan), kept)
         rollouts = [self._reweighted(each) for each in self.recent]
 
         def estimate() -> list[Returns]:

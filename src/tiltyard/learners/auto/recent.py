@@ -1,6 +1,5 @@
 """The latest rollouts, which on-policy `auto` learns from again, and their returns."""
 
-from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,11 +16,15 @@ class PaidRollout(NamedTuple):
     continues: Tensor  # [steps, heads] 1.0 where the next state's value counts
 
 
-class RecentRollouts(deque[PaidRollout]):
+class RecentRollouts(list[PaidRollout]):
     """The newest comes last. None is saved, and loading weights drops them all.
 
     An update is undone by loading, so a rollout that gave NaN does not spoil the next ones too.
     """
+
+    def add(self, newest: PaidRollout, most: int) -> None:
+        self.append(newest)
+        del self[:-most]
 
     def state_dict(self) -> dict[str, Any]:
         return {}
@@ -50,14 +53,12 @@ class Reweighted(NamedTuple):
     weight: Tensor  # [steps, 1]
 
     def returns(self, before: Estimates, gamma: Tensor, lambd: float) -> Returns:
-        """V-trace (Espeholt et al. 2018): what followed an action counts less once it is rarer."""
-        (rollout, reward, continues), trace = self.paid, self.weight.clamp(max=1)
-        decay = lambd * trace.roll(-1, 0)
-        of_action = lambda_returns(rollout, before.value, reward, continues, gamma, decay)
-        value, baseline = before.value[: rollout.steps], before.baseline[: rollout.steps]
-        advantages = of_action - baseline
+        """Not V-trace's. Its corrections shorten the reach of a reward, and long tasks stall."""
+        rollout, reward, continues = self.paid
+        returns = lambda_returns(rollout, before.value, reward, continues, gamma, lambd)
+        advantages = returns - before.baseline[: rollout.steps]
         # While play improves, the critic expects too little of the newest rollout as a whole.
-        return Returns(before, value.lerp(of_action, trace), advantages - advantages.mean(dim=0))
+        return Returns(before, returns, advantages - advantages.mean(dim=0))
 
     def advantage_spread(self, found: Returns, gamma: Tensor, lambd: float) -> float:
         """Leaving novelty out, and no more than it would be with a constant critic.

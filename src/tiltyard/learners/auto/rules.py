@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tiltyard.config.files.source_lines import KeyPath
 from tiltyard.config.files.values import ENDLESS
-from tiltyard.config.sections.auto import BY_THE_CLOCK, GAMMA
+from tiltyard.config.sections.auto import BY_THE_CLOCK, GAMMA, AutoHyperparameters
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.specs import ActionSpec, BehaviorSpec
 
@@ -19,6 +19,7 @@ FEW_ACTIONS = 2  # at each step, as in a small game
 _MANY_ACTIONS = 6  # as a body with joints has
 EPISODES_PER_UPDATE = 16
 _PASSES = 4  # in an on-policy update
+_STEPS_KEPT = 16_384  # in the rollouts that those go over
 _FEW_VALUES = 64  # that a small game observes
 _REPLAY_VALUES = 250_000_000  # observed, that a replay buffer holds at most
 
@@ -135,13 +136,14 @@ def rollout_size(step: int, length: float, agents: int) -> int:
     return int(max(512, episodes, min(step / 64, 8_192), min(length, 16) * agents))
 
 
-def rollouts_kept(actions: ActionSpec, passes: int, is_critic_cheap: bool) -> int:
-    """One for each pass, since several passes over the same advantages mostly fit their noise.
+def rollouts_kept(size: int, spec: BehaviorSpec, given: AutoHyperparameters) -> int:
+    """Up to one for each pass, since an encoder or a group's critic fits the noise of just one.
 
-    A cheap critic gives new ones for each pass instead. Continuous actions are learned more slowly
-    from older rollouts.
+    Older rollouts hold back networks that only read vectors, and continuous actions.
     """
-    return 1 if is_critic_cheap or actions.continuous else min(max(passes, 1), _PASSES)
+    if spec.actions.continuous or not (has_encoders(spec) or given.uses_groups):
+        return 1
+    return max(min(given.num_epoch, _PASSES, _STEPS_KEPT // size), 1)
 
 
 def minibatch_size(steps: int, sequences: int, batch_size: int) -> int:
