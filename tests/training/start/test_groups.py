@@ -15,6 +15,7 @@ REWARDS = {
     "own": lambda moves, is_last: moves - 0.01,
     "shared": lambda moves, is_last: np.full(len(moves), moves.mean()),
     "shared, with a cost": lambda moves, is_last: moves.mean() - np.arange(len(moves)),
+    "shared unequally": lambda moves, is_last: moves.all() * (1.0 + np.arange(len(moves))),
     "sparse": lambda moves, is_last: np.full(len(moves), -1 if is_last else -0.01),
 }
 
@@ -48,6 +49,7 @@ class Arenas(ParallelEnv):
         (["agents=1", "reward=own"], False, False),
         (["agents=32", "reward=shared"], True, False),
         (["agents=3", "reward=shared, with a cost"], True, False),
+        (["agents=2", "reward=shared unequally"], True, False),
         (["agents=3", "reward=sparse"], True, False),
         (["agents=32", "reward=own", "group.agent=1"], True, False),
     ],

@@ -58,7 +58,8 @@ class SharedRewards:
                 changes[group].append(reward - last)
         for group, each in changes.items():
             if not np.allclose(each, each[0], rtol=1e-3, atol=1e-6):
-                self._unlike += 1
+                # Not if all gain or all lose: one prize may be shared out unequally.
+                self._unlike += len(set(np.sign(each))) > 1
             # A time limit ends separate arenas together, perhaps with one penalty.
             elif len(each) > 1 and abs(each[0]) > 1e-6 and group not in columns[1][: steps.ended]:
                 self._alike += 1
