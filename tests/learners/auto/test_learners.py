@@ -130,6 +130,7 @@ def test_passes_go_over_the_latest_rollouts_in_turn(own, actions, passes, expect
         trainer.learn_if_due()
         numbers[id(passed[-1])] = update
         assert [numbers[id(each)] for each in passed[-passes:]] == rollouts
+    assert len(trainer.learner.recent) == len(set(expected[-1])) - 1, "the oldest is of no more use"
 
 
 @pytest.mark.parametrize(("size", "kept"), [(512, 4), (4_096, 4), (8_192, 2), (100_000, 1)])

@@ -87,8 +87,8 @@ class OnPolicy(OnPolicyLearner):
         is_first = self.actor.normalizers.start_from(batch.rows.observations)
         gamma = self._discounts(plan)
         kept = rules.rollouts_kept(plan.rollout_size, self.actor.spec, given)
-        self.recent.add(self._paid(batch, plan), kept)
-        rollouts = [self._reweighted(each) for each in self.recent]
+        paid = self.recent.followed_by(self._paid(batch, plan), kept)
+        rollouts = [self._reweighted(each, is_older=each.rollout is not batch) for each in paid]
 
         def estimate() -> list[Returns]:
             return [each.returns(self._estimate(each), gamma, plan.lambd) for each in rollouts]
@@ -166,11 +166,11 @@ class OnPolicy(OnPolicyLearner):
         return torch.cat([gamma, gamma.new_full([1], plan.novelty_discount)])
 
     @torch.no_grad()
-    def _reweighted(self, paid: PaidRollout) -> Reweighted:
+    def _reweighted(self, paid: PaidRollout, *, is_older: bool) -> Reweighted:
         rollout, rows = self.normalized(paid.rollout), paid.rollout.rows[: paid.rollout.steps]
         present = acted = acted_log_prob(self.actor.spec.actions, rows)
         features = None
-        if paid is not self.recent[-1] or self.resources.weights_lag or self.settings.threaded:
+        if is_older or self.resources.weights_lag or self.settings.threaded:
             features = features_of(self.actor.body, rollout)
             actions = self.actor.distribution_from(features[: len(rows)], rows.mask)
             present = actions.log_prob(rows.continuous, rows.discrete)

@@ -22,9 +22,11 @@ class RecentRollouts(list[PaidRollout]):
     An update is undone by loading, so a rollout that gave NaN does not spoil the next ones too.
     """
 
-    def add(self, newest: PaidRollout, most: int) -> None:
-        self.append(newest)
-        del self[:-most]
+    def followed_by(self, newest: PaidRollout, most: int) -> list[PaidRollout]:
+        """Those for one update. Only what the next can use is kept, since images are large."""
+        rollouts = [*self, newest][-most:]
+        self[:] = rollouts[1:] if len(rollouts) == most else rollouts
+        return rollouts
 
     def state_dict(self) -> dict[str, Any]:
         return {}
