@@ -92,7 +92,8 @@ class Room(gymnasium.Env):
             os._exit(7)
         while self.has("hangs"):
             time.sleep(0.01)
-        if self.has("trap") or self.has("knockout"):
+        is_late_trap = self.has("late_trap") and self.time > LIMIT / 2
+        if self.has("trap") or self.has("knockout") or is_late_trap:
             self.held = LIMIT
         if self.has("stun") or self.has("dying"):
             self.held = 25

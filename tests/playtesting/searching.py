@@ -45,9 +45,9 @@ def room(quirks, **options):
     return opened("gym:Room-v0", f"quirks={quirks}", **options)
 
 
-def searched(game, steps, *, until=None, policy=lambda name, spec: ToTheGoal(), evidence=()):
+def searched(game, steps, *, until=None, policy=lambda *_: ToTheGoal(), evidence=(), seed=1):
     """Searches for that many steps, or `until` there are that many bugs."""
-    search = Search(game, policy, 1, evidence)
+    search = Search(game, policy, seed, evidence)
     while search.steps < steps and len(search.bugs.found()) != until:
         search.play(lambda: False)
     return search

@@ -67,6 +67,17 @@ def test_a_healthy_game_gives_no_finding(quirks):
     assert kinds(search) == []
 
 
+@pytest.mark.parametrize("seed", [9, 31])  # whose only long probe is cut by the time limit
+def test_a_stun_that_outlasts_the_episode_is_no_trap(seed):
+    search = searched(room("stun+noise+jackpot"), 6000, seed=seed)
+    assert [each.case.kind for each in search.bugs._by_key.values()] == ["stuck"]
+    assert kinds(search) == []
+
+
+def test_a_trap_that_only_closes_late_in_an_episode_is_found():
+    assert kinds(searched(room("late_trap"), 60_000, until=1)) == ["stuck"]
+
+
 def test_playing_better_than_a_weak_agent_is_no_exploit():
     search = searched(room("progress"), 4000, policy=lambda *_: ToTheGoal(gives_up_at=1))
     assert search.testers["Room-v0"].checks.usual.best == pytest.approx(0.1)

@@ -80,6 +80,7 @@ class Bugs:
             groups = [group for group in groups if group not in near]
             groups.append([key, *(each for group in near for each in group)])
         bugs = [_merged([self._by_key[key] for key in group]) for group in groups]
+        bugs = [each for each in bugs if each.count >= each.sighting.fewest]
         return sorted(bugs, key=lambda each: (_KINDS.index(each.case.kind), -each.count))
 
     def _is_repeat(self, trial: Trial, ticks: int, key: _Key) -> bool:

@@ -17,6 +17,7 @@ from tiltyard.wording import counted, number
 
 _SHORTEST_WAIT, _SHORTEST_PROBE = 4, 16  # steps
 _LONGER = 1.5  # than any wait that came to an end
+_LATE_WAITS = 3  # that show a trap, where each may only have run out of time
 _MORE, _MORE_BY_PROGRESS = 2, 20  # than the trained agent's best, in multiples of that
 _FEWEST_PAYMENTS = 5  # that can show progress
 _STEADY = 4.5  # standard errors, which 21 equal rewards reach
@@ -33,6 +34,7 @@ class Sighting(NamedTuple):
     # What is usual becomes clearer with more play, so this is asked at the end.
     still_holds: Callable[[], bool] = lambda: True
     details: str = ""
+    fewest: int = 1  # like sightings that it takes to be sure
 
 
 @dataclass
@@ -191,8 +193,12 @@ class Checks:
             "tried, and the game did not end the episode."
         )
         allowed = {column: 2 * tolerance[column] for column in np.flatnonzero(counts).tolist()}
-        symptom = Still(still, allowed)
-        return Sighting("stuck", "", message, symptom, episode.steps, probed, still_holds)
+        # A stun that began late in an episode outlasts it too.
+        is_late = episode.ending is not None and 2 * still < episode.steps
+        return Sighting(
+            *("stuck", "", message, Still(still, allowed), episode.steps, probed, still_holds),
+            fewest=_LATE_WAITS if is_late else 1,
+        )
 
     def _has_won_or_lost(self, episode: Episode) -> bool:
         """Some games then have the agent wait until the time is up."""

@@ -5,6 +5,7 @@ is stuck. Random actions tell those apart: an action that was drawn at random ca
 with what follows only by causing it.
 """
 
+import zlib
 from collections import deque
 from collections.abc import Sequence
 
@@ -35,8 +36,8 @@ class Control:
         self.is_clock = np.zeros(values, np.bool_)
 
     def state(self, values: Floats) -> int:
-        """A number that is the same wherever the state is."""
-        return hash(values[self.is_state].tobytes())
+        """A number that is the same wherever the state is, and in every process, unlike `hash`."""
+        return zlib.crc32(values[self.is_state].tobytes())
 
     def add(self, draws: Sequence[Draw], values: Array) -> None:
         usable = [each for each in draws if 0 < each.step < len(values) - 1]
