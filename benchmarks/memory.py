@@ -35,9 +35,9 @@ PARTS = {
     "sac": Part("sac", {"batch_size": 64, "buffer_size": 200_000, "steps_per_update": 1000}),
     "collectors": Part("auto", {"method": "on_policy", "num_epoch": 1}, 2, 2),
     # With the collectors of 16 cores, and the rollouts of a run that is far advanced. Each tenth of
-    # the run has equally many of them.
+    # the run has equally many of them. Two passes keep as many older rollouts as four would.
     "cameras": Part(
-        "auto", {"buffer_size": 8192, "num_epoch": 1}, 4, 14, "stand-in:camera", 30 * 8192
+        "auto", {"buffer_size": 8192, "num_epoch": 2}, 4, 14, "stand-in:camera", 30 * 8192
     ),
 }
 

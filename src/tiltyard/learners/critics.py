@@ -88,8 +88,8 @@ class Critic(ABC):
     memory_size = 0
 
     @abstractmethod
-    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
-        """`features` are the actor's, if they have already been worked out."""
+    def estimate(self, rollout: Rollout, actor_features: Tensor | None = None) -> Estimates:
+        """`actor_features` save a critic that shares them from working them out again."""
 
     @abstractmethod
     def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
@@ -123,7 +123,7 @@ class SeparateCritic(Critic):
         self.network = network
         self.memory_size = network.body.memory_size
 
-    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
+    def estimate(self, rollout: Rollout, actor_features: Tensor | None = None) -> Estimates:
         body, memory = self.network.body, rollout.rows.critic_memory
         if body.memory is None:  # so the features, which are far larger, need not be kept
             value = in_chunks(rollout, lambda at: self.network(rollout.observed(at), memory)[0])
@@ -147,8 +147,9 @@ class SharedCritic(Critic):
         self.network = nn.Sequential(OrderedDict(heads=value_heads(body.size, signals)))
         self._body = body
 
-    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
-        value = self.network(features_of(self._body, rollout) if features is None else features)
+    def estimate(self, rollout: Rollout, actor_features: Tensor | None = None) -> Estimates:
+        features = features_of(self._body, rollout) if actor_features is None else actor_features
+        value = self.network(features)
         return Estimates(value, value, rollout.rows.critic_memory)
 
     def losses(self, batch: CriticBatch, inputs: list[Tensor], features: Tensor) -> Report:
@@ -168,7 +169,7 @@ class GroupCritic(Critic):
         self.memory_size = 2 * network.memory.size if network.memory else 0
         self._branches = actions.branches
 
-    def estimate(self, rollout: Rollout, features: Tensor | None = None) -> Estimates:
+    def estimate(self, rollout: Rollout, actor_features: Tensor | None = None) -> Estimates:
         present = 1.0 + (rollout.mates >= 0).sum(dim=1)
         self.network.most_members.clamp_(min=present.max())
         features = in_chunks(rollout, lambda at: self._features(_members(rollout, at)))

@@ -164,6 +164,25 @@ def test_steps_of_an_older_rollout_count_by_how_much_likelier_they_now_are(monke
     assert (newest == 1).all()
 
 
+def test_each_rollout_has_its_advantages_centred_but_all_share_one_scale(monkeypatch):
+    trainer = auto(GROUP | {"exploration": 0}, actions=DISCRETE)
+    learner, seen, paid = trainer.learner, [], trainer.learner._paid
+    monkeypatch.setattr(learner, "learn_from", lambda *given: seen.append(given) or {})
+
+    def paying_more(*given):
+        rollout = paid(*given)
+        return rollout._replace(reward=100 * rollout.reward + 100)
+
+    play(trainer, 11)
+    trainer.learn_if_due()
+    monkeypatch.setattr(learner, "_paid", paying_more)
+    play(trainer, 10, 11)
+    trainer.learn_if_due()
+    older, newest = (given[3].advantage for given in seen[-2:])
+    assert [float(older.mean()), float(newest.mean())] == pytest.approx([0, 0], abs=1e-4)
+    assert older.std() < newest.std() / 10
+
+
 def test_a_rollout_that_gave_nan_is_not_learned_from_again(monkeypatch, log):
     trainer = auto(GROUP, actions=DISCRETE, reward_signals={"extrinsic": {}, "rnd": {}})
     train(trainer, 11)
