@@ -42,6 +42,14 @@ def test_one_that_is_not_needed_is_in_no_model_that_ships(unneeded, tmp_path):
     assert result.behaviors["Aim"].mean_reward > 0.95
 
 
+def test_a_few_straight_wins_do_not_show_that_it_is_not_needed(tmp_path):
+    brief = config()
+    brief["behaviors"]["Aim"]["objective"] = {"episodes": 16}
+    result = prepare(with_rays(Point), tmp_path, brief, max_steps=6_000).run().behaviors["Aim"]
+    assert result.mean_reward > 0.95
+    assert remembers(result.model)
+
+
 def test_its_run_starts_others_with_other_sensors(unneeded):
     options = {"max_steps": 600, "initialize_from": "ppo", "run_id": "wider"}
     wider = run(with_rays(Point, 80), unneeded[0], config(), **options)

@@ -1,6 +1,7 @@
 """The model to ship, in a game whose score the test sets by hand in the policy's weights."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -70,6 +71,11 @@ def test_the_best_model_is_the_final_one_if_that_has_only_just_become_good(train
     result = train("ppo", lambda step: int(step > STEPS - 100))
     assert skill(result.best_model) == skill(result.model) == 1
     assert f"The model to ship is {result.model}. It scores 1.000 over" in log.messages[-1]
+
+
+def test_a_round_of_straight_wins_does_not_end_the_play_off(train, log):
+    train("ppo", lambda step: 1)
+    assert int(re.search(r"It scores 1.000 over (\d+)", log.messages[-1])[1]) >= 40
 
 
 def test_ppo_keeps_its_final_weights_and_names_the_best_model(train, log):

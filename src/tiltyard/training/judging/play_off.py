@@ -84,8 +84,7 @@ class PlayOff:
             margins = {0: allowance(trainer, leader.mean)}
             left = {k: x for k, x in estimates.items() if not leader.beats(x, by=margins.get(k, 0))}
             outcome, scores = Outcome(left, count, cut_at), {place: scores[place] for place in left}
-            is_exact = not any(each.error for each in left.values())
-            if is_exact or cut_at is not None or count >= trainer.settings.objective.episodes:
+            if cut_at is not None or count >= trainer.settings.objective.episodes:
                 break
         return outcome
 

@@ -12,13 +12,14 @@ from tiltyard.runs.folder import BehaviorFolder
 from tiltyard.runs.policies import actor_of
 from tiltyard.training.delegation import Model
 from tiltyard.training.judging.estimate import Estimate
-from tiltyard.training.judging.play_off import PlayOff, allowance
+from tiltyard.training.judging.play_off import Outcome, PlayOff, allowance
 from tiltyard.training.judging.scores import Verdict
 from tiltyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 _MOST_LOSS = 0.05  # of all that was gained, that leaving memory out may cost
+_UNSEEN_FAILURES = 3  # that could be expected of a play-off which happened to have none
 
 
 class Choice(NamedTuple):
@@ -72,7 +73,7 @@ def choice_by_play(
         best = next((each for each in left if models[each] is trainer.best), 0)
         place = best if _has_fallen(trainer) else 0
     is_clear = len(left) == 1 if rivals else None
-    if plain and outcome.cut_at is None and _is_as_good(plain, left[place], trainer):
+    if plain and _is_as_good(plain, left[place], outcome, trainer):
         return Choice(rivals[-1], Verdict(plain, outcome.episodes, None, is_clear))
     return Choice(models[place], Verdict(left[place], outcome.episodes, outcome.cut_at, is_clear))
 
@@ -114,8 +115,10 @@ def _model(trainer: Trainer, rival: Checkpoint) -> Model:
     return Model(actor_of(rival), trainer.settings.model_copy(update=own))
 
 
-def _is_as_good(score: Estimate, leader: Estimate, trainer: Trainer) -> bool:
-    """Too few episodes to tell count against it."""
+def _is_as_good(score: Estimate, leader: Estimate, outcome: Outcome, trainer: Trainer) -> bool:
+    """Too few episodes to tell count against it, even if it won them all."""
+    if outcome.cut_at is not None or outcome.episodes < _UNSEEN_FAILURES / _MOST_LOSS:
+        return False
     first = trainer.budget.plateau.first
     gain = 0.0 if first is None else max(leader.mean - first, 0.0)
     return leader.mean - score.mean + math.hypot(leader.error, score.error) <= _MOST_LOSS * gain
