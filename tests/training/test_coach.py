@@ -59,6 +59,21 @@ def test_memory_is_added_where_it_is_needed_and_the_run_resumes_and_starts_other
     assert remembers(tmp_path / "again.onnx")
 
 
+def test_memory_is_tried_sooner_where_rewards_follow_from_the_past(tmp_path, monkeypatch, log):
+    monkeypatch.setitem(budget._PATIENCE, False, 20_000)  # half of which is past half the budget
+    result = prepare(aim(0, Recall), tmp_path, config(), max_steps=16_000).run().behaviors["Aim"]
+    assert result.mean_reward > 0.65
+    assert "missing_memory" not in log.text
+    run(aim(0, Luck), tmp_path, config(), max_steps=16_000, run_id="luck")
+    assert log.text.count("tries memory") == 1
+
+
+def test_a_run_too_short_to_try_memory_is_told_that_it_needs_one(tmp_path, monkeypatch):
+    monkeypatch.setitem(budget._PATIENCE, False, 100_000)
+    run(aim(0, Recall), tmp_path, config(), max_steps=12_000)
+    assert tiltyard.diagnose(tmp_path / "ppo")[0].kind == "missing_memory"
+
+
 def test_memory_null_turns_that_off(tmp_path):
     loop = prepare(aim(0, Recall), tmp_path, config(memory=None), max_steps=16_000)
     result = loop.run().behaviors["Aim"]

@@ -10,6 +10,7 @@ from tiltyard.runs import files
 from tiltyard.runs.folder import RunFolder
 
 CLEAR_EFFECT = 5.5  # standard errors: chance gives that to one of 10,000 tests once in 2,500 runs
+_RECALLED = 0.15  # of the rewards' variance
 
 
 class Sensor(BaseModel):
@@ -95,6 +96,7 @@ class Evidence(BaseModel):
     imitates: bool = False
     plays_itself: bool = False
     remembers: bool = False
+    may_add_memory: bool = False  # by itself
     sensors: list[Sensor] = []
     actions: list[Action] = []
     sees_all_effects: bool = False  # whether actions were compared with every observed value
@@ -109,6 +111,10 @@ class Evidence(BaseModel):
     lessons: list[Lesson] = []
     teams: dict[int, Team] = {}
     kl: list[float] = []  # of the latest updates
+
+    @property
+    def needs_memory(self) -> bool:
+        return self.recalled_reward > _RECALLED
 
 
 class _File(BaseModel):

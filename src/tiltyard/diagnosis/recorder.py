@@ -8,7 +8,6 @@ from typing import Any, SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.config.sections.auto import MEMORY
 from tiltyard.config.sections.behavior import BehaviorSettings
 from tiltyard.diagnosis import meters
 from tiltyard.diagnosis.effects import Effects, Floats, RewardFit
@@ -44,8 +43,9 @@ class Recorder:
         self._images = [i for i, sensor in enumerate(spec.sensors) if sensor.kind == "image"]
         continuous, branches = spec.actions.continuous, spec.actions.branches
         self._effects = Effects(continuous + spec.actions.choices)
-        lacks_memory = not (evidence.remembers or settings.is_open(*MEMORY))
-        self._recall, self._next_recall = Recall() if lacks_memory else None, 0
+        # Earlier samples of an image can stand in for the part of the present one that is left out.
+        self._recall = None if evidence.remembers or self._images else Recall()
+        self._next_recall = 0
         self._windows = meters.WindowMeter()
         self._opening = meters.OpeningMeter(evidence.opening)
         self._fits = RewardFit(), RewardFit()  # during episodes, and at their ends
@@ -103,6 +103,7 @@ class Recorder:
         self.catch_up()
         self._head = settings.hyperparameters.action_head
         self.evidence.remembers = bool(settings.network_settings.memory)
+        self._recall, self.evidence.recalled_reward = None, 0.0  # a trial of memory says more
 
     def start_lesson(self) -> None:
         """Earlier scores say nothing about those to come."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _STALL = 0.5  # of a plateau, after which memory is tried
+_SHORT_STALL = 0.1  # likewise, if rewards follow from what the agent can no longer see
 _LAST_ANNEAL = 0.6  # by which it must have paid, to leave time for refining without it
 
 
@@ -25,6 +26,16 @@ class Coach:
         """Until a model with memory is clearly better than the best one without."""
         best, network = self._trainer.best, self._trainer.settings.network_settings
         return bool(network.memory and best and not best.settings.network_settings.memory)
+
+    @property
+    def may_try_memory(self) -> bool:
+        trainer, settings = self._trainer, self._trainer.settings
+        return (
+            settings.is_open(*MEMORY)
+            and not settings.self_play
+            and settings.hyperparameters.batch_size >= ADDED_MEMORY.sequence_length
+            and not trainer.budget.anneal(trainer.step)
+        )
 
     def on_window(self, score: WindowScore) -> None:
         """It goes back only once until the score recovers: the game may have become harder."""
@@ -55,19 +66,16 @@ class Coach:
 
     def _should_try_memory(self) -> bool:
         trainer, budget, step = self._trainer, self._trainer.budget, self._trainer.step
-        settings, plateau = trainer.settings, budget.plateau
-        if settings.hyperparameters.off_policy:  # which it must give up, so that comes last
-            has_stalled = plateau.is_reached(step, budget.patience)
-        else:
-            has_stalled = plateau.length(step, budget.patience) >= _STALL
-        return bool(
-            settings.is_open(*MEMORY)
-            and not settings.self_play
-            and trainer.best
-            # Nothing says what to remember yet, and memory would slow the search.
-            and not (trainer.learner and trainer.learner.lacks_rewards)
-            and settings.hyperparameters.batch_size >= ADDED_MEMORY.sequence_length
-            and not budget.anneal(step)
-            and plateau.is_uneven
-            and has_stalled
-        )
+        plateau = budget.plateau
+        # Nothing says what to remember yet, and memory would slow the search.
+        is_searching = trainer.learner and trainer.learner.lacks_rewards
+        if is_searching or not (self.may_try_memory and trainer.best and plateau.is_uneven):
+            return False
+        stall = plateau.length(step, budget.patience)
+        if stall >= _SHORT_STALL and (evidence := trainer.recorder.evidence).sees_all_effects:
+            trainer.recorder.test_recall()
+            if evidence.needs_memory:
+                return True
+        if trainer.settings.hyperparameters.off_policy:  # which it must give up, so that comes last
+            return plateau.is_reached(step, budget.patience)
+        return stall >= _STALL

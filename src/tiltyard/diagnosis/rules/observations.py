@@ -11,7 +11,6 @@ _LARGE_SIZE, _LARGE_PEAK, _SMALL_RANGE = 25, 250, 0.01
 _STEPS_FOR_CONSTANT, _STEPS_FOR_FLAG, _EPISODES_FOR_CONSTANT = 2_000, 10_000, 20
 _BLOCK = 4  # values, which is more than a forgotten position has
 _MOST_UNUSED = 2 / 3  # of a sensor
-_RECALLED = 0.15  # of the rewards' variance
 
 
 def black_camera(evidence: Evidence) -> Iterator[str]:
@@ -127,7 +126,8 @@ def _stuck(sensor: Sensor, is_measure: Callable[[int], bool], *, may_be_flags: b
 
 
 def missing_memory(evidence: Evidence) -> Iterator[str]:
-    if (share := min(evidence.recalled_reward, 1)) > _RECALLED:
+    if evidence.needs_memory and (evidence.is_finished or not evidence.may_add_memory):
+        share = min(evidence.recalled_reward, 1)
         yield (
             f"It has stopped improving, and at least {share:.0%} of the variation in its rewards "
             "follows from things that it saw earlier and can no longer see. Add 'memory: {}' to "

@@ -52,6 +52,7 @@ class Diagnoser:
         trainer.recorder.catch_up()
         evidence.starts_trained, evidence.updates = trainer.starts_trained, trainer.updates
         evidence.budget = trainer.settings.max_steps - trainer.first_step
+        evidence.may_add_memory = bool(trainer.coach and trainer.coach.may_try_memory)
         self._follow_lessons(evidence)
         if trainer.self_play:
             evidence.teams = self._shared.league.results
