@@ -9,7 +9,9 @@ from tests.training.experts import Point, aim
 from tests.training.synthetic import prepare, run
 from tiltyard.learners.auto import choices
 from tiltyard.runs.checkpoints import read_checkpoint
+from tiltyard.specs import BehaviorSpec, SensorSpec
 from tiltyard.training import budget
+from tiltyard.training.trainer import Trainer
 
 
 class Recall(Point):
@@ -160,6 +162,25 @@ def test_memory_is_tried_in_a_game_that_has_only_penalties(tmp_path):
 
     result = prepare(aim(0, Strict), tmp_path, config(), max_steps=16_000).run().behaviors["Aim"]
     assert remembers(result.model)
+
+
+def test_an_agent_with_a_camera_waits_longer_before_it_tries_memory(tmp_path, monkeypatch):
+    class Filmed(Luck):
+        spec = BehaviorSpec((SensorSpec("camera", (1, 5, 5)),), Luck.spec.actions)
+
+        def observe(self):
+            return (np.tile(self._draw()[..., None, None], (5, 5)),)
+
+    stalls = []
+
+    def note(trainer, _):
+        stalls.append(trainer.step - trainer.budget.plateau.gained_at)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "set_memory", note)
+    for game in Luck, Filmed:
+        run(aim(0, game), tmp_path / game.__name__, config(), max_steps=40_000)
+    assert 1500 <= stalls[0] < 6000 <= stalls[1]
 
 
 def test_a_mastered_game_gets_no_memory(tmp_path, log):

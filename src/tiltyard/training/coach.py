@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tiltyard.config.sections.auto import MEMORY
 from tiltyard.learners.auto.choices import ADDED_MEMORY, with_memory_added
+from tiltyard.learners.auto.rules import has_encoders
 from tiltyard.training.judging.scores import WindowScore
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 _STALL = 0.5  # of a plateau, after which memory is tried
 _SHORT_STALL = 0.1  # likewise, if rewards follow from what the agent can no longer see
+_ENCODER_PATIENCE = 4  # times the usual: an encoder gains slowly, and needless memory holds it back
 _LAST_ANNEAL = 0.6  # by which it must have paid, to leave time for refining without it
 
 
@@ -71,7 +73,8 @@ class Coach:
         is_searching = trainer.learner and trainer.learner.lacks_rewards
         if is_searching or not (self.may_try_memory and trainer.best and plateau.is_uneven):
             return False
-        stall = plateau.length(step, budget.patience)
+        factor = _ENCODER_PATIENCE if has_encoders(trainer.actor.spec) else 1
+        stall = plateau.length(step, factor * budget.patience)
         if stall >= _SHORT_STALL and (evidence := trainer.recorder.evidence).sees_all_effects:
             trainer.recorder.test_recall()
             if evidence.needs_memory:
